@@ -1,0 +1,1 @@
+"""What each user takes next, and how likely they are to like it."""

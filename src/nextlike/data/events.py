@@ -1,0 +1,106 @@
+"""The event store: flat arrays sorted by user and time."""
+
+from dataclasses import dataclass, fields, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from nextlike.data.fields import Array, Fields
+
+UNKNOWN = 0  # the code of a user or an item that is in no vocabulary
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
+NO_TIME = np.iinfo(np.int64).min
+LEVELS = 32  # the most reactions that are told apart, "none given" included
+
+
+class Kind(IntEnum):
+    """What an event is good for."""
+
+    TAKEN = 0  # history, a next-item target, and a like label if it has one
+    FOLLOW_UP = 1  # the cart or purchase after a view: history only
+    SHOWN = 2  # shown and not clicked, or a row of a plain table: a like label only
+    RETURNED = 3  # sent back: only the repeat memory sees it
+
+
+@dataclass(frozen=True)
+class Events:
+    """One entry an event in every array, sorted by user, then time, then basket."""
+
+    users: int  # user codes run from 0 to `users` - 1; a user may have no events
+    user: Array  # int32
+    item: Array  # int32
+    time: Array  # int64 microseconds, or NO_TIME
+    basket: Array  # int64; neighbouring events of one user with equal values are one basket
+    kind: Array  # int8, a `Kind`
+    level: Array  # int8: which rating or event type this event had, from 1; 0 for none
+    grade: Array  # float32: the rating, or 1 and 0 for an event type that is and is not a like; NaN for none
+    liked: Array  # int8: whether this event itself meets the like rule; -1 for none
+    label: Array  # int8: what `like` should predict, which in a funnel comes from later events; -1 for none
+    strength: Array  # float32: quantity or play count, 1 where there is none
+    context: Fields  # known before the event: feeds its own `like`
+    details: Fields  # known after the event: describes history only
+
+    @classmethod
+    def build(cls, users: int, user: Array, item: Array, **given: Any) -> Self:
+        """Events in the order given, with neutral values for the columns left out: each is a basket of its own."""
+        count = len(item)
+        neutral: dict[str, Any] = {
+            "time": np.full(count, NO_TIME),
+            "basket": np.arange(count),
+            "kind": np.zeros(count, np.int8),
+            "level": np.zeros(count, np.int8),
+            "grade": np.full(count, np.nan, np.float32),
+            "liked": np.full(count, -1, np.int8),
+            "label": np.full(count, -1, np.int8),
+            "strength": np.ones(count, np.float32),
+            "context": Fields.blank(count),
+            "details": Fields.blank(count),
+        }
+        return cls(users, user.astype(np.int32), item.astype(np.int32), **(neutral | given))
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    def __getitem__(self, rows: Array | slice) -> Self:
+        return replace(self, **{name: column[rows] for name, column in self.columns().items()})
+
+    def columns(self) -> dict[str, Any]:
+        return {column.name: getattr(self, column.name) for column in fields(self) if column.name != "users"}
+
+    def sorted(self) -> Self:
+        return self[np.lexsort((self.basket, self.time, self.user))]
+
+    @cached_property
+    def offsets(self) -> Array:
+        """User u's events are `offsets[u]:offsets[u + 1]`."""
+        return np.searchsorted(self.user, np.arange(self.users + 1, dtype=np.int32))
+
+    @cached_property
+    def opens(self) -> Array:
+        """Which events are the first of a basket."""
+        opens = np.ones(len(self), bool)
+        opens[1:] = (self.user[1:] != self.user[:-1]) | (self.basket[1:] != self.basket[:-1])
+        return opens
+
+    @property
+    def taken(self) -> Array:
+        return self.kind == Kind.TAKEN
+
+    @property
+    def in_history(self) -> Array:
+        return self.kind <= Kind.FOLLOW_UP
+
+    def of_users(self, users: Array) -> Self:
+        """These users' events, with the users renumbered 0, 1, 2 in the order given."""
+        rows, owner = spans(self.offsets[users], self.offsets[users + 1])
+        return replace(self[rows], users=len(users), user=owner.astype(np.int32))
+
+
+def spans(starts: Array, stops: Array) -> tuple[Array, Array]:
+    """Every index of the ranges `starts[i]:stops[i]`, end to end, and the i that each came from."""
+    lengths = stops - starts
+    owner = np.repeat(np.arange(len(starts)), lengths)
+    return np.arange(len(owner)) + (stops - np.cumsum(lengths))[owner], owner

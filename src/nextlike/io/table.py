@@ -1,0 +1,18 @@
+"""A table as read: every cell is text until a column's role says how to type it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # the file's name, or "the data frame", for messages
+    columns: dict[str, pa.Array]  # large_string, trimmed; an empty cell is null
+    has_header: bool  # without one, the columns are named "1", "2", "3" and so on
+    place: Callable[[int], str]  # where row i stands in its source: "line 12" or "row 11"
+    notes: list[str] = field(default_factory=list)  # what was skipped or assumed while reading
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
