@@ -12,8 +12,8 @@ from pyarrow import csv
 
 from nextlike.errors import NextlikeError
 from nextlike.io import grid
-from nextlike.io.cells import FORMULA, as_text
 from nextlike.io.grid import Row, counted, shortened
+from nextlike.io.spelling import FORMULA, as_text
 from nextlike.io.table import Table
 
 MAX_LINE_BYTES = 16 * 2**20

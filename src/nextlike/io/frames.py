@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from nextlike.errors import NextlikeError
 from nextlike.io import grid
-from nextlike.io.cells import as_text, objects_as_text
+from nextlike.io.spelling import as_text, from_pandas
 from nextlike.io.table import Table
 
 _FRAME = "the data frame"
@@ -47,7 +47,8 @@ def typed_table(name: str, names: list[str], columns: list[pa.Array], place: Cal
 def _read_pandas(frame: pd.DataFrame) -> Table:
     grid.check_width(_FRAME, frame.shape[1])
     named = list(_pandas_columns(frame))
-    return typed_table(_FRAME, [name for name, _ in named], [_pandas_text(values) for _, values in named], None)
+    columns = [as_text(from_pandas(values)) for _, values in named]
+    return typed_table(_FRAME, [name for name, _ in named], columns, None)
 
 
 def _pandas_columns(frame: pd.DataFrame) -> Iterator[tuple[str, "pd.Series[Any] | pd.Index[Any]"]]:
@@ -56,15 +57,3 @@ def _pandas_columns(frame: pd.DataFrame) -> Iterator[tuple[str, "pd.Series[Any] 
             yield str(name), frame.index.get_level_values(level)
     for label, values in frame.items():
         yield " ".join(map(str, label)) if isinstance(label, tuple) else str(label), values
-
-
-def _pandas_text(values: "pd.Series[Any] | pd.Index[Any]") -> pa.Array:
-    # Left to guess a type for mixed objects, Arrow would round big integers and move times to one zone.
-    if values.dtype == object and pd.api.types.infer_dtype(values) not in ("string", "integer"):
-        return objects_as_text(values)
-    if isinstance(values.dtype, pd.PeriodDtype | pd.IntervalDtype):
-        return objects_as_text(values)
-    try:
-        return as_text(pa.array(values, from_pandas=True))
-    except (pa.ArrowException, OverflowError, TypeError):
-        return objects_as_text(values)

@@ -11,9 +11,9 @@ import pyarrow.json
 
 from nextlike.errors import NextlikeError
 from nextlike.io import grid
-from nextlike.io.cells import objects_as_text
 from nextlike.io.delimited import MAX_LINE_BYTES
 from nextlike.io.frames import read_arrow, typed_table
+from nextlike.io.spelling import objects_as_text
 from nextlike.io.table import Table
 
 _CURE = 'Write one object on each line, such as {"user": "u1", "item": "i1"}.'

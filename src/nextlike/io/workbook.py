@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from nextlike.errors import NextlikeError
 from nextlike.io import grid
-from nextlike.io.cells import as_text
+from nextlike.io.spelling import as_text
 from nextlike.io.table import Table
 
 
