@@ -1,0 +1,76 @@
+"""What a model is handed."""
+
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from nextlike.data.fields import Fields
+
+T = TypeVar("T")
+
+
+class Tokens(NamedTuple):
+    """`Fields` as tensors."""
+
+    tokens: Tensor
+    weights: Tensor
+
+    @classmethod
+    def of(cls, fields: Fields) -> "Tokens":
+        return cls(torch.from_numpy(fields.tokens), torch.from_numpy(fields.weights))
+
+
+class History(NamedTuple):
+    """Windows of baskets, a row each, padded on the right. A user's first step holds no basket."""
+
+    gap: Tensor  # [rows, steps]: a bucket of the time since the basket before
+    length: Tensor  # [rows]
+    user_fields: Tokens  # [rows]
+    slot: Tensor  # [events]: row * steps + step
+    vector: Tensor  # [events]: the item's row in the item vectors
+    level: Tensor  # [events]
+    values: Tensor  # [events, 2]: the grade against the item's mean, and log strength
+    share: Tensor  # [events]: its weight in its basket
+    details: Tokens  # [events]
+
+
+class Candidates(NamedTuple):
+    """Items to predict or to judge, each after one step of the history."""
+
+    slot: Tensor
+    item: Tensor
+    vector: Tensor
+    user: Tensor
+    user_fields: Tokens
+    context: Tokens
+    statistics: Tensor  # [candidates, ITEM_STATISTICS + USER_STATISTICS], for a model that reads histories
+    aging: Tensor  # [candidates, 2]: user activity and item popularity, from 0 to 1
+
+
+class Negatives(NamedTuple):
+    """Items drawn once for the whole batch."""
+
+    vector: Tensor
+    log_weight: Tensor  # how many items of the catalogue each stands for
+    excluded: Tensor  # slot * negatives + negative, where that item is a right answer
+
+
+class Batch(NamedTuple):
+    """For training. A table is a batch with no history."""
+
+    items: Tensor  # the codes of the items whose vectors it needs
+    history: History | None
+    candidates: Candidates
+    label: Tensor  # 1, 0, or -1 for none
+    taken: Tensor  # which candidates are next-item targets
+    negatives: Negatives | None
+
+
+def moved(parts: T, device: torch.device) -> T:
+    if device.type == "cpu" or parts is None:
+        return parts
+    nested: Any = parts
+    if isinstance(parts, Tensor):
+        return nested.to(device, non_blocking=True)
+    return type(nested)(*(moved(part, device) for part in nested))

@@ -1,0 +1,42 @@
+"""A group of users with all that is known of them: what every model is trained on and asked about."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from nextlike.data.events import Events
+from nextlike.data.fields import Array, Fields
+
+
+@dataclass(frozen=True)
+class Cohort:
+    events: Events
+    fields: Fields  # user features, a row a user
+    codes: Array  # each user's code in the model's vocabulary; UNKNOWN for a visitor or an anonymous basket
+
+    def __len__(self) -> int:
+        return self.events.users
+
+    def select(self, users: Array) -> Self:
+        return type(self)(self.events.of_users(users), self.fields[users], self.codes[users])
+
+    def where(self, keep: Array) -> Self:
+        """The same users, with only the chosen events."""
+        return replace(self, events=self.events[keep])
+
+    def shuffled(self, rng: np.random.Generator) -> Self:
+        """Each user's baskets in a random order."""
+        basket = np.cumsum(self.events.opens) - 1
+        return self._ordered_by(rng.integers(0, 2**31, len(basket))[basket])
+
+    def in_canonical_order(self) -> Self:
+        """Each user's baskets in an arbitrary order that depends only on what they hold."""
+        events = self.events
+        basket = np.cumsum(events.opens) - 1
+        scrambled = (events.item.astype(np.int64) + 1) * 2654435761 % 2**31
+        return self._ordered_by(np.bincount(basket, scrambled).astype(np.int64)[basket] % 2**31)
+
+    def _ordered_by(self, key: Array) -> Self:
+        order = np.argsort(self.events.user.astype(np.int64) << 31 | key, kind="stable")
+        return replace(self, events=self.events[order])

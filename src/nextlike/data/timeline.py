@@ -1,0 +1,122 @@
+"""Histories as steps. Step s reads the user's basket s - 1 and predicts basket s; the last step predicts the future."""
+
+import numpy as np
+import torch
+
+from nextlike.data.batch import Candidates, History, Tokens
+from nextlike.data.cohort import Cohort
+from nextlike.data.events import NO_TIME, SECOND, spans
+from nextlike.data.fields import Array, Fields
+from nextlike.data.statistics import ALL_FOLDS, FOLDS, Statistics
+
+NO_GAP, START, FIRST_BASKET, GAPS = 0, 1, 2, 34
+LOOK_BACK = np.array([2**40, 20, 4])  # steps that the running means cover
+USER_STATISTICS = 3 * len(LOOK_BACK) + 2
+
+
+class Timeline:
+    """A cohort's steps, numbered end to end, with everything that a batch reads from them."""
+
+    def __init__(self, cohort: Cohort, statistics: Statistics, *, out_of_fold: bool = False) -> None:
+        self.cohort, self.statistics, self.out_of_fold = cohort, statistics, out_of_fold
+        events = self.events = cohort.events
+        self._read = events.in_history
+        basket = np.cumsum(events.opens) - 1
+        size = np.bincount(basket, self._read)
+        is_step = size > 0
+        per_user = np.bincount(events.user[events.opens], is_step, events.users).astype(np.int64)
+        self.first = np.concatenate([[0], np.cumsum(per_user + 1)])  # each user's first step
+        self.step = (np.cumsum(is_step) - is_step)[basket] + events.user  # the step that predicts each event
+        self.starts = np.searchsorted(self.step, np.arange(self.first[-1] + 1))  # each step's first target
+        self._share = np.maximum(size, 1).astype(np.float32)[basket] ** -0.5
+        self._gap = self._gaps(np.flatnonzero(events.opens)[is_step])
+
+        graded = np.isfinite(events.grade)
+        grade = np.where(graded, statistics.standard(events.grade), 0)
+        surprise = graded * (grade - statistics.of_items(events.item, self._fold(events.user))[:, 0])
+        self._values = np.stack([surprise, np.log(np.clip(events.strength, 1, 1e6)) / 4], axis=1, dtype=np.float32)
+        liking = graded * (events.liked - statistics.typical[2]) * 2
+        running = np.zeros((len(events) + 1 if graded.any() else 1, 5))
+        if graded.any():
+            np.cumsum(np.stack([graded, surprise, grade, liking, grade**2], axis=1), axis=0, out=running[1:])
+        self._running = running
+
+    def _fold(self, users: Array) -> Array | int:
+        return users % FOLDS if self.out_of_fold else ALL_FOLDS
+
+    def _gaps(self, openers: Array) -> Array:
+        time, user = self.events.time[openers], self.events.user[openers]
+        seconds = np.diff(time.astype(float), prepend=0) / SECOND
+        bucket = np.minimum(FIRST_BASKET + 1 + np.log2(np.maximum(seconds, 0) + 1), GAPS - 1)
+        bucket[np.diff(user, prepend=-1) != 0] = FIRST_BASKET
+        gap = np.full(self.first[-1], START, np.int8)
+        gap[self.step[openers] + 1] = np.where(time == NO_TIME, NO_GAP, bucket)
+        return gap
+
+    def latest(self, window: int) -> tuple[Array, Array, Array]:
+        """Each user, and the start and stop of the window that ends in their future."""
+        return np.arange(len(self.cohort)), np.maximum(self.first[:-1], self.first[1:] - window), self.first[1:]
+
+    def history(self, user: Array, start: Array, stop: Array, bare: Array | None = None) -> History:
+        """The inputs of steps `start:stop`. A `bare` row is shown as a visitor's would be: items and nothing else."""
+        steps = int((stop - start).max())
+        index, row = spans(self.starts[np.maximum(start - 1, self.first[user])], self.starts[stop - 1])
+        read = self._read[index]
+        index, row = index[read], row[read]
+        gap = self._gap[np.minimum(start[:, None] + np.arange(steps), stop[:, None] - 1)].astype(np.int64)
+        level, values = self.events.level[index].astype(np.int64), self._values[index]
+        details, user_fields = self.events.details[index], self.cohort.fields[user]
+        if bare is not None:
+            gap[bare[:, None] & (gap != START)] = NO_GAP
+            level[bare[row]] = values[bare[row]] = details.weights[bare[row]] = user_fields.weights[bare] = 0
+        return History(
+            gap=torch.from_numpy(gap),
+            length=torch.from_numpy(stop - start),
+            user_fields=Tokens.of(user_fields),
+            slot=torch.from_numpy(row * steps + self.step[index] + 1 - start[row]),
+            vector=torch.from_numpy(self.events.item[index].astype(np.int64)),
+            level=torch.from_numpy(level),
+            values=torch.from_numpy(values),
+            share=torch.from_numpy(self._share[index]),
+            details=Tokens.of(details),
+        )
+
+    def candidates(
+        self, user: Array, step: Array, slot: Array, item: Array, context: Fields, bare: Array | None = None
+    ) -> Candidates:
+        """Items to be judged from what came strictly before `step`."""
+        running = self._user_statistics(user, step)
+        if bare is not None:
+            running[bare] = 0
+        statistics = np.concatenate([self.statistics.of_items(item, self._fold(user)), running], axis=1)
+        plain = plain_candidates(self.cohort, self.statistics, user, item, context, step - self.first[user])
+        return plain._replace(slot=torch.from_numpy(slot), statistics=torch.from_numpy(statistics))
+
+    def _user_statistics(self, user: Array, step: Array) -> Array:
+        if len(self._running) == 1:
+            return np.zeros((len(user), USER_STATISTICS), np.float32)
+        since = np.maximum(step[:, None] - LOOK_BACK, self.first[user, None])
+        sums = self._running[self.starts[step], None] - self._running[self.starts[since]]  # [candidates, spans, 5]
+        means = sums[..., 1:] / (sums[..., :1] + 1.5)
+        spread = np.sqrt(np.maximum(means[:, 0, 3] - means[:, 0, 1] ** 2, 0) + 0.01) - 0.1
+        parts = [means[..., :3].reshape(len(user), USER_STATISTICS - 2), spread[:, None], np.log1p(sums[:, 0, :1]) / 4]
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+
+def plain_candidates(
+    cohort: Cohort, statistics: Statistics, user: Array, item: Array, context: Fields, counts: Array | None = None
+) -> Candidates:
+    """Candidates with no place in a history. Without `counts`, a user's activity is their training count."""
+    code = cohort.codes[user].astype(np.int64)
+    activity = statistics.activity(statistics.user_counts[code] if counts is None else counts)
+    items = torch.from_numpy(item.astype(np.int64))
+    return Candidates(
+        slot=torch.empty(0, dtype=torch.int64),
+        item=items,
+        vector=items,
+        user=torch.from_numpy(code),
+        user_fields=Tokens.of(cohort.fields[user]),
+        context=Tokens.of(context),
+        statistics=torch.empty(len(item), 0),
+        aging=torch.from_numpy(np.stack([activity, statistics.popularity[item]], axis=1)),
+    )

@@ -1,0 +1,1 @@
+"""Metrics, baselines, calibration and the fitting of the blend."""

@@ -1,0 +1,97 @@
+"""What is fitted on the validation events after training: the like calibration and the blend."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import torch
+from scipy.special import expit
+from torch import Tensor
+
+from nextlike.data.fields import Array
+from nextlike.evaluation.holdout import Holdout
+from nextlike.ranking import selection
+from nextlike.ranking.blend import Blend, Signals
+from nextlike.ranking.ranker import Ranker
+
+CALIBRATION_PRIOR = 10.0  # pulls slope and intercept to 1 and 0, which matters only with few labels
+BLEND_PRIOR = 5.0
+RIVALS = 150  # items sampled for each user, to stand for the catalogue
+MOST_TARGETS = 5  # a user counts for at most this many events
+
+
+def like_calibration(logits: Array, liked: Array) -> tuple[float, float]:
+    """Platt scaling, by damped Newton steps."""
+    inputs = np.stack([logits, np.ones(len(logits))], axis=1)
+    neutral = np.array([1.0, 0.0])
+    fitted = neutral.copy()
+    for _ in range(30):
+        like = expit(inputs @ fitted)
+        slope = inputs.T @ (liked - like) - CALIBRATION_PRIOR * (fitted - neutral)
+        curvature = (inputs.T * like * (1 - like)) @ inputs + CALIBRATION_PRIOR * np.eye(2)
+        fitted += np.clip(np.linalg.solve(curvature, slope), -0.3, 0.3)
+    return max(float(fitted[0]), 0.01), float(fitted[1])
+
+
+def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:
+    """The blend under which the held-out items are likeliest, so that the score stays a log probability."""
+    blend = Blend()
+    if not len(holdout.listed):
+        return blend
+    signals, user, log_weight, wanted = _sample(ranker, holdout, blend)
+    targets = torch.bincount(user, wanted, len(holdout.listed))
+    influence = targets.clamp(max=MOST_TARGETS)
+    credit = wanted * (influence / targets.clamp(min=1))[user]
+    start = [parameter.detach().clone() for parameter in blend.parameters()]
+
+    def loss() -> Tensor:
+        scores = blend(signals)
+        rivals = scores + log_weight
+        peak = torch.full_like(targets, -1e30).scatter_reduce(0, user, rivals.detach(), "amax")
+        total = torch.zeros_like(targets).index_add(0, user, (rivals - peak[user]).exp())
+        likelihood = credit @ scores - influence @ (peak * (total > 0) + (total + 1e-30).log())
+        prior = sum((now - then).square().sum() for now, then in zip(blend.parameters(), start, strict=True))
+        return (BLEND_PRIOR * prior - likelihood) / (influence.sum() + 1)
+
+    _minimise(loss, blend.parameters(), 60 if len(signals.own) else 15)
+    return blend.requires_grad_(False)
+
+
+def _minimise(loss: Callable[[], Tensor], parameters: Iterable[Tensor], steps: int) -> None:
+    optimizer = torch.optim.LBFGS(parameters, max_iter=steps, history_size=20, line_search_fn="strong_wolfe")
+
+    def evaluated() -> Tensor:
+        optimizer.zero_grad()
+        value = loss()
+        value.backward()
+        return value.detach()
+
+    optimizer.step(evaluated)
+
+
+@torch.no_grad()
+def _sample(ranker: Ranker, holdout: Holdout, blend: Blend) -> tuple[Signals, Tensor, Tensor, Tensor]:
+    """Every wanted and own item and a sample of the rest: their signals, user, log weight and whether wanted."""
+    parts, count = [], 0
+    for users, cohort in selection.chunks(holdout.listed, holdout.items):
+        signals = ranker.signals(ranker.read(cohort))
+        scores = blend(signals).masked_fill_(torch.from_numpy(~ranker.recommendable), -torch.inf)
+        scores = selection.mask_seen(scores, cohort.events, ranker.seen_policy())
+        wanted = torch.from_numpy(holdout.wanted[users][:, : holdout.items].toarray()) & scores.isfinite()
+        chance = scores.softmax(1).nan_to_num_().mul_(RIVALS).clamp_(max=1).masked_fill_(wanted, 1).view(-1)
+        chance[signals.own_pair] = scores.view(-1)[signals.own_pair].isfinite().float()
+        kept = (torch.rand(len(chance)) < chance).nonzero().squeeze(1)
+        row, item = kept // holdout.items, kept % holdout.items
+        own = chance[signals.own_pair] > 0
+        parts.append(
+            (
+                torch.stack([signal.expand_as(scores)[row, item] for signal in signals.general], dim=1),
+                count + torch.searchsorted(kept, signals.own_pair[own]),
+                signals.own[own],
+                torch.from_numpy(users)[row],
+                -chance[kept].log(),
+                wanted[row, item].float(),
+            )
+        )
+        count += len(kept)
+    general, own_pair, own, user, log_weight, wanted = (torch.cat(column) for column in zip(*parts, strict=True))
+    return Signals(list(general.T.contiguous()), own_pair, own), user, log_weight, wanted

@@ -1,0 +1,64 @@
+"""Ways to cross fields: [rows, fields, width] in."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from nextlike.layers.dropout import Dropout
+
+USER_SIDE, ITEM_SIDE, NO_SIDE = 0, 1, 2
+
+
+def pair_products(fields: Tensor) -> Tensor:
+    """Each field's half of its products with all the others. Summed over fields, it is FM's sum over pairs."""
+    return 0.5 * fields * (fields.sum(1, keepdim=True) - fields)
+
+
+def hidden_layers(sizes: Sequence[int], dropout: float = 0.0, out: int | None = None) -> nn.Sequential:
+    """ReLU layers through `sizes`, then a linear one to `out`."""
+    layers: list[nn.Module] = []
+    for before, after in pairwise(sizes):
+        layers += [nn.Linear(before, after), nn.ReLU(inplace=True), Dropout(dropout)]
+    return nn.Sequential(*layers, *([nn.Linear(sizes[-1], out)] if out else []))
+
+
+class Arfm(nn.Module):
+    """ARFM from fields to a logit. Every part keeps the fields' shape, so that Eq. 15 can add them."""
+
+    sides: Tensor
+
+    def __init__(
+        self,
+        sides: Sequence[int],
+        width: int,
+        hidden: Sequence[int],
+        dropout: float,
+        *,
+        fm: bool,
+        residual: bool,
+        gate: bool,
+        aging: str,
+    ) -> None:
+        super().__init__()
+        size = len(sides) * width
+        self.fm, self.residual, self.aging = fm, residual, aging
+        self.hidden = hidden_layers([size, *hidden], dropout, size)
+        self.gate = nn.Linear(size, size) if gate else None
+        self.strength = nn.Parameter(torch.full((2,), -1.0)) if aging == "learned" else None
+        self.out = nn.Linear(size, 1)
+        self.register_buffer("sides", nn.functional.one_hot(torch.tensor(sides), 3).T[:2].float(), persistent=False)
+
+    def forward(self, fields: Tensor, counts: Tensor) -> Tensor:
+        """`counts` is [rows, 2]: user activity and item popularity, from 0 to 1."""
+        mixed = self.hidden(fields.flatten(1)).view_as(fields)  # Eq. 9 to 11
+        if self.fm:
+            mixed = mixed + pair_products(fields)  # Eq. 8
+        mixed = (mixed + fields if self.residual else mixed).relu()  # Eq. 15
+        if self.gate is not None:
+            mixed = mixed * self.gate(mixed.flatten(1)).sigmoid().view_as(mixed)
+        if self.aging != "off":
+            age = counts if self.strength is None else counts * self.strength.sigmoid()
+            mixed = mixed * (1 - age @ self.sides)[..., None]  # Eq. 16
+        return self.out(mixed.flatten(1)).squeeze(1)

@@ -1,0 +1,32 @@
+"""Dropout that costs one multiplication on a CPU, where drawing a mask is slower than the layer before it."""
+
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+OFFSETS = 2**18
+
+
+@lru_cache(maxsize=8)
+def _noise(rate: float, size: int) -> Tensor:
+    kept = np.random.default_rng(0).random(size + OFFSETS, np.float32) >= rate
+    return torch.from_numpy(kept / np.float32(1 - rate))
+
+
+class Dropout(nn.Module):
+    """Each mask is a slice of one long random mask, from a random offset."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.training or not self.rate:
+            return values
+        if not values.is_cpu:
+            return nn.functional.dropout(values, self.rate)
+        size, offset = values.numel(), int(torch.randint(OFFSETS, ()))
+        noise = _noise(self.rate, max(2**20, 1 << size.bit_length()))
+        return values * noise[offset : offset + size].view(values.shape)

@@ -1,0 +1,68 @@
+"""Vectors for ids and for feature columns."""
+
+from itertools import accumulate
+
+import torch
+from torch import Tensor, nn
+
+
+class FieldEmbedding(nn.Module):
+    """A vector a column: the weighted sum of the embeddings of its tokens."""
+
+    offsets: Tensor
+
+    def __init__(self, slots: tuple[int, ...], tokens: int, width: int, spread: float = 0.01) -> None:
+        super().__init__()
+        self.columns = len(slots)
+        self.weight = nn.Parameter(torch.randn(tokens, width) * spread)
+        column = torch.arange(self.columns).repeat_interleave(torch.tensor(slots, dtype=torch.int64))
+        self.register_buffer("offsets", torch.tensor([0, *accumulate(slots)][:-1]), persistent=False)
+        self.register_buffer("column", column, persistent=False)
+
+    def forward(self, tokens: Tensor, weights: Tensor) -> Tensor:
+        """[rows, slots] to [rows, columns, width]."""
+        rows, slots = tokens.shape
+        if not slots:
+            return weights.new_zeros(rows, 0, self.weight.shape[1])
+        offsets = (torch.arange(rows, device=tokens.device)[:, None] * slots + self.offsets).flatten()
+        column = (torch.arange(rows, device=tokens.device)[:, None] * self.columns + self.column).flatten()
+        sums = _WeightedBags.apply(self.weight, tokens.flatten().long(), weights.flatten(), offsets, column)
+        return sums.view(rows, self.columns, -1)
+
+    def added_to(self, vectors: Tensor, tokens: Tensor, weights: Tensor) -> Tensor:
+        return vectors + self(tokens, weights).sum(1) if self.columns else vectors
+
+
+class _WeightedBags(torch.autograd.Function):
+    """`embedding_bag`, with a backward pass that skips the unused slots."""
+
+    @staticmethod
+    def forward(context, table, tokens, weights, offsets, bag):  # type: ignore[no-untyped-def]
+        context.save_for_backward(tokens, weights, bag)
+        context.shape = table.shape
+        return nn.functional.embedding_bag(tokens, table.detach(), offsets, mode="sum", per_sample_weights=weights)
+
+    @staticmethod
+    def backward(context, gradient):  # type: ignore[no-untyped-def]
+        tokens, weights, bag = context.saved_tensors
+        used = weights.nonzero().squeeze(1)
+        parts = gradient.index_select(0, bag[used]).mul_(weights[used, None])
+        return gradient.new_zeros(context.shape).index_add_(0, tokens[used], parts), None, None, None, None
+
+
+class IdEmbedding(nn.Module):
+    """Row 0 is "unknown". It stands in for ids without events, and for a random few in training so that it learns."""
+
+    known: Tensor
+
+    def __init__(self, count: int, width: int, spread: float, dropout: float) -> None:
+        super().__init__()
+        self.dropout = dropout
+        self.weight = nn.Parameter(torch.randn(count, width) * spread)
+        self.register_buffer("known", torch.zeros(count, dtype=torch.bool))
+
+    def forward(self, codes: Tensor) -> Tensor:
+        own = self.known[codes]
+        if self.training and self.dropout:
+            own = own & (torch.rand(codes.shape, device=codes.device) >= self.dropout)
+        return self.weight.index_select(0, codes * own)

@@ -1,0 +1,42 @@
+"""Pre-norm Transformer blocks. Padding is on the right, so a causal mask is the only one needed."""
+
+from torch import Tensor, nn
+
+from nextlike.layers.dropout import Dropout
+
+
+class Attention(nn.Module):
+    """FAT-Rec's Eq. 4. The head width is its own setting, so any number of heads fits any width."""
+
+    def __init__(self, width: int, heads: int, head_width: int) -> None:
+        super().__init__()
+        self.shape = (heads, head_width)
+        self.query = nn.Linear(width, heads * head_width, bias=False)
+        self.key = nn.Linear(width, heads * head_width, bias=False)
+        self.value = nn.Linear(width, heads * head_width, bias=False)
+        self.out = nn.Linear(heads * head_width, width, bias=False)
+
+    def forward(self, steps: Tensor, source: Tensor) -> Tensor:
+        parts = (self.query(steps), self.key(source), self.value(source))
+        query, key, value = (part.unflatten(2, self.shape).transpose(1, 2) for part in parts)
+        mixed = nn.functional.scaled_dot_product_attention(query, key, value, is_causal=True)
+        return self.out(mixed.transpose(1, 2).flatten(2))
+
+
+class Block(nn.Module):
+    """An encoder block, or with `cross` a decoder block that also attends to the encoder's output."""
+
+    def __init__(self, width: int, heads: int, head_width: int, dropout: float, *, cross: bool = False) -> None:
+        super().__init__()
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2 + cross))
+        self.attention = Attention(width, heads, head_width)
+        self.cross_attention = Attention(width, heads, head_width) if cross else None
+        self.feed_forward = nn.Sequential(nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width))
+        self.dropout = Dropout(dropout)
+
+    def forward(self, steps: Tensor, encoded: Tensor | None = None) -> Tensor:
+        normed = self.norms[0](steps)
+        steps = steps + self.dropout(self.attention(normed, normed))
+        if self.cross_attention is not None:
+            steps = steps + self.dropout(self.cross_attention(self.norms[2](steps), encoded))
+        return steps + self.dropout(self.feed_forward(self.norms[1](steps)))

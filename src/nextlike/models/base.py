@@ -1,0 +1,117 @@
+"""The interface that every model has, and the settings that every model shares."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from nextlike.data.batch import Batch, Candidates, History
+from nextlike.data.fields import Fields, Layout
+from nextlike.data.statistics import Statistics
+from nextlike.layers.embeddings import FieldEmbedding
+from nextlike.settings import setting
+
+NEXT, LIKE = "next", "like"
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The shape of the data: all that a model's layers and default settings may depend on."""
+
+    events: int
+    users: int  # named ones, and "unknown"
+    items: int
+    typical_steps: int  # the length of the history that the median event is in
+    has_like: bool
+    ordered: bool
+    repeats: bool
+    item_fields: Layout
+    user_fields: Layout
+    context: Layout
+    details: Layout
+
+
+class State(NamedTuple):
+    """A history, read: [rows, steps, width] before and after the encoder."""
+
+    inputs: Tensor
+    outputs: Tensor
+
+
+class Model(nn.Module):
+    tasks: ClassVar[frozenset[str]]  # which of NEXT and LIKE it can learn
+    reads_history: ClassVar[bool]
+    causal: ClassVar[bool] = True  # one pass answers every step
+    item_tokens: Tensor
+    item_weights: Tensor
+
+    @dataclass(frozen=True)
+    class Settings:
+        width: int = setting(64, "Size of the vectors.", minimum=2, maximum=2048)
+        dropout: float = setting(0.2, "Share of activations dropped in training.", maximum=0.95)
+        epochs: int = setting(30, "The most passes over the training events.", minimum=1)
+        patience: int = setting(3, "Epochs without a better validation figure before training stops.", minimum=1)
+        batch: int = setting(2048, "Events in a training step.", minimum=1, maximum=1_000_000)
+        rate: float = setting(3e-3, "AdamW's learning rate.", minimum=1e-8, maximum=1)
+        decay: float = setting(0.05, "AdamW's weight decay.", maximum=10)
+        averaging: float = setting(1.0, "Epochs that the moving average of the weights spans.", maximum=100)
+        refit: float = setting(0.3, "Length of the refit on all events, as a share of the training.", maximum=10)
+        device: str = setting("auto", "Where to train.", choices=("auto", "cpu", "cuda"))
+
+    @classmethod
+    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
+        """The defaults that follow from the data's shape."""
+        return {}
+
+    def __init__(self, settings: Any, sizes: Sizes) -> None:
+        super().__init__()
+        self.settings, self.sizes = settings, sizes
+        self.learns = self.tasks if sizes.has_like else self.tasks - {LIKE}
+        shape = (sizes.items, sum(sizes.item_fields.slots))
+        self.register_buffer("item_tokens", torch.zeros(shape, dtype=torch.int32))
+        self.register_buffer("item_weights", torch.zeros(shape))
+
+    def field_embedding(self, layout: Layout, width: int, spread: float = 0.01) -> FieldEmbedding:
+        return FieldEmbedding(layout.slots, layout.tokens, width, spread)
+
+    def describe_items(self, fields: Fields) -> None:
+        self.item_tokens.copy_(torch.from_numpy(fields.tokens))
+        self.item_weights.copy_(torch.from_numpy(fields.weights))
+
+    def observe(self, statistics: Statistics, neighbours: sparse.csr_array, rng: np.random.Generator) -> None:
+        """Take in the counts of the events that it is about to train on."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.item_weights.device
+
+    @property
+    def uses_memory(self) -> bool:
+        return False
+
+    def item_vectors(self, items: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def encode(self, history: History, vectors: Tensor) -> State:
+        raise NotImplementedError
+
+    def query(self, state: State) -> Tensor:
+        """[rows, steps, width]: an item's next-item logit is this times its key, plus its bias."""
+        raise NotImplementedError
+
+    def keys(self, items: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """The items' keys and biases."""
+        raise NotImplementedError
+
+    def like(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
+        """A logit for each candidate."""
+        raise NotImplementedError
+
+    def loss_weight(self, task: str) -> float:
+        return 1.0
+
+    def extra_losses(self, batch: Batch, state: State | None, vectors: Tensor) -> dict[str, Tensor]:
+        return {}

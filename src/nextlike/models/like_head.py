@@ -1,0 +1,62 @@
+"""From a history's state and a candidate to the logit of liking it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from nextlike.data.batch import Candidates
+from nextlike.data.statistics import ITEM_STATISTICS
+from nextlike.data.timeline import USER_STATISTICS
+from nextlike.layers.crossing import ITEM_SIDE, NO_SIDE, USER_SIDE, Arfm, hidden_layers
+from nextlike.layers.embeddings import FieldEmbedding
+from nextlike.models.base import Sizes, State
+from nextlike.models.sequence import unit
+from nextlike.settings import setting
+
+FIELD_WIDTH, HIDDEN = 12, 48
+
+
+@dataclass(frozen=True)
+class ArfmSettings:
+    fm: bool = setting(True, "ARFM's factorization machine.")
+    residual: bool = setting(True, "ARFM's residual connection from the input.")
+    gate: bool = setting(True, "ARFM's sigmoid attention gate.")
+    aging: str = setting(
+        "learned", "ARFM's damping by user activity and item popularity.", choices=("learned", "fixed", "off")
+    )
+
+    def arfm(self, sides: Sequence[int], width: int, hidden: Sequence[int], dropout: float) -> Arfm:
+        return Arfm(sides, width, hidden, dropout, fm=self.fm, residual=self.residual, gate=self.gate, aging=self.aging)
+
+
+class LikeHead(nn.Module):
+    """ARFM, or with no ARFM settings a plain MLP, over the state, the candidate, their product and the statistics."""
+
+    def __init__(self, width: int, sizes: Sizes, arfm: ArfmSettings | None, *, trains_items: bool) -> None:
+        super().__init__()
+        self.trains_items = trains_items
+        inputs = (width, USER_STATISTICS, width, ITEM_STATISTICS, width)
+        sides = [USER_SIDE, USER_SIDE, ITEM_SIDE, ITEM_SIDE, NO_SIDE] + [NO_SIDE] * len(sizes.context.slots)
+        self.projections = nn.ModuleList(nn.Linear(size, FIELD_WIDTH, bias=False) for size in inputs)
+        self.context = FieldEmbedding(sizes.context.slots, sizes.context.tokens, FIELD_WIDTH)
+        self.arfm = arfm.arfm(sides, FIELD_WIDTH, [HIDDEN], 0) if arfm else None
+        self.mlp = None if arfm else hidden_layers([len(sides) * FIELD_WIDTH, HIDDEN, HIDDEN], out=1)
+        self.linear = nn.Linear(ITEM_STATISTICS + USER_STATISTICS, 1)  # Eq. 8's first-order term
+
+    def forward(self, state: State, candidates: Candidates, vectors: Tensor) -> Tensor:
+        user = state.outputs.flatten(0, 1).index_select(0, candidates.slot)
+        # With a gradient into the candidate, the head memorises labels while the next-item task is still learning.
+        item = (vectors if self.trains_items else vectors.detach()).index_select(0, candidates.vector)
+        item = unit(item, item.shape[1] ** 0.5)
+        of_item, of_user = candidates.statistics.split([ITEM_STATISTICS, USER_STATISTICS], dim=1)
+        inputs = zip(self.projections, (user, of_user, item, of_item, user * item), strict=True)
+        fields = torch.stack([project(values) for project, values in inputs], dim=1)
+        if self.context.columns:
+            fields = torch.cat([fields, self.context(*candidates.context)], dim=1)
+        first_order = self.linear(candidates.statistics).squeeze(1)
+        if self.mlp is not None:
+            return first_order + self.mlp(fields.flatten(1)).squeeze(1)
+        assert self.arfm is not None
+        return first_order + self.arfm(fields, candidates.aging)

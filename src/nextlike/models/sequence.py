@@ -1,0 +1,113 @@
+"""What all models of histories share: item vectors, the embedding of baskets, and next-item scoring."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from nextlike.data.batch import History
+from nextlike.data.cooccurrence import spectral_vectors
+from nextlike.data.events import LEVELS
+from nextlike.data.statistics import Statistics
+from nextlike.data.timeline import GAPS
+from nextlike.layers.dropout import Dropout
+from nextlike.layers.embeddings import IdEmbedding
+from nextlike.models.base import LIKE, NEXT, Model, Sizes, State
+from nextlike.settings import setting
+
+
+class SequenceModel(Model):
+    tasks = frozenset({NEXT, LIKE})
+    reads_history = True
+    prior: Tensor
+
+    @dataclass(frozen=True)
+    class Settings(Model.Settings):
+        window: int = setting(50, "Baskets of history that the network reads.", minimum=2, maximum=4096)
+        negatives: int = setting(512, "Items drawn for each step's sampled softmax.", minimum=1, maximum=100_000)
+        temperature: float = setting(0.1, "Divides the cosine of query and item.", minimum=0.001)
+        alpha: float = setting(0.5, "Weight of the next-item loss; 0 switches that task off.")
+        like_weight: float = setting(1.0, "Weight of the like loss; 0 switches that task off.")
+        spectral_start: bool = setting(True, "Start item vectors from an SVD of the co-occurrence counts.")
+        memory: bool = setting(True, "Add counts of what follows what, and of the user's own items, to the score.")
+        spread: float = setting(0.05, "Size of the item vectors' entries at the start.", minimum=1e-4)
+        id_dropout: float = setting(0.01, "Share of items that a step knows by their features alone.", maximum=0.95)
+
+    @classmethod
+    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
+        long_histories = sizes.typical_steps > 100
+        return {
+            "window": 100 if long_histories else 50,
+            "dropout": 0.2 if long_histories else 0.4,
+            "batch": int(np.clip(sizes.events // 40, 64, 4096)),
+            "epochs": int(np.clip(3_000_000 // sizes.events, 4, 30)),
+            "id_dropout": 0.15 if sizes.item_fields.slots else 0.01,
+        }
+
+    def __init__(self, settings: Any, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        self.learns = frozenset(task for task in self.learns if self.loss_weight(task))
+        width, small = settings.width, settings.spread * 0.1
+        self.items = IdEmbedding(sizes.items, width, settings.spread, settings.id_dropout)
+        self.item_features = self.field_embedding(sizes.item_fields, width, small)
+        self.user_features = self.field_embedding(sizes.user_fields, width, small)
+        self.details = self.field_embedding(sizes.details, width, small)
+        self.levels = nn.Parameter(torch.randn(LEVELS, width) * small)
+        self.gaps = nn.Parameter(torch.randn(GAPS, width) * small)
+        self.values = nn.Parameter(torch.randn(2, width) * small)
+        self.input_norm = nn.LayerNorm(width)
+        self.input_dropout = Dropout(settings.dropout)
+        self.item_bias = nn.Parameter(torch.zeros(sizes.items))
+        self.register_buffer("prior", torch.zeros(sizes.items))
+
+    @property
+    def uses_memory(self) -> bool:
+        return self.settings.memory
+
+    def loss_weight(self, task: str) -> float:
+        return self.settings.alpha if task == NEXT else self.settings.like_weight
+
+    @torch.no_grad()
+    def observe(self, statistics: Statistics, neighbours: sparse.csr_array, rng: np.random.Generator) -> None:
+        counts = torch.from_numpy(statistics.item_counts).to(self.device)
+        table, known = self.items.weight, self.items.known
+        length = self.settings.spread * self.settings.width**0.5
+        if known.any():
+            # An item that arrives later starts among its neighbours.
+            trained = (table * known[:, None]).cpu().numpy()
+            start, length = neighbours @ trained, float(table[known].norm(dim=1).median())
+        elif self.settings.spectral_start:
+            start = spectral_vectors(neighbours, self.settings.width, rng)
+        else:
+            start = np.zeros(table.shape)
+        vectors = nn.functional.normalize(torch.from_numpy(start).to(table)) * length
+        fresh = ~known & vectors.any(1)
+        table[fresh] = vectors[fresh]
+        known.copy_(counts > 0)
+        self.prior.copy_(0.7 * torch.log(counts + 0.5))
+
+    def item_vectors(self, items: Tensor) -> Tensor:
+        return self.item_features.added_to(self.items(items), self.item_tokens[items], self.item_weights[items])
+
+    def embed(self, history: History, vectors: Tensor) -> Tensor:
+        """[rows, steps, width]. A basket is the sum of its events, so it has no inner order."""
+        events = vectors.index_select(0, history.vector) + self.levels.index_select(0, history.level)
+        events = self.details.added_to(events.addmm(history.values, self.values), *history.details)
+        steps = self.gaps.index_select(0, history.gap.flatten())
+        steps = steps.index_add(0, history.slot, events * history.share[:, None]).unflatten(0, history.gap.shape)
+        if self.user_features.columns:
+            steps = steps + self.user_features(*history.user_fields).sum(1, keepdim=True)
+        return self.input_dropout(self.input_norm(steps))
+
+    def query(self, state: State) -> Tensor:
+        return unit(state.outputs, 1 / self.settings.temperature)
+
+    def keys(self, items: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        return unit(vectors), self.item_bias.index_select(0, items) + self.prior[items]
+
+
+def unit(vectors: Tensor, length: float = 1.0) -> Tensor:
+    return vectors * (length * torch.rsqrt((vectors * vectors).sum(-1, keepdim=True) + 1e-12))

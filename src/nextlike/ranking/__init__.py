@@ -1,0 +1,1 @@
+"""Scores, masks, memory and top-k. Recommending and evaluating both come through here."""

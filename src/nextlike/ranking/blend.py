@@ -1,0 +1,41 @@
+"""Joins the network's logits and the memory's signals into one score, with weights fitted on validation events."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from nextlike.ranking.memory import FADES, ITEM_SIGNALS, OWN_SIGNALS
+
+SIGNALS = 1 + len(FADES) + ITEM_SIGNALS
+OWN_HIDDEN = 16
+
+
+class Signals(NamedTuple):
+    """What is known of some user-item pairs."""
+
+    general: list[Tensor]  # SIGNALS of them, the network's first; the rest broadcast to its shape
+    own_pair: Tensor  # the flat places of the pairs whose user took the item before
+    own: Tensor  # [own pairs, OWN_SIGNALS + SIGNALS]
+
+
+class Blend(nn.Module):
+    """Linear in the general signals; a small network adds what a user's own record with an item says."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weights = nn.Parameter(torch.tensor([0.7, 0.3, 0.1] + [0.0] * ITEM_SIGNALS))
+        self.own_linear = nn.Linear(OWN_SIGNALS + SIGNALS, 1)
+        self.own_hidden = nn.Linear(OWN_SIGNALS + SIGNALS, OWN_HIDDEN)
+        self.own_out = nn.Linear(OWN_HIDDEN, 1, bias=False)
+        for parameter in (*self.own_linear.parameters(), self.own_out.weight):
+            nn.init.zeros_(parameter)
+
+    def forward(self, signals: Signals) -> Tensor:
+        scores = signals.general[0] * self.weights[0]
+        for weight, signal in zip(self.weights[1:], signals.general[1:], strict=True):
+            scores.addcmul_(signal, weight)
+        if len(signals.own):
+            bonus = self.own_linear(signals.own) + self.own_out(self.own_hidden(signals.own).tanh())
+            scores.view(-1).index_add_(0, signals.own_pair, bonus.squeeze(1))
+        return scores

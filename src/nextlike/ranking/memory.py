@@ -1,0 +1,108 @@
+"""The wide half of the model: counts of what follows what, of what is popular now, and of a user's own items."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from nextlike.data.cooccurrence import neighbours
+from nextlike.data.events import DAY, NO_TIME, Events, Kind
+from nextlike.data.fields import Array
+
+NEIGHBOURS = 200
+FADES = (0.75, 0.98)  # how much a basket still counts after each later one: the moment, and the taste
+FLOOR = 1e-3
+TREND_HALF_LIVES = (1 / 100, 1 / 20)  # as shares of the time that the log covers
+ITEM_SIGNALS = 1 + len(TREND_HALF_LIVES)
+OWN_SIGNALS = 12
+
+
+class Own(NamedTuple):
+    """The items that users took before."""
+
+    row: Array
+    item: Array
+    signals: Array  # [pairs, OWN_SIGNALS]
+
+
+@dataclass(frozen=True)
+class Memory:
+    neighbours: sparse.csr_array  # [items, items]
+    item_signals: Array  # [ITEM_SIGNALS, items]: the log count, then the log of the recent counts against it
+    loyalty: Array  # [items]: the log of how often a user who takes it does so
+    ordered: bool
+
+    @classmethod
+    def of(cls, events: Events, items: int, *, ordered: bool, calendar: bool) -> Self:
+        taken = events.taken
+        item, time = events.item[taken], events.time[taken]
+        counts = np.bincount(item, minlength=items)
+        signals = np.zeros((ITEM_SIGNALS, items), np.float32)
+        signals[0] = np.log(counts + 0.5)
+        if calendar and len(time):
+            # The first events are left out of the span, so that a stray date in 1970 does not stretch it.
+            age = (time.max() - time) / max(time.max() - np.quantile(time, 0.01), 1)
+            for row, half_life in enumerate(TREND_HALF_LIVES, 1):
+                weight = 0.5 ** (age / half_life)
+                recent = np.bincount(item, weight, items)
+                signals[row] = np.log(recent + 0.2) - np.log(counts * weight.mean() + 0.2)
+        takers = np.bincount(np.unique(events.user[taken] * np.int64(items) + item) % items, minlength=items)
+        loyalty = np.log((counts + 3) / (takers + 3)).astype(np.float32)
+        return cls(neighbours(events, items, ordered=ordered, keep=NEIGHBOURS), signals, loyalty, ordered)
+
+    def follows(self, events: Events, fades: tuple[float, ...] = FADES) -> list[Tensor]:
+        """For each fade, [users, items]: the log of the share of the history's neighbours that each item has."""
+        row, item, age = _ages(events)
+        shares = []
+        for fade in fades if self.ordered else (1.0,):
+            weight = (fade**age).astype(np.float32)
+            near = weight > 0.02
+            starts = np.searchsorted(row[near], np.arange(events.users + 1)).astype(np.int32)
+            history = sparse.csr_array((weight[near], item[near], starts), shape=(events.users, len(self.loyalty)))
+            counts = torch.from_numpy((history @ self.neighbours).toarray())
+            shares.append(counts.div_(counts.sum(1, keepdim=True) * FLOOR + 1e-30).add_(1).log_())
+        return shares if self.ordered else shares + [torch.zeros(1)] * (len(fades) - 1)
+
+    def own(self, events: Events) -> Own:
+        """How often and how lately, in baskets and in days, each user took each of their items."""
+        row, item, age = _ages(events)
+        items, taken = len(self.loyalty), events.taken
+        pairs, pair = np.unique(row * np.int64(items) + item, return_inverse=True)
+        time = events.time[taken]
+        days = np.where(time == NO_TIME, 0, time[np.searchsorted(row, row, "right") - 1] - time) / DAY
+        baskets = age[np.searchsorted(row, row)] + 1
+        latest, earliest = np.zeros(len(pairs), np.int64), np.full(len(pairs), len(pair))
+        np.maximum.at(latest, pair, np.arange(len(pair)))
+        np.minimum.at(earliest, pair, np.arange(len(pair)))
+        age = age * self.ordered
+
+        def keys(kind: Kind) -> Array:
+            return (events.user * np.int64(items) + events.item)[events.kind == kind]
+
+        count = np.bincount(pair)
+        signals = [
+            np.log(count),
+            np.log(baskets[latest]) / 2,
+            np.log(np.bincount(pair, 0.7**age) + 0.05),
+            np.log(np.bincount(pair, 0.93**age) + 0.05),
+            np.log(np.bincount(pair, 0.5 ** (days / 60)) + 0.05),
+            np.log1p(age[latest]) / 2,
+            np.log1p(days[latest]) / 3,
+            np.log1p(days[earliest]) / 3,
+            np.log1p(np.bincount(pair, np.minimum(events.strength[taken], 1e6)) / count) / 2,
+            self.loyalty[pairs % items] * 2,
+            np.isin(pairs, keys(Kind.RETURNED)),
+            np.isin(pairs, keys(Kind.FOLLOW_UP)),
+        ]
+        return Own(pairs // items, pairs % items, np.stack(signals, axis=1, dtype=np.float32))
+
+
+def _ages(events: Events) -> tuple[Array, Array, Array]:
+    """The taken events' users and items, and how many of the user's baskets came after each."""
+    taken = events.taken
+    row, basket = events.user[taken], np.cumsum(events.opens)[taken]
+    number = np.cumsum(np.diff(basket, prepend=0) > 0)
+    return row, events.item[taken], number[np.searchsorted(row, row, "right") - 1] - number

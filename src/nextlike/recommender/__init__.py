@@ -1,0 +1,1 @@
+"""Fitting, and the one fitted-model class."""

@@ -1,0 +1,35 @@
+"""Every loss of a step, in one `forward`: DistributedDataParallel synchronises nothing else."""
+
+from torch import Tensor, nn
+
+from nextlike.data.batch import Batch, Negatives
+from nextlike.layers.losses import like_loss, masked_mean, sampled_softmax
+from nextlike.models.base import LIKE, NEXT, Model, State
+
+
+class Objective(nn.Module):
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, batch: Batch) -> Tensor:
+        """FAT-Rec's Eq. 7: the like loss plus alpha times the next-item loss, and whatever the model adds."""
+        model = self.model
+        vectors = model.item_vectors(batch.items)
+        state = model.encode(batch.history, vectors) if batch.history else None
+        losses = list(model.extra_losses(batch, state, vectors).values())
+        if LIKE in model.learns:
+            logits = model.like(state, batch.candidates, vectors)
+            losses.append(model.loss_weight(LIKE) * like_loss(logits, batch.label))
+        if NEXT in model.learns and state and batch.negatives:
+            losses.append(model.loss_weight(NEXT) * self._next_item_loss(batch, batch.negatives, state, vectors))
+        return sum(losses[1:], losses[0])
+
+    def _next_item_loss(self, batch: Batch, negatives: Negatives, state: State, vectors: Tensor) -> Tensor:
+        queries = self.model.query(state).flatten(0, 1)
+        keys, bias = self.model.keys(batch.items, vectors)
+        slot, target = batch.candidates.slot, batch.candidates.vector
+        right = (queries.index_select(0, slot) * keys.index_select(0, target)).sum(1) + bias.index_select(0, target)
+        drawn_bias = bias.index_select(0, negatives.vector) + negatives.log_weight  # the log-Q correction
+        drawn = keys.index_select(0, negatives.vector)
+        return masked_mean(sampled_softmax(right, slot, queries, drawn, drawn_bias, negatives.excluded), batch.taken)
