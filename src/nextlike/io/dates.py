@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from nextlike.data.events import DAY, NO_TIME, SECOND
 from nextlike.data.fields import Array
-from nextlike.io.cells import distinct, matches, spread, to_numpy, try_cast
+from nextlike.io.column_tools import distinct, matches, spread, to_numpy, try_cast
 
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "day-first", "month-first", "year-first"
 MINUTE = 60 * SECOND

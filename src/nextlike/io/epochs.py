@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from nextlike.data.events import DAY, SECOND
 from nextlike.data.fields import Array
-from nextlike.io.cells import matches, refuse_any, to_numpy, try_cast
+from nextlike.io.column_tools import matches, refuse_any, to_numpy, try_cast
 from nextlike.io.numbers import NumberStyle, read_numbers
 
 EPOCH, EXCEL, POSITION, COMPACT = "epoch", "excel", "position", "yyyymmdd"

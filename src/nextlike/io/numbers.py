@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextlike.data.fields import Array
-from nextlike.io.cells import BadCell, distinct, located, matches, refuse_any, spread, to_numpy, try_cast
+from nextlike.io.column_tools import BadCell, distinct, located, matches, refuse_any, spread, to_numpy, try_cast
 from nextlike.io.table import Table
 
 _MISSING_WORDS = ("na", "n/a", "n.a.", "<na>", "null", "(null)", "nan", "-nan", "nat", "none", "nil", "undefined")

@@ -10,7 +10,7 @@ from nextlike.data.events import DAY, NO_TIME
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.io import epochs
-from nextlike.io.cells import BadCell, distinct, located, matches, refuse_any, spread, to_numpy, try_cast
+from nextlike.io.column_tools import BadCell, distinct, located, matches, refuse_any, spread, to_numpy, try_cast
 from nextlike.io.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, WrittenDates, read_clocks, read_iso
 from nextlike.io.epochs import COMPACT, EPOCH, EXCEL, PER_SECOND, POSITION
 from nextlike.io.numbers import blank_missing
