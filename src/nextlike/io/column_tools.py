@@ -20,7 +20,7 @@ class BadCell(NextlikeError):
     def __init__(self, value: str, problem: str) -> None:
         shown = value if len(value) <= SHOWN_CHARACTERS else value[:SHOWN_CHARACTERS] + "..."
         super().__init__(f"{shown!r} {problem}")
-        self.value = value
+        self.value, self.problem = value, problem
 
 
 def refuse_any(values: pa.Array, bad: Array, problem: str) -> None:

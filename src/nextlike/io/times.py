@@ -29,6 +29,10 @@ _MOSTLY = 0.9
 _UNREADABLE = "is not a date or a time. Correct it, or give its spelling with --time-format, such as '%d/%m/%Y %H:%M'."
 
 
+class AmbiguousDates(BadCell):
+    """Dates that read equally well with the day first and with the month first."""
+
+
 def detect_time_format(table: Table, name: str, given: str | None = None) -> str:
     """A format to store and to pass to `parse_times`: one of `FORMATS`, or a strptime pattern."""
     if given is not None:
@@ -183,8 +187,10 @@ def _order_of(values: pa.Array, dates: WrittenDates) -> str:
     if len(orders) == 1:
         return orders[0]
     differs = np.any([readings[order] != readings[orders[0]] for order in orders], axis=0)
-    options = " or ".join(f"--time-format {order}" for order in orders)
-    refuse_any(values, differs, f"is ambiguous: no date in the column shows which part is the day. Give {options}.")
+    if differs.any():
+        options = " or ".join(f"--time-format {order}" for order in orders)
+        problem = f"is ambiguous: no date in the column shows which part is the day. Give {options}."
+        raise AmbiguousDates(values[int(differs.argmax())].as_py(), problem)
     return DATE
 
 
