@@ -1,0 +1,153 @@
+"""Between the user's files and ids and the model's codes, by the guesses stored at training."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from nextlike.data.fields import Array, Fields
+from nextlike.errors import NextlikeError
+from nextlike.io.catalogue import Catalogue, Conditions
+from nextlike.io.findings import Finding, file_notes, listed
+from nextlike.io.item_lists import ItemList, read_item_list
+from nextlike.io.later_files import aligned, read_later, require
+from nextlike.io.log import LogReader, Reading, blank_itemless_rows, row_times
+from nextlike.io.packing import Arrays, nested, pack_texts, unnested, unpack_texts
+from nextlike.io.reading import Source
+from nextlike.io.schema import Schema
+from nextlike.io.table import Table
+from nextlike.io.vocabulary import Vocabulary
+
+__all__ = ["Codec", "ItemList", "Reading", "Rows"]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows to predict for, all kept and in their order."""
+
+    frame: pd.DataFrame
+    user: Array  # 0 where unknown or absent
+    item: Array
+    context: Fields
+    notes: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Codec:
+    schema: Schema
+    users: Vocabulary
+    items: Vocabulary
+    catalogue: Catalogue
+
+    @property
+    def is_table(self) -> bool:
+        return self.schema.roles.is_table
+
+    @property
+    def has_like(self) -> bool:
+        return self.schema.has_like
+
+    @property
+    def ordered(self) -> bool:
+        return self.schema.file_order or bool(self.schema.clock.columns)
+
+    @property
+    def calendar(self) -> bool:
+        return self.schema.clock.calendar
+
+    @property
+    def has_users(self) -> bool:
+        return self.schema.roles.user is not None
+
+    @property
+    def has_items(self) -> bool:
+        return self.schema.roles.item is not None
+
+    def titles(self, codes: Iterable[int] | Array) -> Array | None:
+        return self.catalogue.titles_of(codes)
+
+    def where(self, conditions: Conditions) -> Array:
+        """Which item codes have, in every column named, one of the values given for it."""
+        return self.catalogue.where(conditions, len(self.items))
+
+    def instant(self, text: str) -> int:
+        if not self.ordered:
+            raise NextlikeError(f"The data has no usable time, so it cannot be cut at {text}. Use --split random:0.2.")
+        return self.schema.clock.instant(text)
+
+    def read_events(self, source: Source) -> Reading:
+        """A later log. The vocabularies that come back are this codec's, extended by the new ids."""
+        roles, clock = self.schema.roles, self.schema.clock
+        table, _ = self._read(source, need_user=True)
+        findings = file_notes(table) + [Finding("context", note) for note in self._absent_context(table)]
+        table = blank_itemless_rows(table, roles)
+        time = row_times(table) if self.ordered else None
+        if absent := [name for name in clock.columns if name not in table.columns]:
+            findings.append(Finding("time", f"{table.name} lacks {roles.shown(*absent)}, so its row order is taken"))
+        elif clock.columns:
+            time = clock.read(table)
+        reading, rows = LogReader(table, self.schema, time).read(self.users, self.items)
+        events = self.schema.with_fields(reading.events, table, rows)
+        return replace(reading, events=events, findings=findings + reading.findings)
+
+    def read_rows(self, source: Source, *, need_user: bool = True) -> Rows:
+        table, given = self._read(source, need_user)
+        user, item = (
+            vocabulary.codes(table.columns[name]) if name in table.columns else np.zeros(len(table), np.int32)
+            for vocabulary, name in (
+                (self.users, self.schema.roles.user or ""),
+                (self.items, self.schema.roles.item or ""),
+            )
+        )
+        notes = table.notes + self._absent_context(table)
+        return Rows(_as_frame(source, given), user, item, self.schema.encode("context", table), notes)
+
+    def read_items(self, source: Source | Iterable[object]) -> ItemList:
+        return read_item_list(source, self.schema, self.users, self.items)
+
+    def _read(self, source: Source, need_user: bool) -> tuple[Table, Table]:
+        """The table under the training data's names, and as given."""
+        given = read_later(source, self.schema)
+        table = aligned(given, self.schema.roles)
+        for role in ("item", "user") if need_user else ("item",):
+            require(table, given, self.schema.roles, role)
+        return table, given
+
+    def _absent_context(self, table: Table) -> list[str]:
+        encoder = self.schema.encoders.get("context")
+        if not (absent := [name for name in (encoder.names if encoder else ()) if name not in table.columns]):
+            return []
+        if self.is_table:
+            raise NextlikeError(
+                f"{table.name} lacks the column {listed(absent)}, which the model was trained on. Add it."
+            )
+        return [f"{table.name} lacks the context column {listed(absent)}, which is left blank."]
+
+    def without_users(self) -> Self:
+        return replace(self, users=Vocabulary(integers=self.users.integers))
+
+    def to_state(self) -> tuple[dict[str, Any], Arrays]:
+        meta: dict[str, Any] = {"integer_users": self.users.integers, "integer_items": self.items.integers}
+        arrays = pack_texts("users", self.users.texts) | pack_texts("items", self.items.texts)
+        for name, (own_meta, own) in (("schema", self.schema.to_state()), ("catalogue", self.catalogue.to_state())):
+            meta[name] = own_meta
+            arrays |= nested(name, own)
+        return meta, arrays
+
+    @classmethod
+    def from_state(cls, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        return cls(
+            Schema.from_state(meta["schema"], unnested("schema", arrays)),
+            Vocabulary(unpack_texts("users", arrays), meta["integer_users"]),
+            Vocabulary(unpack_texts("items", arrays), meta["integer_items"]),
+            Catalogue.from_state(meta["catalogue"], unnested("catalogue", arrays)),
+        )
+
+
+def _as_frame(source: Source, table: Table) -> pd.DataFrame:
+    if isinstance(source, pd.DataFrame):
+        return source
+    return pa.table(source if hasattr(source, "schema") else table.columns).to_pandas()

@@ -1,0 +1,199 @@
+"""Read the training data: make every guess once, say what it was, and keep it in a `Codec`."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow.compute as pc
+
+from nextlike.data.events import NO_TIME, Events
+from nextlike.data.fields import Array, Fields
+from nextlike.errors import NextlikeError
+from nextlike.io import names
+from nextlike.io.catalogue import Catalogue, most_frequent
+from nextlike.io.clock import Clock
+from nextlike.io.codec import Codec
+from nextlike.io.column_tools import matches
+from nextlike.io.columns import columns_of, find_column
+from nextlike.io.distinct import Distinct
+from nextlike.io.features import FeatureEncoder
+from nextlike.io.findings import Finding, file_notes
+from nextlike.io.leaks import find_leaks
+from nextlike.io.like_guess import fit_like_rule
+from nextlike.io.like_report import has_both_labels, like_findings
+from nextlike.io.log import LogReader, blank_itemless_rows, find_guests, row_times
+from nextlike.io.options import Command, ReadOptions
+from nextlike.io.reading import Source, read_table
+from nextlike.io.role_guess import find_roles
+from nextlike.io.roles import Roles
+from nextlike.io.schema import Schema
+from nextlike.io.side_files import Side, read_side
+from nextlike.io.source_types import integer_columns
+from nextlike.io.table import Table
+from nextlike.io.times import ORDERS
+from nextlike.io.vocabulary import Vocabulary
+
+__all__ = ["Dataset", "Finding", "read_dataset"]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    codec: Codec
+    events: Events
+    item_fields: Fields  # one row an item code, blank where nothing is known
+    user_fields: Fields  # one row a user code, up to `events.users`
+    findings: list[Finding]
+
+
+def read_dataset(
+    data: Source,
+    options: ReadOptions,
+    item_features: Source | None = None,
+    user_features: Source | None = None,
+    *,
+    tabular: bool = False,
+) -> Dataset:
+    """`tabular` says that the model reads a log with a yes/no label as rows of features."""
+    command = Command(data, options, item_features, user_features)
+    table = _read(data, options)
+    item_table, user_table = (None if each is None else _read(each, options) for each in (item_features, user_features))
+    ignored, item_ignored, user_ignored = _ignored(options, table, item_table, user_table)
+    roles, notes = find_roles(table, command, ignored, tabular)
+    table = blank_itemless_rows(table, roles)
+    clock, time, timing = _fit_clock(table, roles, command)
+    rule = fit_like_rule(table, roles.label, command, is_table=roles.is_table) if roles.label else None
+    guests = find_guests(table.columns[roles.user]) if roles.user else []
+    schema = Schema(roles, clock, rule, options.file_order, options.encoding, guests)
+
+    integers = integer_columns(data)
+    users, items = (Vocabulary(integers=name in integers) for name in (roles.user, roles.item))
+    reading, rows = LogReader(table, schema, time).read(users, items)
+    liking = like_findings(table, schema, reading.events)
+    if not has_both_labels(reading.events):
+        schema = replace(schema, has_like=False, rule=rule if rule and rule.form != "classes" else None)
+        if rule:
+            reading, rows = LogReader(table, schema, time).read(users, items)
+    schema, encoding = _fit_encoders(table, schema, reading.events, rows, options)
+    events = schema.with_fields(reading.events, table, rows)
+
+    item_side = read_side(item_table, "item", roles.item, reading.items, item_ignored, options)
+    user_side = read_side(user_table, "user", roles.user, reading.users, user_ignored, options)
+    events, user_fields = _make_room_for_users(events, len(reading.users), user_side)
+    codec = Codec(schema, user_side.vocabulary, item_side.vocabulary, _catalogue(table, roles, events, rows, item_side))
+    findings = [*file_notes(table), *roles.findings(), *notes, *_id_warnings(codec), timing, *liking, *encoding]
+    findings += [*reading.findings, *item_side.findings, *user_side.findings]
+    return Dataset(codec, events, item_side.fields, user_fields, findings)
+
+
+def _read(source: Source, options: ReadOptions) -> Table:
+    given = (options.user_col, options.item_col, options.time_col, options.label_col, options.basket_col)
+    known = [*names.HEADER_NAMES, *(name for name in given if name and not name.isdigit())]
+    return read_table(source, encoding=options.encoding, known_names=known)
+
+
+def _ignored(options: ReadOptions, table: Table, *sides: Table | None) -> list[list[str]]:
+    """The columns that `--ignore` names in each file. A number that is a column of the log means only that."""
+    found: list[list[str]] = [[] for _ in (table, *sides)]
+    for name in options.ignore:
+        hits = [each and find_column(each.columns, name) for each in (table, *sides)]
+        if not any(hits):
+            raise NextlikeError(f"--ignore names {name!r}, which is not a column of {table.name}. {columns_of(table)}")
+        for columns, hit in zip(found, hits[:1] if hits[0] and name.isdigit() else hits, strict=False):
+            columns += [hit] if isinstance(hit, str) else []
+    return found
+
+
+def _fit_clock(table: Table, roles: Roles, command: Command) -> tuple[Clock, Array | None, Finding]:
+    if command.options.file_order:
+        roles.time = []
+        return Clock(), row_times(table), Finding("time", "the order of the rows", "--file-order")
+    reason = "no time column"
+    if roles.time:
+        try:
+            clock = Clock.fit(table, roles.time, command.options.time_format)
+        except NextlikeError as error:
+            offered = [order for order in ORDERS if f"--time-format {order}" in str(error)]
+            raise NextlikeError(str(error) + "".join(command.adding(time_format=each) for each in offered)) from None
+        time = clock.read(table)
+        given = time[time != NO_TIME]
+        if len(given) and given.min() < given.max():
+            return clock, time, Finding("time", _time_span(roles, clock, given), "--time-col, --time-format")
+        reason = f"all times in {roles.shown(*roles.time)} are {'equal' if len(given) else 'blank'}"
+    if roles.is_table:
+        return Clock(), None, Finding("time", f"none ({reason})", "--time-col")
+    text = f"no usable time ({reason}), and the order of the rows is not taken for history"
+    return Clock(), None, Finding("time", text, "--time-col, --file-order")
+
+
+def _time_span(roles: Roles, clock: Clock, times: Array) -> str:
+    columns = " + ".join(map(roles.shown, roles.time))
+    if not clock.calendar:
+        return f"{columns}, as an order without dates"
+    first, last = np.array([times.min(), times.max()], "datetime64[us]").astype("datetime64[D]")
+    return f"{columns}, from {first} to {last}"
+
+
+def _without_leaks(
+    table: Table, roles: Roles, events: Events, rows: Array, options: ReadOptions
+) -> tuple[list[str], list[Finding]]:
+    """The context columns, less any that is never wrong about the label, unless the user asked for it."""
+    asked = [find_column(table.columns, name) for name in options.context]
+    label = np.full(len(table), -1, np.int8)
+    label[rows] = events.label
+    context, findings = list(roles.context), []
+    for leak in find_leaks(table, roles.context, label):
+        text = f"{roles.shown(leak.name)} gives the label away {leak.how}"
+        if leak.perfect and leak.name not in asked:
+            context.remove(leak.name)
+            findings.append(Finding("leak", f"{text} in every row, and is left out", "--context"))
+        else:
+            text += f" in {leak.accuracy:.1%} of rows: check that it is known before the label is"
+            findings.append(Finding("leak", text, "--ignore"))
+    return context, findings
+
+
+def _fit_encoders(
+    table: Table, schema: Schema, events: Events, rows: Array, options: ReadOptions
+) -> tuple[Schema, list[Finding]]:
+    roles, encoders = schema.roles, {}
+    context, findings = _without_leaks(table, roles, events, rows, options)
+    for group, columns, what in (("context", context, ""), ("details", roles.details, " (as history only)")):
+        if columns:
+            encoders[group] = FeatureEncoder.fit(
+                table, columns, rows=np.sort(rows), text_model=options.text_model, time_format=options.time_format
+            )
+            topic = "features" if roles.is_table else group
+            findings.append(Finding(topic, encoders[group].describe() + what, "--ignore, --context"))
+    if roles.is_table and not (any(encoder.names for encoder in encoders.values()) or roles.user or roles.item):
+        reasons = "".join(f" ({finding.text})" for finding in findings)
+        raise NextlikeError(
+            f"{table.name} has no column to learn {roles.shown(roles.label or '')} from{reasons}. "
+            "Add columns that vary, or name one to keep with --context."
+        )
+    return replace(schema, encoders=encoders), findings
+
+
+def _make_room_for_users(events: Events, named: int, side: Side) -> tuple[Events, Fields]:
+    """Users known only from their features come before the anonymous ones."""
+    added, anonymous = len(side.vocabulary) - named, events.users - named
+    user = np.where(events.user >= named, events.user + added, events.user)
+    fields = Fields.concatenate([side.fields, Fields.blank(anonymous, side.fields.layout)])
+    return replace(events, users=events.users + added, user=user), fields
+
+
+def _catalogue(table: Table, roles: Roles, events: Events, rows: Array, side: Side) -> Catalogue:
+    titles = [side.columns[side.title]] if side.title else []
+    if roles.title:
+        texts = Distinct.of(table.columns[roles.title]).among(rows)
+        titles.append(most_frequent(texts, events.item, len(side.vocabulary)))
+    return Catalogue(pc.coalesce(*titles) if titles else None, side.columns)
+
+
+def _id_warnings(codec: Codec) -> list[Finding]:
+    findings = []
+    if guests := codec.schema.guests:
+        findings.append(Finding("guests", f"user {', '.join(guests)} is taken for no user at all", "--user-col"))
+    for role, vocabulary in (("user", codec.users), ("item", codec.items)):
+        if len(rounded := vocabulary.texts.filter(matches(vocabulary.texts, r"^\d[.,]\d+[eE]\+\d\d$"))):
+            text = f"{role}s such as {rounded[0]} look rounded by a spreadsheet, which merges ids: export them as text"
+            findings.append(Finding("ids", text))
+    return findings

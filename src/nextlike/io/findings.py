@@ -1,0 +1,33 @@
+"""What was guessed, dropped or assumed while reading, for the user to check."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from nextlike.data.fields import Array
+from nextlike.io.grid import counted
+from nextlike.io.table import Table
+
+LISTED = 12  # the most names or values that a message spells out
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    text: str
+    option: str | None = None  # the option that changes it
+
+
+def file_notes(table: Table) -> list[Finding]:
+    return [Finding("file", note) for note in table.notes]
+
+
+def about_rows(topic: str, table: Table, rows: Array, what: str, option: str | None = None) -> list[Finding]:
+    """The count of these rows and where the first one stands; nothing if there are none."""
+    if not len(rows):
+        return []
+    return [Finding(topic, f"{counted(len(rows), 'row')} {what}, the first on {table.place(int(rows.min()))}", option)]
+
+
+def listed(values: Iterable[object], most: int = LISTED) -> str:
+    words = [str(value) for value in values]
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")

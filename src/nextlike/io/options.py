@@ -1,0 +1,65 @@
+"""What the user may say about a file, and the command that says it."""
+
+import os
+import shlex
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Columns are named ignoring case, or numbered from 1 in a file with no header."""
+
+    user_col: str | None = None
+    item_col: str | None = None
+    time_col: str | None = None  # one column, or several joined by "+" or ","
+    label_col: str | None = None
+    basket_col: str | None = None
+    strength_col: str | None = None
+    ignore: tuple[str, ...] = ()
+    like: str | None = None
+    context: tuple[str, ...] = ()
+    unrated: str | None = None
+    file_order: bool = False
+    time_format: str | None = None
+    encoding: str | None = None
+    text_model: str | None = None
+
+    def __post_init__(self) -> None:
+        # From Python come `unrated=0`, `like=["cart", "purchase"]` and `ignore="price"`.
+        for option in fields(self):
+            value = getattr(self, option.name)
+            parts = tuple(map(str, value if isinstance(value, list | tuple | set) else [value]))
+            if option.default == ():
+                object.__setattr__(self, option.name, () if value is None else parts)
+            elif option.default is None and value is not None:
+                object.__setattr__(self, option.name, ",".join(parts))
+
+
+@dataclass(frozen=True)
+class Command:
+    """The `fit` that is running, so that a refusal can show it again with the cure added."""
+
+    data: object
+    options: ReadOptions
+    item_features: object = None
+    user_features: object = None
+
+    def adding(self, **cure: Any) -> str:
+        options = replace(self.options, **cure)
+        given = {option.name: getattr(options, option.name) for option in fields(options)}
+        for name in ("item_features", "user_features"):
+            if isinstance(source := getattr(self, name), str | os.PathLike):
+                given[name] = os.fspath(source)
+        given = {name: value for name, value in given.items() if value}
+        if not isinstance(self.data, str | os.PathLike):
+            return f"\n    nextlike.fit(data, {', '.join(f'{name}={value!r}' for name, value in given.items())})"
+        words = ["nextlike", "fit", os.fspath(self.data)]
+        for name, value in given.items():
+            for each in value if isinstance(value, tuple) else [value]:
+                words += [flag(name)] if each is True else [flag(name), each]
+        return f"\n    {shlex.join(words)}"
+
+
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")

@@ -1,0 +1,54 @@
+"""What each column is for."""
+
+from dataclasses import dataclass, field
+
+from nextlike.io.findings import Finding, listed
+
+# Each role that one column fills, and the option that names the column.
+OPTIONS = {
+    "user": "--user-col",
+    "item": "--item-col",
+    "label": "--label-col",
+    "basket": "--basket-col",
+    "strength": "--strength-col",
+    "session": "--ignore",
+    "clicked": "--ignore",
+    "title": "--ignore",
+}
+
+
+@dataclass
+class Roles:
+    columns: list[str]  # all of the training file's, in order
+    has_header: bool
+    user: str | None = None
+    item: str | None = None
+    label: str | None = None
+    basket: str | None = None
+    strength: str | None = None
+    session: str | None = None
+    clicked: str | None = None  # a no here means shown and not taken
+    title: str | None = None
+    time: list[str] = field(default_factory=list)
+    context: list[str] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    is_table: bool = False
+    keeps_every_row: bool = False
+
+    @property
+    def free(self) -> list[str]:
+        """The columns that have no role yet."""
+        taken = {*(getattr(self, role) for role in OPTIONS), *self.time, *self.context, *self.details, *self.ignored}
+        return [name for name in self.columns if name not in taken]
+
+    def shown(self, *columns: str) -> str:
+        return listed(columns if self.has_header else [f"column {name}" for name in columns], 40)
+
+    def findings(self) -> list[Finding]:
+        found = [
+            Finding(role, self.shown(name), option) for role, option in OPTIONS.items() if (name := getattr(self, role))
+        ]
+        if unused := self.free + self.ignored:
+            found.append(Finding("unused", self.shown(*unused), None if self.is_table else "--context"))
+        return found

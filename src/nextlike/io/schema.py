@@ -1,0 +1,54 @@
+"""Every guess made about the training file, kept so that later files are read the same way."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+from nextlike.data.events import Events
+from nextlike.data.fields import Array, Fields
+from nextlike.io.clock import Clock
+from nextlike.io.features import FeatureEncoder
+from nextlike.io.likes import LikeRule, RatingRule, WordRule
+from nextlike.io.packing import Arrays, nested, unnested
+from nextlike.io.roles import Roles
+from nextlike.io.table import Table
+
+
+@dataclass(frozen=True)
+class Schema:
+    roles: Roles
+    clock: Clock  # without columns if there is no usable time
+    rule: LikeRule | None
+    file_order: bool
+    encoding: str | None
+    guests: list[str]  # user ids that stand for nobody in particular
+    has_like: bool = True
+    encoders: dict[str, FeatureEncoder] = field(default_factory=dict)  # for "context" and "details", if any
+
+    def encode(self, group: str, table: Table) -> Fields:
+        if group not in self.encoders:
+            return Fields.blank(len(table))
+        return self.encoders[group].encode(table, optional=not self.roles.is_table)
+
+    def with_fields(self, events: Events, table: Table, rows: Array) -> Events:
+        """The events with their context and details, given the row that each came from."""
+        return replace(events, context=self.encode("context", table)[rows], details=self.encode("details", table)[rows])
+
+    def to_state(self) -> tuple[dict[str, Any], Arrays]:
+        meta = asdict(replace(self, encoders={}))
+        arrays: Arrays = {}
+        for group, encoder in self.encoders.items():
+            meta["encoders"][group], own = encoder.to_state()
+            arrays |= nested(group, own)
+        return meta, arrays
+
+    @classmethod
+    def from_state(cls, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        rule, encoders = meta["rule"], meta["encoders"].items()
+        built = {
+            "roles": Roles(**meta["roles"]),
+            "clock": Clock(**meta["clock"]),
+            "rule": rule and (RatingRule if rule["form"] == "rating" else WordRule)(**rule),
+            "encoders": {group: FeatureEncoder.from_state(own, unnested(group, arrays)) for group, own in encoders},
+        }
+        return cls(**{**meta, **built})

@@ -1,0 +1,117 @@
+"""Ids as the user wrote them, and the codes that stand for them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nextlike.data.events import UNKNOWN
+from nextlike.data.fields import Array
+from nextlike.io.column_tools import matches, to_numpy, try_cast
+from nextlike.io.distinct import TEXT, Distinct, firsts
+
+Ids: TypeAlias = Iterable[object] | pa.Array
+
+WHOLE = r"^(0|-?[1-9][0-9]*)$"
+# A whole number after a trip through floats. Three zeros would be a thousands group.
+FLOATED = re.compile(r"^(0|-?[1-9][0-9]*)[.,]00?$")
+FEW = 2_000  # up to this many look-ups go through a dict, which beats hashing the vocabulary anew
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Code 0 is `UNKNOWN` and has no id; code c is `texts[c - 1]`."""
+
+    texts: pa.Array = field(default_factory=lambda: pa.array([], TEXT))
+    integers: bool = False  # the ids came as integers, and go back as integers
+
+    def __len__(self) -> int:
+        return len(self.texts) + 1
+
+    def codes(self, ids: Ids) -> Array:
+        """The id as written, or else the only one that it fits: 1, "1" and 1.0 find each other, but not "01"."""
+        if isinstance(ids, pa.Array | pa.ChunkedArray | np.ndarray | pd.Series | pd.Index) and len(ids) > FEW:
+            encoded = pc.dictionary_encode(as_texts(ids))
+            keys, codes = self._keys
+            found = pc.coalesce(*(pc.index_in(t, keys) for t in (encoded.dictionary, _unfloated(encoded.dictionary))))
+            return to_numpy(pc.take(codes, found).take(encoded.indices).fill_null(UNKNOWN)).copy()
+        code = self._code_of.get
+        texts = ids.to_pylist() if isinstance(ids, pa.Array | pa.ChunkedArray) else ids
+        found = [code(text) or code(FLOATED.sub(r"\1", text or ""), UNKNOWN) for text in map(as_text, texts)]
+        return np.array(found, np.int32)
+
+    def ids(self, codes: Iterable[int] | Array) -> Any:
+        """A NumPy array of text or integers. A code with no id gives None, or `pd.NA` in a nullable integer array."""
+        index = np.asarray(codes, np.int64) - 1
+        blank = (index < 0) | (index >= len(self.texts))
+        texts = self.texts.take(pa.array(index, mask=blank))
+        if not self.integers:
+            return to_numpy(texts)
+        numbers = to_numpy(texts.fill_null("0").cast(self._integer_type))
+        return pd.arrays.IntegerArray(numbers, blank) if blank.any() else numbers
+
+    def extended(self, ids: Ids) -> Self:
+        """With the ids that it does not find added, in order of first appearance."""
+        given = distinct_ids(as_texts(ids)).values
+        grown = replace(self, texts=pa.concat_arrays([self.texts, given.filter(self.codes(given) == UNKNOWN)]))
+        return replace(grown, integers=self.integers and grown._integer_type is not None)
+
+    @cached_property
+    def _integer_type(self) -> pa.DataType | None:
+        candidates = (pa.int64(), pa.uint64()) if matches(self.texts, WHOLE).all() else ()
+        return next((each for each in candidates if try_cast(self.texts, each) is not None), None)
+
+    @cached_property
+    def _keys(self) -> tuple[pa.Array, Array]:
+        """Every text that finds an id, and the code that it finds."""
+        codes = np.arange(1, len(self), dtype=np.int32)
+        floated = matches(self.texts, FLOATED.pattern)
+        if not floated.any():
+            return self.texts, codes
+        plain = Distinct.of(_unfloated(self.texts))
+        alias = floated & (plain.spread(plain.counts) == 1)
+        return pa.concat_arrays([self.texts, _unfloated(self.texts.filter(alias))]), np.append(codes, codes[alias])
+
+    @cached_property
+    def _code_of(self) -> dict[str | None, int]:
+        keys, codes = self._keys
+        return dict(zip(keys.to_pylist(), codes.tolist(), strict=True))
+
+
+def distinct_ids(column: pa.Array) -> Distinct:
+    """A column's ids. Where all are whole numbers, 14075 and 14075.0 are one, spelled as it first appears."""
+    ids = Distinct.of(column)
+    floated = matches(ids.values, FLOATED.pattern)
+    if not floated.any() or matches(ids.values.filter(~floated), r"^[0-9]+[.,][0-9]+$").any():
+        return ids
+    merged = Distinct.of(_unfloated(ids.values)).index
+    return Distinct(ids.values.filter(firsts(merged)), ids.spread(merged))
+
+
+def as_texts(ids: Ids) -> pa.Array:
+    if isinstance(ids, np.ndarray | pd.Series | pd.Index) and ids.dtype != object:
+        ids = pa.array(ids, from_pandas=True)
+    if isinstance(ids, pa.ChunkedArray):
+        ids = ids.combine_chunks()
+    if not isinstance(ids, pa.Array):
+        return pa.array([as_text(each) for each in ids], TEXT)
+    if pa.types.is_integer(ids.type) or pa.types.is_string(ids.type) or ids.type == TEXT:
+        return pc.utf8_trim_whitespace(ids.cast(TEXT))
+    encoded = pc.dictionary_encode(ids)
+    return as_texts(encoded.dictionary.to_pylist()).take(encoded.indices)
+
+
+def as_text(value: object) -> str | None:
+    if isinstance(value, float | np.floating):
+        return None if np.isnan(value) else str(int(value) if value.is_integer() else value)
+    return None if value is None or value is pd.NA else str(value).strip()
+
+
+def _unfloated(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(texts, FLOATED.pattern, r"\1")
