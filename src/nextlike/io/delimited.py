@@ -22,7 +22,7 @@ _SAMPLE_BYTES = 2**16
 _UNIT = "\x1f"  # stands in for "::", since Arrow splits on one character; also the separator of a one-column list
 _SEPARATORS = ("\t", _UNIT, ";", ",", "|")  # on a tie the first wins: commas and pipes often occur inside cells
 _QUOTED = r'"[^"]*(?:""[^"]*)*"'
-_SEP_LINE = re.compile(rb'"?sep=([\t -~])"?[,; ]*\n', re.IGNORECASE)
+_SEP_LINE = re.compile(rb'"?sep=([\t !#-~])"?[,; ]*\n', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,18 @@ class _Text:
     separator: str
     quoting: bool = True
 
+    @property
+    def padding(self) -> str:
+        """A pattern for the spaces that may stand around a quoted cell."""
+        return "" if self.separator == " " else " *"
+
     def line_at(self, offset: int) -> int:
         return self.data.count(b"\n", 0, offset) + 1
 
     def sample(self, start: int) -> tuple[list[Row], list[int]]:
         """The first rows from `start`, with the offset of each and of the row after the last."""
         separator = re.escape(self.separator)
-        quoted = f" *({_QUOTED}) *" if self.quoting else "((?!))"
+        quoted = f"{self.padding}({_QUOTED}){self.padding}" if self.quoting else "((?!))"
         cell = re.compile(f"(?:{quoted}|([^{separator}\n]*))({separator}|\n)".encode())
         rows: list[Row] = []
         offsets = [start]
@@ -95,7 +100,9 @@ def _with_separator(name: str, data: bytes) -> tuple[_Text, int]:
     if declared := _SEP_LINE.match(data):
         return _Text(name, data, declared[1].decode()), declared.end()
     content = re.search(rb"[^\s,;]", data)
-    start = data.rfind(b"\n", 0, content.start()) + 1 if content else 0
+    if content is None:
+        raise grid.no_rows(name)
+    start = data.rfind(b"\n", 0, content.start()) + 1
     head = data[start : data.find(b"\n", start + 16 * _SAMPLE_BYTES) + 1 or None]
     samples = {
         separator: _Text(name, head.replace(b"::", _UNIT.encode()) if separator == _UNIT else head, separator)
@@ -137,7 +144,7 @@ def _with_sound_quotes(text: _Text, start: int, quoted_top: bool) -> tuple[_Text
     if text.data.find(b'"', start) < 0:
         return replace(text, quoting=False), []
     separator = f"\\x{ord(text.separator):02x}"
-    padding = "" if text.separator == " " else " *"
+    padding = text.padding
     cell = f'(?:{padding}{_QUOTED}{padding}| *(?:[^ "{separator}\n][^{separator}\n]*)?)'
     cells = f"^(?:{cell}[{separator}\n])*"
 

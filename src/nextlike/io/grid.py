@@ -19,8 +19,10 @@ SAMPLE_ROWS = 200
 Row = list[str]  # trimmed cells; an empty one is ""
 
 _NUMBER_OR_DATE = re.compile(r"[-+$€£]?\.?\d[\d.,:/ +TZ-]*(?:[eE][-+]?\d+| ?[AP]M|%)?")
+_ID = re.compile(r"[^\s\d]*\d\S*")
 _DIGIT = re.compile(r"\d")
-_MISSING = {"", "?", "-", "na", "n/a", "nan", "null", "none", r"\n"}
+_TOTALS = {"total", "totals", "grandtotal", "sum", "summe", "gesamt"}
+_MISSING = {"", "?", "-", "na", "n/a", "nan", "inf", "null", "none", r"\n"}
 
 
 @dataclass(frozen=True)
@@ -55,16 +57,17 @@ def _table_start(rows: Sequence[Row], known: set[str]) -> int:
         headers = (i for i in list(filled)[:5] if i - 1 not in filled and name_key("".join(rows[i])) in known)
         return next(headers, min(filled))
     usual = median_high(count for count in filled.values() if count > 1)
-    start = next(i for i, count in filled.items() if count >= usual and not _is_comment(rows, i))
-    sure_header = _is_header(rows[start], rows[start + 1 :], known)
+    start = next((i for i, count in filled.items() if count >= usual and not _is_comment(rows, i)), min(filled))
+    all_words = not any(map(_NUMBER_OR_DATE.fullmatch, rows[start]))
+    sure_header = all_words and _is_header(rows[start], rows[start + 1 :], known)
     if sure_header and 2 * filled[start] > len(rows[start]):
         return start
     # Part-filled rows just above belong to the table: a header with blank names, or data with blank cells.
     for index in reversed([i for i in filled if i < start]):
         row = rows[index]
         if filled[index] == 1:
-            is_data = _NUMBER_OR_DATE.fullmatch("".join(row)) or not row[0] or name_key(row[0]) in known
-            if sure_header or len(row) != len(rows[start]) or not is_data:
+            is_title = row[0] and not _ID.fullmatch(row[0])
+            if is_title or sure_header or len(row) != len(rows[start]):
                 break
         elif _is_comment(rows, index) or (index + 1 not in filled and len(row) != len(rows[start])):
             break
@@ -98,7 +101,7 @@ def _is_header(row: Row, below: Sequence[Row], known: set[str]) -> bool | None:
         else:
             unlike += all(map(_DIGIT.search, column))
             alike += cell in column
-    if unlike and unlike >= values:
+    if unlike > values:
         return True
     return False if values or alike or all(map(_DIGIT.search, row)) else None
 
@@ -119,6 +122,10 @@ def build_table(
         notes = [*notes, f"Skipped {counted(len(repeats), 'repeat')} of the header, the first on {place(repeats[0])}."]
     if not keep.any():
         raise no_rows(name)
+    last = len(keep) - 1 - int(keep[::-1].argmax())
+    if _is_total(columns, last):
+        keep[last] = False
+        notes = [*notes, f"Skipped the totals on {place(last)}."]
     dropped = np.flatnonzero(~keep)
     if len(dropped):
         columns = [column.filter(keep) for column in columns]
@@ -140,6 +147,17 @@ def _repeats_of(header: Row, columns: list[pa.Array]) -> list[int]:
             if not same.true_count:
                 return []
     return [] if same is None else pc.indices_nonzero(same).to_pylist()
+
+
+def _is_total(columns: list[pa.Array], row: int) -> bool:
+    """Whether `row` is a spreadsheet's sum: a word such as Total that no row above has, and then only numbers."""
+    first, *others = (column for column in columns if column[row].is_valid)
+    return (
+        bool(others)
+        and name_key(first[row].as_py()) in _TOTALS
+        and all(_NUMBER_OR_DATE.fullmatch(column[row].as_py()) for column in others)
+        and pc.index(first, first[row]).as_py() == row > first[:row].null_count
+    )
 
 
 def name_columns(names: Sequence[str], columns: Sequence[pa.Array]) -> dict[str, pa.Array]:

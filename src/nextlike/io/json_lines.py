@@ -32,13 +32,13 @@ def read_json(name: str, data: bytes) -> Table:
     def place(row: int) -> str:
         return f"line {grid.index_before_dropping(row, blank) + 1}"
 
-    if (table := _parse_uniform(name, data)) is not None:
+    if (table := _parse_uniform(data)) is not None:
         return read_arrow(name, table, place)
     records = [_loads(name, line, number) for number, line in enumerate(data.split(b"\n"), start=1) if line.strip()]
     return _read_records(name, records, place)
 
 
-def _parse_uniform(name: str, data: bytes) -> pa.Table | None:
+def _parse_uniform(data: bytes) -> pa.Table | None:
     """Arrow's fast parser, or None where it is not exact: a key whose type varies, or an integer that it rounds."""
 
     def parse(text: bytes, schema: pa.Schema | None) -> pa.Table:
@@ -47,7 +47,8 @@ def _parse_uniform(name: str, data: bytes) -> pa.Table | None:
 
     try:
         head = parse(data[: data.find(b"\n", 2**16) + 1 or None], None)
-        grid.check_width(name, head.num_columns)
+        if head.flatten().num_columns > 1000:
+            return None  # ids serve as keys: count them before a column is built for each
         # Text that looks like a time stays text, with its offset.
         times = [field.name for field in head.schema if pa.types.is_timestamp(field.type)]
         table = parse(data, pa.schema(dict.fromkeys(times, pa.string())))

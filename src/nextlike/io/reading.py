@@ -22,11 +22,13 @@ from nextlike.io.table import Table
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Any  # Any: a frame with the Arrow C stream interface
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _GZIP = b"\x1f\x8b"
 _PARQUET = b"PAR1\x15"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'\s*(?:\[\s*)?\{\s*["}]')
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
+_NUL_PADDING = re.compile(rb'(?<!\0)\0++(?=[,;\t|"\r\n])')  # fixed-width exports end cells so
 _FORMATS = "Give CSV, TSV, JSON Lines (any of them gzipped), Parquet or xlsx"
 
 
@@ -102,10 +104,11 @@ def _read_parquet(name: str, data: bytes) -> Table:
 def _as_utf8(name: str, data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     notes = []
     if encoding is None:
-        match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-        if match is None:
+        matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0)
+        if not matches:
             raise _not_text(name)
-        encoding = match.encoding
+        # Not .best(): it ranks valid UTF-8 below Windows-1252 when the text holds rare Chinese characters.
+        encoding = min((fit for match in matches for fit in match.could_be_from_charset), key=_ENCODINGS.index)
         if encoding == "cp1252" and not data.isascii():
             notes.append("Read the text as Windows-1252. If letters look wrong, name the encoding with --encoding.")
     try:
@@ -121,6 +124,8 @@ def _as_utf8(name: str, data: bytes, encoding: str | None) -> tuple[bytes, list[
 
 def _as_lines(name: str, data: bytes) -> bytes:
     """End every line with one line feed, and refuse what is not lines of text."""
+    if b"\0" in data:
+        data = _NUL_PADDING.sub(b"", data)
     if b"\0" in data or len(_CONTROL.findall(data, 0, 1024)) > 16:
         raise _not_text(name)
     if b"\r" in data:

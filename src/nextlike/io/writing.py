@@ -1,5 +1,6 @@
 """Write results, and put any file in place whole or not at all."""
 
+import gzip
 import json
 import os
 import secrets
@@ -8,6 +9,7 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import pandas as pd
 import pyarrow as pa
@@ -99,11 +101,16 @@ def write_frames(
         if name.endswith(".parquet"):
             _write_parquet(batches, temporary)
             return []
-        with pa.output_stream(temporary, compression="gzip" if name.endswith(".gz") else None) as file:
+        with temporary.open("wb") as raw, _zipping(raw) if name.endswith(".gz") else raw as file:
             if name.removesuffix(".gz").endswith((".jsonl", ".ndjson")):
                 file.writelines(_json_lines(batch, id_columns) for batch in batches)
                 return []
             return _write_separated(batches, file.write, "\t" if name.endswith((".tsv", ".tsv.gz")) else ",")
+
+
+def _zipping(file: BinaryIO) -> gzip.GzipFile:
+    """Level 1 is many times faster than the default. With no name or time stored, equal results give equal bytes."""
+    return gzip.GzipFile(filename="", mode="wb", compresslevel=1, fileobj=file, mtime=0)
 
 
 def _batches(frames: Iterable[pd.DataFrame]) -> Iterator[pa.RecordBatch]:
@@ -177,7 +184,7 @@ def _quoted(text: pa.Array, width: int) -> pa.Array:
 
 def _json_lines(batch: pa.RecordBatch, id_columns: Collection[str]) -> bytes:
     """Built from columns, because pandas' writer rounds floats."""
-    parts = []
+    parts: list[pa.Array | str] = []
     for name, column in zip(batch.column_names, batch.columns, strict=True):
         text = spelled(column)
         if name in id_columns or not (_is_number(column) or types.is_boolean(column.type)):
