@@ -13,6 +13,7 @@ from nextlike.io.times import looks_like_time
 
 _TIME_WORD = re.compile("time|date|stamp|zeit|datum|fecha|data|when|^(at|on|ts|dt)$")
 _CLOCK_CELL = r"(?i)^(1899-12-3[01][ T])?\d\d?:\d\d(:[\d.]+)?\s*([ap]\.?m\.?)?$"
+_FINER_THAN_A_DAY = r"[1-9]\d?:\d\d|:0?[1-9]|^\d{9,}(\.\d+)?$"
 
 
 def given_time_columns(table: Table, option: str) -> list[str]:
@@ -38,7 +39,7 @@ def guess_time_columns(table: Table, free: list[str], user: str | None, command:
         )
     if not (found := named or dates):
         return [] if is_table else _positions(table, others, user)
-    if sample(table.columns[found[0]]).share_matching(r"\d:(?:[1-9]|0[1-9])|^[\d.]{9,}$") > 0:
+    if sample(table.columns[found[0]]).share_matching(_FINER_THAN_A_DAY) > 0:
         return found[:1]
     return found[:1] + _within_the_day(table, [name for name in others if name not in dates + found[:1]], clocks)
 

@@ -1,0 +1,31 @@
+"""Small logs written in place, and their events in words."""
+
+from pathlib import Path
+from textwrap import dedent
+
+from nextlike.io.dataset import Dataset, read_dataset
+from nextlike.io.options import ReadOptions
+
+CASES = Path(__file__).parent / "cases"
+
+
+def write(folder: Path, text: str, name: str = "log.csv") -> Path:
+    path = folder / name
+    path.write_text(dedent(text).strip() + "\n", encoding="utf-8")
+    return path
+
+
+def read(source, item_features=None, user_features=None, tabular=False, **options) -> Dataset:
+    return read_dataset(source, ReadOptions(**options), item_features, user_features, tabular=tabular)
+
+
+def listing(dataset: Dataset, *columns: str) -> list[tuple]:
+    """One tuple an event: the ids for `user` and `item`, and the stored value for any other column."""
+    vocabularies = {"user": dataset.codec.users, "item": dataset.codec.items}
+    values = [getattr(dataset.events, name) for name in columns]
+    named = [vocabularies[n].ids(v) if n in vocabularies else v for n, v in zip(columns, values, strict=True)]
+    return list(zip(*(column.tolist() for column in named), strict=True))
+
+
+def said(result, topic: str) -> str:
+    return " | ".join(finding.text for finding in result.findings if finding.topic == topic)
