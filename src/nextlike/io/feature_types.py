@@ -13,6 +13,7 @@ from nextlike.io.dates import DAY_FIRST, MONTH_FIRST
 from nextlike.io.feature_columns import (
     KNOTS,
     MIN_ROWS,
+    OTHER,
     CategoryCoder,
     Coder,
     DateCoder,
@@ -27,8 +28,8 @@ from nextlike.io.numbers import read_numbers
 from nextlike.io.text import UNSPACED_SCRIPTS, SentenceCoder, WordCoder
 from nextlike.io.times import AmbiguousDates, format_of, looks_like_time
 
-_CODE_WORDS = {"code", "zip", "zipcode", "postcode", "postal", "postalcode", "plz", "fips", "phone", "stockcode"}
-_ROW_NUMBER = re.compile(r"|unnamed\d*|index|idx|row|rownumber|rownum|rownames|no|nr")
+_CODE_WORDS = {"code", "no", "nr", "zip", "zipcode", "postcode", "postal", "postalcode", "plz", "fips", "phone"}
+_ROW_NUMBER = re.compile(r"|unnamed\d*|index|idx|row|rownumber|rownum|rownames")
 _TIME_NAME = re.compile(r"date|datum|time|stamp|epoch|birth|created|updated|\b(?:at|ts|dob|day)$")
 _MOST_STRAY_TEXT = 0.05
 
@@ -61,8 +62,10 @@ def fit_column(
         text = WordCoder.fit(values, counts)
         return text if len(text.hashes) else LeftOut.UNIQUE
     categories = CategoryCoder.fit(values, counts)
-    nearly_unique = distinct_share > 0.95 and counts.max() < 10
-    return LeftOut.UNIQUE if nearly_unique or not len(categories.vocabulary) else categories
+    tokens, _ = categories.encode(values)
+    # A few repeated rows do not make an id a category.
+    mostly_rare = np.average(tokens[:, 0] == OTHER, weights=counts) > 0.95
+    return LeftOut.UNIQUE if mostly_rare else categories
 
 
 def is_code(name: str, values: pa.Array) -> bool:
