@@ -21,7 +21,7 @@ class Cohort:
     def select(self, users: Array) -> Self:
         return type(self)(self.events.of_users(users), self.fields[users], self.codes[users])
 
-    def where(self, keep: Array) -> Self:
+    def where(self, keep: Array | slice) -> Self:
         """The same users, with only the chosen events."""
         return replace(self, events=self.events[keep])
 

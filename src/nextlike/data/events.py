@@ -70,6 +70,13 @@ class Events:
     def columns(self) -> dict[str, Any]:
         return {column.name: getattr(self, column.name) for column in fields(self) if column.name != "users"}
 
+    def followed_by(self, later: "Events") -> Self:
+        joined = {}
+        for name, column in self.columns().items():
+            join: Any = Fields.concatenate if isinstance(column, Fields) else np.concatenate
+            joined[name] = join([column, getattr(later, name)])
+        return replace(self, **joined)
+
     def sorted(self) -> Self:
         return self[np.lexsort((self.basket, self.time, self.user))]
 

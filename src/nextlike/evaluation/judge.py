@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from scipy.special import expit
 
 from nextlike.data.fields import Array
@@ -10,7 +11,7 @@ from nextlike.evaluation import metrics
 from nextlike.evaluation.baselines import Scorer, bias_model, list_baselines
 from nextlike.evaluation.holdout import Holdout, pairs
 from nextlike.evaluation.metrics import Figures
-from nextlike.models.base import LIKE, NEXT
+from nextlike.models.base import LIKE, NEXT, Model
 from nextlike.ranking import selection
 from nextlike.ranking.memory import Memory
 from nextlike.ranking.ranker import Ranker
@@ -19,16 +20,17 @@ K = 10
 VALIDATION_K = 100  # a longer list gives a steadier figure to stop on
 
 
+@torch.inference_mode()
 def top_lists(scorer: Scorer, holdout: Holdout, seen: str, k: int) -> Sequence[Array]:
     """Every listed item's user, rank, item and whether it was taken."""
     parts = []
     for users, cohort in selection.chunks(holdout.listed, holdout.items):
         scores = selection.mask_seen(scorer(cohort), cohort.events, seen)
-        wanted = holdout.wanted[users][:, : holdout.items]
+        taker, taken = np.array(holdout.wanted[users][:, : holdout.items].nonzero(), np.int64)
         # A tie counts against the model.
-        scores.numpy()[wanted.nonzero()] = np.nextafter(scores.numpy()[wanted.nonzero()], -np.inf)
+        scores.numpy()[taker, taken] = np.nextafter(scores.numpy()[taker, taken], -np.inf)
         row, rank, item = selection.top(scores, k)
-        parts.append((users[row], rank, item, wanted.toarray()[row, item]))
+        parts.append((users[row], rank, item, np.isin(row * holdout.items + item, taker * holdout.items + taken)))
     return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
 
@@ -41,14 +43,17 @@ def list_figures(scorer: Scorer, ranker: Ranker, holdout: Holdout, k: int = K) -
         past = holdout.listed.events
         had = pairs(past[past.in_history], holdout.wanted.shape[1])
         repeats, again = had.multiply(holdout.wanted).nnz, had[row, item]
-        for name, hits, wanted in (("repeat", hit & again, repeats), ("new", hit & ~again, holdout.wanted.nnz - repeats)):
+        for name, hits, wanted in (
+            ("repeat", hit & again, repeats),
+            ("new", hit & ~again, holdout.wanted.nnz - repeats),
+        ):
             figures[f"{name}_hits@{k}"] = hits.sum() / len(holdout.listed)
             figures |= {f"{name}_recall@{k}": hits.sum() / wanted} if wanted else {}
     return figures
 
 
 def scorer_of(ranker: Ranker) -> Scorer:
-    return lambda cohort: ranker.scores(ranker.read(cohort)).clone()
+    return lambda cohort: ranker.scores(ranker.read(cohort))
 
 
 def like_logits(ranker: Ranker, holdout: Holdout) -> Array:
@@ -56,22 +61,26 @@ def like_logits(ranker: Ranker, holdout: Holdout) -> Array:
     return ranker.like_logits(holdout.before, rated.user, rated.item, rated.context)
 
 
-def judges_lists(ranker: Ranker, holdout: Holdout) -> bool:
-    return NEXT in ranker.model.learns and len(holdout.listed) > 0
+def judges_lists(model: Model, holdout: Holdout) -> bool:
+    return NEXT in model.learns and len(holdout.listed) > 0
 
 
-def judges_likes(ranker: Ranker, holdout: Holdout) -> bool:
-    return LIKE in ranker.model.learns and len(holdout.labelled) > 0
+def judges_likes(model: Model, holdout: Holdout) -> bool:
+    return LIKE in model.learns and len(holdout.labelled) > 0
+
+
+def can_judge(model: Model, holdout: Holdout) -> bool:
+    return judges_lists(model, holdout) or judges_likes(model, holdout)
 
 
 def validation_figure(ranker: Ranker, holdout: Holdout) -> float:
     """One number to stop on: a relative gain in ndcg counts as much as the same relative fall in log loss."""
     figure = 0.0
-    if judges_lists(ranker, holdout):
+    if judges_lists(ranker.model, holdout):
         row, rank, _, hit = top_lists(scorer_of(ranker), holdout, ranker.seen_policy(), VALIDATION_K)
         by_user = metrics.per_user(row, rank, hit, np.diff(holdout.wanted.indptr), VALIDATION_K)
         figure += np.log(by_user[f"ndcg@{VALIDATION_K}"].mean() + 1e-6)
-    if judges_likes(ranker, holdout):
+    if judges_likes(ranker.model, holdout):
         figure -= np.log(metrics.log_loss(holdout.labelled.label > 0, expit(like_logits(ranker, holdout))) + 1e-6)
     return float(figure)
 
@@ -81,7 +90,7 @@ def judge(ranker: Ranker, holdout: Holdout, memory: Memory | None) -> tuple[Figu
     figures: Figures = {}
     baselines: dict[str, Figures] = {}
     sizes = ranker.model.sizes
-    if judges_likes(ranker, holdout):
+    if judges_likes(ranker.model, holdout):
         rated, past = holdout.labelled, holdout.before.events
         liked = rated.label > 0
         figures |= {"n": len(rated), "labels": len(rated)}
@@ -90,7 +99,7 @@ def judge(ranker: Ranker, holdout: Holdout, memory: Memory | None) -> tuple[Figu
             like = bias_model(past[past.label >= 0], sizes.items)(rated.user, rated.item)
             baselines["bias" if sizes.users + sizes.items > 2 else "base-rate"] = metrics.like_figures(liked, like)
         baselines["always-like"] = metrics.decisions(liked, np.ones_like(liked))
-    if judges_lists(ranker, holdout):
+    if judges_lists(ranker.model, holdout):
         figures |= {"n": len(holdout.listed)} | list_figures(scorer_of(ranker), ranker, holdout)
         if memory is not None:
             scorers = list_baselines(memory, ranker.statistics.item_counts > 0, repeats=sizes.repeats)

@@ -66,10 +66,20 @@ class Model(nn.Module):
         """The defaults that follow from the data's shape."""
         return {}
 
+    @classmethod
+    def loss_weight(cls, settings: Any, task: str) -> float:
+        return 1.0
+
+    @classmethod
+    def learnable(cls, settings: Any, sizes: Sizes) -> frozenset[str]:
+        """The tasks that the data has answers for and the settings leave on."""
+        possible = cls.tasks if sizes.has_like else cls.tasks - {LIKE}
+        return frozenset(task for task in possible if cls.loss_weight(settings, task))
+
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__()
         self.settings, self.sizes = settings, sizes
-        self.learns = self.tasks if sizes.has_like else self.tasks - {LIKE}
+        self.learns = self.learnable(settings, sizes)
         shape = (sizes.items, sum(sizes.item_fields.slots))
         self.register_buffer("item_tokens", torch.zeros(shape, dtype=torch.int32))
         self.register_buffer("item_weights", torch.zeros(shape))
@@ -109,9 +119,6 @@ class Model(nn.Module):
     def like(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
         """A logit for each candidate."""
         raise NotImplementedError
-
-    def loss_weight(self, task: str) -> float:
-        return 1.0
 
     def extra_losses(self, batch: Batch, state: State | None, vectors: Tensor) -> dict[str, Tensor]:
         return {}

@@ -49,7 +49,6 @@ class SequenceModel(Model):
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        self.learns = frozenset(task for task in self.learns if self.loss_weight(task))
         width, small = settings.width, settings.spread * 0.1
         self.items = IdEmbedding(sizes.items, width, settings.spread, settings.id_dropout)
         self.item_features = self.field_embedding(sizes.item_fields, width, small)
@@ -67,8 +66,9 @@ class SequenceModel(Model):
     def uses_memory(self) -> bool:
         return self.settings.memory
 
-    def loss_weight(self, task: str) -> float:
-        return self.settings.alpha if task == NEXT else self.settings.like_weight
+    @classmethod
+    def loss_weight(cls, settings: Any, task: str) -> float:
+        return settings.alpha if task == NEXT else settings.like_weight
 
     @torch.no_grad()
     def observe(self, statistics: Statistics, neighbours: sparse.csr_array, rng: np.random.Generator) -> None:

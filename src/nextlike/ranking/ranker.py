@@ -102,13 +102,15 @@ class Ranker:
 
     @torch.inference_mode()
     def lists(self, cohort: Cohort, request: Request) -> Lists:
+        if not len(cohort):
+            return Lists(*[np.zeros(0, np.int64)] * 3, *[np.zeros(0, np.float32)] * 2)
         return Lists.joined([self._lists(*part, request) for part in selection.chunks(cohort, len(self.vectors))])
 
     def _lists(self, users: Array, cohort: Cohort, request: Request) -> Lists:
         reading, seen, learns = self.read(cohort), self.seen_policy(request.seen), self.model.learns
         scores = selection.mask_seen(self.scores(reading), cohort.events, seen)
         total = scores.logsumexp(1).numpy()  # before the filters, so that they change no item's score
-        scores = key = selection.apply_filters(scores, users, request)
+        scores = key = selection.apply_filters(scores, request.for_users(users))
         if request.rank_by != "next" or NEXT not in learns:
             row, item = np.nonzero(scores.numpy() > -np.inf)
             key = scores.clone()

@@ -1,7 +1,7 @@
 """From scores over the whole catalogue to lists. Every mask is applied here, before top-k."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,12 @@ class Request:
     allowed: Array | None = None  # bool [items]
     allowed_pairs: sparse.csr_array | None = None  # [users, items]
     excluded_pairs: sparse.csr_array | None = None
+
+    def for_users(self, users: Array) -> "Request":
+        allowed, excluded = (
+            None if each is None else each[users] for each in (self.allowed_pairs, self.excluded_pairs)
+        )
+        return replace(self, allowed_pairs=allowed, excluded_pairs=excluded)
 
 
 class Lists(NamedTuple):
@@ -73,13 +79,13 @@ def keep_pairs(scores: Tensor, row: Array, item: Array) -> Tensor:
     return kept
 
 
-def apply_filters(scores: Tensor, users: Array, request: Request) -> Tensor:
+def apply_filters(scores: Tensor, request: Request) -> Tensor:
     if request.allowed is not None:
         scores = scores.masked_fill(torch.from_numpy(~request.allowed), -torch.inf)
     if request.allowed_pairs is not None:
-        scores = keep_pairs(scores, *request.allowed_pairs[users].nonzero())
+        scores = keep_pairs(scores, *request.allowed_pairs.nonzero())
     if request.excluded_pairs is not None:
-        scores.numpy()[request.excluded_pairs[users].nonzero()] = -np.inf
+        scores.numpy()[request.excluded_pairs.nonzero()] = -np.inf
     return scores
 
 

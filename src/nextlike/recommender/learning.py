@@ -3,8 +3,8 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,35 +15,42 @@ from nextlike.data.epochs import Epochs, RowEpochs, WindowEpochs
 from nextlike.data.fields import Array
 from nextlike.data.splits import TEST, TRAIN, VALIDATION, VALIDATION_USERS
 from nextlike.data.statistics import Statistics
-from nextlike.errors import NextlikeError
 from nextlike.evaluation import judge
 from nextlike.evaluation.calibration import fitted_blend, like_calibration
 from nextlike.evaluation.holdout import Holdout
+from nextlike.evaluation.importance import permutation_importance
 from nextlike.evaluation.metrics import Figures
 from nextlike.models.base import NEXT, Model
+from nextlike.ranking.blend import Blend
 from nextlike.ranking.memory import Memory
 from nextlike.ranking.ranker import Ranker
 from nextlike.recommender.problem import Problem
 from nextlike.training.loop import Curve, Trainer
+from nextlike.training.machine import chosen_device, reuse_freed_memory
 
 VALIDATION_LABELS = 100_000
-TEST_USERS_IN_A_HURRY = 2_000
+TRAINING_SHARE = 0.72  # of the time that a deadline leaves for steps; the rest is the refit's
 
 OnProgress = Callable[[str, float, float], None]  # the stage, epochs done, and the most epochs in it
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     ranker: Ranker
     curve: Curve
-    test: Figures = field(default_factory=dict)
-    baselines: dict[str, Figures] = field(default_factory=dict)
+    test: Figures
+    baselines: dict[str, Figures]
+    importance: list[float]  # for each context column
 
 
-def chosen_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise NextlikeError("device=cuda was set, but PyTorch finds no GPU. Leave the setting out to use the CPU.")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+class Counted(NamedTuple):
+    """Some of the events, with their counts."""
+
+    cohort: Cohort
+    statistics: Statistics
+    memory: Memory | None
+
+    def ranker(self, model: Model, blend: Blend | None = None, calibration: tuple[float, float] = (1, 0)) -> Ranker:
+        return Ranker(model, self.statistics, self.memory if blend else None, blend, calibration)
 
 
 @dataclass
@@ -57,79 +64,76 @@ class Learner:
     on_progress: OnProgress = lambda stage, done, total: None
 
     def learn(self) -> Outcome:
+        reuse_freed_memory()
         with torch.random.fork_rng():
             torch.manual_seed(self.seed)
             return self._learn()
 
     def _learn(self) -> Outcome:
         began, settings = time.monotonic(), self.settings
-        self._rng = np.random.default_rng(self.seed)
+        self.on_progress("Counting", 0, 0)
         model = self.kind(settings, self.problem.sizes).to(chosen_device(settings.device))
         model.describe_items(self.problem.item_fields)
-        trainer = Trainer(model, self._rng)
-        self.on_progress("Training", 0, settings.epochs)
-        ranker, _ = self._counted(Ranker(model, Statistics.of(self._up_to(TRAIN).events[:0], 1, 1)), TRAIN)
-        data = self._start_on(ranker, TRAIN)
-        validation = self._holdout(VALIDATION).sample(VALIDATION_USERS, VALIDATION_LABELS)
+        training = self._counted(TRAIN)
+        counting = time.monotonic() - began
+        trainer = Trainer(model, np.random.default_rng(self.seed))
+        data = self._start(trainer, training)
+        validation = self._holdout(training, VALIDATION).sample(VALIDATION_USERS, VALIDATION_LABELS)
 
         def validate(average: Model) -> float:
-            return judge.validation_figure(Ranker(average, ranker.statistics), validation)
+            return judge.validation_figure(training.ranker(average), validation)
 
-        judged = judge.judges_lists(ranker, validation) or judge.judges_likes(ranker, validation)
-        # Counting twice more, calibrating and testing take a few times what the first counting took.
-        closing = 5 * (time.monotonic() - began)
-        stop = time.monotonic() + 0.7 * (self.deadline - time.monotonic() - closing)
+        def stop(validating: float) -> float:
+            # Calibrating and testing, with the baselines, take about as long as ten validations.
+            return began + TRAINING_SHARE * (self.deadline - began - 2 * counting - 10 * validating)
+
+        judged = judge.can_judge(model, validation)
         trainer.train(data, validate if judged else None, stop, self._reporter("Training", settings.epochs))
 
-        self.on_progress("Testing", 0, 0)
-        calibrated = self._calibrated(replace(ranker), validation)
-        test, baselines = self._tested(calibrated)
-        if not settings.refit:
-            return Outcome(self._counted(calibrated, TEST)[0], trainer.curve, test, baselines)
-        final, _ = self._counted(calibrated, TEST)
-        epochs = math.ceil(settings.refit * trainer.curve.best_epoch)
-        trainer.refit(self._start_on(final, TEST), epochs, self.deadline, self._reporter("Refitting", epochs))
-        return Outcome(replace(final), trainer.curve, test, baselines)
+        self.on_progress("Calibrating and testing", 0, 0)
+        blend, calibration = self._calibrated(training, model, validation)
+        importance = permutation_importance(training.ranker(model, blend, calibration), validation)
+        before_test = self._counted(VALIDATION)
+        test = self._holdout(before_test, TEST)
+        figures, baselines = judge.judge(before_test.ranker(model, blend, calibration), test, before_test.memory)
+
+        everything = self._counted(TEST)
+        data = self._start(trainer, everything)
+        if epochs := math.ceil(settings.refit * trainer.curve.best_epoch):
+            trainer.refit(data, epochs, self.deadline, self._reporter("Refitting on all events", epochs))
+        return Outcome(
+            everything.ranker(model.cpu(), blend, calibration), trainer.curve, figures, baselines, importance
+        )
 
     def _reporter(self, stage: str, epochs: int) -> Callable[[float], None]:
         return lambda done: self.on_progress(stage, done, epochs)
 
-    def _up_to(self, part: int) -> Cohort:
-        return self.problem.cohort.where(self.part <= part)
+    def _counted(self, last_part: int) -> Counted:
+        problem, cohort = self.problem, self.problem.cohort.where(self.part <= last_part)
+        events, items, sequential = cohort.events, problem.sizes.items, self.kind.reads_history
+        statistics = Statistics.of(events, items, problem.named_users, reactions=sequential)
+        memory = Memory.of(events, items, ordered=problem.ordered, calendar=problem.calendar) if sequential else None
+        return Counted(cohort, statistics, memory)
 
-    def _holdout(self, part: int) -> Holdout:
-        return Holdout(self._up_to(part - 1), self.problem.cohort.events[self.part == part], self.problem.sizes.items)
+    def _holdout(self, before: Counted, part: int) -> Holdout:
+        return Holdout(before.cohort, self.problem.cohort.events[self.part == part], self.problem.sizes.items)
 
-    def _counted(self, ranker: Ranker, part: int) -> tuple[Ranker, Memory | None]:
-        """The ranker with the counts of the events up to this part."""
-        problem, events, model = self.problem, self._up_to(part).events, ranker.model
-        statistics = Statistics.of(events, problem.sizes.items, problem.named_users, reactions=model.reads_history)
-        self._memory = None
-        if model.reads_history:
-            self._memory = Memory.of(events, problem.sizes.items, ordered=problem.ordered, calendar=problem.calendar)
-        memory = self._memory if model.uses_memory and NEXT in model.learns else None
-        return replace(ranker, statistics=statistics, memory=memory), self._memory
+    def _start(self, trainer: Trainer, counted: Counted) -> Epochs:
+        """Show the model the counts of these events, and batch them."""
+        (cohort, statistics, memory), settings = counted, self.settings
+        trainer.model.observe(statistics, memory.neighbours if memory else sparse.csr_array((0, 0)), trainer.rng)
+        if not self.kind.reads_history:
+            return RowEpochs(cohort, statistics, settings.batch, optional_context=not self.problem.is_table)
+        return WindowEpochs(
+            cohort, statistics, settings.batch, settings.window, settings.negatives, self.problem.ordered
+        )
 
-    def _start_on(self, ranker: Ranker, part: int) -> Epochs:
-        settings, cohort = self.settings, self._up_to(part)
-        neighbours = self._memory.neighbours if self._memory else sparse.csr_array((0, 0))
-        ranker.model.observe(ranker.statistics, neighbours, self._rng)
-        if not ranker.model.reads_history:
-            return RowEpochs(cohort, ranker.statistics, settings.batch, optional_context=not self.problem.is_table)
-        ordered = self.problem.ordered
-        return WindowEpochs(cohort, ranker.statistics, settings.batch, settings.window, settings.negatives, ordered)
-
-    def _calibrated(self, ranker: Ranker, validation: Holdout) -> Ranker:
-        if ranker.memory is not None:
-            ranker = replace(ranker, blend=fitted_blend(ranker, validation))
-        if judge.judges_likes(ranker, validation):
-            logits = judge.like_logits(ranker, validation)
-            ranker = replace(ranker, calibration=like_calibration(logits, validation.labelled.label))
-        return ranker
-
-    def _tested(self, ranker: Ranker) -> tuple[Figures, dict[str, Figures]]:
-        test = self._holdout(TEST)
-        if self.deadline < math.inf and False:
-            test = test.sample(TEST_USERS_IN_A_HURRY, VALIDATION_LABELS)
-        ranker, memory = self._counted(ranker, VALIDATION)
-        return judge.judge(ranker, test, memory)
+    def _calibrated(
+        self, counted: Counted, model: Model, validation: Holdout
+    ) -> tuple[Blend | None, tuple[float, float]]:
+        ranker, blend, calibration = counted.ranker(model), None, (1.0, 0.0)
+        if model.uses_memory and NEXT in model.learns:
+            blend = fitted_blend(replace(ranker, memory=counted.memory), validation)
+        if judge.judges_likes(model, validation):
+            calibration = like_calibration(judge.like_logits(ranker, validation), validation.labelled.label)
+        return blend, calibration

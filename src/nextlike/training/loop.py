@@ -19,6 +19,7 @@ WARM_UP_STEPS = 20
 AVERAGE_EVERY = 4  # steps
 
 Validate = Callable[[Model], float]  # higher is better
+Deadline = Callable[[float], float]  # when to stop, given the seconds that one validation takes
 OnProgress = Callable[[float], None]  # epochs done
 
 
@@ -44,13 +45,16 @@ class Trainer:
         groups = [{"params": matrices, "weight_decay": self.settings.decay}, {"params": others, "weight_decay": 0.0}]
         self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
 
-    def train(self, data: Epochs, validate: Validate | None, deadline: float, on_progress: OnProgress) -> None:
+    def train(self, data: Epochs, validate: Validate | None, stop: Deadline, on_progress: OnProgress) -> None:
         """Leave the model at its best validated epoch, or with no validation at its last."""
+        deadline = stop(0)
         average = copy.deepcopy(self.model).eval()
         best, best_weights = -math.inf, average.state_dict()
         for epoch in range(1, self.settings.epochs + 1):
             self._epoch(data, average, epoch, deadline, on_progress)
+            began = time.monotonic()
             figure = validate(average) if validate else float(epoch)
+            deadline = stop(time.monotonic() - began)
             self.curve.validation += [figure] if validate else []
             if figure > best:
                 best, best_weights, self.curve.best_epoch = figure, copy.deepcopy(average.state_dict()), epoch

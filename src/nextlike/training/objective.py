@@ -20,9 +20,11 @@ class Objective(nn.Module):
         losses = list(model.extra_losses(batch, state, vectors).values())
         if LIKE in model.learns:
             logits = model.like(state, batch.candidates, vectors)
-            losses.append(model.loss_weight(LIKE) * like_loss(logits, batch.label))
+            losses.append(model.loss_weight(model.settings, LIKE) * like_loss(logits, batch.label))
         if NEXT in model.learns and state and batch.negatives:
-            losses.append(model.loss_weight(NEXT) * self._next_item_loss(batch, batch.negatives, state, vectors))
+            losses.append(
+                model.loss_weight(model.settings, NEXT) * self._next_item_loss(batch, batch.negatives, state, vectors)
+            )
         return sum(losses[1:], losses[0])
 
     def _next_item_loss(self, batch: Batch, negatives: Negatives, state: State, vectors: Tensor) -> Tensor:

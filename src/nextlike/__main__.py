@@ -1,0 +1,3 @@
+from nextlike.cli import main
+
+main()

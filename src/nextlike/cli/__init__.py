@@ -1,0 +1,47 @@
+"""The command line: parse, call the library, print."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from nextlike.cli import asking, training
+from nextlike.errors import NextlikeError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (
+    training.fit,
+    asking.recommend,
+    asking.predict,
+    asking.evaluate,
+    asking.similar,
+    asking.explain,
+    asking.inspect,
+    training.demo,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"nextlike {version('nextlike')}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """From a log of who did what: what each user takes next, and how likely they are to like it."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="nextlike")
+    except NextlikeError as error:
+        from nextlike.recommender.console import say
+
+        say(f"error: {error}")
+        sys.exit(2)

@@ -1,0 +1,120 @@
+"""The commands that question a fitted model. Each imports the library only when it runs."""
+
+import csv
+from typing import Annotated
+
+import typer
+
+import nextlike
+from nextlike.cli.options import AsJson, Count, History, ModelFile, Output, option
+
+
+def _ids(history: str | None) -> list[str] | None:
+    """Split as a CSV row is, so that a quoted id may hold a comma."""
+    if history is None:
+        return None
+    return [each for row in csv.reader(history.splitlines(), skipinitialspace=True) for each in row if each.strip()]
+
+
+def recommend(
+    model: ModelFile,
+    user: Annotated[list[str] | None, option(metavar="ID", help="A stored user. Repeat it for more.")] = None,
+    more_users: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
+    history: History = None,
+    events: Annotated[str | None, option(metavar="F", help="A log: recommend for its users, from it.")] = None,
+    everyone: Annotated[bool, option("--all", help="Every stored user.")] = False,
+    k: Count = 10,
+    output: Output = None,
+    among: Annotated[str | None, option(metavar="F", help="Only these items, or user-item pairs.")] = None,
+    exclude: Annotated[str | None, option(metavar="F", help="Never these items, or user-item pairs.")] = None,
+    where: Annotated[list[str] | None, option(metavar="COLUMN=VALUE", help="Only items with this feature.")] = None,
+    seen: Annotated[str, option(metavar="auto|exclude|include|only", help="Items that the user has taken.")] = "auto",
+    rank_by: Annotated[str, option(metavar="next|like|both", help="What to sort by.")] = "next",
+    tail: Annotated[float, option(metavar="X", help="From 0 to 1: how far to favour rare items.")] = 0.0,
+    as_json: AsJson = False,
+) -> None:
+    """List the next items for users, for a visitor, or for the users of a log."""
+    from nextlike.cli.output import check_output, show
+
+    if more_users and not user:
+        raise nextlike.NextlikeError(f"Unexpected argument {more_users[0]}. For a user, write --user {more_users[0]}.")
+    check_output(output, model, events, among, exclude)
+    frames = nextlike.load(model).recommend_in_chunks(
+        [*user, *(more_users or [])] if user else None,
+        k,
+        history=_ids(history),
+        events=events,
+        all=everyone,
+        among=among,
+        exclude=exclude,
+        where=where,
+        seen=seen,
+        rank_by=rank_by,
+        tail=tail,
+    )
+    show(frames, output, as_json)
+
+
+def predict(
+    model: ModelFile,
+    rows: Annotated[str, typer.Argument(metavar="ROWS", help="User-item pairs, or rows of a table.")],
+    history: History = None,
+    output: Output = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add the probability of a like to each row."""
+    from nextlike.cli.output import check_output, show
+
+    check_output(output, model, rows)
+    show([nextlike.load(model).predict(rows, history=_ids(history))], output, as_json)
+
+
+def evaluate(
+    model: ModelFile,
+    data: Annotated[str, typer.Argument(metavar="DATA", help="Later events, or more rows of a table.")],
+    as_json: AsJson = False,
+) -> None:
+    """Judge the model on data that it has not seen, beside simple baselines."""
+    from nextlike.cli.output import show_evaluation
+
+    show_evaluation(nextlike.load(model).evaluate(data), as_json)
+
+
+def similar(
+    model: ModelFile,
+    items: Annotated[list[str] | None, typer.Argument(metavar="[ITEM]...", help="Item ids.")] = None,
+    item: Annotated[list[str] | None, option(metavar="ID", help="An item, as an option.")] = None,
+    k: Count = 10,
+    output: Output = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the items nearest to each item."""
+    from nextlike.cli.output import check_output, show
+
+    if not (asked := [*(item or []), *(items or [])]):
+        raise nextlike.NextlikeError(f"Name an item: nextlike similar {model} ITEM")
+    check_output(output, model)
+    show([nextlike.load(model).similar(asked, k)], output, as_json)
+
+
+def explain(
+    model: ModelFile,
+    item: Annotated[str, option(metavar="ID", help="The item whose score to explain.")],
+    user: Annotated[str | None, option(metavar="ID", help="A stored user.")] = None,
+    history: History = None,
+    k: Count = 5,
+    output: Output = None,
+    as_json: AsJson = False,
+) -> None:
+    """Name the history items whose removal lowers an item's score most."""
+    from nextlike.cli.output import check_output, show
+
+    check_output(output, model)
+    show([nextlike.load(model).explain(user, item, k, history=_ids(history))], output, as_json)
+
+
+def inspect(model: ModelFile, as_json: AsJson = False) -> None:
+    """Show what a model is, what it guessed, how it did and what it holds."""
+    from nextlike.cli.output import show_inspection, show_json
+
+    (show_json if as_json else show_inspection)(nextlike.load(model).inspect())

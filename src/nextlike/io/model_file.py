@@ -1,0 +1,73 @@
+"""The model file: one safetensors file, with its description as JSON in the header. Opening it runs no code."""
+
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from nextlike.errors import NextlikeError
+from nextlike.io.packing import Arrays
+from nextlike.io.writing import replacing
+
+FORMAT_VERSION = 1
+
+
+def write_model(path: str | os.PathLike[str], description: dict[str, Any], arrays: Arrays) -> None:
+    text = json.dumps(description)
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    header = {"nextlike_format": str(FORMAT_VERSION), "description": text, "checksum": _checksum(text, arrays)}
+    with replacing(path) as temporary:
+        try:
+            save_file(arrays, temporary, header)
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+
+
+def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise NextlikeError(f"There is no model file {path}. Make one with: nextlike fit DATA -o {path}")
+    try:
+        with safe_open(file, "np") as opened:
+            header = opened.metadata() or {}
+            _check_version(path, header.get("nextlike_format", ""))
+            arrays = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118  (not a dict)
+    except SafetensorError:
+        with file.open("rb") as raw:
+            ours = b'{"__metadata__"' in raw.read(32)
+        raise (_damaged(path) if ours else _foreign(path)) from None
+    except OSError as error:
+        raise NextlikeError(f"Cannot read {path}: {error.strerror or error}. Check its permissions.") from error
+    if header.get("checksum") != _checksum(header.get("description", ""), arrays):
+        raise _damaged(path)
+    return json.loads(header["description"]), arrays
+
+
+def _check_version(path: object, version: str) -> None:
+    if not version.isdecimal():
+        raise _foreign(path)
+    if int(version) > FORMAT_VERSION:
+        raise NextlikeError(
+            f"{path} was saved by a newer nextlike, in format {version}; this one reads up to format "
+            f"{FORMAT_VERSION}. Upgrade nextlike to open it."
+        )
+
+
+def _foreign(path: object) -> NextlikeError:
+    return NextlikeError(f"{path} is not a nextlike model file. Give a file that `nextlike fit` wrote.")
+
+
+def _damaged(path: object) -> NextlikeError:
+    return NextlikeError(f"The model file {path} is truncated or damaged. Copy it again, or fit the model again.")
+
+
+def _checksum(text: str, arrays: Arrays) -> str:
+    checksum = zlib.crc32(text.encode())
+    for name, array in sorted(arrays.items()):
+        checksum = zlib.crc32(array.ravel().data, zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), checksum))
+    return f"{checksum:08x}"

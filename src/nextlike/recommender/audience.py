@@ -1,0 +1,92 @@
+"""Whom a question is about: stored users, a visitor's history, or the users of another log."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nextlike.data.cohort import Cohort
+from nextlike.data.events import UNKNOWN, Events
+from nextlike.data.fields import Array, Fields
+from nextlike.errors import NextlikeError
+from nextlike.io.codec import Codec
+from nextlike.io.findings import counted, listed
+from nextlike.io.reading import Source
+from nextlike.io.vocabulary import Vocabulary
+from nextlike.recommender.console import note
+
+
+@dataclass(frozen=True)
+class Audience:
+    cohort: Cohort
+    names: Vocabulary  # the model's users, and any new ones that were asked about
+    codes: Array  # each member's code in `names`; UNKNOWN for a visitor
+
+
+def many(ids: Any) -> Any:
+    """One id, or any collection of them, as something with a length."""
+    if isinstance(ids, str) or not isinstance(ids, Iterable):
+        return [ids]
+    return ids if hasattr(ids, "dtype") or hasattr(ids, "type") else list(ids)
+
+
+def stored(codec: Codec, cohort: Cohort, codes: Array) -> Cohort:
+    """The stored users with these codes; an empty history for a code that the model does not have."""
+    return cohort.select(np.where(codes < len(codec.users), codes, UNKNOWN))
+
+
+def everyone(codec: Codec, cohort: Cohort) -> Audience:
+    if len(codec.users) == 1:
+        raise NextlikeError("This model was saved without its users' histories. Give --history or --events.")
+    codes = np.arange(1, len(codec.users))
+    return Audience(cohort.select(codes), codec.users, codes)
+
+
+def of_users(codec: Codec, cohort: Cohort, users: Any) -> Audience:
+    users = many(users)
+    names, codes = codec.users, codec.users.codes(users)
+    if not codes.all():
+        names = names.extended(users)
+        codes = names.codes(users)
+        if not codes.all():
+            raise NextlikeError("A user id is empty. Give each user's id as it stands in the log.")
+        unknown = np.unique(codes[codes >= len(codec.users)])
+        note(
+            [f"{counted(len(unknown), 'unknown user')} answered as having no history: {listed(names.ids(unknown), 5)}"]
+        )
+    codes = codes[np.sort(np.unique(codes, return_index=True)[1])]
+    return Audience(stored(codec, cohort, codes), names, codes)
+
+
+def visitor(codec: Codec, cohort: Cohort) -> Audience:
+    codes = np.array([UNKNOWN])
+    return Audience(cohort.select(codes), codec.users, codes)
+
+
+def with_history(codec: Codec, audience: Audience, history: Any) -> Audience:
+    """The one member, after also taking these items, oldest first."""
+    if len(audience.codes) != 1:
+        raise NextlikeError("A history belongs to one person. Give one user with it, or none.")
+    history = many(history)
+    items = codec.items.codes(history)
+    if not items.all():
+        unknown = [each for each, code in zip(history, items, strict=True) if not code]
+        note([f"{counted(len(unknown), 'unknown item')} left out of the history: {listed(unknown, 5)}"])
+    past, items = audience.cohort.events, items[items != UNKNOWN]
+    blank = {name: Fields.blank(len(items), getattr(past, name).layout) for name in ("context", "details")}
+    basket = past.basket.max(initial=0) + 1 + np.arange(len(items))
+    added = Events.build(1, np.zeros(len(items)), items, basket=basket, **blank)
+    return replace(audience, cohort=replace(audience.cohort, events=past.followed_by(added)))
+
+
+def of_events(codec: Codec, cohort: Cohort, source: Source) -> Audience:
+    """The log's named users, with the histories that it gives them."""
+    reading = codec.read_events(source)
+    note(finding.text for finding in reading.findings)
+    events = reading.events
+    codes = np.unique(events.user[events.user < len(reading.users)])
+    known = events.item < len(codec.items)
+    if not known.all():
+        note([f"{counted(int(np.count_nonzero(~known)), 'event')} with an unknown item left out of the histories"])
+    return Audience(replace(stored(codec, cohort, codes), events=events[known].of_users(codes)), reading.users, codes)

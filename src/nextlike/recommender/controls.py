@@ -1,0 +1,82 @@
+"""The options of `recommend`, from ids to the masks that ranking applies."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any, TypedDict
+
+import numpy as np
+from scipy import sparse
+
+from nextlike.data.events import UNKNOWN
+from nextlike.data.fields import Array
+from nextlike.errors import NextlikeError
+from nextlike.io.codec import Codec
+from nextlike.io.findings import counted
+from nextlike.models.base import LIKE, NEXT
+from nextlike.ranking.selection import Request
+from nextlike.recommender.audience import Audience
+from nextlike.recommender.console import note
+
+CHOICES = {"seen": ("auto", "exclude", "include", "only"), "rank_by": ("next", "like", "both")}
+
+
+class Controls(TypedDict, total=False):
+    """All are applied before the top k are taken."""
+
+    among: Any  # item ids, (user, item) pairs, or a file or frame of either
+    exclude: Any
+    where: Mapping[str, object] | Sequence[str] | None
+    seen: str
+    rank_by: str
+    tail: float
+
+
+def check_k(k: object) -> None:
+    if not isinstance(k, Integral) or int(k) < 1:
+        raise NextlikeError(f"k must be a whole number from 1, not {k!r}.")
+
+
+def request_for(codec: Codec, audience: Audience, learns: frozenset[str], k: int, controls: Controls) -> Request:
+    _check(controls, learns)
+    check_k(k)
+    where = controls.get("where")
+    allowed = codec.where([where] if isinstance(where, str) else where) if where else None
+    among, allowed_pairs = _listed(codec, audience, controls.get("among"), "among")
+    excluded, excluded_pairs = _listed(codec, audience, controls.get("exclude"), "exclude")
+    for mask in (among, None if excluded is None else ~excluded):
+        if mask is not None:
+            allowed = mask if allowed is None else allowed & mask
+    seen, rank_by = controls.get("seen", "auto"), controls.get("rank_by", "next")
+    return Request(int(k), seen, rank_by, controls.get("tail", 0.0), allowed, allowed_pairs, excluded_pairs)
+
+
+def _check(controls: Controls, learns: frozenset[str]) -> None:
+    if unknown := sorted(controls.keys() - Controls.__annotations__.keys()):
+        raise TypeError(f"recommend() has no keyword {unknown[0]!r}.")
+    for name, choices in CHOICES.items():
+        if controls.get(name, choices[0]) not in choices:
+            raise NextlikeError(f"{name} cannot be {controls.get(name)!r}. Give {', '.join(choices)}.")
+    if not 0 <= controls.get("tail", 0) <= 1:
+        raise NextlikeError(f"tail must be from 0 to 1, not {controls['tail']}.")
+    if controls.get("rank_by", "next") != "next" and LIKE not in learns:
+        raise NextlikeError("This model has no like probability to rank by. Fit it on ratings or event types.")
+    if NEXT not in learns and controls.get("among") is None and not controls.get("where"):
+        raise NextlikeError(
+            "This model re-ranks candidates and cannot list from the whole catalogue. Give them with --among."
+        )
+
+
+def _listed(codec: Codec, audience: Audience, source: Any, option: str) -> tuple[Array | None, sparse.csr_array | None]:
+    """A mask over the items, or one over the audience's users and the items."""
+    if source is None:
+        return None, None
+    given = codec.read_items(source)
+    if given.unknown:
+        note([f"{counted(given.unknown, 'unknown item')} in {option} ignored"])
+    if given.users is None:
+        return np.bincount(given.item, minlength=len(codec.items)) > 0, None
+    if UNKNOWN in audience.codes:
+        raise NextlikeError(f"{option} names users, and a visitor has no id. Give it items only.")
+    shape = (len(audience.names), len(codec.items))
+    pairs = sparse.csr_array((np.ones(len(given.item), bool), (audience.names.codes(given.users), given.item)), shape)
+    return None, pairs[audience.codes]

@@ -1,0 +1,193 @@
+"""The fitted model: questions in ids, answers in frames."""
+
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from nextlike.data.cohort import Cohort
+from nextlike.data.events import UNKNOWN
+from nextlike.data.fields import Array
+from nextlike.errors import NextlikeError
+from nextlike.io.codec import Codec
+from nextlike.io.findings import listed
+from nextlike.io.model_file import FORMAT_VERSION, read_model, write_model
+from nextlike.io.packing import nested, unnested
+from nextlike.io.reading import Source
+from nextlike.models.base import LIKE, NEXT
+from nextlike.ranking import reasons
+from nextlike.ranking.ranker import Ranker
+from nextlike.recommender import audience, storage
+from nextlike.recommender.audience import Audience
+from nextlike.recommender.console import note
+from nextlike.recommender.controls import Controls, check_k, request_for
+from nextlike.recommender.later_events import judged_on
+from nextlike.recommender.summary import Evaluation
+
+ROWS_AT_ONCE = 500_000
+
+
+class Recommender:
+    """What `fit` and `load` return. `evaluation` describes the model before it saw the held-out events."""
+
+    def __init__(
+        self, codec: Codec, cohort: Cohort, ranker: Ranker, evaluation: Evaluation, record: dict[str, Any]
+    ) -> None:
+        self._codec, self._cohort, self._ranker, self._record = codec, cohort, ranker, record
+        self._learns = ranker.model.learns
+        self.evaluation = evaluation
+
+    def recommend(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        history: Any = None,
+        events: Source | None = None,
+        all: bool = False,
+        **controls: Unpack[Controls],
+    ) -> pd.DataFrame:
+        """The top k as a frame: user, rank, item, score, and where the model has them like and title.
+
+        Give stored `users`, a visitor's `history` (oldest item first), one user and what they have taken since,
+        a log of `events`, or `all=True`.
+        """
+        frames = list(self.recommend_in_chunks(users, k, history=history, events=events, all=all, **controls))
+        return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+
+    def recommend_in_chunks(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        history: Any = None,
+        events: Source | None = None,
+        all: bool = False,
+        **controls: Unpack[Controls],
+    ) -> Iterator[pd.DataFrame]:
+        """`recommend` as a stream of frames, for lists too large to hold at once."""
+        self._require_log("recommend")
+        whom = self._audience(users, history, events, all)
+        request = request_for(self._codec, whom, self._learns, k, controls)
+        size = max(1, ROWS_AT_ONCE // min(k, len(self._codec.items)))
+        for start in range(0, max(len(whom.codes), 1), size):
+            members = np.arange(start, min(start + size, len(whom.codes)))
+            cohort = whom.cohort if len(members) == len(whom.codes) else whom.cohort.select(members)
+            lists = self._ranker.lists(cohort, request.for_users(members))
+            user = whom.names.ids(whom.codes[members[lists.user]])
+            figures = {"score": lists.score} | ({"like": lists.like} if LIKE in self._learns else {})
+            yield self._frame({"user": user, "rank": lists.rank}, "item", lists.item, figures)
+
+    def predict(self, rows: Source, *, history: Any = None) -> pd.DataFrame:
+        """The rows given, in their order, plus `like`. With a visitor's `history` they need no user column."""
+        if LIKE not in self._learns:
+            raise NextlikeError("This model has no like probability: it did not learn from ratings or event types.")
+        given = self._codec.read_rows(rows, need_user=history is None)
+        note(given.notes)
+        cohort, user = self._cohort, given.user
+        if history is not None:
+            self._require_log("predict for a history")
+            cohort, user = self._audience(None, history).cohort, np.zeros_like(user)
+        like = expit(self._ranker.like_logits(cohort, user, given.item, given.context))
+        frame = given.frame
+        if "like" in frame.columns:
+            note(["the rows' own column like is kept as like_given"])
+        return frame.rename(columns={"like": "like_given"}).assign(like=like)
+
+    def evaluate(self, data: Source) -> Evaluation:
+        """Figures on later events, or on more rows of a table, beside the simple baselines."""
+        began = time.monotonic()
+        figures = judged_on(data, self._codec, self._cohort, self._ranker)
+        seconds = {"total": round(time.monotonic() - began, 2)}
+        return Evaluation(model=self.evaluation["model"], seconds=seconds, **figures)
+
+    def similar(self, items: Any, k: int = 10) -> pd.DataFrame:
+        """Each item's nearest items by the cosine of their vectors: query, rank, item, score and title."""
+        self._require_log("find similar items")
+        check_k(k)
+        asked = self._known_items(items)
+        row, rank, item, cosine = reasons.similar(self._ranker, asked, k)
+        return self._frame({"query": self._codec.items.ids(asked[row]), "rank": rank}, "item", item, {"score": cosine})
+
+    def explain(self, user: Any = None, item: Any = None, k: int = 5, *, history: Any = None) -> pd.DataFrame:
+        """The history items whose removal lowers `item`'s score most: rank, item, effect (the fall) and title."""
+        if NEXT not in self._learns:
+            raise NextlikeError("This model has no next-item score to explain. Fit fatrec on a log.")
+        if item is None or (user is None and history is None):
+            raise NextlikeError("explain needs an item, and a user or a history.")
+        check_k(k)
+        person = self._audience(None if user is None else [user], history).cohort
+        because, effect = reasons.reasons(self._ranker, person, int(self._known_items([item])[0]), k)
+        return self._frame({"rank": np.arange(1, len(because) + 1)}, "item", because, {"effect": effect})
+
+    def inspect(self) -> dict[str, Any]:
+        """What the model is, what it guessed, how it did, and what it holds."""
+        model, events = self._ranker.model, len(self._cohort.events)
+        holds = f"holds its users' ids and histories ({events:,} events): treat it as you treat the log"
+        return {
+            **self.evaluation,
+            "format": FORMAT_VERSION,
+            "tasks": sorted(self._learns),
+            "parameters": sum(parameter.numel() for parameter in model.parameters()),
+            "histories": events > 0,
+            "privacy": f"The model file {holds if events else 'holds no histories'}.",
+            "settings": asdict(model.settings),
+            **self._record,
+        }
+
+    def save(self, path: str | os.PathLike[str], *, histories: bool = True) -> None:
+        """Write the model file, whole or not at all. `histories=False` leaves out users' ids, events and features."""
+        codec, cohort = self._codec, self._cohort
+        if not histories and not codec.is_table:
+            codec, cohort = codec.without_users(), cohort.select(np.array([UNKNOWN]))
+        reading, codec_arrays = codec.to_state()
+        ranker, arrays = storage.pack_ranker(self._ranker)
+        description = {"codec": reading, "ranker": ranker, "evaluation": self.evaluation, "record": self._record}
+        arrays |= nested("codec", codec_arrays) | nested("users", storage.pack_cohort(cohort))
+        write_model(path, description, arrays)
+
+    def __repr__(self) -> str:
+        size = ", ".join(f"{count:,} {noun}" for noun, count in self.evaluation["data"].items())
+        return f"<nextlike {self.evaluation['model']} model of {size}>"
+
+    def _audience(self, users: Any, history: Any, events: Source | None = None, everyone: bool = False) -> Audience:
+        codec, cohort = self._codec, self._cohort
+        if (users is not None or history is not None) + (events is not None) + bool(everyone) != 1:
+            raise NextlikeError("Say for whom, with one of --user, --history, --events and --all.")
+        if everyone:
+            return audience.everyone(codec, cohort)
+        if events is not None:
+            return audience.of_events(codec, cohort, events)
+        whom = audience.visitor(codec, cohort) if users is None else audience.of_users(codec, cohort, users)
+        return whom if history is None else audience.with_history(codec, whom, history)
+
+    def _known_items(self, items: Any) -> Array:
+        items = audience.many(items)
+        codes = self._codec.items.codes(items)
+        if unknown := [each for each, code in zip(items, codes, strict=True) if not self._ranker.recommendable[code]]:
+            raise NextlikeError(f"The model knows no item {listed(unknown, 5)}. Give ids as they stand in the log.")
+        return codes
+
+    def _require_log(self, action: str) -> None:
+        if self._codec.is_table:
+            raise NextlikeError(f"This model was fitted on a table, so it cannot {action}. Use predict.")
+
+    def _frame(self, before: dict[str, Any], name: str, items: Array, after: dict[str, Any]) -> pd.DataFrame:
+        titles = self._codec.titles(items)
+        columns = before | {name: self._codec.items.ids(items)} | after | ({} if titles is None else {"title": titles})
+        return pd.DataFrame(columns, copy=False)
+
+
+def load(path: str | os.PathLike[str]) -> Recommender:
+    """Open a model file. It needs no training data, and runs no code from the file."""
+    description, arrays = read_model(path)
+    evaluation = Evaluation(description["evaluation"])
+    ranker = storage.unpack_ranker(evaluation["model"], description["ranker"], arrays)
+    codec = Codec.from_state(description["codec"], unnested("codec", arrays))
+    cohort = storage.unpack_cohort(unnested("users", arrays), ranker.model.sizes)
+    return Recommender(codec, cohort, ranker, evaluation, description["record"])

@@ -1,0 +1,54 @@
+"""Judge a fitted model on events that it has not seen."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from nextlike.data.cohort import Cohort
+from nextlike.data.events import Events
+from nextlike.errors import NextlikeError
+from nextlike.evaluation import judge
+from nextlike.evaluation.holdout import Holdout
+from nextlike.evaluation.metrics import Figures
+from nextlike.io.codec import Codec
+from nextlike.io.findings import counted
+from nextlike.io.reading import Source
+from nextlike.ranking.memory import Memory
+from nextlike.ranking.ranker import Ranker
+from nextlike.recommender.audience import stored
+from nextlike.recommender.console import note
+
+
+def judged_on(source: Source, codec: Codec, cohort: Cohort, ranker: Ranker) -> dict[str, Figures | dict[str, Figures]]:
+    reading = codec.read_events(source)
+    note(finding.text for finding in reading.findings)
+    events, items = reading.events, len(codec.items)
+    data: Figures = {"rows": len(events)}
+    if not codec.is_table:
+        events = _unseen(events[events.user < len(reading.users)], cohort.events[cohort.codes[cohort.events.user] > 0])
+        data = {"events": len(events), "users": len(np.unique(events.user)), "items": len(np.unique(events.item))}
+    before = stored(codec, cohort, np.arange(len(reading.users)))
+    holdout = Holdout(before, replace(events, users=len(before)), items, returning_only=False)
+    memory = ranker.memory
+    if memory is None and judge.judges_lists(ranker.model, holdout) and len(cohort.events):
+        memory = Memory.of(cohort.events, items, ordered=codec.ordered, calendar=codec.calendar)
+    test, baselines = judge.judge(ranker, holdout, memory)
+    if not test:
+        raise NextlikeError("The data has no labelled row or taken item to judge by. Give it the training columns.")
+    return {"data": data, "test": test, "baselines": baselines}
+
+
+def _unseen(events: Events, trained_on: Events) -> Events:
+    def keys(of: Events) -> pd.MultiIndex:
+        return pd.MultiIndex.from_arrays([of.user, of.item, of.time])
+
+    seen = keys(events).isin(keys(trained_on)) if len(trained_on) else np.zeros(len(events), bool)
+    if seen.all():
+        raise NextlikeError(
+            "The model was trained on all of these events, so they cannot judge it. Give later events, or see the "
+            "held-out figures with `nextlike inspect`."
+        )
+    if seen.any():
+        note([f"{counted(int(seen.sum()), 'event')} that the model was trained on left out"])
+    return events[~seen]

@@ -1,0 +1,24 @@
+"""The device and the allocator that training runs on."""
+
+import ctypes
+import platform
+
+import torch
+
+from nextlike.errors import NextlikeError
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
+
+def chosen_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise NextlikeError("device=cuda was set, but PyTorch finds no GPU. Leave the setting out to use the CPU.")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def reuse_freed_memory() -> None:
+    """By default glibc hands a step's tensors back to the kernel, and the next step faults every page in again."""
+    if platform.system() == "Linux" and platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 2**25)
+        mallopt(M_TRIM_THRESHOLD, 2**28)
