@@ -309,3 +309,15 @@ def test_any_order_of_rows_gives_the_same_baskets(rows, random):
     assert Counter(found) == Counter({(user, item, time * SECOND) for user, item, time in rows})
     assert np.lexsort((events.item, events.time, events.user)).tolist() == list(range(len(events)))
     assert events.opens.sum() == len({(user, time) for user, _, time in rows})
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "column", "values"),
+    [
+        ("u1,i1,13883\nu1,i2,5", {}, "strength", [13883, 5]),
+        ("u1,i1,2\nu1,i2,1", {}, "item", [2, 1]),
+        ("1,22,7,pv,1511544070\n1,23,7,buy,1511544080", {"user_col": 1, "item_col": 2}, "label", [0, 1]),
+    ],
+)
+def test_other_columns_without_a_header(tmp_path, text, options, column, values):
+    assert getattr(read(write(tmp_path, text), **options).events, column).tolist() == values

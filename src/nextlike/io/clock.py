@@ -33,7 +33,7 @@ class Clock:
         clock = cls()
         for name in columns:
             part = next((part for part, spellings in names.DATE_PARTS.items() if name in spellings), None)
-            numeric = is_numeric(table.columns[name])
+            numeric = len(columns) > 1 and is_numeric(table.columns[name])
             if part and len(columns) > 1 and (part == "month" or (numeric and _largest(table, name) <= 9999)):
                 clock.parts[name] = part
             elif clock.columns and numeric:

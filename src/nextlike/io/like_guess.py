@@ -119,6 +119,7 @@ def _word_rule(cells: Distinct, name: str, where: str, command: Command, is_tabl
     yes_no = all(answer(value) is not None for value in values)
     staged = any(stage(value) is not None for value in values)
     events = not is_table and not yes_no and (staged or name in names.EVENT)
+    likeliest = max(values, key=lambda value: (_yes_ness(value), -counts[value]))
     if (rule := command.options.like) is not None:
         wanted = [rule] if label_key(rule) in spelled else [part.strip() for part in rule.split(",")]
         if absent := [part for part in wanted if label_key(part) not in spelled]:
@@ -129,9 +130,9 @@ def _word_rule(cells: Distinct, name: str, where: str, command: Command, is_tabl
     elif len(values) == 1 or (yes_no and len(values) == 2) or (yes_no and not is_table):
         likes = [value for value in values if answer(value) is not False]
     elif is_table and len(values) == 2:
-        likes = [max(values, key=lambda value: (_yes_ness(value), -counts[value]))]
+        likes = [likeliest]
     else:
-        raise _no_rule(where, values, min(values, key=counts.__getitem__), command, is_table)
+        raise _no_rule(where, values, likeliest, command, is_table)
     values.sort(key=lambda value: (_stage_or_view(value) if events else 0, value in likes))
     return WordRule(name, values, likes, command.options.unrated, "events" if events else "classes")
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -23,6 +24,7 @@ from nextlike.io.table import Table
 from nextlike.io.vocabulary import Vocabulary, distinct_ids
 
 _GUESTS = ("guest", "anonymous", "anon", "unknown", "(not set)", "-1", "-1.0")
+_SCATTER = np.int64(0x2545F4914F6CDD1D)  # any large odd number
 _LATEST = np.iinfo(np.int64).max
 
 
@@ -179,9 +181,10 @@ class LogReader:
         self.findings += about_rows("returns", self.table, returned, "read as returns, not purchases", "--strength-col")
 
     def _duplicates(self) -> Array:
-        # Only rows that agree in these three need their other cells compared.
-        alike = groups(self.owner * np.int64(len(self.item) + 1) + self.item.index, self.time)
-        rows = np.flatnonzero(np.bincount(alike)[alike] > 1)
+        # Only rows that share a hash of these three need all their cells compared.
+        hashes = (self.owner * np.int64(len(self.item) + 1) + self.item.index) * _SCATTER + self.time
+        ordered = np.sort(hashes)
+        rows = np.flatnonzero(pd.Index(hashes).isin(ordered[~changes(ordered)]))
         duplicate = np.zeros(len(self.table), bool)
         if len(rows):
             cells = (distinct(column.take(rows))[1] for column in self.table.columns.values())

@@ -1,12 +1,14 @@
 """Give each column its role: from the options, then from its name, then from what it holds."""
 
+import numpy as np
+
 from nextlike.errors import NextlikeError
 from nextlike.io import names
 from nextlike.io.columns import columns_of, is_link, is_mostly_distinct, is_row_number, named_column, sample
 from nextlike.io.distinct import Distinct, groups
 from nextlike.io.findings import Finding
 from nextlike.io.label_words import answer, label_key, stage
-from nextlike.io.numbers import is_numeric
+from nextlike.io.numbers import is_numeric, parse_numbers
 from nextlike.io.options import Command, flag
 from nextlike.io.roles import Roles
 from nextlike.io.table import Table
@@ -14,7 +16,7 @@ from nextlike.io.time_columns import counts_within, given_time_columns, guess_ti
 from nextlike.io.times import looks_like_time
 
 FEW_VALUES = 64
-RATING_VALUES = 21  # ten stars in halves, from zero
+RATING_TOP = 100  # in a column with no name, larger whole numbers are counts
 
 
 def find_roles(table: Table, command: Command, ignored: list[str], tabular: bool) -> tuple[Roles, list[Finding]]:
@@ -25,7 +27,7 @@ def find_roles(table: Table, command: Command, ignored: list[str], tabular: bool
     if not _is_log(table, roles, command):
         _make_table(table, roles, command)
         findings = []
-    elif named:
+    else:
         _guess_log_columns(table, roles, command)
     if not roles.time and not command.options.file_order:
         roles.time = guess_time_columns(table, roles.free + roles.context, roles.user, command, roles.is_table)
@@ -133,15 +135,22 @@ def _guess_by_position(table: Table, roles: Roles, command: Command) -> list[Fin
     for role, name in zip(unnamed, ids, strict=True):
         setattr(roles, role, name)
     if rest and not time and not roles.time and roles.user and counts_within(table, rest[-1], roles.user):
-        time = [rest.pop()]
+        time = [rest.pop()] if len(rest) > 1 or _has_no_gaps(table, rest[-1], roles.user) else []
     roles.time = roles.time or time
     if len(rest) == 1 and not roles.label:
         cells = sample(table.columns[rest[0]])
-        if cells.share_matching(r"^\d+$") == 1 and len(cells) > RATING_VALUES and command.options.like is None:
+        whole = cells.share_matching(r"^\d+$") == 1
+        if whole and np.nanmax(parse_numbers(table, rest[0])) > RATING_TOP and command.options.like is None:
             roles.strength = roles.strength or rest[0]
-        elif len(cells) <= RATING_VALUES or is_numeric(cells.values):
+        elif len(cells) <= FEW_VALUES or is_numeric(cells.values):
             roles.label = rest[0]
     return []
+
+
+def _has_no_gaps(table: Table, name: str, user: str) -> bool:
+    """Play counts and a few ratings can differ within each user too, but do not run 1, 2, 3."""
+    owners = Distinct.of(table.columns[user])
+    return bool((parse_numbers(table, name) <= owners.spread(owners.counts, len(table))).all())
 
 
 def _guess_log_columns(table: Table, roles: Roles, command: Command) -> None:
