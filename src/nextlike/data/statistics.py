@@ -30,9 +30,11 @@ class Statistics:
         item_counts = np.bincount(events.item[counted], minlength=items)
         user_counts = np.bincount(events.user[counted], minlength=events.users)[:named_users]
         item_counts[0] = user_counts[0] = 0
-        rated = events[(events.label >= 0) & reactions]
-        if not len(rated):
-            return cls(item_counts, user_counts, np.zeros((1, 1, ITEM_STATISTICS), np.float32), np.array([0, 1, 0.5]))
+        labelled = events.label >= 0
+        if not (reactions and labelled.any()):
+            typical = np.array([0, 1, events.label[labelled].mean() if labelled.any() else 0.5])
+            return cls(item_counts, user_counts, np.zeros((1, 1, ITEM_STATISTICS), np.float32), typical)
+        rated = events[labelled]
         # In a funnel an event's own grade is a mere view; the label says how it ended.
         grade = np.where((rated.liked == rated.label) & np.isfinite(rated.grade), rated.grade, rated.label)
         typical = np.array([grade.mean(dtype=float), grade.std(dtype=float) or 1, rated.label.mean()])

@@ -1,11 +1,13 @@
 """What is fitted on the validation events after training: the like calibration and the blend."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 import torch
+from scipy.optimize import minimize
 from scipy.special import expit
 from torch import Tensor
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from nextlike.data.fields import Array
 from nextlike.evaluation.holdout import Holdout
@@ -52,20 +54,19 @@ def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:
         prior = sum((now - then).square().sum() for now, then in zip(blend.parameters(), start, strict=True))
         return (BLEND_PRIOR * prior - likelihood) / (influence.sum() + 1)
 
-    _minimise(loss, blend.parameters(), 60 if len(signals.own) else 15)
+    _minimise(loss, list(blend.parameters()), 60)
     return blend.requires_grad_(False)
 
 
-def _minimise(loss: Callable[[], Tensor], parameters: Iterable[Tensor], steps: int) -> None:
-    optimizer = torch.optim.LBFGS(parameters, max_iter=steps, history_size=20, line_search_fn="strong_wolfe")
-
-    def evaluated() -> Tensor:
-        optimizer.zero_grad()
+def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor], steps: int) -> None:
+    def evaluated(point: Array) -> tuple[float, Array]:
+        vector_to_parameters(torch.tensor(point, dtype=torch.float32), parameters)
         value = loss()
-        value.backward()
-        return value.detach()
+        gradients = torch.autograd.grad(value, parameters, materialize_grads=True)
+        return value.item(), parameters_to_vector(gradients).double().numpy()
 
-    optimizer.step(evaluated)
+    start = parameters_to_vector(parameters).detach().double().numpy()
+    evaluated(minimize(evaluated, start, jac=True, method="L-BFGS-B", options={"maxiter": steps, "ftol": 1e-6}).x)
 
 
 @torch.no_grad()

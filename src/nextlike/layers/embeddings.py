@@ -16,7 +16,7 @@ class FieldEmbedding(nn.Module):
         self.columns = len(slots)
         self.weight = nn.Parameter(torch.randn(tokens, width) * spread)
         column = torch.arange(self.columns).repeat_interleave(torch.tensor(slots, dtype=torch.int64))
-        self.register_buffer("offsets", torch.tensor([0, *accumulate(slots)][:-1]), persistent=False)
+        self.register_buffer("offsets", torch.tensor([0, *accumulate(slots)][:-1], dtype=torch.int64), persistent=False)
         self.register_buffer("column", column, persistent=False)
 
     def forward(self, tokens: Tensor, weights: Tensor) -> Tensor:

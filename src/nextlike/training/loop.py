@@ -14,6 +14,7 @@ from nextlike.data.epochs import Epochs
 from nextlike.errors import NextlikeError
 from nextlike.models.base import Model
 from nextlike.training.objective import Objective
+from nextlike.training.optimizer import AdamW
 
 WARM_UP_STEPS = 20
 AVERAGE_EVERY = 4  # steps
@@ -40,10 +41,7 @@ class Trainer:
         self.objective = Objective(model)
         self.curve = Curve()
         self._steps = 0
-        matrices = [parameter for parameter in model.parameters() if parameter.ndim > 1]
-        others = [parameter for parameter in model.parameters() if parameter.ndim <= 1]
-        groups = [{"params": matrices, "weight_decay": self.settings.decay}, {"params": others, "weight_decay": 0.0}]
-        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+        self.optimizer = AdamW(model, self.settings.decay)
 
     def train(self, data: Epochs, validate: Validate | None, stop: Deadline, on_progress: OnProgress) -> None:
         """Leave the model at its best validated epoch, or with no validation at its last."""
@@ -95,12 +93,9 @@ class Trainer:
         self.model.eval()
 
     def _step(self, batch: Batch, rate_share: float) -> torch.Tensor:
-        for group in self.optimizer.param_groups:
-            group["lr"] = self.settings.rate * rate_share
         loss = self.objective(moved(batch, self.model.device))
         loss.backward()
-        self.optimizer.step()
-        self.optimizer.zero_grad()
+        self.optimizer.step(self.settings.rate * rate_share)
         self._steps += 1
         return loss.detach()
 

@@ -1,0 +1,30 @@
+"""AFM (Xiao et al. 2017): FM's pairwise products, weighted by attention."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from nextlike.data.batch import Candidates
+from nextlike.layers.crossing import hidden_layers
+from nextlike.layers.dropout import Dropout
+from nextlike.models.base import Sizes
+from nextlike.models.fields import FieldModel
+
+
+class Afm(FieldModel):
+    @classmethod
+    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
+        return super().suited_to(sizes) | {"hidden": 16}  # the attention factor
+
+    def __init__(self, settings: FieldModel.Settings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        self.attention = hidden_layers([settings.width, *self.hidden_sizes], out=1)
+        self.dropout = Dropout(settings.dropout)
+        self.projection = nn.Parameter(torch.ones(settings.width))
+
+    def combine(self, fields: Tensor, first_order: Tensor, candidates: Candidates) -> Tensor:
+        left, right = torch.triu_indices(len(self.sides), len(self.sides), 1, device=fields.device)
+        pairs = fields.index_select(1, left) * fields.index_select(1, right)  # [rows, pairs, width]
+        pooled = (self.attention(pairs).softmax(1) * pairs).sum(1)
+        return first_order + self.dropout(pooled) @ self.projection * len(left)  # even attention is FM's own sum
