@@ -44,7 +44,8 @@ def fit(
     """Train a model, and print its held-out figures beside simple baselines."""
     given = dict(locals())
     began = time.monotonic()
-    from nextlike.cli.output import say, show_evaluation, show_json
+    from nextlike.cli.output import show_evaluation, show_json
+    from nextlike.recommender.console import say
     from nextlike.recommender.fitting import FitOptions, prepare, train
 
     options: Any = {name: given[name] for name in FitOptions.__annotations__}
@@ -84,7 +85,8 @@ def demo(
 ) -> None:
     """Train on a made-up film log, and recommend for a visitor."""
     began = time.monotonic()
-    from nextlike.cli.output import say, show, show_evaluation
+    from nextlike.cli.output import show, show_evaluation
+    from nextlike.recommender.console import say
     from nextlike.recommender.demo import demo_data
     from nextlike.recommender.fitting import FitOptions, prepare, train
 

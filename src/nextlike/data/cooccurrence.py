@@ -1,5 +1,7 @@
 """Which items go with which: the counts behind the memory term and the item vectors' start."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy import sparse
 
@@ -21,10 +23,7 @@ def neighbours(events: Events, items: int, *, ordered: bool, keep: int) -> spars
     damped = baskets @ sparse.diags_array((counts + 10) ** -0.2)
     work = np.cumsum(holders.astype(bool) @ (nearness.astype(bool) @ np.diff(baskets.indptr).astype(float)))
     edges = np.unique([0, *np.searchsorted(work, np.arange(0, work[-1], PAIRS_AT_ONCE)), items])
-    blocks = [
-        _strongest(holders[start:stop] @ nearness @ damped, start, keep)
-        for start, stop in zip(edges[:-1], edges[1:], strict=True)
-    ]
+    blocks = [_strongest(holders[start:stop] @ nearness @ damped, start, keep) for start, stop in pairwise(edges)]
     return (sparse.diags_array((counts + 10) ** -0.7) @ sparse.vstack(blocks)).tocsr()
 
 

@@ -1,6 +1,7 @@
 """Vectors for ids and for feature columns."""
 
 from itertools import accumulate
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ class FieldEmbedding(nn.Module):
     """A vector a column: the weighted sum of the embeddings of its tokens."""
 
     offsets: Tensor
+    column: Tensor
 
     def __init__(self, slots: tuple[int, ...], tokens: int, width: int, spread: float = 0.01) -> None:
         super().__init__()
@@ -37,13 +39,13 @@ class _WeightedBags(torch.autograd.Function):
     """`embedding_bag`, with a backward pass that skips the unused slots."""
 
     @staticmethod
-    def forward(context, table, tokens, weights, offsets, bag):  # type: ignore[no-untyped-def]
+    def forward(context: Any, table: Tensor, tokens: Tensor, weights: Tensor, offsets: Tensor, bag: Tensor) -> Tensor:
         context.save_for_backward(tokens, weights, bag)
         context.shape = table.shape
         return nn.functional.embedding_bag(tokens, table.detach(), offsets, mode="sum", per_sample_weights=weights)
 
     @staticmethod
-    def backward(context, gradient):  # type: ignore[no-untyped-def]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None, None]:
         tokens, weights, bag = context.saved_tensors
         used = weights.nonzero().squeeze(1)
         parts = gradient.index_select(0, bag[used]).mul_(weights[used, None])

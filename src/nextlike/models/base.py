@@ -39,6 +39,7 @@ class State(NamedTuple):
 
     inputs: Tensor
     outputs: Tensor
+    history: History
 
 
 class Model(nn.Module):

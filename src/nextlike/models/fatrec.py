@@ -38,7 +38,7 @@ class FatRec(SequenceModel):
         steps = self.embed(history, vectors)
         if self.filter is not None:
             steps = self.filter(steps)
-        return State(steps, self.encoder(steps))
+        return State(steps, self.encoder(steps), history)
 
     def query(self, state: State) -> Tensor:
         decoded = state.inputs if self.decoder else state.outputs

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from nextlike.data.batch import Candidates
+from nextlike.data.batch import Candidates, History
 from nextlike.data.statistics import ITEM_STATISTICS
 from nextlike.data.timeline import USER_STATISTICS
 from nextlike.layers.crossing import ITEM_SIDE, NO_SIDE, USER_SIDE, Arfm, hidden_layers
@@ -37,13 +37,13 @@ class LikeHead(nn.Module):
     def __init__(self, width: int, sizes: Sizes, arfm: ArfmSettings | None, *, trains_items: bool) -> None:
         super().__init__()
         self.trains_items = trains_items
-        inputs = (width, USER_STATISTICS, width, ITEM_STATISTICS, width)
-        sides = [USER_SIDE, USER_SIDE, ITEM_SIDE, ITEM_SIDE, NO_SIDE] + [NO_SIDE] * len(sizes.context.slots)
+        inputs = (width, USER_STATISTICS, width, ITEM_STATISTICS, width, width)
+        sides = [USER_SIDE, USER_SIDE, ITEM_SIDE, ITEM_SIDE, NO_SIDE, NO_SIDE] + [NO_SIDE] * len(sizes.context.slots)
         self.projections = nn.ModuleList(nn.Linear(size, FIELD_WIDTH, bias=False) for size in inputs)
         self.context = FieldEmbedding(sizes.context.slots, sizes.context.tokens, FIELD_WIDTH)
         self.arfm = arfm.arfm(sides, FIELD_WIDTH, [HIDDEN], 0) if arfm else None
         self.mlp = None if arfm else hidden_layers([len(sides) * FIELD_WIDTH, HIDDEN, HIDDEN], out=1)
-        self.linear = nn.Linear(ITEM_STATISTICS + USER_STATISTICS, 1)  # Eq. 8's first-order term
+        self.linear = nn.Linear(ITEM_STATISTICS + USER_STATISTICS + 1, 1)  # Eq. 8's first-order term
 
     def forward(self, state: State, candidates: Candidates, vectors: Tensor) -> Tensor:
         user = state.outputs.flatten(0, 1).index_select(0, candidates.slot)
@@ -51,12 +51,26 @@ class LikeHead(nn.Module):
         item = (vectors if self.trains_items else vectors.detach()).index_select(0, candidates.vector)
         item = unit(item, item.shape[1] ** 0.5)
         of_item, of_user = candidates.statistics.split([ITEM_STATISTICS, USER_STATISTICS], dim=1)
-        inputs = zip(self.projections, (user, of_user, item, of_item, user * item), strict=True)
+        affinity = _taste(state.history, vectors.detach()).index_select(0, candidates.slot) * item
+        inputs = zip(self.projections, (user, of_user, item, of_item, user * item, affinity), strict=True)
         fields = torch.stack([project(values) for project, values in inputs], dim=1)
         if self.context.columns:
             fields = torch.cat([fields, self.context(*candidates.context)], dim=1)
-        first_order = self.linear(candidates.statistics).squeeze(1)
+        first_order = self.linear(
+            torch.cat([candidates.statistics, affinity.mean(1, keepdim=True) * 8], dim=1)
+        ).squeeze(1)
         if self.mlp is not None:
             return first_order + self.mlp(fields.flatten(1)).squeeze(1)
         assert self.arfm is not None
         return first_order + self.arfm(fields, candidates.aging)
+
+
+def _taste(history: History, vectors: Tensor) -> Tensor:
+    """[rows * steps, width]: the running covariance of the items' directions with how they were rated."""
+    direction = unit(vectors.index_select(0, history.vector), vectors.shape[1] ** 0.5)
+    surprise = history.values[:, :1]
+    parts = torch.cat([direction * surprise, direction, surprise, torch.ones_like(surprise)], dim=1)
+    sums = parts.new_zeros(history.gap.numel(), parts.shape[1]).index_add_(0, history.slot, parts)
+    sums = sums.unflatten(0, history.gap.shape).cumsum(1).flatten(0, 1)
+    product, direction, surprise, count = sums.split([vectors.shape[1], vectors.shape[1], 1, 1], dim=1)
+    return (product - direction * surprise / count.clamp(min=1)) / (count + 20)

@@ -29,7 +29,7 @@ class SequenceModel(Model):
         window: int = setting(50, "Baskets of history that the network reads.", minimum=2, maximum=4096)
         negatives: int = setting(512, "Items drawn for each step's sampled softmax.", minimum=1, maximum=100_000)
         temperature: float = setting(0.1, "Divides the cosine of query and item.", minimum=0.001)
-        alpha: float = setting(0.5, "Weight of the next-item loss; 0 switches that task off.")
+        alpha: float = setting(5.0, "Weight of the next-item loss; 0 switches that task off.")
         like_weight: float = setting(1.0, "Weight of the like loss; 0 switches that task off.")
         spectral_start: bool = setting(True, "Start item vectors from an SVD of the co-occurrence counts.")
         memory: bool = setting(True, "Add counts of what follows what, and of the user's own items, to the score.")

@@ -11,7 +11,7 @@ from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.io.codec import Codec
-from nextlike.io.findings import counted
+from nextlike.io.grid import counted
 from nextlike.models.base import LIKE, NEXT
 from nextlike.ranking.selection import Request
 from nextlike.recommender.audience import Audience
@@ -73,10 +73,10 @@ def _listed(codec: Codec, audience: Audience, source: Any, option: str) -> tuple
     given = codec.read_items(source)
     if given.unknown:
         note([f"{counted(given.unknown, 'unknown item')} in {option} ignored"])
-    if given.users is None:
+    if given.user is None:
         return np.bincount(given.item, minlength=len(codec.items)) > 0, None
     if UNKNOWN in audience.codes:
         raise NextlikeError(f"{option} names users, and a visitor has no id. Give it items only.")
     shape = (len(audience.names), len(codec.items))
-    pairs = sparse.csr_array((np.ones(len(given.item), bool), (audience.names.codes(given.users), given.item)), shape)
+    pairs = sparse.csr_array((np.ones(len(given.item), bool), (audience.names.codes(given.user), given.item)), shape)
     return None, pairs[audience.codes]

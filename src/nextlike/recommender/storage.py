@@ -3,6 +3,7 @@
 from dataclasses import asdict, fields
 from typing import Any
 
+import numpy as np
 import torch
 from scipy import sparse
 from torch import nn
@@ -51,8 +52,10 @@ def unpack_ranker(name: str, description: dict[str, Any], arrays: Arrays) -> Ran
 def pack_cohort(cohort: Cohort) -> Arrays:
     arrays: Arrays = {}
     for name, column in (cohort.events.columns() | {"fields": cohort.fields, "codes": cohort.codes}).items():
-        is_fields = isinstance(column, Fields)
-        arrays |= nested(name, {"tokens": column.tokens, "weights": column.weights}) if is_fields else {name: column}
+        if isinstance(column, Fields):
+            arrays |= nested(name, {"tokens": column.tokens, "weights": column.weights})
+        else:
+            arrays[name] = np.asarray(column)
     return arrays
 
 
