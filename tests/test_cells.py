@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 
 from nextlike.data.events import NO_TIME, SECOND
 from nextlike.errors import NextlikeError
-from nextlike.io.numbers import blank_missing, is_numeric, parse_numbers
-from nextlike.io.table import Table
-from nextlike.io.times import (
+from nextlike.io.cells.numbers import is_numeric, parse_numbers
+from nextlike.io.cells.times import (
     detect_time_format,
     is_calendar,
     is_time_of_day,
@@ -22,6 +21,8 @@ from nextlike.io.times import (
     parse_instant,
     parse_times,
 )
+from nextlike.io.cells.values import blank_missing
+from nextlike.io.table import Table
 
 CASES = Path(__file__).parent / "cases"
 quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)

@@ -193,7 +193,7 @@ def test_headerless_table(tmp_path):
     assert (len(later.events), later.events.label.sum()) == (200, 57)
     assert ">50K. as >50K" in said(later, "like")
     assert codec.read_rows(write(tmp_path, "35, Private, 40\n50, ?, 12")).context.given.all()
-    with pytest.raises(NextlikeError, match="'rich' on line 2"):
+    with pytest.raises(NextlikeError, match="line 2, column '4': 'rich'"):
         codec.read_events(write(tmp_path, "35, Private, 40, >50K\n50, Private, 12, rich"))
 
 

@@ -12,9 +12,9 @@ from safetensors.numpy import load, save
 
 from nextlike.data.fields import Layout
 from nextlike.errors import NextlikeError
-from nextlike.io import feature_columns
-from nextlike.io.features import FeatureEncoder
-from nextlike.io.leaks import find_leaks, leaking_columns
+from nextlike.io.features import coders
+from nextlike.io.features.encoder import FeatureEncoder
+from nextlike.io.features.leaks import find_leaks
 from nextlike.io.table import Table
 
 TITLES = ["Toy Story (1995)", "Toy Story 2 (1999)", "Love Story (1970)", "Heat (1995)", "Amélie in Love", "AMELIE"]
@@ -133,7 +133,7 @@ def test_a_token_that_training_never_reached_has_no_weight():
 
 
 def test_the_cap_on_categories_keeps_the_commonest(monkeypatch):
-    monkeypatch.setattr(feature_columns, "MOST_CATEGORIES", 1)
+    monkeypatch.setattr(coders, "MOST_CATEGORIES", 1)
     encoder = fit(["a", "a", "b", "b", "c", "c", "c"])
     assert (shared(encoder, "a", "b"), shared(encoder, "a", "c")) == (1, 0)
 
@@ -298,5 +298,5 @@ def test_leaks(rate):
         "closed": ("by a threshold", True),
         "nearly": ("by its value", False),
     }
-    assert leaking_columns(source, ["useful", "status"], label) == ["status"]
-    assert leaking_columns(source, ["status"], np.zeros(4_000, np.int8)) == []
+    assert [leak.name for leak in find_leaks(source, ["useful", "status"], label)] == ["status"]
+    assert find_leaks(source, ["status"], np.zeros(4_000, np.int8)) == []

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
-from nextlike.io.catalogue import Catalogue, Conditions
+from nextlike.io.features.catalogue import Catalogue, Conditions
 from nextlike.io.findings import Finding, file_notes, listed
 from nextlike.io.item_lists import ItemList, read_item_list
 from nextlike.io.later_files import aligned, read_later, require
-from nextlike.io.log import LogReader, Reading, blank_itemless_rows, row_times
+from nextlike.io.logs.reader import LogReader, Reading, blank_itemless_rows, row_times
 from nextlike.io.packing import Arrays, nested, pack_texts, unnested, unpack_texts
 from nextlike.io.reading import Source
 from nextlike.io.schema import Schema

@@ -9,27 +9,27 @@ from nextlike.data.events import NO_TIME, Events
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
 from nextlike.io import names
-from nextlike.io.catalogue import Catalogue, most_frequent
-from nextlike.io.clock import Clock
+from nextlike.io.cells.columns import columns_of, find_column
+from nextlike.io.cells.distinct import Distinct
+from nextlike.io.cells.times import ORDERS
+from nextlike.io.cells.values import matches
 from nextlike.io.codec import Codec
-from nextlike.io.column_tools import matches
-from nextlike.io.columns import columns_of, find_column
-from nextlike.io.distinct import Distinct
-from nextlike.io.features import FeatureEncoder
+from nextlike.io.features.catalogue import Catalogue, most_frequent
+from nextlike.io.features.encoder import FeatureEncoder
+from nextlike.io.features.leaks import find_leaks
+from nextlike.io.features.side_files import Side, read_side
 from nextlike.io.findings import Finding, file_notes
-from nextlike.io.leaks import find_leaks
-from nextlike.io.like_guess import fit_like_rule
-from nextlike.io.like_report import has_both_labels, like_findings
-from nextlike.io.log import LogReader, blank_itemless_rows, find_guests, row_times
+from nextlike.io.formats.source_types import integer_columns
+from nextlike.io.labels.guess import fit_like_rule
+from nextlike.io.labels.report import has_both_labels, like_findings
+from nextlike.io.logs.clock import Clock
+from nextlike.io.logs.reader import LogReader, blank_itemless_rows, find_guests, row_times
+from nextlike.io.logs.role_guess import find_roles
+from nextlike.io.logs.roles import Roles
 from nextlike.io.options import Command, ReadOptions
 from nextlike.io.reading import Source, read_table
-from nextlike.io.role_guess import find_roles
-from nextlike.io.roles import Roles
 from nextlike.io.schema import Schema
-from nextlike.io.side_files import Side, read_side
-from nextlike.io.source_types import integer_columns
 from nextlike.io.table import Table
-from nextlike.io.times import ORDERS
 from nextlike.io.vocabulary import Vocabulary
 
 __all__ = ["Dataset", "Finding", "read_dataset"]

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from nextlike.data.fields import Array
-from nextlike.io.grid import counted
 from nextlike.io.table import Table
 
 LISTED = 12  # the most names or values that a message spells out
@@ -31,3 +30,11 @@ def about_rows(topic: str, table: Table, rows: Array, what: str, option: str | N
 def listed(values: Iterable[object], most: int = LISTED) -> str:
     words = [str(value) for value in values]
     return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shortened(text: str) -> str:
+    return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -12,12 +12,12 @@ from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.io import names
-from nextlike.io.column_tools import to_numpy
-from nextlike.io.columns import columns_of, find_column
+from nextlike.io.cells.columns import columns_of, find_column
+from nextlike.io.cells.values import to_numpy
+from nextlike.io.features.side_files import id_column
 from nextlike.io.later_files import read_later
 from nextlike.io.reading import Source
 from nextlike.io.schema import Schema
-from nextlike.io.side_files import id_column
 from nextlike.io.table import Table
 from nextlike.io.vocabulary import Vocabulary, as_texts
 

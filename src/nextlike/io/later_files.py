@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from nextlike.errors import NextlikeError
 from nextlike.io import names
-from nextlike.io.columns import columns_of, find_column
+from nextlike.io.cells.columns import columns_of, find_column
+from nextlike.io.logs.roles import Roles
 from nextlike.io.reading import Source, read_table
-from nextlike.io.roles import Roles
 from nextlike.io.schema import Schema
 from nextlike.io.table import Table
 

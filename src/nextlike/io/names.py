@@ -17,6 +17,10 @@ _FORMS = (
 )
 
 
+def name_key(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
 def folded(name: str) -> str:
     """Lower-case letters and digits, without accents, units in brackets or RecBole's `:token`."""
     name = re.sub(r":(token|float)(_seq)?$|(?<=\w)\s*[(\[].*[)\]]$", "", name)

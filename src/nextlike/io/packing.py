@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextlike.data.fields import Array
-from nextlike.io.distinct import TEXT
+from nextlike.io.table import TEXT
 
 Arrays = dict[str, Array]
 

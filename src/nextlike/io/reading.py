@@ -15,9 +15,9 @@ import pyarrow as pa
 from charset_normalizer import from_bytes
 
 from nextlike.errors import NextlikeError
-from nextlike.io.delimited import MAX_LINE_BYTES, read_delimited
-from nextlike.io.frames import read_arrow, read_frame
-from nextlike.io.json_lines import read_json
+from nextlike.io.formats.delimited import MAX_LINE_BYTES, read_delimited
+from nextlike.io.formats.frames import read_arrow, read_frame
+from nextlike.io.formats.json_lines import read_json
 from nextlike.io.table import Table
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Any  # Any: a frame with the Arrow C stream interface
@@ -48,7 +48,7 @@ def read_table(
     if data.startswith(_PARQUET) or (data.startswith(b"PAR1") and path.suffix == ".parquet"):
         return _read_parquet(name, data)
     if data.startswith(_WORKBOOKS):
-        from nextlike.io.workbook import read_workbook
+        from nextlike.io.formats.workbook import read_workbook
 
         return read_workbook(name, data, header, known_names)
 

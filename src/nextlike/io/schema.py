@@ -6,11 +6,11 @@ from typing import Any, Self
 
 from nextlike.data.events import Events
 from nextlike.data.fields import Array, Fields
-from nextlike.io.clock import Clock
-from nextlike.io.features import FeatureEncoder
-from nextlike.io.likes import LikeRule, RatingRule, WordRule
+from nextlike.io.features.encoder import FeatureEncoder
+from nextlike.io.labels.rules import LikeRule, RatingRule, WordRule
+from nextlike.io.logs.clock import Clock
+from nextlike.io.logs.roles import Roles
 from nextlike.io.packing import Arrays, nested, unnested
-from nextlike.io.roles import Roles
 from nextlike.io.table import Table
 
 

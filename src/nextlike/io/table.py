@@ -1,9 +1,14 @@
 """A table as read: every cell is text until a column's role says how to type it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import pyarrow as pa
+
+from nextlike.data.fields import Array
+
+TEXT = pa.large_string()
 
 
 @dataclass(frozen=True)
@@ -16,3 +21,10 @@ class Table:
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
+
+    def only(self, rows: Array) -> Self:
+        """These rows, given in order, which still know where they stood in the file."""
+        if len(rows) == len(self):
+            return self
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return replace(self, columns=columns, place=lambda row: self.place(int(rows[row])))

@@ -13,8 +13,11 @@ import pyarrow.compute as pc
 
 from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
-from nextlike.io.column_tools import matches, to_numpy, try_cast
-from nextlike.io.distinct import TEXT, Distinct, firsts
+from nextlike.io.cells.distinct import Distinct
+from nextlike.io.cells.groups import firsts
+from nextlike.io.cells.values import matches, to_numpy, try_cast
+from nextlike.io.formats.spelling import as_text, from_pandas, objects_as_text
+from nextlike.io.table import TEXT
 
 Ids: TypeAlias = Iterable[object] | pa.Array
 
@@ -42,8 +45,7 @@ class Vocabulary:
             found = pc.coalesce(*(pc.index_in(t, keys) for t in (encoded.dictionary, _unfloated(encoded.dictionary))))
             return to_numpy(pc.take(codes, found).take(encoded.indices).fill_null(UNKNOWN)).copy()
         code = self._code_of.get
-        texts = ids.to_pylist() if isinstance(ids, pa.Array | pa.ChunkedArray) else ids
-        found = [code(text) or code(FLOATED.sub(r"\1", text or ""), UNKNOWN) for text in map(as_text, texts)]
+        found = [code(text) or code(FLOATED.sub(r"\1", text or ""), UNKNOWN) for text in as_texts(ids).to_pylist()]
         return np.array(found, np.int32)
 
     def ids(self, codes: Iterable[int] | Array) -> Any:
@@ -95,22 +97,10 @@ def distinct_ids(column: pa.Array) -> Distinct:
 
 
 def as_texts(ids: Ids) -> pa.Array:
-    if isinstance(ids, np.ndarray | pd.Series | pd.Index) and ids.dtype != object:
-        ids = pa.array(ids, from_pandas=True)
-    if isinstance(ids, pa.ChunkedArray):
-        ids = ids.combine_chunks()
-    if not isinstance(ids, pa.Array):
-        return pa.array([as_text(each) for each in ids], TEXT)
-    if pa.types.is_integer(ids.type) or pa.types.is_string(ids.type) or ids.type == TEXT:
-        return pc.utf8_trim_whitespace(ids.cast(TEXT))
-    encoded = pc.dictionary_encode(ids)
-    return as_texts(encoded.dictionary.to_pylist()).take(encoded.indices)
-
-
-def as_text(value: object) -> str | None:
-    if isinstance(value, float | np.floating):
-        return None if np.isnan(value) else str(int(value) if value.is_integer() else value)
-    return None if value is None or value is pd.NA else str(value).strip()
+    """Spelled as the readers spell a cell."""
+    if isinstance(ids, np.ndarray | pd.Series | pd.Index):
+        ids = from_pandas(pd.Series(ids))
+    return as_text(ids) if isinstance(ids, pa.Array | pa.ChunkedArray) else objects_as_text(ids)
 
 
 def _unfloated(texts: pa.Array) -> pa.Array:

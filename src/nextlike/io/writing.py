@@ -17,8 +17,10 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from nextlike.errors import NextlikeError
-from nextlike.io.grid import counted, name_columns
-from nextlike.io.spelling import FORMULA, NULL, TEXT, from_pandas, spelled
+from nextlike.io.findings import counted
+from nextlike.io.formats.grid import name_columns
+from nextlike.io.formats.spelling import FORMULA, NULL, from_pandas, spelled
+from nextlike.io.table import TEXT
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".csv.gz", ".tsv.gz", ".jsonl.gz")
 

@@ -11,8 +11,7 @@ from nextlike.data.events import UNKNOWN, Events
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
 from nextlike.io.codec import Codec
-from nextlike.io.findings import listed
-from nextlike.io.grid import counted
+from nextlike.io.findings import counted, listed
 from nextlike.io.reading import Source
 from nextlike.io.vocabulary import Vocabulary
 from nextlike.recommender.console import note

@@ -11,7 +11,7 @@ from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.io.codec import Codec
-from nextlike.io.grid import counted
+from nextlike.io.findings import counted
 from nextlike.models.base import LIKE, NEXT
 from nextlike.ranking.selection import Request
 from nextlike.recommender.audience import Audience

@@ -12,7 +12,7 @@ from nextlike.evaluation import judge
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.metrics import Figures
 from nextlike.io.codec import Codec
-from nextlike.io.grid import counted
+from nextlike.io.findings import counted
 from nextlike.io.reading import Source
 from nextlike.ranking.memory import Memory
 from nextlike.ranking.ranker import Ranker

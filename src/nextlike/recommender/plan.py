@@ -14,8 +14,7 @@ from nextlike.data.splits import TEST, TRAIN, VALIDATION, Rule
 from nextlike.errors import NextlikeError
 from nextlike.io.codec import Codec
 from nextlike.io.dataset import Dataset
-from nextlike.io.findings import Finding
-from nextlike.io.grid import counted
+from nextlike.io.findings import Finding, counted
 from nextlike.models import model_named
 from nextlike.models.base import LIKE, NEXT
 from nextlike.recommender.console import lines

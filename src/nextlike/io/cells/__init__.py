@@ -1,0 +1,1 @@
+"""Columns of text as distinct values, numbers and times."""

@@ -1,0 +1,1 @@
+"""Feature columns and feature files, as weighted tokens."""

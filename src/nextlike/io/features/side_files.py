@@ -1,0 +1,120 @@
+"""Files of item or user features: one row an id, joined to the log's ids."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from nextlike.data.events import UNKNOWN
+from nextlike.data.fields import Array, Fields
+from nextlike.errors import NextlikeError
+from nextlike.io import names
+from nextlike.io.cells.columns import columns_of, find_column, is_link, is_mostly_distinct, is_row_number, sample
+from nextlike.io.cells.groups import firsts, groups
+from nextlike.io.cells.numbers import is_numeric
+from nextlike.io.features.encoder import FeatureEncoder
+from nextlike.io.findings import Finding, about_rows, file_notes, listed
+from nextlike.io.options import ReadOptions
+from nextlike.io.table import Table
+from nextlike.io.vocabulary import Vocabulary, distinct_ids
+
+_SPELLINGS = {"item": names.ITEM, "user": names.USER}
+
+
+@dataclass(frozen=True)
+class Side:
+    vocabulary: Vocabulary  # extended by the ids that only this file has
+    fields: Fields  # one row a code
+    columns: dict[str, pa.Array] = field(default_factory=dict)  # one entry a code
+    title: str | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+
+def read_side(
+    table: Table | None,
+    role: str,
+    log_column: str | None,
+    known: Vocabulary,
+    ignored: list[str],
+    options: ReadOptions,
+) -> Side:
+    if table is None:
+        return Side(known, Fields.blank(len(known)))
+    topic, option = f"{role} features", f"--{role}-features"
+    if log_column is None:
+        raise NextlikeError(f"{option} needs a column of {role}s to join on. Name it with --{role}-col.")
+    key = id_column(table, role, log_column, known)
+    if key is None:
+        raise NextlikeError(
+            f"No id in {table.name} matches the log's {role}s, which are written like "
+            f"{listed(known.texts[:3].to_pylist())}. {columns_of(table)} "
+            f"Give {option} a file that has these ids in a column named {log_column if table.has_header else role}."
+        )
+    ids = distinct_ids(table.columns[key])
+    vocabulary = known.extended(ids.values)
+    codes = ids.spread(vocabulary.codes(ids.values), UNKNOWN)
+    first, blank = firsts(groups(codes)), codes == UNKNOWN
+    findings = file_notes(table)
+    findings += about_rows(topic, table, np.flatnonzero(blank), f"of {table.name} skipped for having no {role}")
+    findings += about_rows(
+        topic, table, np.flatnonzero(~first & ~blank), f"of {table.name} skipped as a repeated {role}"
+    )
+    rows = np.flatnonzero(first & ~blank)
+    table, codes = table.only(rows), codes[rows]
+
+    usable = [name for name in table.columns if name != key and name not in ignored]
+    reasons = {name: _reason_to_leave_out(table, name) for name in usable}
+    features = [name for name in usable if not reasons[name]]
+    encoder = FeatureEncoder.fit(table, features, text_model=options.text_model, time_format=options.time_format)
+    covered = f"{(codes < len(known)).sum():,} of {len(known) - 1:,} {role}s, and {len(vocabulary) - len(known):,} more"
+    findings.append(Finding(topic, f"{table.name} by {key} covers {covered}: {encoder.describe()}", "--ignore"))
+    for reason in dict.fromkeys(filter(None, reasons.values())):
+        left_out = listed(name for name in usable if reasons[name] == reason)
+        findings.append(Finding(topic, f"left out, as {reason}: {left_out}"))
+
+    row_of = np.full(len(vocabulary), -1)
+    row_of[codes] = np.arange(len(codes))
+    fields = Fields.concatenate([encoder.encode(table), Fields.blank(1, encoder.layout)])[row_of]
+    index = pa.array(row_of, mask=row_of < 0)
+    columns = {name: table.columns[name].take(index) for name in usable if reasons[name] != "links"}
+    return Side(vocabulary, fields, columns, _title_column(table, list(columns)), findings)
+
+
+def id_column(table: Table, role: str, log_column: str, known: Vocabulary) -> str | None:
+    """The column that holds the log's ids. Names come first, since any small integers overlap with integer ids."""
+    same = find_column(table.columns, log_column) if table.has_header else None
+    named = [*filter(None, [same]), *_SPELLINGS[role].among(table.columns), *filter(names.is_id_name, table.columns)]
+    found = {name: _known_count(table.columns[name], known) for name in named}
+    if most := max(found.values(), default=0):
+        return next(name for name, count in found.items() if 2 * count > most)
+    for name in [] if same else table.columns:
+        if 2 * _known_count(table.columns[name], known) >= min(len(table), len(known) - 1) or (
+            name == "1" and _known_count(table.columns[name], known)
+        ):
+            return name
+    return None
+
+
+def _known_count(column: pa.Array, known: Vocabulary) -> int:
+    codes: Array = known.codes(column.unique())
+    return int(np.count_nonzero(codes))
+
+
+def _reason_to_leave_out(table: Table, name: str) -> str | None:
+    cells = sample(table.columns[name])
+    if is_link(cells):
+        return "links"
+    if names.is_statistic_name(name) and is_numeric(cells.values):
+        return "statistics of the ratings, which would give them away"
+    if is_row_number(table, name) or (names.is_id_name(name) and is_mostly_distinct(cells)):
+        return "other ids"
+    return None
+
+
+def _title_column(table: Table, columns: list[str]) -> str | None:
+    if table.has_header:
+        return next(iter(names.TITLE.among(columns)), None)
+    cells = {name: sample(table.columns[name]) for name in columns}
+    return next(
+        (name for name, each in cells.items() if is_mostly_distinct(each) and not is_numeric(each.values)), None
+    )

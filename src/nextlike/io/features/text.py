@@ -1,0 +1,122 @@
+"""How titles and descriptions become weighted tokens: hashed words, or a sentence model's vector."""
+
+import zlib
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nextlike.data.fields import Array
+from nextlike.errors import NextlikeError
+from nextlike.io.cells.distinct import distinct
+from nextlike.io.cells.values import to_numpy
+from nextlike.io.features.coders import FIRST, MIN_ROWS, Coder, Slots, fill_slots, find_sorted, fold, unique_pairs
+
+WORD_SLOTS = 20
+MOST_WORD_TOKENS = 32_768
+SENTENCE_DIMENSIONS = 32
+PCA_SAMPLE = 2_000
+UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}]"  # each character counts as a word
+
+
+@dataclass(frozen=True, eq=False)
+class WordCoder(Coder):
+    kind = "text"
+    longest: int
+    hashes: Array  # sorted, of the words that are not rare; keeping them stops a rare word from posing as one
+    idf: Array
+
+    @classmethod
+    def fit(cls, values: pa.Array, counts: Array) -> Self:
+        owner, hashes = _hashed_words(values)
+        hashes, word = np.unique(hashes, return_inverse=True)
+        rows = np.bincount(word, counts[owner])
+        common = rows >= MIN_ROWS
+        lengths = np.bincount(owner[common[word]], minlength=len(values))
+        needed = np.quantile(lengths[lengths > 0], 0.99, method="higher") if common.any() else 1
+        idf = np.log1p(counts.sum() / rows[common]).astype(np.float32)
+        return cls(min(int(needed), WORD_SLOTS), hashes[common], idf)
+
+    @property
+    def slots(self) -> int:
+        return self.longest
+
+    @property
+    def tokens(self) -> int:
+        return FIRST + min(len(self.hashes), MOST_WORD_TOKENS)
+
+    def encode(self, values: pa.Array) -> Slots:
+        owner, hashes = _hashed_words(values)
+        word, known = find_sorted(self.hashes, hashes)
+        owner, word = owner[known], word[known]
+        idf = self.idf[word]
+        # A long text keeps its words of middling frequency: common ones say little, and rare ones are barely trained.
+        priority = np.abs(idf - self.idf.max() * 0.6)
+        return fill_slots(owner, FIRST + word % MOST_WORD_TOKENS, idf, priority, (len(values), self.slots))
+
+
+@dataclass(frozen=True, eq=False)
+class SentenceCoder(Coder):
+    kind = "text vector"
+    model: str
+    mean: Array
+    axes: Array  # [model's width, dimensions], scaled so that the coordinates have about unit norm
+
+    @classmethod
+    def fit(cls, values: pa.Array, model: str) -> Self:
+        model = str(Path(model).resolve()) if Path(model).is_dir() else model
+        vectors = _sentence_vectors(model, values.sort()[:: -(-len(values) // PCA_SAMPLE)])
+        mean = vectors.mean(axis=0)
+        _, spreads, axes = np.linalg.svd(vectors - mean, full_matrices=False)
+        kept = min(SENTENCE_DIMENSIONS, max(len(vectors) - 1, 1))
+        norm = np.sqrt(np.square(spreads[:kept]).sum() / len(vectors)) or 1.0
+        return cls(model, mean, np.ascontiguousarray(axes[:kept].T / norm, np.float32))
+
+    @property
+    def slots(self) -> int:
+        return self.axes.shape[1]
+
+    @property
+    def tokens(self) -> int:
+        return FIRST + self.slots
+
+    def encode(self, values: pa.Array) -> Slots:
+        coordinates = (_sentence_vectors(self.model, values) - self.mean) @ self.axes
+        return np.broadcast_to(FIRST + np.arange(self.slots), coordinates.shape), coordinates
+
+
+def _hashed_words(values: pa.Array) -> tuple[Array, Array]:
+    """For each distinct word of each text: the text's index, and a hash that is the same in every process."""
+    text = pc.replace_substring_regex(fold(values), r"[\x{300}-\x{36f}'\x{2019}]|</?[a-z][^<>]*>", "")
+    text = pc.replace_substring_regex(text, r"[(\[]((?:18|19|20)\d)(\d)[)\]]", r" \1\2 \10s ")
+    text = pc.replace_substring_regex(text, UNSPACED_SCRIPTS, r" \0 ")
+    lists = pc.ascii_split_whitespace(pc.replace_substring_regex(text, r"[^\pL\pN\pM ]+", " "))
+    words = lists.flatten()
+    words, codes = distinct(pc.if_else(pc.equal(words, ""), None, words))
+    owner, codes = unique_pairs(to_numpy(pc.list_parent_indices(lists))[codes >= 0], codes[codes >= 0])
+    return owner, np.fromiter(map(zlib.crc32, words.cast(pa.large_binary()).to_pylist()), np.int64)[codes]
+
+
+def _sentence_vectors(model: str, values: pa.Array) -> Array:
+    return _sentence_model(model).encode(values.to_pylist(), normalize_embeddings=True, show_progress_bar=False)
+
+
+@lru_cache(maxsize=1)
+def _sentence_model(name: str) -> Any:
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ImportError:
+        raise NextlikeError(
+            f"The text model {name!r} needs sentence-transformers. Install it with: pip install 'nextlike[text]'"
+        ) from None
+    try:
+        return SentenceTransformer(name)
+    except (OSError, ValueError) as error:
+        raise NextlikeError(
+            f"The text model {name!r} could not be loaded. Give the name of a sentence-transformers model, "
+            f"or a folder that holds one. ({error})"
+        ) from None

@@ -1,0 +1,1 @@
+"""Each kind of file or frame, read as a table of text."""

@@ -1,0 +1,258 @@
+"""Separated text: find the dialect on the first rows, then parse every row with it pinned and every column as text."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from nextlike.errors import NextlikeError
+from nextlike.io.findings import counted, shortened
+from nextlike.io.formats import grid
+from nextlike.io.formats.grid import Row
+from nextlike.io.formats.spelling import FORMULA, as_text
+from nextlike.io.table import Table
+
+MAX_LINE_BYTES = 16 * 2**20
+
+_SAMPLE_BYTES = 2**16
+_UNIT = "\x1f"  # stands in for "::", since Arrow splits on one character; also the separator of a one-column list
+_SEPARATORS = ("\t", _UNIT, ";", ",", "|")  # on a tie the first wins: commas and pipes often occur inside cells
+_QUOTED = r'"[^"]*(?:""[^"]*)*"'
+_SEP_LINE = re.compile(rb'"?sep=([\t !#-~])"?[,; ]*\n', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Text:
+    name: str
+    data: bytes  # UTF-8, with every line ended by \n
+    separator: str
+    quoting: bool = True
+
+    @property
+    def padding(self) -> str:
+        """A pattern for the spaces that may stand around a quoted cell."""
+        return "" if self.separator == " " else " *"
+
+    def line_at(self, offset: int) -> int:
+        return self.data.count(b"\n", 0, offset) + 1
+
+    def sample(self, start: int) -> tuple[list[Row], list[int]]:
+        """The first rows from `start`, with the offset of each and of the row after the last."""
+        separator = re.escape(self.separator)
+        quoted = f"{self.padding}({_QUOTED}){self.padding}" if self.quoting else "((?!))"
+        cell = re.compile(f"(?:{quoted}|([^{separator}\n]*))({separator}|\n)".encode())
+        rows: list[Row] = []
+        offsets = [start]
+        row: Row = []
+        for match in cell.finditer(self.data, start):
+            text = match[1][1:-1].replace(b'""', b'"') if match[1] else match[2]
+            row.append(text.decode().strip())
+            if len(row) > grid.MAX_COLUMNS:
+                return [*rows, row], [*offsets, match.end()]
+            if match[3] == b"\n":
+                rows.append(row)
+                offsets.append(match.end())
+                row = []
+                if len(rows) >= (grid.SAMPLE_ROWS if match.end() - start < _SAMPLE_BYTES else 20):
+                    break
+        return rows, offsets
+
+
+def read_delimited(name: str, data: bytes, header: bool | None, known_names: Collection[str]) -> Table:
+    """Read UTF-8 text in which every line ends with a line feed."""
+    text, start = _with_separator(name, data)
+    rows, offsets = text.sample(start)
+    if not any(map(any, rows)):
+        raise grid.no_rows(name)
+    grid.check_width(name, max(map(len, rows)))
+    top = grid.find_top(rows, header, known_names)
+    first, body = rows[top.start], top.start + top.has_header
+    widths = [len(row) for row in rows[body:] if any(row)]
+    width = _usual(widths) if widths else len(first)
+    names = None
+    if top.has_header:
+        # A trailing separator may end the header alone, or every row but the header.
+        if any(first[width:]) or any(any(row[len(first) :]) for row in rows[body:]):
+            width = len(first)
+        names = (first + [""] * width)[:width]
+
+    first_line = text.line_at(offsets[body])
+    if offsets[body] == len(text.data):
+        raise grid.no_rows(name)
+    text, quote_notes = _with_sound_quotes(text, offsets[body], text.data.startswith(b'"', offsets[top.start]))
+    columns, line_of = _parse(text, offsets[body], width, first_line)
+    for column in columns[len(first) :]:
+        if column.null_count < len(column):
+            row = pc.index(column.is_valid(), True).as_py()
+            raise _ragged(text, line_of(row), width, len(first), column[row].as_py())
+    notes = top.notes + quote_notes
+    if b"'" in data:
+        names, columns = _without_formula_guards(names, columns, notes)
+    return grid.build_table(name, names, columns, lambda row: f"line {line_of(row)}", notes)
+
+
+def _with_separator(name: str, data: bytes) -> tuple[_Text, int]:
+    """The text with the separator that splits its rows most evenly, and the offset of its first row."""
+    if declared := _SEP_LINE.match(data):
+        return _Text(name, data, declared[1].decode()), declared.end()
+    content = re.search(rb"[^\s,;]", data)
+    if content is None:
+        raise grid.no_rows(name)
+    start = data.rfind(b"\n", 0, content.start()) + 1
+    head = data[start : data.find(b"\n", start + 16 * _SAMPLE_BYTES) + 1 or None]
+    samples = {
+        separator: _Text(name, head.replace(b"::", _UNIT.encode()) if separator == _UNIT else head, separator)
+        for separator in _SEPARATORS
+    }
+    evenness = {separator: _evenness(text.sample(0)[0]) for separator, text in samples.items()}
+    separator = max(evenness, key=evenness.__getitem__)
+    if not evenness[separator]:
+        # Research data sets put spaces between ids, but a list of titles has spaces too.
+        rows = _Text(name, head, " ").sample(0)[0]
+        ids_only = len(rows) > 1 and all(re.search(r"\d", cell) for row in rows[1:] for cell in row if cell)
+        separator = " " if ids_only and _evenness([list(filter(None, row)) for row in rows]) == 1 else _UNIT
+    elif separator == _UNIT:
+        data = data.replace(b"::", _UNIT.encode())
+    return _Text(name, data, separator), start
+
+
+def _evenness(rows: list[Row]) -> float:
+    """The share of rows that have the usual number of fields, or 0 if this separator does not split the table."""
+    widths = [len(row) for row in rows if any(row)]
+    split = [width for width in widths if width > 1]
+    if not split:
+        return 0
+    usual = _usual(split)
+    # Titles may outnumber the rows of a tiny table.
+    if 2 * len(split) < len(widths) and (len(split) < 2 or usual < 3 or widths[-len(split) :] != split):
+        return 0
+    # A title that happens to split like the rows does not count.
+    start = next((i for i in range(len(widths)) if set(widths[i : i + 3]) == {usual}), 0)
+    return widths[start:].count(usual) / len(widths)
+
+
+def _usual(widths: list[int]) -> int:
+    return Counter(widths).most_common(1)[0][0]
+
+
+def _with_sound_quotes(text: _Text, start: int, quoted_top: bool) -> tuple[_Text, list[str]]:
+    """Arrow lets a stray quote swallow the rows after it, so the quotes are checked first."""
+    if text.data.find(b'"', start) < 0:
+        return replace(text, quoting=False), []
+    separator = f"\\x{ord(text.separator):02x}"
+    padding = text.padding
+    cell = f'(?:{padding}{_QUOTED}{padding}| *(?:[^ "{separator}\n][^{separator}\n]*)?)'
+    cells = f"^(?:{cell}[{separator}\n])*"
+
+    def is_sound(data: bytes) -> bool:
+        return bool(pc.match_substring_regex(_as_one_value(data, start), cells + "$")[0].as_py())
+
+    head, data = text.data[:start], text.data
+    if not is_sound(data):
+        data = head + data[start:].replace(b'\\"', b'""')  # as MySQL and Spark escape a quote
+        if not is_sound(data):
+            sound = pc.extract_regex(_as_one_value(text.data, start), f"(?P<sound>{cells})").field(0)
+            offset = start + pc.binary_length(sound)[0].as_py()
+            line = text.line_at(offset)
+            if text.separator in ("\t", _UNIT) and not quoted_top:  # these formats are often written with no quoting
+                return replace(text, quoting=False), [f"Read quotes as plain text, since line {line} has a stray one."]
+            found = shortened(text.data[offset : text.data.find(b"\n", offset)].decode())
+            raise NextlikeError(
+                f"{text.name}, line {line}: the quote that opens {found} is not closed at the end of its cell. "
+                'Close it, and write a quote inside a quoted cell twice ("").'
+            )
+    if b' "' in data and padding:  # Arrow sees a quote only as a cell's first character
+        unpadded = pc.replace_substring_regex(_as_one_value(data, start), f"(?m)(^|{separator}) *({_QUOTED})", r"\1\2")
+        data = head + unpadded[0].as_py()
+    return replace(text, data=data), []
+
+
+def _as_one_value(data: bytes, start: int) -> pa.Array:
+    """The bytes from `start`, uncopied, for Arrow's linear-time regular expressions."""
+    offsets = pa.py_buffer(np.array([start, len(data)], dtype=np.int64))
+    return pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])
+
+
+@dataclass(frozen=True)
+class _Lines:
+    """Maps a parsed row to its line, without keeping a number for every row."""
+
+    first: int
+    skipped: np.ndarray  # the blank records that the parser left out
+    breaks: np.ndarray  # a row's index, once for each line break inside its cells
+
+    def __call__(self, row: int) -> int:
+        return self.first + grid.index_before_dropping(row, self.skipped) + int((self.breaks < row).sum())
+
+
+def _parse(text: _Text, start: int, width: int, first_line: int) -> tuple[list[pa.Array], _Lines]:
+    skipped: list[int] = []
+    ragged: list[csv.InvalidRow] = []
+
+    def skip_if_blank(row: csv.InvalidRow) -> str:
+        if row.text.replace(text.separator, "").strip():
+            ragged.append(row)
+            return "error"
+        skipped.append(row.number - 1)
+        return "skip"
+
+    names = [str(position) for position in range(width)]
+    try:
+        parsed = csv.read_csv(
+            pa.BufferReader(pa.py_buffer(text.data)[start:]),
+            # Rows are numbered only on one thread.
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=MAX_LINE_BYTES),
+            csv.ParseOptions(
+                delimiter=text.separator,
+                quote_char='"' if text.quoting else False,
+                newlines_in_values=text.quoting,
+                ignore_empty_lines=False,
+                invalid_row_handler=skip_if_blank,
+            ),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        ).columns
+    except pa.ArrowInvalid as error:
+        if not ragged:
+            raise NextlikeError(
+                f"{text.name} has a row longer than the limit of {MAX_LINE_BYTES >> 20} MB. Shorten its quoted text."
+            ) from error
+        row = ragged[0]
+        offset = text.data.find(f"\n{row.text}\n".encode(), max(start - 1, 0)) + 1
+        line = first_line if row.number == 1 else text.line_at(offset)
+        raise _ragged(text, line, row.actual_columns, width, row.text) from None
+
+    breaks = [np.empty(0, dtype=np.int64)]
+    if text.quoting and text.data.count(b"\n", start) > len(parsed[0]) + len(skipped):
+        breaks += [np.repeat(np.arange(len(cells)), pc.count_substring(cells, "\n").to_numpy()) for cells in parsed]
+    columns = [as_text(parsed.pop(0)) for _ in names]  # popping frees each raw column once it is copied
+    return columns, _Lines(first_line, np.array(skipped, dtype=np.int64), np.concatenate(breaks))
+
+
+def _ragged(text: _Text, line: int, found: int, expected: int, content: str) -> NextlikeError:
+    cure = "Put quotes around a cell that holds the separator" if found > expected else "Complete the row"
+    return NextlikeError(
+        f"{text.name}, line {line}: found {counted(found, 'field')} where the table has {expected}: "
+        f"{shortened(content.replace(_UNIT, '::'))}. {cure}, or delete the line."
+    )
+
+
+def _without_formula_guards(
+    names: Row | None, columns: list[pa.Array], notes: list[str]
+) -> tuple[Row | None, list[pa.Array]]:
+    """Undo the apostrophe that keeps `=cell` as text, so that our own CSV output gives the same ids back."""
+    guarded = f"^'('*{FORMULA})"
+    count = 0
+    restored = []
+    for column in columns:
+        if pc.starts_with(column, "'").true_count:
+            count += pc.match_substring_regex(column, guarded).true_count
+            column = as_text(pc.replace_substring_regex(column, guarded, r"\1"))
+        restored.append(column)
+    if count:
+        notes.append(f"Removed the apostrophe that guards a formula from {counted(count, 'cell')}.")
+    return names and [re.sub(guarded, r"\1", name) for name in names], restored

@@ -1,0 +1,41 @@
+"""Excel workbooks."""
+
+from collections.abc import Collection
+
+import fastexcel
+import pyarrow as pa
+
+from nextlike.errors import NextlikeError
+from nextlike.io.formats import grid
+from nextlike.io.formats.spelling import as_text
+from nextlike.io.table import Table
+
+
+def read_workbook(name: str, data: bytes, header: bool | None, known_names: Collection[str]) -> Table:
+    try:
+        columns, notes = _main_sheet(fastexcel.read_excel(data))
+    except fastexcel.FastExcelError as error:
+        raise NextlikeError(
+            f"{name} is not a readable Excel workbook: it is cut short, has a password, or is some other archive. "
+            "Save it again as .xlsx or CSV, or unpack it."
+        ) from error
+    grid.check_width(name, len(columns))
+    heads = [column[: grid.SAMPLE_ROWS].fill_null("").to_pylist() for column in columns]
+    rows = [list(row) for row in zip(*heads, strict=True)]
+    if not any(map(any, rows)):
+        raise grid.no_rows(name)
+    top = grid.find_top(rows, header, known_names)
+    body = top.start + top.has_header
+    names = rows[top.start] if top.has_header else None
+    columns = [column[body:] for column in columns]
+    return grid.build_table(name, names, columns, lambda row: f"row {body + row + 1}", notes + top.notes)
+
+
+def _main_sheet(book: fastexcel.ExcelReader) -> tuple[list[pa.Array], list[str]]:
+    """The visible sheet with the most cells, since a cover or a summary often comes first."""
+    # skip_rows=0 keeps the empty rows at the top, so that row numbers match Excel's.
+    sheets = [book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string") for title in book.sheet_names]
+    sheet = max(sheets, key=lambda sheet: (sheet.visible == "visible", sheet.height * sheet.width))
+    others = ", ".join(repr(other.name) for other in sheets if other is not sheet and other.height)
+    notes = [f"Read the largest sheet, {sheet.name!r}, and not {others}. To read another, save it as its own file."]
+    return [as_text(column) for column in sheet.to_arrow().columns], notes if others else []

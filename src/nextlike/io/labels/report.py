@@ -1,0 +1,47 @@
+"""What the like rule makes of the data, in words."""
+
+import numpy as np
+
+from nextlike.data.events import Events, Kind
+from nextlike.errors import NextlikeError
+from nextlike.io.findings import Finding, counted, listed
+from nextlike.io.labels.rules import RatingRule, WordRule
+from nextlike.io.schema import Schema
+from nextlike.io.table import Table
+
+
+def has_both_labels(events: Events) -> bool:
+    return bool((events.label == 0).any() and (events.label == 1).any())
+
+
+def like_findings(table: Table, schema: Schema, events: Events) -> list[Finding]:
+    """Raises for a table whose label leaves nothing to learn."""
+    roles, rule = schema.roles, schema.rule
+    if roles.label is None:
+        return [Finding("like", "none, since no column holds ratings or event types: next item only", "--label-col")]
+    column = roles.shown(roles.label)
+    yes, labelled = int((events.label == 1).sum()), int((events.label >= 0).sum())
+    stated = f"{column} is {rule}" if isinstance(rule, WordRule) else f"{column} {rule}"
+    if rule is None or not has_both_labels(events):
+        reason = f"{'every row' if yes else 'no row'} meets the rule ({stated})"
+        if rule is None or len(rule.values if isinstance(rule, WordRule) else rule.steps) == 1:
+            reason = f"{column} has only one value" if rule else f"{column} is empty"
+        if roles.is_table:
+            raise NextlikeError(
+                f"In {table.name}, {reason}, so there is nothing to learn. "
+                "Give rows of both kinds, or another --label-col or --like."
+            )
+        return [Finding("like", f"none, since {reason}: next item only", "--like")]
+    noun = "row" if roles.is_table else "funnel" if rule.form == "events" else "event"
+    findings = [Finding("like", f"{stated}: {yes:,} of {counted(labelled, noun)} ({yes / labelled:.0%})", "--like")]
+    if isinstance(rule, WordRule) and rule.form == "events":
+        session = roles.session or ("30 minutes without an event ends a session" if schema.clock.calendar else "user")
+        text = f"{listed(rule.values)}; one label for each item in a session ({session})"
+        findings.append(Finding("funnel", text, "--label-col"))
+    elif unrated := int(((events.label < 0) & (events.kind != Kind.RETURNED)).sum()):
+        findings.append(Finding("unrated", f"{counted(unrated, noun)} with no label", "--unrated"))
+    if isinstance(rule, RatingRule) and rule.steps[-1] > 3 and (zeros := np.mean(events.grade == 0)) > 0.25:
+        findings.append(Finding("unrated", f"{zeros:.0%} of the ratings are 0, taken as a real rating", "--unrated"))
+    if not roles.is_table and (shown := int(np.sum(events.kind == Kind.SHOWN))):
+        findings.append(Finding("impressions", f"{counted(shown, 'row')} shown and not clicked: like labels only"))
+    return findings

@@ -1,0 +1,1 @@
+"""The columns' roles, and rows as events."""

@@ -1,0 +1,36 @@
+"""View, cart and purchase of one item in one session are one label."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nextlike.data.events import SECOND, Events, Kind
+from nextlike.data.fields import Array
+from nextlike.io.cells.groups import changes, groups
+
+SESSION_GAP = 30 * 60 * SECOND
+
+
+def sessions_by_gap(events: Events) -> Array:
+    opens = changes(events.user)
+    opens[1:] |= events.time[1:] > events.time[:-1] + SESSION_GAP
+    return opens.cumsum()
+
+
+def join_funnels(events: Events, session: Array) -> tuple[Events, Array]:
+    """The events with their funnel's kinds and labels, and which to keep.
+
+    An item that is taken opens its funnel with its first event, and its impressions say nothing more. One that is
+    only shown is one label, however often it was shown.
+    """
+    rows = np.flatnonzero(events.kind != Kind.RETURNED)
+    funnel = groups(events.user[rows], session[rows], events.item[rows])
+    shown = events.kind[rows] == Kind.SHOWN
+    order = np.lexsort((events.level[rows], events.time[rows], shown, funnel))
+    rows, shown, opens = rows[order], shown[order], changes(funnel[order])
+    kind, label, keep = events.kind.copy(), events.label.copy(), np.ones(len(events), bool)
+    label[rows[opens]] = np.maximum.reduceat(events.label[rows], np.flatnonzero(opens))
+    label[rows[~opens]] = -1
+    kind[rows[~opens]] = Kind.FOLLOW_UP
+    keep[rows[~opens & shown]] = False
+    return replace(events, kind=kind, label=label), keep
