@@ -41,8 +41,8 @@ class RowEpochs:
                 context.weights[rng.random(len(rows)) < BARE_SHARE] = 0
             candidates = plain_candidates(self.cohort, self.statistics, events.user[rows], events.item[rows], context)
             label = torch.from_numpy(events.label[rows])
-            candidates = candidates._replace(vector=torch.arange(len(rows)))
-            yield done / len(parts), Batch(candidates.item, None, candidates, label, label < 0, None)
+            items, vector = map(torch.from_numpy, np.unique(candidates.item.numpy(), return_inverse=True))
+            yield done / len(parts), Batch(items, None, candidates._replace(vector=vector), label, label < 0, None)
 
 
 @dataclass

@@ -29,7 +29,7 @@ class FieldEmbedding(nn.Module):
         offsets = (torch.arange(rows, device=tokens.device)[:, None] * slots + self.offsets).flatten()
         column = (torch.arange(rows, device=tokens.device)[:, None] * self.columns + self.column).flatten()
         sums = _WeightedBags.apply(self.weight, tokens.flatten().long(), weights.flatten(), offsets, column)
-        return sums.view(rows, self.columns, -1)
+        return sums.view(rows, self.columns, self.weight.shape[1])
 
     def added_to(self, vectors: Tensor, tokens: Tensor, weights: Tensor) -> Tensor:
         return vectors + self(tokens, weights).sum(1) if self.columns else vectors

@@ -33,6 +33,23 @@ def sampled_softmax(
     return nn.functional.softplus(wrong.index_select(0, slot) - right)
 
 
+def one_negative(right: Tensor, queries: Tensor, negatives: Tensor, negative_bias: Tensor) -> Tensor:
+    """The sigmoid loss of SASRec and of FAT-Rec's Eq. 5: each target against one negative picked at random."""
+    pick = torch.randint(len(negatives), right.shape, device=right.device)
+    wrong = (queries * negatives.index_select(0, pick)).sum(1) + negative_bias.index_select(0, pick)
+    return nn.functional.softplus(-right) + nn.functional.softplus(wrong)
+
+
+def contrastive(first: Tensor, second: Tensor, group: Tensor) -> Tensor:
+    """InfoNCE between two views of each row. Other rows of the same `group` are no negatives."""
+    views, group = torch.cat([first, second]), group.repeat(2)
+    rows = torch.arange(len(views), device=views.device)
+    partner = rows.roll(len(first))
+    barred = group[:, None] == group
+    barred[rows, partner] = False
+    return nn.functional.cross_entropy((views @ views.T).masked_fill(barred, -torch.inf), partner)
+
+
 def masked_mean(losses: Tensor, counts: Tensor) -> Tensor:
     return (losses * counts).sum() / counts.sum().clamp(min=1)
 

@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from nextlike.data.batch import Candidates
+from nextlike.layers.crossing import pair_products
 from nextlike.models.base import Sizes
 from nextlike.models.fields import FieldModel
 from nextlike.models.like_head import ArfmSettings
@@ -22,7 +23,7 @@ class Arfm(FieldModel):
 
     def combine(self, fields: Tensor, first_order: Tensor, candidates: Candidates) -> Tensor:
         logit = self.arfm(fields, candidates.aging)
-        return logit + first_order if self.settings.fm else logit
+        return logit + first_order + pair_products(fields).sum((1, 2)) if self.settings.fm else logit
 
 
 class ArfmPaper(Arfm):

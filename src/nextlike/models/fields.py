@@ -31,10 +31,11 @@ class FieldModel(Model):
 
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
-        return {
-            "width": 8 if sizes.events < 200_000 else 16,
+        large = sizes.events >= 200_000
+        return ({"rate": 0.01, "decay": 0.2} if large else {}) | {
+            "width": 16 if large else 8,
             "batch": int(np.clip(sizes.events // 60, 32, 4096)),
-            "epochs": int(np.clip(20_000_000 // sizes.events, 3, 30)),
+            "epochs": int(np.clip(10_000_000 // sizes.events, 3, 30)),
             "patience": 2 if sizes.events > 10_000 else 4,
             "dropout": 0.1,
         }
@@ -64,18 +65,20 @@ class FieldModel(Model):
             self.bias.fill_(statistics.typical[2]).logit_(1e-4)  # or a rare "yes" takes epochs to learn
 
     def item_vectors(self, items: Tensor) -> Tensor:
-        return self.items(items)
+        """The id's and each feature's embedding, side by side."""
+        if not self.item_features.columns:
+            return self.items(items)
+        features = self.item_features(self.item_tokens[items], self.item_weights[items])
+        return torch.cat([self.items(items), features.flatten(1)], 1)
 
     def like(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
-        parts, item = [], candidates.item
+        parts = []
         if self.sizes.users > 1:
             parts.append(self.users(candidates.user)[:, None])
         if self.user_features.columns:
             parts.append(self.user_features(*candidates.user_fields))
         if self.sizes.items > 1:
-            parts.append(vectors.index_select(0, candidates.vector)[:, None])
-        if self.item_features.columns:
-            parts.append(self.item_features(self.item_tokens[item], self.item_weights[item]))
+            parts.append(vectors.index_select(0, candidates.vector).unflatten(1, (-1, self.settings.width + 1)))
         if self.context.columns:
             parts.append(self.context(*candidates.context))
         fields, weights = (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).split(self.settings.width, 2)

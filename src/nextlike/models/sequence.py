@@ -15,8 +15,21 @@ from nextlike.data.statistics import Statistics
 from nextlike.data.timeline import GAPS
 from nextlike.layers.dropout import Dropout
 from nextlike.layers.embeddings import IdEmbedding
+from nextlike.layers.transformer import Block
 from nextlike.models.base import LIKE, NEXT, Model, Sizes, State
 from nextlike.settings import setting
+
+LARGE_LOG = 500_000  # events; below this a wider or deeper network only costs time
+
+
+@dataclass(frozen=True)
+class TransformerSettings(Model.Settings):
+    layers: int = setting(2, "Encoder blocks; 0 switches the encoder off.", maximum=32)
+    heads: int = setting(2, "Attention heads.", minimum=1, maximum=64)
+    head_width: int = setting(32, "Size of each attention head.", minimum=1, maximum=512)
+
+    def blocks(self, count: int, *, cross: bool = False) -> list[Block]:
+        return [Block(self.width, self.heads, self.head_width, self.dropout, cross=cross) for _ in range(count)]
 
 
 class SequenceModel(Model):
@@ -31,17 +44,18 @@ class SequenceModel(Model):
         temperature: float = setting(0.1, "Divides the cosine of query and item.", minimum=0.001)
         alpha: float = setting(5.0, "Weight of the next-item loss; 0 switches that task off.")
         like_weight: float = setting(1.0, "Weight of the like loss; 0 switches that task off.")
+        loss: str = setting("softmax", "The next-item loss.", choices=("softmax", "binary"))
+        scoring: str = setting("cosine", "Cosine plus an item bias, or a bare dot product.", choices=("cosine", "dot"))
         spectral_start: bool = setting(True, "Start item vectors from an SVD of the co-occurrence counts.")
-        memory: bool = setting(True, "Add counts of what follows what, and of the user's own items, to the score.")
+        memory: bool = setting(False, "Add counts of what follows what, and of the user's own items, to the score.")
         spread: float = setting(0.05, "Size of the item vectors' entries at the start.", minimum=1e-4)
         id_dropout: float = setting(0.01, "Share of items that a step knows by their features alone.", maximum=0.95)
 
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
-        long_histories = sizes.typical_steps > 100
         return {
-            "window": 100 if long_histories else 50,
-            "dropout": 0.2 if long_histories else 0.4,
+            "width": 32 if sizes.events < 10_000 else 64 if sizes.events < LARGE_LOG else 96,
+            "window": 100 if sizes.typical_steps > 100 else 50,
             "batch": int(np.clip(sizes.events // 40, 64, 4096)),
             "epochs": int(np.clip(3_000_000 // sizes.events, 4, 30)),
             "id_dropout": 0.15 if sizes.item_fields.slots else 0.01,
@@ -103,9 +117,11 @@ class SequenceModel(Model):
         return self.input_dropout(self.input_norm(steps))
 
     def query(self, state: State) -> Tensor:
-        return unit(state.outputs, 1 / self.settings.temperature)
+        return state.outputs if self.settings.scoring == "dot" else unit(state.outputs, 1 / self.settings.temperature)
 
     def keys(self, items: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        if self.settings.scoring == "dot":
+            return vectors, vectors.new_zeros(len(vectors))
         return unit(vectors), self.item_bias.index_select(0, items) + self.prior[items]
 
 

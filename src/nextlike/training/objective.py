@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from nextlike.data.batch import Batch, Negatives
-from nextlike.layers.losses import like_loss, masked_mean, sampled_softmax
+from nextlike.layers.losses import like_loss, masked_mean, one_negative, sampled_softmax
 from nextlike.models.base import LIKE, NEXT, Model, State
 
 
@@ -32,6 +32,10 @@ class Objective(nn.Module):
         keys, bias = self.model.keys(batch.items, vectors)
         slot, target = batch.candidates.slot, batch.candidates.vector
         right = (queries.index_select(0, slot) * keys.index_select(0, target)).sum(1) + bias.index_select(0, target)
-        drawn_bias = bias.index_select(0, negatives.vector) + negatives.log_weight  # the log-Q correction
-        drawn = keys.index_select(0, negatives.vector)
-        return masked_mean(sampled_softmax(right, slot, queries, drawn, drawn_bias, negatives.excluded), batch.taken)
+        drawn, drawn_bias = keys.index_select(0, negatives.vector), bias.index_select(0, negatives.vector)
+        if self.model.settings.loss == "binary":
+            losses = one_negative(right, queries.index_select(0, slot), drawn, drawn_bias)
+        else:
+            corrected = drawn_bias + negatives.log_weight  # the log-Q correction
+            losses = sampled_softmax(right, slot, queries, drawn, corrected, negatives.excluded)
+        return masked_mean(losses, batch.taken)

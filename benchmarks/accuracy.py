@@ -1,0 +1,110 @@
+"""Accuracy, time and memory through the command line, on splits made outside nextlike.
+
+python benchmarks/accuracy.py movielens movielens-5 beauty lastfm retail adult [--model NAME] [--set KEY=VALUE]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import corpora
+import pandas as pd
+from harness import Figures, arguments, like_figures, list_figures, show
+
+NEXTLIKE = [sys.executable, "-m", "nextlike"]
+
+
+class Run:
+    """One `nextlike fit` process, and questions to its model."""
+
+    def __init__(self, folder: Path, options: list[str]) -> None:
+        self.folder, self.options, self.model = folder, options, str(folder / "model")
+
+    def fit(self, rows: pd.DataFrame, *options: str) -> Figures:
+        command = [*NEXTLIKE, "fit", self._file(rows), "-o", self.model, "--quiet", *options, *self.options]
+        began = time.perf_counter()
+        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+        seconds = time.perf_counter() - began
+        if status:
+            sys.exit("fit failed")
+        self.facts = json.loads(subprocess.check_output([*NEXTLIKE, "inspect", self.model, "--json"]))
+        speed = self.facts["training"]["targets_per_second"]
+        return {"seconds": seconds, "peak MB": usage.ru_maxrss / 1024, "targets/s": speed}
+
+    def lists(self, events: pd.DataFrame | None = None) -> pd.DataFrame:
+        whom = ["--all"] if events is None else ["--events", self._file(events)]
+        return self._answer("recommend", *whom)
+
+    def likes(self, rows: pd.DataFrame) -> pd.Series:
+        return self._answer("predict", self._file(rows))["like"]
+
+    def _answer(self, command: str, *words: str) -> pd.DataFrame:
+        answer = self.folder / "answer.parquet"
+        subprocess.run([*NEXTLIKE, command, self.model, *words, "-o", answer], check=True)
+        return pd.read_parquet(answer)
+
+    def _file(self, rows: pd.DataFrame) -> str:
+        rows.to_csv(self.folder / "rows.csv", index=False)
+        return str(self.folder / "rows.csv")
+
+
+def movielens(run: Run, data: Path, held: int) -> Figures:
+    train, test = corpora.last_rows(corpora.ml_small(data), held)
+    figures = run.fit(train, "--like", ">=3.5")
+    if "next" in run.facts["tasks"]:
+        figures |= list_figures(run.lists(), test)
+    return figures | like_figures(test["rating"] >= 3.5, run.likes(test[["user", "item"]]))
+
+
+def leave_one_out(run: Run, data: Path, name: str) -> Figures:
+    """As the papers do it: the last event is the test, and the one before is history but never a target."""
+    log = corpora.sequences(data, name)
+    history, test = corpora.last_rows(log, 1)
+    return run.fit(corpora.last_rows(log, 2)[0]) | list_figures(run.lists(history), test)
+
+
+def next_week(run: Run, data: Path, day: str) -> Figures:
+    """The raw export before `day`, against what returning customers buy in the next seven days."""
+    export = corpora.retail(data)
+    age = (pd.Timestamp(day) - pd.to_datetime(export["InvoiceDate"])).dt.total_seconds() / 86_400
+    bought = export.assign(age=age).rename(columns={"CustomerID": "user", "StockCode": "item"}).dropna(subset="user")
+    bought = bought[bought["Quantity"].astype(float) > 0].drop_duplicates(["InvoiceNo", "item"])
+    past, week = bought[bought["age"] > 0], bought[bought["age"].between(-7, 0, "right")]
+    week = week[week["user"].isin(past["user"])]
+    faded = past.assign(count=0.5 ** (past["age"] / 60)).groupby(["user", "item"], as_index=False)["count"].sum()
+    again = faded.sort_values("count", ascending=False, kind="stable").groupby("user").head(10)
+    figures = run.fit(export[age > 0]) | list_figures(run.lists(), week)
+    return figures | {"buy-again precision@10": list_figures(again, week)["precision@10"]}
+
+
+def adult(run: Run, data: Path) -> Figures:
+    test = corpora.adult(data, "test")
+    figures = run.fit(corpora.adult(data, "data"), "--label-col", "income", "--like", "high")
+    return figures | like_figures(test.pop("income") == "high", run.likes(test))
+
+
+OTHER_WEEKS = ("2011-04-07", "2011-06-09", "2011-08-11", "2011-11-17")
+TASKS: dict[str, Callable[[Run, Path], Figures]] = {
+    "movielens": lambda run, data: movielens(run, data, 1),
+    "movielens-5": lambda run, data: movielens(run, data, 5),
+    "beauty": lambda run, data: leave_one_out(run, data, "beauty"),
+    "lastfm": lambda run, data: leave_one_out(run, data, "lastfm"),
+    "retail": lambda run, data: next_week(run, data, "2011-10-06"),
+    **{f"retail-{day}": lambda run, data, day=day: next_week(run, data, day) for day in OTHER_WEEKS},
+    "adult": adult,
+}
+
+if __name__ == "__main__":
+    asked, fit_options = arguments(__doc__, TASKS).parse_known_args()
+    with TemporaryDirectory() as scratch:
+        runs = (
+            {"task": task} | TASKS[task](Run(Path(scratch), ["--seed", str(seed), *fit_options]), asked.data)
+            for task in asked.parts
+            for seed in range(asked.seeds)
+        )
+        show("Means over seeds", runs, "task")

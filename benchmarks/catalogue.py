@@ -1,0 +1,53 @@
+"""The long tail, items with no events, and a log with no times.
+
+python benchmarks/catalogue.py tail cold goodbooks
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import corpora
+import numpy as np
+from harness import arguments, list_figures, show
+
+import nextlike
+
+Rows = Iterator[dict[str, object]]
+
+
+def tail(data: Path, seed: int) -> Rows:
+    train, test = corpora.last_rows(corpora.ml_small(data), 5)
+    model = nextlike.fit(train, seed=seed, quiet=True)
+    plain = list_figures(model.recommend(all=True), test)
+    for dial in (0, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 1):
+        figures = list_figures(model.recommend(all=True, tail=dial), test)
+        shares = {f"{name} against tail=0": figures[name] / plain[name] for name in ("ndcg@10", "distinct")}
+        yield {"case": f"tail={dial}", "ndcg@10": figures["ndcg@10"], "distinct": figures["distinct"]} | shares
+
+
+def cold(data: Path, seed: int) -> Rows:
+    """A tenth of the films lose all their events. Each user's last such event is then looked for among them."""
+    log = corpora.ml_small(data)
+    items = log["item"].unique()
+    removed = np.random.default_rng(seed).choice(items, len(items) // 10, replace=False)
+    is_removed = log["item"].isin(removed)
+    model = nextlike.fit(log[~is_removed], item_features=data / "ml-latest-small/movies.csv", seed=seed, quiet=True)
+    test = corpora.last_rows(log[is_removed], 1)[1]
+    before = log[~is_removed & (log["time"] < log["user"].map(test.set_index("user")["time"]))]
+    hit_rate = list_figures(model.recommend(events=before, among=removed), test)["hr@10"]
+    yield {"case": "removed films", "hr@10": hit_rate, "chance": 10 / len(removed)}
+
+
+def goodbooks(data: Path, seed: int) -> Rows:
+    evaluation = nextlike.fit(corpora.goodbooks(data), seed=seed, quiet=True).evaluation
+    for row in evaluation.table().to_dict("records"):
+        seconds = evaluation["seconds"]["total"] if row["model"] == "fatrec" else np.nan
+        yield {"case": row.pop("model")} | row | {"seconds": seconds}
+
+
+PARTS = {"tail": tail, "cold": cold, "goodbooks": goodbooks}
+
+if __name__ == "__main__":
+    asked = arguments(__doc__, PARTS, seeds=1).parse_args()
+    for part in asked.parts:
+        show(part, (row for seed in range(asked.seeds) for row in PARTS[part](asked.data, seed)), "case")

@@ -1,0 +1,54 @@
+"""The public data sets, as frames. docs/benchmarks.md says where each comes from and where to put it."""
+
+from pathlib import Path
+
+import pandas as pd
+
+CENSUS = (
+    "age workclass fnlwgt education education_num marital_status occupation relationship race sex"
+    " capital_gain capital_loss hours_per_week native_country income"
+)
+
+
+def ml_small(data: Path) -> pd.DataFrame:
+    ratings = pd.read_csv(data / "ml-latest-small/ratings.csv")
+    return ratings.set_axis(["user", "item", "rating", "time"], axis=1)
+
+
+def sequences(data: Path, name: str) -> pd.DataFrame:
+    return pd.read_csv(data / "sequences" / f"{name}.csv.gz")
+
+
+def retail(data: Path) -> pd.DataFrame:
+    return pd.read_csv(data / "online-retail/online_retail.csv.gz", dtype=str)
+
+
+def goodbooks(data: Path) -> pd.DataFrame:
+    return pd.read_csv(data / "goodbooks/ratings.csv.gz")
+
+
+def adult(data: Path, part: str) -> pd.DataFrame:
+    rows = pd.read_csv(data / f"adult/adult.{part}.gz", names=CENSUS.split(), skipinitialspace=True, comment="|")
+    rows["income"] = rows["income"].str.startswith(">").map({True: "high", False: "low"})
+    return rows
+
+
+def ml_dat(folder: Path) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+    """MovieLens 1M or 10M, without times: the ratings, and the feature tables as keywords of `fit`."""
+
+    def read(name: str, columns: str) -> pd.DataFrame:
+        cells = pd.Series((folder / name).read_text("latin-1").splitlines()).str.split("::", expand=True)
+        return cells.set_axis(columns.split(), axis=1)
+
+    ratings = pd.read_csv(folder / "ratings.dat", sep=":", header=None, usecols=[0, 2, 4])
+    features = {"item_features": read("movies.dat", "item title genres")}
+    if (folder / "users.dat").exists():  # MovieLens 10M has none
+        features["user_features"] = read("users.dat", "user gender age occupation zip")
+    return ratings.set_axis(["user", "item", "rating"], axis=1), features
+
+
+def last_rows(log: pd.DataFrame, count: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """All but each user's last rows, and those rows: the papers' split, which may cut between equal times."""
+    log = log.sort_values(["user", "time"], kind="stable")
+    is_last = log.index.isin(log.groupby("user").tail(count).index)
+    return log[~is_last], log[is_last]

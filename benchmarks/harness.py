@@ -1,0 +1,64 @@
+"""What the benchmarks share: arguments, figures computed outside nextlike, and tables."""
+
+import argparse
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn import metrics
+
+Figures = dict[str, float]
+
+
+def arguments(description: str | None, parts: Iterable[str], seeds: int = 3) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="+", choices=list(parts))
+    parser.add_argument("--data", type=Path, default=Path("data"), help="the folder of data sets")
+    parser.add_argument("--seeds", type=int, default=seeds, help="run seeds 0, 1, ... below this")
+    return parser
+
+
+def list_figures(lists: pd.DataFrame, taken: pd.DataFrame) -> Figures:
+    """Means over the users of `taken`, for lists of ten."""
+    wanted = taken.astype({"user": str, "item": str}).groupby("user")["item"].agg(set)
+    listed = lists.astype({"user": str, "item": str}).groupby("user")["item"].agg(list)
+    discount = 1 / np.log2(np.arange(2, 12))
+    hits = np.zeros((len(wanted), 10))
+    for row, (user, items) in enumerate(wanted.items()):
+        hits[row, [place for place, item in enumerate(listed.get(user, [])) if item in items]] = 1
+    best = discount.cumsum()[wanted.map(len).clip(upper=10) - 1]
+    return {
+        "hr@10": hits.any(axis=1).mean(),
+        "ndcg@10": (hits @ discount / best).mean(),
+        "precision@10": hits.mean(),
+        "distinct": lists["item"].nunique(),
+    }
+
+
+def like_figures(liked: pd.Series, like: pd.Series) -> Figures:
+    yes, chance = liked.to_numpy(), np.asarray(like, float)
+    by_bin = pd.Series(chance - yes).groupby(np.minimum(chance * 10, 9).astype(int)).sum()
+    return {
+        "auc": metrics.roc_auc_score(yes, chance),
+        "logloss": metrics.log_loss(yes, chance),
+        "accuracy": metrics.accuracy_score(yes, chance > 0.5),
+        "ece": by_bin.abs().sum() / len(yes),
+    }
+
+
+def show(title: str, rows: Iterable[Mapping[str, object]], by: str | list[str]) -> None:
+    """Print each run as it ends, then the means as a Markdown table."""
+    runs = []
+    for row in rows:
+        runs.append(row)
+        print(" ".join(f"{name}={_cell(value)}" for name, value in row.items()), flush=True)
+    means = pd.DataFrame(runs).groupby(by, sort=False).mean().reset_index()
+    lines = [list(means), ["---"] * means.shape[1], *([_cell(value) for value in row] for row in means.to_numpy())]
+    print(f"\n{title}\n", *(f"| {' | '.join(line)} |" for line in lines), "", sep="\n", flush=True)
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return "" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.{1 if value > 2 else 4}f}"
