@@ -19,7 +19,7 @@ for command in (
     asking.inspect,
     training.demo,
 ):
-    app.command()(command)
+    app.command(short_help=command.__doc__)(command)  # wrapped, where the default is cut short
 
 
 def _print_version(asked: bool) -> None:

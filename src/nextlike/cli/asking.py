@@ -66,7 +66,9 @@ def predict(
     from nextlike.cli.output import check_output, show
 
     check_output(output, model, rows)
-    show([nextlike.load(model).predict(rows, history=_ids(history))], output, as_json)
+    fitted = nextlike.load(model)
+    answer = fitted.predict(rows, history=_ids(history))
+    show([answer], output, as_json, fitted.id_columns(answer))
 
 
 def evaluate(

@@ -1,8 +1,12 @@
 """Results on standard output: a table on a terminal, CSV otherwise."""
 
 import json
+import math
+import os
 import sys
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
@@ -12,6 +16,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from nextlike.errors import NextlikeError
 from nextlike.io.writing import TABLE_SUFFIXES, check_writable, write_frames
 from nextlike.recommender.console import note, printable, say
 from nextlike.recommender.fitting import refuse_overwriting
@@ -27,43 +32,76 @@ def check_output(output: str | None, *inputs: object) -> None:
         refuse_overwriting(output, *inputs)
 
 
-def show(frames: Iterable[pd.DataFrame], output: str | None = None, as_json: bool = False) -> None:
+def show(
+    frames: Iterable[pd.DataFrame], output: str | None = None, as_json: bool = False, ids: Collection[str] = IDS
+) -> None:
     frames = iter(frames)
     first = next(frames)
     if as_json and output is None:
-        frame = pd.concat([first, *frames])
-        ids = {name: "string" for name in IDS if name in frame}
-        print(f'{{"rows": {frame.astype(ids).to_json(orient="records", double_precision=6)}}}')
+        show_json({"rows": [row for frame in chain([first], frames) for row in _records(frame, ids)]})
     elif output is None and sys.stdout.isatty() and len(first) <= LONGEST_TABLE:
         for frame in chain([first], frames):
             Console().print(_table(frame))
     else:
-        note(write_frames(chain([first], frames), output, id_columns=IDS))
+        with _standard_output():
+            note(write_frames(chain([first], frames), output, id_columns=ids))
         if as_json:
             show_json({"output": output})
+
+
+@contextmanager
+def _standard_output() -> Iterator[None]:
+    """Flush now. At exit, Python would answer a closed pipe or a full disk with an exception's text."""
+    try:
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for what is still buffered
+        if isinstance(error, BrokenPipeError):
+            raise  # `| head` has seen enough; Typer ends quietly
+        raise NextlikeError(f"Cannot write to standard output: {error.strerror}. Check the free space.") from error
+
+
+def _print(text: str) -> None:
+    with _standard_output():
+        print(text)
+
+
+def _records(frame: pd.DataFrame, ids: Collection[str]) -> list[dict[Hashable, Any]]:
+    """Ids as strings, since many readers of JSON round long integers; and so whatever JSON has no type for."""
+    frame = frame.astype({name: "string" for name in frame if name in ids or frame[name].dtype.kind not in "biuf"})
+    return frame.astype(object).where(frame.notna() & ~frame.isin([math.inf, -math.inf]), None).to_dict("records")
 
 
 def _table(frame: pd.DataFrame) -> Table:
     frame = frame.dropna(axis=1, how="all") if len(frame) else frame
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name, column in frame.items():
-        table.add_column(Text(printable(str(name))), justify="right" if column.dtype.kind in "if" else "left")
+        number = column.dtype.kind in "iuf"
+        # Text folds where the terminal is narrow: half an id is another id.
+        table.add_column(
+            Text(printable(str(name))), justify="right" if number else "left", no_wrap=number, overflow="fold"
+        )
     for row in frame.itertuples(index=False):
         table.add_row(*(Text(_cell(value)) for value in row))
     return table
 
 
 def _cell(value: Any) -> str:
-    return "" if pd.isna(value) else f"{value:.4f}" if isinstance(value, float) else printable(str(value))
+    return "" if pd.isna(value) is True else f"{value:.4f}" if isinstance(value, float) else printable(str(value))
 
 
 def show_json(value: object) -> None:
-    print(json.dumps(value, allow_nan=False))
+    _print(json.dumps(value, allow_nan=False))
 
 
 def show_evaluation(evaluation: Evaluation, as_json: bool) -> None:
     if as_json:
         show_json(evaluation)
+    elif "test" in evaluation and sys.stdout.isatty():
+        _print(evaluation.text())
     elif "test" in evaluation:
         show([evaluation.table()])
     for sentence in evaluation.verdicts():
@@ -77,11 +115,12 @@ def show_inspection(facts: dict[str, Any]) -> None:
         facts["privacy"],
         "",
         *facts["guesses"],
-        f"settings  {settings}",
+        "",
+        textwrap.fill(f"Settings: {settings}", 80, subsequent_indent="  "),
         "",
         repr(Evaluation(facts)),
     ]
     if importance := facts.get("importance"):
         text += ["", "Rise in validation log loss when a column is shuffled:"]
         text += [f"{rise:9.4f}  {column}" for column, rise in importance.items()]
-    print(printable("\n".join(text)))
+    _print(printable("\n".join(text)))

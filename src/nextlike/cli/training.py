@@ -1,6 +1,7 @@
 """The commands that train. Each imports the library only when it runs."""
 
 import itertools
+import os
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -75,7 +76,7 @@ def _free_name(data: str) -> str:
     """A name in the current folder that replaces no earlier model."""
     stem = Path(Path(data).name.removesuffix(".gz")).stem
     names = (f"{stem}{f'-{number}' if number > 1 else ''}.nextlike" for number in itertools.count(1))
-    return next(name for name in names if not Path(name).exists())
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def demo(

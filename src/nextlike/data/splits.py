@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy import sparse
 
 from nextlike.data.events import NO_TIME, Events, Kind
 from nextlike.data.fields import Array
@@ -13,6 +14,7 @@ ENOUGH_USERS = 500  # returning users that make one cut in time worth judging by
 VALIDATION_USERS = 4_000
 DEFAULT_TEST_USERS = 5_000
 DEFAULT_TEST_EVENTS = 200_000
+MOST_STEPS_TESTED = 0.2  # by default; or in sessions of two events, every step from one basket to the next would test
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Rule:
     kind: Literal["last", "time", "random"]
     amount: float  # baskets for "last", otherwise the share of events that test
     instant: int | None = None  # where to cut, in place of a share
-    test_users: int | None = None  # "last" tests a sample of this many users
+    test_users: int | None = None  # "last" tests a sample of this many users, and validates on no more
 
 
 def default_rule(events: Events, *, ordered: bool, calendar: bool, table: bool) -> Rule:
@@ -32,11 +34,20 @@ def default_rule(events: Events, *, ordered: bool, calendar: bool, table: bool) 
         return cut if len(np.unique(_by_time(events, cut))) == 3 else Rule("random", share)
     if calendar:
         part = _by_time(events, cut)
-        if _returning_users(events, part, TEST) >= ENOUGH_USERS and _returning_users(events, part, VALIDATION):
+        if returning_users(events, part, TEST) >= ENOUGH_USERS and returning_users(events, part, VALIDATION):
             return cut
     baskets = _baskets_from_the_end(events)[1]
-    typical = np.median(baskets[baskets > 0]) if baskets.any() else 0
-    return Rule("last", int(np.clip(typical // 12, 1, 5)), test_users=DEFAULT_TEST_USERS)
+    steps = int(np.maximum(baskets - 1, 0).sum())
+    if not steps:
+        return Rule("random", share)
+    held = int(np.clip(np.median(baskets[baskets > 0]) // 12, 1, 5))
+    return Rule("last", held, test_users=int(np.clip(MOST_STEPS_TESTED * steps / held, 1, DEFAULT_TEST_USERS)))
+
+
+def has_steps(events: Events) -> bool:
+    """Whether any user took something after an earlier basket."""
+    taken = events[events.taken]
+    return bool((taken.opens[1:] & (taken.user[1:] == taken.user[:-1])).any())
 
 
 def split(events: Events, rule: Rule) -> Array:
@@ -46,8 +57,23 @@ def split(events: Events, rule: Rule) -> Array:
         return _by_time(events, rule)
     if rule.kind == "last":
         return _last(events, rule, rng)
-    draw = rng.random(len(events))[np.cumsum(events.opens) - 1]
+    draw = rng.random(len(events))[_inseparable(events)]
     return (draw < rule.amount).astype(np.int8) + (draw < rule.amount + _validation_share(rule.amount))
+
+
+def _inseparable(events: Events) -> Array:
+    """A group for each event: its basket, joined with those of its funnel. A purchase gives its view's label away."""
+    basket = np.cumsum(events.opens) - 1
+    if not (events.kind == Kind.FOLLOW_UP).any():
+        return basket
+    from scipy.sparse.csgraph import connected_components
+
+    order = np.lexsort((events.item, events.user))
+    one, other = order[:-1], order[1:]
+    linked = (events.user[one] == events.user[other]) & (events.item[one] == events.item[other])
+    linked &= (events.kind[one] == Kind.FOLLOW_UP) | (events.kind[other] == Kind.FOLLOW_UP)
+    links = (np.ones(linked.sum()), (basket[one[linked]], basket[other[linked]]))
+    return connected_components(sparse.csr_array(links, shape=(basket[-1] + 1,) * 2), directed=False)[1][basket]
 
 
 def _validation_share(test_share: float) -> float:
@@ -59,10 +85,10 @@ def _by_time(events: Events, rule: Rule) -> Array:
     share = rule.amount if rule.instant is None else float(np.mean(times >= rule.instant))
     places = len(times) * (1 - np.array([share + _validation_share(share), share]))
     validation, test = times[np.minimum(places.round().astype(int), len(times) - 1)]
-    return (events.time >= validation).astype(np.int8) + (events.time >= (rule.instant or test))
+    return (events.time >= validation).astype(np.int8) + (events.time >= test if share else False)
 
 
-def _returning_users(events: Events, part: Array, held: int) -> int:
+def returning_users(events: Events, part: Array, held: int) -> int:
     before = np.bincount(events.user[events.taken & (part < held)], minlength=events.users)
     after = np.bincount(events.user[events.taken & (part == held)], minlength=events.users)
     return int(np.count_nonzero(before * after))
@@ -79,8 +105,9 @@ def _baskets_from_the_end(events: Events) -> tuple[Array, Array]:
 def _last(events: Events, rule: Rule, rng: np.random.Generator) -> Array:
     later, baskets = _baskets_from_the_end(events)
     spare = np.maximum(baskets - 1, 0)  # a user's first basket always trains
-    test = _sampled(np.minimum(spare, int(rule.amount)), rule.test_users or events.users, rng)
-    validation = _sampled(np.minimum(spare - test, int(rule.amount)), VALIDATION_USERS, rng)
+    users = rule.test_users or events.users
+    test = _sampled(np.minimum(spare, int(rule.amount)), users, rng)
+    validation = _sampled(np.minimum(spare - test, int(rule.amount)), min(users, VALIDATION_USERS), rng)
     return (later < test[events.user]).astype(np.int8) + (later < (test + validation)[events.user])
 
 

@@ -40,7 +40,7 @@ def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:
     if not len(holdout.listed):
         return blend
     signals, user, log_weight, wanted = _sample(ranker, holdout, blend)
-    targets = torch.bincount(user, wanted, len(holdout.listed))
+    targets = torch.bincount(user, wanted, len(holdout.listed)).float()  # of no pairs, it gives integers
     influence = targets.clamp(max=MOST_TARGETS)
     credit = wanted * (influence / targets.clamp(min=1))[user]
     start = [parameter.detach().clone() for parameter in blend.parameters()]

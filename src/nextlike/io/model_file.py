@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 
 def write_model(path: str | os.PathLike[str], description: dict[str, Any], arrays: Arrays) -> None:
     text = json.dumps(description)
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     header = {"nextlike_format": str(FORMAT_VERSION), "description": text, "checksum": _checksum(text, arrays)}
     with replacing(path) as temporary:
         try:
@@ -29,10 +29,10 @@ def write_model(path: str | os.PathLike[str], description: dict[str, Any], array
 
 
 def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
-    file = Path(path).expanduser()
-    if not file.is_file():
-        raise NextlikeError(f"There is no model file {path}. Make one with: nextlike fit DATA -o {path}")
+    file = expanded(path)
     try:
+        if not file.is_file():
+            raise NextlikeError(f"There is no model file {path}. Make one with: nextlike fit DATA -o {path}")
         with safe_open(file, "np") as opened:
             header = opened.metadata() or {}
             _check_version(path, header.get("nextlike_format", ""))
@@ -42,10 +42,16 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
             ours = b'{"__metadata__"' in raw.read(32)
         raise (_damaged(path) if ours else _foreign(path)) from None
     except OSError as error:
-        raise NextlikeError(f"Cannot read {path}: {error.strerror or error}. Check its permissions.") from error
+        raise NextlikeError(
+            f"Cannot read {path}: {error.strerror or error}. Check its name and permissions."
+        ) from error
     if header.get("checksum") != _checksum(header.get("description", ""), arrays):
         raise _damaged(path)
     return json.loads(header["description"]), arrays
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111  (Path.expanduser raises on a name such as "~old.nextlike")
 
 
 def _check_version(path: object, version: str) -> None:

@@ -72,7 +72,9 @@ class Memory:
         items, taken = len(self.loyalty), events.taken
         pairs, pair = np.unique(row * np.int64(items) + item, return_inverse=True)
         time = events.time[taken]
-        days = np.where(time == NO_TIME, 0, time[np.searchsorted(row, row, "right") - 1] - time) / DAY
+        now = np.full(events.users, NO_TIME)  # the last known time: items added at call time have none
+        np.maximum.at(now, row, time)
+        days = np.where(time == NO_TIME, 0, now[row] - time) / DAY
         baskets = age[np.searchsorted(row, row)] + 1
         latest, earliest = np.zeros(len(pairs), np.int64), np.full(len(pairs), len(pair))
         np.maximum.at(latest, pair, np.arange(len(pair)))

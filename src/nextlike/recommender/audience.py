@@ -10,11 +10,11 @@ from nextlike.data.cohort import Cohort
 from nextlike.data.events import UNKNOWN, Events
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
-from nextlike.io.codec import Codec
+from nextlike.io.codec import Codec, Reading
 from nextlike.io.findings import counted, listed
 from nextlike.io.reading import Source
 from nextlike.io.vocabulary import Vocabulary
-from nextlike.recommender.console import note
+from nextlike.recommender.console import note, note_reading
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,9 @@ def stored(codec: Codec, cohort: Cohort, codes: Array) -> Cohort:
 
 def everyone(codec: Codec, cohort: Cohort) -> Audience:
     if len(codec.users) == 1:
-        raise NextlikeError("This model was saved without its users' histories. Give --history or --events.")
+        raise NextlikeError(
+            "This model holds no users: its log named none, or it was saved without histories. Give --history."
+        )
     codes = np.arange(1, len(codec.users))
     return Audience(cohort.select(codes), codec.users, codes)
 
@@ -80,12 +82,25 @@ def with_history(codec: Codec, audience: Audience, history: Any) -> Audience:
     return replace(audience, cohort=replace(audience.cohort, events=past.followed_by(added)))
 
 
+def named_events(reading: Reading) -> Events:
+    """A later log's events, less the anonymous ones."""
+    named = reading.events.user < len(reading.users)
+    if not named.any():
+        raise NextlikeError(
+            "No event of this log has a user. Fill its user column; or, to take each order or session for a user, "
+            "fit with that column as --user-col."
+        )
+    if not named.all():
+        note([f"{counted(int(np.count_nonzero(~named)), 'event')} with no user left out"])
+    return reading.events[named]
+
+
 def of_events(codec: Codec, cohort: Cohort, source: Source) -> Audience:
     """The log's named users, with the histories that it gives them."""
     reading = codec.read_events(source)
-    note(finding.text for finding in reading.findings)
-    events = reading.events
-    codes = np.unique(events.user[events.user < len(reading.users)])
+    note_reading(reading.findings)
+    events = named_events(reading)
+    codes = np.unique(events.user)
     known = events.item < len(codec.items)
     if not known.all():
         note([f"{counted(int(np.count_nonzero(~known)), 'event')} with an unknown item left out of the histories"])

@@ -3,7 +3,7 @@
 import logging
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -20,6 +20,11 @@ def note(texts: Iterable[str]) -> None:
         log.warning("note: %s", printable(text))
 
 
+def note_reading(findings: Iterable[Finding]) -> None:
+    """What was dropped or assumed in a later log. Its size is no news, and its anonymous rows are not kept."""
+    note(finding.text for finding in findings if finding.topic not in ("rows", "anonymous"))
+
+
 def printable(text: str) -> str:
     """Users' text with no control characters, which a terminal would obey."""
     return "".join(c if c.isprintable() or c == "\n" else " " if c.isspace() else repr(c)[1:-1] for c in text)
@@ -29,9 +34,10 @@ def say(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
-def lines(findings: Iterable[Finding]) -> str:
+def lines(findings: Sequence[Finding]) -> str:
+    width = max(len(finding.topic) for finding in findings)
     return "\n".join(
-        f"{finding.topic:<9} {finding.text}" + (f"  [{finding.option}]" if finding.option else "")
+        f"{finding.topic:<{width}}  {finding.text}" + (f"  [{finding.option}]" if finding.option else "")
         for finding in findings
     )
 

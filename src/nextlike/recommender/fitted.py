@@ -14,8 +14,10 @@ from nextlike.data.cohort import Cohort
 from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
+from nextlike.io import names
+from nextlike.io.cells.columns import find_column
 from nextlike.io.codec import Codec
-from nextlike.io.findings import listed
+from nextlike.io.findings import counted, listed
 from nextlike.io.model_file import FORMAT_VERSION, read_model, write_model
 from nextlike.io.packing import nested, unnested
 from nextlike.io.reading import Source
@@ -27,7 +29,7 @@ from nextlike.recommender.audience import Audience
 from nextlike.recommender.console import note
 from nextlike.recommender.controls import Controls, check_k, request_for
 from nextlike.recommender.later_events import judged_on
-from nextlike.recommender.summary import Evaluation
+from nextlike.recommender.summary import Evaluation, in_words
 
 ROWS_AT_ONCE = 500_000
 
@@ -89,6 +91,10 @@ class Recommender:
             raise NextlikeError("This model has no like probability: it did not learn from ratings or event types.")
         given = self._codec.read_rows(rows, need_user=history is None)
         note(given.notes)
+        if self._codec.has_users and history is None:
+            _note_unknown(given.user, "user", "someone with no history")
+        if self._codec.has_items:
+            _note_unknown(given.item, "item", "an item with no events")
         cohort, user = self._cohort, given.user
         if history is not None:
             self._require_log("predict for a history")
@@ -98,6 +104,12 @@ class Recommender:
         if "like" in frame.columns:
             note(["the rows' own column like is kept as like_given"])
         return frame.rename(columns={"like": "like_given"}).assign(like=like)
+
+    def id_columns(self, rows: pd.DataFrame) -> list[str]:
+        """The columns of `predict`'s answer that name users or items."""
+        columns, roles = list(map(str, rows.columns)), self._codec.schema.roles
+        trained_on = [find_column(columns, name) for name in (roles.user, roles.item) if name]
+        return [*filter(None, trained_on), *names.USER.among(columns), *names.ITEM.among(columns)]
 
     def evaluate(self, data: Source) -> Evaluation:
         """Figures on later events, or on more rows of a table, beside the simple baselines."""
@@ -128,14 +140,17 @@ class Recommender:
     def inspect(self) -> dict[str, Any]:
         """What the model is, what it guessed, how it did, and what it holds."""
         model, events = self._ranker.model, len(self._cohort.events)
-        holds = f"holds its users' ids and histories ({events:,} events): treat it as you treat the log"
+        holds = "no histories"
+        if len(self._codec.users) > 1 or events:
+            histories = f" and histories ({counted(events, 'event')})" if events else ""
+            holds = f"its users' ids{histories}: treat it as you treat the data"
         return {
             **self.evaluation,
             "format": FORMAT_VERSION,
             "tasks": sorted(self._learns),
             "parameters": sum(parameter.numel() for parameter in model.parameters()),
             "histories": events > 0,
-            "privacy": f"The model file {holds if events else 'holds no histories'}.",
+            "privacy": f"The model file holds {holds}.",
             "settings": asdict(model.settings),
             **self._record,
         }
@@ -143,22 +158,24 @@ class Recommender:
     def save(self, path: str | os.PathLike[str], *, histories: bool = True) -> None:
         """Write the model file, whole or not at all. `histories=False` leaves out users' ids, events and features."""
         codec, cohort = self._codec, self._cohort
-        if not histories and not codec.is_table:
-            codec, cohort = codec.without_users(), cohort.select(np.array([UNKNOWN]))
-        reading, codec_arrays = codec.to_state()
         ranker, arrays = storage.pack_ranker(self._ranker)
+        if not histories:
+            codec, cohort = codec.without_users(), cohort.select(np.array([UNKNOWN]))
+            arrays = storage.without_users(arrays)
+        reading, codec_arrays = codec.to_state()
         description = {"codec": reading, "ranker": ranker, "evaluation": self.evaluation, "record": self._record}
         arrays |= nested("codec", codec_arrays) | nested("users", storage.pack_cohort(cohort))
         write_model(path, description, arrays)
 
     def __repr__(self) -> str:
-        size = ", ".join(f"{count:,} {noun}" for noun, count in self.evaluation["data"].items())
-        return f"<nextlike {self.evaluation['model']} model of {size}>"
+        return f"<nextlike {self.evaluation['model']} model of {in_words(self.evaluation['data'])}>"
 
     def _audience(self, users: Any, history: Any, events: Source | None = None, everyone: bool = False) -> Audience:
         codec, cohort = self._codec, self._cohort
         if (users is not None or history is not None) + (events is not None) + bool(everyone) != 1:
             raise NextlikeError("Say for whom, with one of --user, --history, --events and --all.")
+        if (history is not None or events is not None) and not self._ranker.model.reads_history:
+            note([f"{self.evaluation['model']} reads no history, so the one given changes no probability"])
         if everyone:
             return audience.everyone(codec, cohort)
         if events is not None:
@@ -183,11 +200,23 @@ class Recommender:
         return pd.DataFrame(columns, copy=False)
 
 
+def _note_unknown(codes: Array, role: str, stand_in: str) -> None:
+    if len(rows := np.flatnonzero(codes == UNKNOWN)):
+        unknown = f"{counted(len(rows), 'row')} with an unknown {role}"
+        note([f"{unknown} answered as for {stand_in}; the first is row {rows[0] + 1}"])
+
+
 def load(path: str | os.PathLike[str]) -> Recommender:
     """Open a model file. It needs no training data, and runs no code from the file."""
     description, arrays = read_model(path)
-    evaluation = Evaluation(description["evaluation"])
-    ranker = storage.unpack_ranker(evaluation["model"], description["ranker"], arrays)
-    codec = Codec.from_state(description["codec"], unnested("codec", arrays))
-    cohort = storage.unpack_cohort(unnested("users", arrays), ranker.model.sizes)
-    return Recommender(codec, cohort, ranker, evaluation, description["record"])
+    try:
+        evaluation = Evaluation(description["evaluation"])
+        ranker = storage.unpack_ranker(evaluation["model"], description["ranker"], arrays)
+        codec = Codec.from_state(description["codec"], unnested("codec", arrays))
+        cohort = storage.unpack_cohort(unnested("users", arrays), ranker.model.sizes)
+        return Recommender(codec, cohort, ranker, evaluation, description["record"])
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise NextlikeError(
+            f"{path} holds a model, a setting or a layer that this nextlike does not have. Open it with the version "
+            "that saved it, or fit the model again."
+        ) from error

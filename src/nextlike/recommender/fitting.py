@@ -4,12 +4,12 @@ import math
 import os
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
-from pathlib import Path
+from contextlib import nullcontext, suppress
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from nextlike.errors import NextlikeError
 from nextlike.io.dataset import read_dataset
+from nextlike.io.model_file import expanded
 from nextlike.io.options import ReadOptions
 from nextlike.io.reading import Source
 from nextlike.io.writing import check_writable
@@ -100,7 +100,7 @@ def train(plan: Plan, options: FitOptions, began: float) -> Recommender:
         "best_epoch": curve.best_epoch,
         "losses": curve.losses,
         "validation": curve.validation,
-        "targets_per_second": round(curve.targets / curve.seconds),
+        "targets_per_second": round(curve.targets / curve.seconds) if curve.seconds else 0,
     }
     record: dict[str, Any] = {"guesses": repr(plan).splitlines(), "training": training}
     if outcome.importance:
@@ -128,7 +128,7 @@ def _check(data: Source, options: FitOptions) -> None:
 
 
 def refuse_overwriting(output: str | os.PathLike[str], *inputs: object) -> None:
-    target = Path(output).expanduser()
-    for source in (Path(each).expanduser() for each in inputs if isinstance(each, str | os.PathLike)):
-        if target.exists() and source.exists() and target.samefile(source):
-            raise NextlikeError(f"{output} is also an input, and writing would destroy it. Choose another name.")
+    for source in (each for each in inputs if isinstance(each, str | os.PathLike)):
+        with suppress(OSError):  # what cannot be found cannot be destroyed
+            if expanded(output).samefile(expanded(source)):
+                raise NextlikeError(f"{output} is also an input, and writing would destroy it. Choose another name.")

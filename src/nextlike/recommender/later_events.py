@@ -16,17 +16,19 @@ from nextlike.io.findings import counted
 from nextlike.io.reading import Source
 from nextlike.ranking.memory import Memory
 from nextlike.ranking.ranker import Ranker
-from nextlike.recommender.audience import stored
-from nextlike.recommender.console import note
+from nextlike.recommender.audience import named_events, stored
+from nextlike.recommender.console import note, note_reading
 
 
 def judged_on(source: Source, codec: Codec, cohort: Cohort, ranker: Ranker) -> dict[str, Figures | dict[str, Figures]]:
     reading = codec.read_events(source)
-    note(finding.text for finding in reading.findings)
+    note_reading(reading.findings)
     events, items = reading.events, len(codec.items)
     data: Figures = {"rows": len(events)}
     if not codec.is_table:
-        events = _unseen(events[events.user < len(reading.users)], cohort.events[cohort.codes[cohort.events.user] > 0])
+        events = named_events(reading)
+        if codec.ordered or not codec.schema.roles.repeats_rows:
+            events = _unseen(events, cohort.events[cohort.codes[cohort.events.user] > 0])
         data = {"events": len(events), "users": len(np.unique(events.user)), "items": len(np.unique(events.item))}
     before = stored(codec, cohort, np.arange(len(reading.users)))
     holdout = Holdout(before, replace(events, users=len(before)), items, returning_only=False)

@@ -1,6 +1,7 @@
 """All that `fit` decides before it trains: roles, model, settings and split."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from nextlike.data import splits
 from nextlike.data.cohort import Cohort
-from nextlike.data.events import Kind
+from nextlike.data.events import Events, Kind
 from nextlike.data.fields import Array
 from nextlike.data.splits import TEST, TRAIN, VALIDATION, Rule
 from nextlike.errors import NextlikeError
@@ -19,8 +20,12 @@ from nextlike.models import model_named
 from nextlike.models.base import LIKE, NEXT
 from nextlike.recommender.console import lines
 from nextlike.recommender.problem import Problem
+from nextlike.recommender.summary import in_words
 
 SPLIT_FORMS = "Give last:N, time:0.1, time:2024-06-01 or random:0.2."
+ONE_BASKET_EACH = Finding(
+    "history", "nobody has a second basket, so lists come from what is popular and what is taken together", "--user-col"
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,27 +68,21 @@ def planned(dataset: Dataset, model: str | None, settings: Mapping[str, object],
     )
     name = model or ("arfm" if codec.is_table else "fatrec")
     chosen = problem.settings_for(model_named(name), settings)
-    _check_tasks(problem, name, chosen)
-    rule = _parsed_rule(split, codec) if split else splits.default_rule(events, **_nature(codec))
-    part = splits.split(events, rule)
-    label = split or f"{rule.kind}:{rule.amount:g}"
-    _check_split(problem, part, label, chosen=split is not None)
+    learns = _tasks(problem, name, chosen)
+    label, part, held_out = _split(problem, learns, split, codec)
     plan = Plan(codec, problem, name, chosen, label, part, [])
-    size = Finding("data", ", ".join(f"{count:,} {noun}" for noun, count in plan.data.items()))
+    size = Finding("data", in_words(plan.data))
     shown = [key for key in ("width", "window", "batch", "epochs") if hasattr(chosen, key)]
     own = [
         *([] if codec.is_table else [_repeat_policy(problem)]),
-        _described_split(problem, rule, part, label),
+        *([ONE_BASKET_EACH] if NEXT in learns and not splits.has_steps(events) else []),
+        Finding("split", held_out, "--split"),
         Finding("model", f"{name}: " + ", ".join(f"{key}={getattr(chosen, key)}" for key in shown), "--model, --set"),
     ]
     return replace(plan, findings=[size, *dataset.findings, *own])
 
 
-def _nature(codec: Codec) -> dict[str, bool]:
-    return {"ordered": codec.ordered, "calendar": codec.calendar, "table": codec.is_table}
-
-
-def _check_tasks(problem: Problem, name: str, settings: Any) -> None:
+def _tasks(problem: Problem, name: str, settings: Any) -> frozenset[str]:
     kind, events = model_named(name), problem.cohort.events
     if problem.is_table and kind.reads_history:
         raise NextlikeError(f"{name} learns from a log with a user and an item column. For a table, use --model arfm.")
@@ -94,6 +93,41 @@ def _check_tasks(problem: Problem, name: str, settings: Any) -> None:
     if NEXT in learns and np.bincount(events.user[events.taken]).max(initial=0) < 2:
         cure = " To learn only what is liked, use --model arfm." if LIKE in learns else ""
         raise NextlikeError(f"There is no next item to learn: no user has more than one event. Check --user-col.{cure}")
+    return learns
+
+
+def _split(problem: Problem, learns: frozenset[str], spec: str | None, codec: Codec) -> tuple[str, Array, str]:
+    """Its label, each event's part, and both in words. A useless split is refused if chosen, and else given up."""
+    events = problem.cohort.events
+    if spec is None:
+        rule = splits.default_rule(events, ordered=codec.ordered, calendar=codec.calendar, table=codec.is_table)
+    else:
+        rule = _parsed_rule(spec, codec)
+    label, part = spec or f"{rule.kind}:{rule.amount:g}", splits.split(events, rule)
+    lack = _lack(events, part, learns)
+    if lack is None:
+        return label, part, _described_split(events, rule, part, label)
+    if spec is not None:
+        raise NextlikeError(f"--split {label} leaves {lack}. Choose another cut, or leave the option out.")
+    return "none", np.full_like(part, TRAIN), f"none, since {label} would leave {lack}: all events train"
+
+
+def _lack(events: Events, part: Array, learns: frozenset[str]) -> str | None:
+    trains, tests, labelled = part == TRAIN, part == TEST, events.label >= 0
+    if not tests.any():
+        return "no events to test on"
+    if not trains.any():
+        return "no events to train on"
+    if LIKE in learns and not (trains & labelled).any():
+        return "no likes to train on"
+    if NEXT in learns:
+        # Where nobody has a second basket, the first ones are all there is to learn from.
+        can_train = splits.has_steps(events[trains]) if splits.has_steps(events) else (trains & events.taken).any()
+        if not can_train:
+            return "no next item to train on"
+    judges_likes = LIKE in learns and (tests & labelled).any()
+    judges_lists = NEXT in learns and splits.returning_users(events, part, TEST)
+    return None if judges_likes or judges_lists else "no like and no returning user to test on"
 
 
 def _parsed_rule(spec: str, codec: Codec) -> Rule:
@@ -109,20 +143,9 @@ def _parsed_rule(spec: str, codec: Codec) -> Rule:
     if kind == "random" and is_share:
         return Rule("random", float(amount))
     if kind == "time" and amount:
-        return Rule("time", float(amount)) if is_share else Rule("time", 0, codec.instant(amount))
+        with suppress(NextlikeError):  # its advice is about the log's own times
+            return Rule("time", float(amount)) if is_share else Rule("time", 0, codec.instant(amount))
     raise NextlikeError(f"Cannot read --split {spec}. {SPLIT_FORMS}")
-
-
-def _check_split(problem: Problem, part: Array, label: str, *, chosen: bool) -> None:
-    """A default split that leaves nothing to train on is given up; one that the user chose is refused."""
-    events, trains = problem.cohort.events, part == TRAIN
-    useful = (events.label >= 0) if problem.has_like else events.taken
-    if chosen and not (part == TEST).any():
-        raise NextlikeError(f"--split {label} leaves no events to test on. {SPLIT_FORMS}")
-    if not (trains & useful).any():
-        if chosen:
-            raise NextlikeError(f"--split {label} leaves no events to train on. Hold out less.")
-        part[:] = TRAIN
 
 
 def _repeat_policy(problem: Problem) -> Finding:
@@ -130,13 +153,14 @@ def _repeat_policy(problem: Problem) -> Finding:
     return Finding("repeats", f"{problem.repeat_share:.1%} of events are repeats, so {policy}", "recommend --seen")
 
 
-def _described_split(problem: Problem, rule: Rule, part: Array, label: str) -> Finding:
-    events = problem.cohort.events
+def _described_split(events: Events, rule: Rule, part: Array, label: str) -> str:
     tested = counted(len(np.unique(events.user[part == TEST])), "user")
+    baskets = "basket" if rule.amount == 1 else f"{rule.amount:.0f} baskets"
     how = {
-        "last": f"the last {counted(int(rule.amount), 'basket')} of each of {tested}, not one cut in time",
+        "last": f"the last {baskets} of each of {tested}, not one cut in time",
         "time": "one cut in time",
         "random": "held out at random",
     }[rule.kind]
     train, validate, test = (np.count_nonzero(part == each) for each in (TRAIN, VALIDATION, TEST))
-    return Finding("split", f"{label}, {how}: {train:,} train, {validate:,} validate, {test:,} test", "--split")
+    unguided = "" if validate else "; with nothing to validate on, all epochs run and nothing is calibrated"
+    return f"{label}, {how}: {train:,} train, {validate:,} validate, {test:,} test{unguided}"

@@ -32,6 +32,15 @@ def pack_ranker(ranker: Ranker) -> tuple[dict[str, Any], Arrays]:
     return description, arrays
 
 
+def without_users(arrays: Arrays) -> Arrays:
+    """A packed ranker less what it learned of each user. A model keeps that in its `users`, where row 0 is unknown."""
+    kept = dict(arrays)
+    for name in [name for name in arrays if name.startswith("network.users.")]:
+        kept[name] = np.concatenate([arrays[name][:1], np.zeros_like(arrays[name][1:])])
+    kept["statistics.user_counts"] = np.array([0, arrays["statistics.user_counts"].max()])  # activity's scale
+    return kept
+
+
 def unpack_ranker(name: str, description: dict[str, Any], arrays: Arrays) -> Ranker:
     kind = model_named(name)
     sizes = Sizes(**{key: _layout(value) for key, value in description["sizes"].items()})

@@ -1,0 +1,49 @@
+import io
+import json
+import logging
+import sys
+from typing import NamedTuple
+
+import pandas as pd
+import pytest
+
+from nextlike.cli import main
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    def json(self) -> dict:
+        """Fails unless standard output is exactly one object."""
+        assert self.code == 0, self.err
+        value = json.loads(self.out)
+        assert isinstance(value, dict)
+        return value
+
+    def csv(self) -> pd.DataFrame:
+        assert self.code == 0, self.err
+        return pd.read_csv(io.StringIO(self.out), dtype={"user": str, "item": str, "query": str})
+
+    def refusal(self) -> str:
+        """The one message of a command that exits 2."""
+        assert (self.code, self.out, self.err.count("error: ")) == (2, "", 1), self.err
+        return self.err.partition("error: ")[2]
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Runs the command line in this process, in an empty folder. An exception that escapes fails the test."""
+    monkeypatch.chdir(tmp_path)
+    # As in a real process, where notes reach standard error because nobody handles them.
+    monkeypatch.setattr(logging.getLogger("nextlike"), "handlers", [logging.lastResort])
+
+    def run(*words: object) -> Result:
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["nextlike", *map(str, words)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return Result(ending.value.code, *capsys.readouterr())
+
+    return run
