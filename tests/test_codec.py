@@ -15,6 +15,7 @@ from safetensors.numpy import load, save
 from nextlike.data.events import SECOND, Kind
 from nextlike.errors import NextlikeError
 from nextlike.io.codec import Codec
+from nextlike.io.reading import read_table
 from nextlike.io.vocabulary import FEW, Vocabulary
 
 LOG = """
@@ -28,7 +29,7 @@ MOVIES = """
     1,20,Heat,Action|Crime,1995.0,4.1,https://example.org/1
     2,10,"Up, again",Comedy,2009.0,3.2,https://example.org/2
     3,30,New,Action|Comedy,1995.0,2.5,https://example.org/3
-    4,30,Twice,Drama,1990.0,2.5,https://example.org/4
+    4,30,Twice,Drama,1995.0,2.5,https://example.org/4
 """
 
 
@@ -109,6 +110,7 @@ def test_users_from_features_come_before_anonymous_ones():
         ({"genres": ["Comedy"], "year": 1995}, ["30"]),
         ({"title": "up, again"}, ["10"]),
         (["genres=Act"], []),
+        (["genres=Drama"], ["30"]),
         (["genres=.*"], []),
     ],
 )
@@ -234,3 +236,39 @@ def test_tabular_keeps_every_row():
     frame = pd.DataFrame({"user": ["a", "a", None, "b"], "item": ["x", "x", "x", None], "liked": [1, 1, 0, 0]})
     assert read(frame, tabular=True).events.label.tolist() == [1, 1, 0, 0]
     assert len(read(frame).events) == 1
+
+
+def test_rows_of_one_id_are_pooled(tmp_path):
+    tags = """
+        movieId,title,tag,price,added
+        10,Up,funny,9,2024-01-01
+        20,,dark,1.50,
+        10,UP!,sad,100,2024-01-02
+        20,Heat,,,
+        10,Up,funny,20,2024-01-03
+        ,Lost,sad,1,
+        30,New,,,
+    """
+    dataset = read(write(tmp_path, LOG), write(tmp_path, tags, "tags.csv"))
+    assert {name: column.to_pylist()[1:] for name, column in dataset.codec.catalogue.attributes.items()} == {
+        "title": ["Up", "Heat", "New"],
+        "tag": ["funny|sad", "dark", None],
+        "price": ["20", "1.50", None],
+        "added": ["2024-01-01", None, None],
+    }
+    assert "3 rows of tags.csv pooled" in said(dataset, "item features")
+
+
+def test_the_encoders_of_feature_files_are_stored(tmp_path):
+    people = pd.DataFrame({"userId": [1, 2], "age": [30, 40]})
+    films = pd.DataFrame({"movieId": [10, 20, 30], "genres": ["a|b", "b|c", "c|a"]})
+    dataset = read(write(tmp_path, LOG), films, people)
+    codec = stored(dataset.codec)
+    for encoder, frame, fields in (
+        (codec.item_encoder, films, dataset.item_fields),
+        (codec.user_encoder, people, dataset.user_fields),
+    ):
+        encoded = encoder.encode(read_table(frame))
+        np.testing.assert_array_equal(encoded.tokens, fields.tokens[1:])
+        np.testing.assert_array_equal(encoded.weights, fields.weights[1:])
+    assert codec.without_users().user_encoder is None

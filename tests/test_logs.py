@@ -277,6 +277,15 @@ def test_funnel_by_session_column_and_own_words(tmp_path):
     assert listing(dataset, "kind", "label") == [(TAKEN, 1), (FOLLOW_UP, -1), (TAKEN, 0)]
 
 
+def test_a_funnel_without_times_is_one_basket(tmp_path):
+    dataset = read(write(tmp_path, "user,item,event\na,x,purchase\na,y,view\na,x,view"))
+    assert listing(dataset, "item", "kind", "label", "basket") == [
+        ("y", TAKEN, 0, 0),
+        ("x", FOLLOW_UP, -1, 1),
+        ("x", TAKEN, 1, 1),
+    ]
+
+
 def test_purchases_and_returns_are_no_funnel(tmp_path):
     dataset = read(write(tmp_path, "user,item,type\na,x,purchase\na,y,purchase\na,x,refund"))
     assert listing(dataset, "kind", "label") == [(TAKEN, -1), (TAKEN, -1), (RETURNED, -1)]

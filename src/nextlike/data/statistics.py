@@ -26,7 +26,8 @@ class Statistics:
     @classmethod
     def of(cls, events: Events, items: int, named_users: int, *, reactions: bool = True) -> Self:
         """`reactions=False` skips the label statistics, for a model that does not use them."""
-        counted = events.taken if events.taken.any() else events.kind == Kind.SHOWN
+        # For a model of rows, counting only the clicked ones would hand it their labels.
+        counted = events.taken if reactions else events.taken | (events.kind == Kind.SHOWN)
         item_counts = np.bincount(events.item[counted], minlength=items)
         user_counts = np.bincount(events.user[counted], minlength=events.users)[:named_users]
         item_counts[0] = user_counts[0] = 0

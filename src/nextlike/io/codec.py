@@ -6,12 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
 from nextlike.io.features.catalogue import Catalogue, Conditions
+from nextlike.io.features.encoder import FeatureEncoder
 from nextlike.io.findings import Finding, file_notes, listed
+from nextlike.io.formats.source_types import as_given
 from nextlike.io.item_lists import ItemList, read_item_list
 from nextlike.io.later_files import aligned, read_later, require
 from nextlike.io.logs.reader import LogReader, Reading, blank_itemless_rows, row_times
@@ -66,6 +67,15 @@ class Codec:
     def has_items(self) -> bool:
         return self.schema.roles.item is not None
 
+    @property
+    def item_encoder(self) -> FeatureEncoder | None:
+        """How the file of item features was encoded, if there was one."""
+        return self.schema.encoders.get("item")
+
+    @property
+    def user_encoder(self) -> FeatureEncoder | None:
+        return self.schema.encoders.get("user")
+
     def titles(self, codes: Iterable[int] | Array) -> Array | None:
         return self.catalogue.titles_of(codes)
 
@@ -103,7 +113,7 @@ class Codec:
             )
         )
         notes = table.notes + self._absent_context(table)
-        return Rows(_as_frame(source, given), user, item, self.schema.encode("context", table), notes)
+        return Rows(as_given(given), user, item, self.schema.encode("context", table), notes)
 
     def read_items(self, source: Source | Iterable[object]) -> ItemList:
         return read_item_list(source, self.schema, self.users, self.items)
@@ -127,7 +137,10 @@ class Codec:
         return [f"{table.name} lacks the context column {listed(absent)}, which is left blank."]
 
     def without_users(self) -> Self:
-        return replace(self, users=Vocabulary(integers=self.users.integers))
+        """Without their ids, and without the encoder of their features, which holds the features' values."""
+        encoders = {group: encoder for group, encoder in self.schema.encoders.items() if group != "user"}
+        schema = replace(self.schema, encoders=encoders)
+        return replace(self, schema=schema, users=Vocabulary(integers=self.users.integers))
 
     def to_state(self) -> tuple[dict[str, Any], Arrays]:
         meta: dict[str, Any] = {"integer_users": self.users.integers, "integer_items": self.items.integers}
@@ -145,9 +158,3 @@ class Codec:
             Vocabulary(unpack_texts("items", arrays), meta["integer_items"]),
             Catalogue.from_state(meta["catalogue"], unnested("catalogue", arrays)),
         )
-
-
-def _as_frame(source: Source, table: Table) -> pd.DataFrame:
-    if isinstance(source, pd.DataFrame):
-        return source
-    return pa.table(source if hasattr(source, "schema") else table.columns).to_pandas()

@@ -64,7 +64,7 @@ def read_dataset(
     guests = find_guests(table.columns[roles.user]) if roles.user else []
     schema = Schema(roles, clock, rule, options.file_order, options.encoding, guests)
 
-    integers = integer_columns(data)
+    integers = integer_columns(table)
     users, items = (Vocabulary(integers=name in integers) for name in (roles.user, roles.item))
     reading, rows = LogReader(table, schema, time).read(users, items)
     liking = like_findings(table, schema, reading.events)
@@ -78,6 +78,8 @@ def read_dataset(
     item_side = read_side(item_table, "item", roles.item, reading.items, item_ignored, options)
     user_side = read_side(user_table, "user", roles.user, reading.users, user_ignored, options)
     events, user_fields = _make_room_for_users(events, len(reading.users), user_side)
+    sides = {role: side.encoder for role, side in (("item", item_side), ("user", user_side)) if side.encoder}
+    schema = replace(schema, encoders=schema.encoders | sides)
     codec = Codec(schema, user_side.vocabulary, item_side.vocabulary, _catalogue(table, roles, events, rows, item_side))
     findings = [*file_notes(table), *roles.findings(), *notes, *_id_warnings(codec), timing, *liking, *encoding]
     findings += [*reading.findings, *item_side.findings, *user_side.findings]

@@ -98,7 +98,8 @@ def _read_parquet(name: str, data: bytes) -> Table:
     except (pa.ArrowException, OSError, ValueError) as error:
         raise NextlikeError(f"{name} is a damaged or cut-short Parquet file. Copy or export it again.") from error
     # pandas stores the row numbers of a filtered frame under such names.
-    return read_arrow(name, table.drop_columns([n for n in table.column_names if n.startswith("__index_level_")]))
+    table = table.drop_columns([n for n in table.column_names if n.startswith("__index_level_")])
+    return replace(read_arrow(name, table), typed=table)
 
 
 def _as_utf8(name: str, data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:

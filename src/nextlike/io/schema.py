@@ -23,7 +23,7 @@ class Schema:
     encoding: str | None
     guests: list[str]  # user ids that stand for nobody in particular
     has_like: bool = True
-    encoders: dict[str, FeatureEncoder] = field(default_factory=dict)  # for "context" and "details", if any
+    encoders: dict[str, FeatureEncoder] = field(default_factory=dict)  # "context", "details", "item", "user"
 
     def encode(self, group: str, table: Table) -> Fields:
         if group not in self.encoders:

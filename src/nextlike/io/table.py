@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import pandas as pd
 import pyarrow as pa
 
 from nextlike.data.fields import Array
@@ -18,6 +19,7 @@ class Table:
     has_header: bool  # without one, the columns are named "1", "2", "3" and so on
     place: Callable[[int], str]  # where row i stands in its source: "line 12" or "row 11"
     notes: list[str] = field(default_factory=list)  # what was skipped or assumed while reading
+    typed: pd.DataFrame | pa.Table | None = None  # a frame or a Parquet file, as it was given
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -27,4 +29,4 @@ class Table:
         if len(rows) == len(self):
             return self
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return replace(self, columns=columns, place=lambda row: self.place(int(rows[row])))
+        return replace(self, columns=columns, place=lambda row: self.place(int(rows[row])), typed=None)

@@ -1,4 +1,4 @@
-"""Files of item or user features: one row an id, joined to the log's ids."""
+"""Files of item or user features: joined to the log's ids."""
 
 from dataclasses import dataclass, field
 
@@ -13,6 +13,7 @@ from nextlike.io.cells.columns import columns_of, find_column, is_link, is_mostl
 from nextlike.io.cells.groups import firsts, groups
 from nextlike.io.cells.numbers import is_numeric
 from nextlike.io.features.encoder import FeatureEncoder
+from nextlike.io.features.pooling import pooled
 from nextlike.io.findings import Finding, about_rows, file_notes, listed
 from nextlike.io.options import ReadOptions
 from nextlike.io.table import Table
@@ -28,6 +29,7 @@ class Side:
     columns: dict[str, pa.Array] = field(default_factory=dict)  # one entry a code
     title: str | None = None
     findings: list[Finding] = field(default_factory=list)
+    encoder: FeatureEncoder | None = None
 
 
 def read_side(
@@ -53,14 +55,14 @@ def read_side(
     ids = distinct_ids(table.columns[key])
     vocabulary = known.extended(ids.values)
     codes = ids.spread(vocabulary.codes(ids.values), UNKNOWN)
-    first, blank = firsts(groups(codes)), codes == UNKNOWN
+    blank = codes == UNKNOWN
+    repeated = ~firsts(groups(codes)) & ~blank
     findings = file_notes(table)
     findings += about_rows(topic, table, np.flatnonzero(blank), f"of {table.name} skipped for having no {role}")
     findings += about_rows(
-        topic, table, np.flatnonzero(~first & ~blank), f"of {table.name} skipped as a repeated {role}"
+        topic, table, np.flatnonzero(repeated), f"of {table.name} pooled with an earlier row of the same {role}"
     )
-    rows = np.flatnonzero(first & ~blank)
-    table, codes = table.only(rows), codes[rows]
+    table, codes = pooled(table.only(np.flatnonzero(~blank)), codes[~blank])
 
     usable = [name for name in table.columns if name != key and name not in ignored]
     reasons = {name: _reason_to_leave_out(table, name) for name in usable}
@@ -77,7 +79,7 @@ def read_side(
     fields = Fields.concatenate([encoder.encode(table), Fields.blank(1, encoder.layout)])[row_of]
     index = pa.array(row_of, mask=row_of < 0)
     columns = {name: table.columns[name].take(index) for name in usable if reasons[name] != "links"}
-    return Side(vocabulary, fields, columns, _title_column(table, list(columns)), findings)
+    return Side(vocabulary, fields, columns, _title_column(table, list(columns)), findings, encoder)
 
 
 def id_column(table: Table, role: str, log_column: str, known: Vocabulary) -> str | None:

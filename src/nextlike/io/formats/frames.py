@@ -1,6 +1,7 @@
 """Sources whose columns come named and typed: pandas, Polars and Arrow frames, and what Parquet and JSON load as."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -18,7 +19,7 @@ def read_frame(frame: Any) -> Table:
     if isinstance(frame, pd.Series):
         frame = frame.to_frame()
     if isinstance(frame, pd.DataFrame):
-        return _read_pandas(frame)
+        return replace(_read_pandas(frame), typed=frame)
     if not hasattr(frame, "__arrow_c_stream__"):
         hint = " Call .collect() on it first." if hasattr(frame, "collect") else ""
         raise NextlikeError(f"Expected a path, or a pandas, Polars or Arrow frame; got a {type(frame).__name__}.{hint}")
@@ -26,7 +27,7 @@ def read_frame(frame: Any) -> Table:
         table = pa.table(frame)
     except pa.ArrowException as error:
         raise NextlikeError(f"This {type(frame).__name__} is not a table ({error}). Pass a data frame.") from error
-    return read_arrow(_FRAME, table)
+    return replace(read_arrow(_FRAME, table), typed=table)
 
 
 def read_arrow(name: str, table: pa.Table, place: Callable[[int], str] | None = None) -> Table:

@@ -42,6 +42,6 @@ def like_findings(table: Table, schema: Schema, events: Events) -> list[Finding]
         findings.append(Finding("unrated", f"{counted(unrated, noun)} with no label", "--unrated"))
     if isinstance(rule, RatingRule) and rule.steps[-1] > 3 and (zeros := np.mean(events.grade == 0)) > 0.25:
         findings.append(Finding("unrated", f"{zeros:.0%} of the ratings are 0, taken as a real rating", "--unrated"))
-    if not roles.is_table and (shown := int(np.sum(events.kind == Kind.SHOWN))):
+    if not roles.keeps_every_row and (shown := int(np.sum(events.kind == Kind.SHOWN))):
         findings.append(Finding("impressions", f"{counted(shown, 'row')} shown and not clicked: like labels only"))
     return findings

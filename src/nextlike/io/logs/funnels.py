@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextlike.data.events import SECOND, Events, Kind
+from nextlike.data.events import NO_TIME, SECOND, Events, Kind
 from nextlike.data.fields import Array
 from nextlike.io.cells.groups import changes, groups
 
@@ -18,7 +18,7 @@ def sessions_by_gap(events: Events) -> Array:
 
 
 def join_funnels(events: Events, session: Array) -> tuple[Events, Array]:
-    """The events with their funnel's kinds and labels, and which to keep.
+    """The events with their funnel's kinds, labels and baskets, and which to keep.
 
     An item that is taken opens its funnel with its first event, and its impressions say nothing more. One that is
     only shown is one label, however often it was shown.
@@ -33,4 +33,7 @@ def join_funnels(events: Events, session: Array) -> tuple[Events, Array]:
     label[rows[~opens]] = -1
     kind[rows[~opens]] = Kind.FOLLOW_UP
     keep[rows[~opens & shown]] = False
-    return replace(events, kind=kind, label=label), keep
+    # Without times, baskets are read in any order, so a purchase in a basket of its own could precede its view.
+    basket = events.basket.copy()
+    basket[rows] = np.where(events.time[rows] == NO_TIME, basket[rows[opens]][opens.cumsum() - 1], basket[rows])
+    return replace(events, kind=kind, label=label, basket=basket), keep

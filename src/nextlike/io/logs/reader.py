@@ -42,7 +42,10 @@ def blank_itemless_rows(table: Table, roles: Roles) -> Table:
         return table
     given = blank_missing(table.columns[roles.item]).is_valid()
     if not given.true_count:
-        raise NextlikeError(f"Column {roles.item} of {table.name} is empty. Name the items' column with --item-col.")
+        raise NextlikeError(
+            f"Column {roles.item} of {table.name} is empty. Name the items' column with --item-col, "
+            "or for a plain table its yes/no column with --label-col."
+        )
     if not given.false_count:
         return table
     return replace(table, columns={name: pc.if_else(given, column, None) for name, column in table.columns.items()})
@@ -78,6 +81,9 @@ class LogReader:
         columns = self._reactions()
         if not self.roles.keeps_every_row:
             self._drop_unusable(columns["kind"], columns["strength"])
+        elif self._has(self.roles.item):
+            itemless = np.flatnonzero(self.item.index < 0)
+            self.findings += about_rows("no item", self.table, itemless, "kept, with the item unknown", "--item-col")
         columns["strength"][columns["strength"] == 0] = 1
         rows, dropped = np.flatnonzero(self.keep), np.flatnonzero(~self.keep)
         total = [finding.text for finding in about_rows("rows", self.table, dropped, "dropped")]
@@ -166,7 +172,8 @@ class LogReader:
         self._drop(self.owner < 0, "with no user", "--user-col")
         if self.timed:
             self._drop(self.time == NO_TIME, "with no time", "--time-col")
-        if not self.schema.file_order:  # where the order is real, an equal row is a repeat
+        # An equal row is a repeat where the order is real, and another showing where impressions have no times.
+        if not self.schema.file_order and (self.timed or not self.roles.repeats_rows):
             self._drop(self._duplicates(), "exactly the same as an earlier one")
         self._drop((kind == Kind.RETURNED) & (self.user.index < 0), "returned by no known user")
         if self.schema.rule is None:
@@ -235,7 +242,8 @@ class LogReader:
             session = np.where(session >= 0, session, -sessions_by_gap(events))
         events, keep = join_funnels(events, session)
         self.findings += about_rows("merged", self.table, rows[~keep], "showing an item again, or one that was taken")
-        return events[keep], rows[keep]
+        order = np.lexsort((events.basket, events.time, events.user))
+        return events[order[keep[order]]], rows[order[keep[order]]]
 
 
 def row_times(table: Table) -> Array:

@@ -32,21 +32,47 @@ def find_roles(table: Table, command: Command, ignored: list[str], tabular: bool
         _guess_log_columns(table, roles, command)
     if not roles.time and not command.options.file_order:
         roles.time = guess_time_columns(table, roles.free + roles.context, roles.user, command, roles.is_table)
-    roles.keeps_every_row = roles.is_table or (tabular and roles.label is not None and _two_valued(table, roles.label))
-    _assign_the_rest(table, roles)
-    return roles, findings
+    yes_no = roles.label is not None and _two_valued(table, roles.label)
+    roles.keeps_every_row = roles.is_table or (tabular and yes_no)
+    if roles.keeps_every_row and not command.options.strength_col:
+        roles.strength = None  # a feature like any other
+    _assign_the_rest(table, roles, reads_history=not tabular)
+    return roles, (_read_as(roles) if roles.is_table or yes_no else []) + findings
 
 
 def _is_log(table: Table, roles: Roles, command: Command) -> bool:
-    owner = roles.user or roles.basket
+    options, owner = command.options, roles.user or roles.basket
     if roles.item is None or owner is None:
         return False
-    if command.options.user_col or command.options.basket_col:
+    may_be_table = options.label_col is not None and _two_valued(table, roles.label or "")
+    if may_be_table and not options.item_col and not len(Distinct.of(table.columns[roles.item])):
+        return False
+    if options.user_col or options.basket_col or (roles.user and not may_be_table):
         return True
-    if roles.user and not (command.options.label_col and _two_valued(table, roles.label or "")):
-        return True
+    if (
+        may_be_table
+        and roles.user
+        and not (options.item_col or names.USER.is_sure(owner) or names.ITEM.is_sure(roles.item))
+    ):
+        return False  # such as author and title
     # One row for each customer or transaction is a table, even if a column is named product.
     return not is_mostly_distinct(Distinct.of(table.columns[owner]))
+
+
+def _read_as(roles: Roles) -> list[Finding]:
+    """Data with a yes/no column can be read either way, and the ways learn from different rows and columns."""
+    if roles.is_table:
+        return [Finding("read as", "a table of separate rows, not a log of users and items", "--user-col, --item-col")]
+    if roles.keeps_every_row:
+        text = (
+            "a table, since the model reads no history: every row is kept and the other columns feed like, "
+            "so ignore any that is known only afterwards"
+        )
+        return [Finding("read as", text, "--ignore, --model")]
+    text = "a log, since it has users and items"
+    if apart := roles.details + roles.free:
+        text += f", so a row's own {roles.shown(*apart)} will not feed its like unless named as context"
+    return [Finding("read as", f"{text}; arfm would learn from every row and column", "--context, --model arfm")]
 
 
 def _given_roles(table: Table, command: Command, ignored: list[str]) -> Roles:
@@ -195,7 +221,8 @@ def _make_table(table: Table, roles: Roles, command: Command) -> None:
         name = getattr(roles, role)
         if name is None or getattr(options, f"{role}_col") is not None:
             continue
-        if not spellings.is_sure(name) or is_mostly_distinct(Distinct.of(table.columns[name])):
+        ids = Distinct.of(table.columns[name])
+        if not spellings.is_sure(name) or not len(ids) or is_mostly_distinct(ids):
             setattr(roles, role, None)
     candidates = [*names.TABLE_LABEL.among(roles.free), *(name for name in roles.columns[-1:] if name in roles.free)]
     if options.like is None:
@@ -221,7 +248,7 @@ def _neither_log_nor_table(
     )
 
 
-def _assign_the_rest(table: Table, roles: Roles) -> None:
+def _assign_the_rest(table: Table, roles: Roles, *, reads_history: bool) -> None:
     rest = [name for name in roles.free if not is_row_number(table, name)]
     cells = {name: sample(table.columns[name]) for name in rest}
     if roles.keeps_every_row:
@@ -229,7 +256,7 @@ def _assign_the_rest(table: Table, roles: Roles) -> None:
         features = {*rest, *roles.context, *(roles.time if roles.is_table else ())} - set(keys)
         roles.context = [name for name in roles.columns if name in features]
         return
-    for name in rest:
+    for name in rest if reads_history else ():
         values = cells[name]
         is_id = names.is_id_name(name) or any(name in each for each in (names.USER, names.ITEM, names.BASKET))
         plain = is_numeric(values.values) or (len(values) <= FEW_VALUES and not is_mostly_distinct(values))

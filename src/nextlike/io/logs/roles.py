@@ -42,12 +42,20 @@ class Roles:
         taken = {*(getattr(self, role) for role in OPTIONS), *self.time, *self.context, *self.details, *self.ignored}
         return [name for name in self.columns if name not in taken]
 
+    @property
+    def repeats_rows(self) -> bool:
+        """Whether, with no time to tell by, a row like an earlier one is another showing and not a copy."""
+        return self.keeps_every_row or self.clicked is not None
+
     def shown(self, *columns: str) -> str:
         return listed(columns if self.has_header else [f"column {name}" for name in columns], 40)
 
     def findings(self) -> list[Finding]:
+        first_role = {getattr(self, role): role for role in reversed(OPTIONS)}  # a session may be the user as well
         found = [
-            Finding(role, self.shown(name), option) for role, option in OPTIONS.items() if (name := getattr(self, role))
+            Finding(role, self.shown(name), option)
+            for role, option in OPTIONS.items()
+            if (name := getattr(self, role)) and first_role[name] == role
         ]
         if unused := self.free + self.ignored:
             found.append(Finding("unused", self.shown(*unused), None if self.is_table else "--context"))
