@@ -62,6 +62,7 @@ class Learner:
     seed: int = 0
     deadline: float = math.inf
     on_progress: OnProgress = lambda stage, done, total: None
+    on_test: Callable[[Ranker, Holdout], None] = lambda ranker, test: None  # the model before it sees the test events
 
     def learn(self) -> Outcome:
         reuse_freed_memory()
@@ -95,7 +96,9 @@ class Learner:
         importance = permutation_importance(training.ranker(model, blend, calibration), validation)
         before_test = self._counted(VALIDATION)
         test = self._holdout(before_test, TEST)
-        figures, baselines = judge.judge(before_test.ranker(model, blend, calibration), test, before_test.memory)
+        tested = before_test.ranker(model, blend, calibration)
+        figures, baselines = judge.judge(tested, test, before_test.memory)
+        self.on_test(tested, test)
 
         everything = self._counted(TEST)
         data = self._start(trainer, everything)
