@@ -1,8 +1,13 @@
 """What the benchmarks share: arguments, figures computed outside nextlike, and tables."""
 
 import argparse
+import json
+import subprocess
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +21,17 @@ def arguments(description: str | None, parts: Iterable[str], seeds: int = 3) -> 
     parser.add_argument("parts", nargs="+", choices=list(parts))
     parser.add_argument("--data", type=Path, default=Path("data"), help="the folder of data sets")
     parser.add_argument("--seeds", type=int, default=seeds, help="run seeds 0, 1, ... below this")
+    parser.add_argument("--peer-python", default=sys.executable, help="a Python that has the peers installed")
     return parser
+
+
+def run_peer(python: str, script: str, **frames: pd.DataFrame) -> dict[str, Any]:
+    """Run peers/SCRIPT.py on these frames, in the peer's own environment. Its last line of output is JSON."""
+    with TemporaryDirectory() as folder:
+        for name, frame in frames.items():
+            frame.to_csv(Path(folder) / f"{name}.csv", index=False)
+        output = subprocess.check_output([python, Path(__file__).resolve().parent / f"peers/{script}.py"], cwd=folder)
+    return json.loads(output.splitlines()[-1])
 
 
 def list_figures(lists: pd.DataFrame, taken: pd.DataFrame) -> Figures:

@@ -29,7 +29,7 @@ def models(applies=lambda kind: True, *, one_a_family=False):
     chosen = {}
     for name, kind in MODELS.items():
         if applies(kind):
-            chosen.setdefault((kind.tasks, kind.reads_history, kind.causal) if one_a_family else name, name)
+            chosen.setdefault((kind.tasks, kind.reads_history) if one_a_family else name, name)
     return pytest.mark.parametrize("name", chosen.values())
 
 
@@ -269,7 +269,7 @@ def test_batches_of_one_class(name):
 # Trap 8: padding and augmentation leave no trace.
 
 
-@reading_history
+@models(lambda kind: kind.reads_history and LIKE in kind.tasks)  # those that only count have no loss
 def test_padding_reaches_no_loss(name):
     model = rich_fit(name)
     batch = one_batch(model._cohort, model._ranker.statistics)

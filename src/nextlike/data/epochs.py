@@ -9,7 +9,7 @@ import torch
 
 from nextlike.data.batch import Batch, Negatives
 from nextlike.data.cohort import Cohort
-from nextlike.data.events import spans
+from nextlike.data.events import Kind, spans
 from nextlike.data.fields import Array
 from nextlike.data.statistics import Statistics
 from nextlike.data.timeline import Timeline, plain_candidates
@@ -64,7 +64,7 @@ class WindowEpochs:
         self._place = np.full(len(chance), -1)  # scratch, so that a step costs nothing per item of the catalogue
 
     def epoch(self, rng: np.random.Generator) -> Iterator[tuple[float, Batch]]:
-        timeline = self._timeline or Timeline(self.cohort.shuffled(rng), self.statistics, out_of_fold=True)
+        timeline = self._shuffled(rng)
         user, start, stop = self._windows(timeline, rng)
         order = np.argsort(stop - start + rng.random(len(user)))
         targets = np.cumsum((timeline.starts[stop] - timeline.starts[start])[order])
@@ -74,6 +74,9 @@ class WindowEpochs:
         for done, choice in enumerate(rng.permutation(len(groups)), 1):
             rows = groups[choice]
             yield done / len(groups), self._batch(timeline, user[rows], start[rows], stop[rows], rng)
+
+    def _shuffled(self, rng: np.random.Generator) -> Timeline:
+        return self._timeline or Timeline(self.cohort.shuffled(rng), self.statistics, out_of_fold=True)
 
     def _windows(self, timeline: Timeline, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         first, future = timeline.first[:-1], timeline.first[1:] - 1
@@ -92,7 +95,7 @@ class WindowEpochs:
         context.weights[rng.random(len(index)) < BARE_SHARE] = 0
         slot = row * history.gap.shape[1] + step - start[row]
         candidates = timeline.candidates(user[row], step, slot, item, context, bare[row])
-        taken = events.kind[index] == 0
+        taken = events.kind[index] == Kind.TAKEN
         drawn, log_weight = self._draw(rng)
 
         self._place[drawn] = np.arange(len(drawn))
@@ -119,3 +122,20 @@ class WindowEpochs:
         points = (np.arange(self.negatives) + rng.random(self.negatives)) / self.negatives * self._cumulative[-1]
         drawn, times = np.unique(np.searchsorted(self._cumulative, points, "right"), return_counts=True)
         return drawn, np.log(times / (self.negatives * self._chance[drawn])).astype(np.float32)
+
+
+class LastStepEpochs(WindowEpochs):
+    """For a model whose steps see later ones: one window a user, cut at random, with a like label only at its end."""
+
+    def epoch(self, rng: np.random.Generator) -> Iterator[tuple[float, Batch]]:
+        timeline = self._shuffled(rng)
+        first, steps = timeline.first[:-1], np.diff(timeline.first) - 1
+        users = rng.permutation(np.flatnonzero(steps))
+        groups = np.array_split(users, -(-len(users) // self.size))
+        for done, user in enumerate(groups, 1):
+            stop = first[user] + 1 + rng.integers(0, steps[user])
+            batch = self._batch(timeline, user, np.maximum(first[user], stop - self.window), stop, rng)
+            assert batch.history is not None
+            slot, width = batch.candidates.slot, batch.history.gap.shape[1]
+            is_last = slot % width == batch.history.length[slot // width] - 1
+            yield done / len(groups), batch._replace(label=batch.label.where(is_last, -1))

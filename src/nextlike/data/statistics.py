@@ -54,6 +54,14 @@ class Statistics:
         """Each item's log count, from 0 to 1."""
         return (np.log1p(self.item_counts) / np.log1p(max(self.item_counts.max(), 1))).astype(np.float32)
 
+    def exposure(self, log_counts: Array) -> Array:
+        """The last of the item statistics, from 0 to 1."""
+        return np.minimum(log_counts / self._most_exposed, 1)
+
+    @cached_property
+    def _most_exposed(self) -> float:
+        return float(self.reception[ALL_FOLDS, :, -1].max()) or 1
+
     def activity(self, counts: Array) -> Array:
         """Users' log counts, from 0 to 1."""
         return np.minimum(np.log1p(counts) / self._most_active, 1).astype(np.float32)

@@ -7,7 +7,7 @@ from nextlike.data.batch import Candidates, History, Tokens
 from nextlike.data.cohort import Cohort
 from nextlike.data.events import NO_TIME, SECOND, spans
 from nextlike.data.fields import Array, Fields
-from nextlike.data.statistics import ALL_FOLDS, FOLDS, Statistics
+from nextlike.data.statistics import ALL_FOLDS, FOLDS, ITEM_STATISTICS, Statistics
 
 NO_GAP, START, FIRST_BASKET, GAPS = 0, 1, 2, 34
 LOOK_BACK = np.array([2**40, 20, 4])  # steps that the running means cover
@@ -90,6 +90,9 @@ class Timeline:
             running[bare] = 0
         statistics = np.concatenate([self.statistics.of_items(item, self._fold(user)), running], axis=1)
         plain = plain_candidates(self.cohort, self.statistics, user, item, context, step - self.first[user])
+        if len(self.statistics.reception) > 1:
+            # Among impressions, a count that held the row's own click would give its label away.
+            plain.aging[:, 1] = torch.from_numpy(self.statistics.exposure(statistics[:, ITEM_STATISTICS - 1]))
         return plain._replace(slot=torch.from_numpy(slot), statistics=torch.from_numpy(statistics))
 
     def _user_statistics(self, user: Array, step: Array) -> Array:

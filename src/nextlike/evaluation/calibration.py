@@ -18,7 +18,7 @@ from nextlike.ranking.ranker import Ranker
 CALIBRATION_PRIOR = 10.0  # pulls slope and intercept to 1 and 0, which matters only with few labels
 BLEND_PRIOR = 5.0
 RIVALS = 150  # items sampled for each user, to stand for the catalogue
-MOST_TARGETS = 5  # a user counts for at most this many events
+MOST_TARGETS = 10  # a user counts for at most this many events
 
 
 def like_calibration(logits: Array, liked: Array) -> tuple[float, float]:

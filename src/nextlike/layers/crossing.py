@@ -1,6 +1,6 @@
 """Ways to cross fields: [rows, fields, width] in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from nextlike.layers.dropout import Dropout
 
 USER_SIDE, ITEM_SIDE, NO_SIDE = 0, 1, 2
+Activation = Callable[[int], nn.Module]  # from a layer's size
 
 
 def pair_products(fields: Tensor) -> Tensor:
@@ -16,11 +17,17 @@ def pair_products(fields: Tensor) -> Tensor:
     return 0.5 * fields * (fields.sum(1, keepdim=True) - fields)
 
 
-def hidden_layers(sizes: Sequence[int], dropout: float = 0.0, out: int | None = None) -> nn.Sequential:
-    """ReLU layers through `sizes`, then a linear one to `out`."""
+def relu(size: int) -> nn.Module:
+    return nn.ReLU(inplace=True)
+
+
+def hidden_layers(
+    sizes: Sequence[int], dropout: float = 0.0, out: int | None = None, activation: Activation = relu
+) -> nn.Sequential:
+    """Layers through `sizes`, then a linear one to `out`."""
     layers: list[nn.Module] = []
     for before, after in pairwise(sizes):
-        layers += [nn.Linear(before, after), nn.ReLU(inplace=True), Dropout(dropout)]
+        layers += [nn.Linear(before, after), activation(after), Dropout(dropout)]
     return nn.Sequential(*layers, *([nn.Linear(sizes[-1], out)] if out else []))
 
 

@@ -1,4 +1,4 @@
-"""Pre-norm Transformer blocks. Padding is on the right, so a causal mask is the only one needed."""
+"""Pre-norm Transformer blocks. Padding is on the right, so causal attention needs no other mask."""
 
 from torch import Tensor, nn
 
@@ -16,10 +16,12 @@ class Attention(nn.Module):
         self.value = nn.Linear(width, heads * head_width, bias=False)
         self.out = nn.Linear(heads * head_width, width, bias=False)
 
-    def forward(self, steps: Tensor, source: Tensor) -> Tensor:
+    def forward(self, steps: Tensor, source: Tensor, visible: Tensor | None) -> Tensor:
+        """Causal, or both ways over the `visible` [rows, steps]."""
+        mask = None if visible is None else visible[:, None, None]
         parts = (self.query(steps), self.key(source), self.value(source))
         query, key, value = (part.unflatten(2, self.shape).transpose(1, 2) for part in parts)
-        mixed = nn.functional.scaled_dot_product_attention(query, key, value, is_causal=True)
+        mixed = nn.functional.scaled_dot_product_attention(query, key, value, mask, is_causal=mask is None)
         return self.out(mixed.transpose(1, 2).flatten(2))
 
 
@@ -34,9 +36,9 @@ class Block(nn.Module):
         self.feed_forward = nn.Sequential(nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width))
         self.dropout = Dropout(dropout)
 
-    def forward(self, steps: Tensor, encoded: Tensor | None = None) -> Tensor:
+    def forward(self, steps: Tensor, encoded: Tensor | None = None, visible: Tensor | None = None) -> Tensor:
         normed = self.norms[0](steps)
-        steps = steps + self.dropout(self.attention(normed, normed))
+        steps = steps + self.dropout(self.attention(normed, normed, visible if encoded is None else None))
         if self.cross_attention is not None:
-            steps = steps + self.dropout(self.cross_attention(self.norms[2](steps), encoded))
+            steps = steps + self.dropout(self.cross_attention(self.norms[2](steps), encoded, visible))
         return steps + self.dropout(self.feed_forward(self.norms[1](steps)))

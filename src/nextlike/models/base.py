@@ -46,6 +46,7 @@ class Model(nn.Module):
     tasks: ClassVar[frozenset[str]]  # which of NEXT and LIKE it can learn
     reads_history: ClassVar[bool]
     causal: ClassVar[bool] = True  # one pass answers every step
+    fixed_blend: ClassVar[tuple[float, ...]] = ()  # the first signals' weights, where they are not to be fitted
     item_tokens: Tensor
     item_weights: Tensor
 
@@ -102,6 +103,10 @@ class Model(nn.Module):
     @property
     def uses_memory(self) -> bool:
         return False
+
+    def filter_kernel(self) -> Tensor | None:
+        """[lag, width] of the learned filter whose output is added to its input, if the model has one."""
+        return None
 
     def item_vectors(self, items: Tensor) -> Tensor:
         raise NotImplementedError

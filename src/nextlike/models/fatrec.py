@@ -5,17 +5,18 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from nextlike.data.batch import Candidates, History
+from nextlike.data.batch import History
 from nextlike.layers.filter import CausalFilter
-from nextlike.models.base import LIKE, NEXT, Sizes, State
-from nextlike.models.like_head import ArfmSettings, LikeHead
-from nextlike.models.sequence import LARGE_LOG, SequenceModel, TransformerSettings
+from nextlike.models.base import NEXT, Sizes, State
+from nextlike.models.like_head import ArfmSettings
+from nextlike.models.next_item import NextItemModel
+from nextlike.models.sequence import LARGE_LOG, TransformerSettings
 from nextlike.settings import setting
 
 
-class FatRec(SequenceModel):
+class FatRec(NextItemModel):
     @dataclass(frozen=True)
-    class Settings(ArfmSettings, TransformerSettings, SequenceModel.Settings):
+    class Settings(ArfmSettings, TransformerSettings, NextItemModel.Settings):
         filter: bool = setting(True, "The learned frequency filter before the encoder.")
         decoder_layers: int = setting(0, "Decoder blocks; 0 switches the decoder off.", maximum=32)
         like_head: str = setting("arfm", "The kind of like head.", choices=("arfm", "mlp"))
@@ -30,14 +31,17 @@ class FatRec(SequenceModel):
         self.filter = CausalFilter(settings.window, settings.width) if settings.filter else None
         self.encoder = nn.Sequential(*settings.blocks(settings.layers), nn.LayerNorm(settings.width))
         self.decoder = nn.ModuleList(settings.blocks(decoder_layers, cross=True))
-        if LIKE in self.learns:
-            arfm = settings if settings.like_head == "arfm" else None
-            self.head = LikeHead(settings.width, sizes, arfm, trains_items=NEXT not in self.learns)
+
+    def head_settings(self) -> ArfmSettings | None:
+        return self.settings if self.settings.like_head == "arfm" else None
+
+    def filter_kernel(self) -> Tensor | None:
+        return None if self.filter is None else self.filter.kernel
 
     def encode(self, history: History, vectors: Tensor) -> State:
         steps = self.embed(history, vectors)
         if self.filter is not None:
-            steps = self.filter(steps)
+            steps = steps + self.filter(steps)
         return State(steps, self.encoder(steps), history)
 
     def query(self, state: State) -> Tensor:
@@ -45,6 +49,3 @@ class FatRec(SequenceModel):
         for block in self.decoder:
             decoded = block(decoded, state.outputs)
         return super().query(state._replace(outputs=decoded))
-
-    def like(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
-        return self.head(state, candidates, vectors)

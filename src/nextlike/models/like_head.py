@@ -44,6 +44,8 @@ class LikeHead(nn.Module):
         self.arfm = arfm.arfm(sides, FIELD_WIDTH, [HIDDEN], 0) if arfm else None
         self.mlp = None if arfm else hidden_layers([len(sides) * FIELD_WIDTH, HIDDEN, HIDDEN], out=1)
         self.linear = nn.Linear(ITEM_STATISTICS + USER_STATISTICS + 1, 1)  # Eq. 8's first-order term
+        with torch.no_grad():  # start as a bias model: the item's lift plus the user's mean surprise
+            self.linear.weight.zero_()[0, [0, ITEM_STATISTICS]] = 1.5
 
     def forward(self, state: State, candidates: Candidates, vectors: Tensor) -> Tensor:
         user = state.outputs.flatten(0, 1).index_select(0, candidates.slot)

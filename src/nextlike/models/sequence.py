@@ -53,11 +53,12 @@ class SequenceModel(Model):
 
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
-        return {
+        # A shop's baskets make few steps, and its latest weeks, held out until the refit, matter most.
+        return ({"refit": 1.0} if sizes.repeats and sizes.events < LARGE_LOG else {}) | {
             "width": 32 if sizes.events < 10_000 else 64 if sizes.events < LARGE_LOG else 96,
             "window": 100 if sizes.typical_steps > 100 else 50,
-            "batch": int(np.clip(sizes.events // 40, 64, 4096)),
-            "epochs": int(np.clip(3_000_000 // sizes.events, 4, 30)),
+            "batch": int(np.clip(sizes.events // 40, 64, 2048 if sizes.repeats else 4096)),
+            "epochs": int(np.clip(2_000_000 // sizes.events, 4, 30)),
             "id_dropout": 0.15 if sizes.item_fields.slots else 0.01,
         }
 

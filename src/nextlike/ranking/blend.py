@@ -31,6 +31,12 @@ class Blend(nn.Module):
         for parameter in (*self.own_linear.parameters(), self.own_out.weight):
             nn.init.zeros_(parameter)
 
+    @classmethod
+    def fixed(cls, weights: tuple[float, ...]) -> "Blend":
+        blend = cls().requires_grad_(False)
+        blend.weights.zero_()[: len(weights)] = torch.tensor(weights)
+        return blend
+
     def forward(self, signals: Signals) -> Tensor:
         scores = signals.general[0] * self.weights[0]
         for weight, signal in zip(self.weights[1:], signals.general[1:], strict=True):

@@ -1,0 +1,157 @@
+"""ARFM and its baselines on tables.
+
+python benchmarks/tables.py default boosted throughput paper ablation [--movielens FOLDER] [--peer-python PYTHON]
+
+`--movielens` names a folder in MovieLens 1M's format, which MovieLens 10M shares.
+"""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import corpora
+import numpy as np
+import pandas as pd
+from harness import arguments, like_figures, run_peer, show
+from scipy.special import expit
+
+import nextlike
+from nextlike.data.splits import TEST, TRAIN
+from nextlike.evaluation.holdout import Holdout
+from nextlike.evaluation.judge import like_logits
+from nextlike.models import MODELS
+from nextlike.recommender.counting import Counted
+from nextlike.recommender.learning import Learner
+from nextlike.training.loop import Trainer
+
+Rows = Iterator[dict[str, Any]]
+ADULT = {"label_col": "income", "like": "high"}
+PAPER_NETWORK = {"hidden": 512, "layers": 3, "width": 8}
+# Log loss and accuracy in the paper's tables 1 and 2.
+PUBLISHED = {
+    "arfm-paper": {"adult": (0.3206, 0.8489), "ml-1m": (0.4177, 0.8386), "ml-10m": (0.4328, 0.8271)},
+    "deep-crossing": {"adult": (0.3169, 0.8269), "ml-1m": (0.4503, 0.8163), "ml-10m": (0.4835, 0.8069)},
+    "wide-deep": {"adult": (0.2650, 0.8450), "ml-1m": (0.3894, 0.8206), "ml-10m": (0.4511, 0.8118)},
+    "deepfm": {"adult": (0.3295, 0.8495), "ml-1m": (0.4350, 0.8220), "ml-10m": (0.4570, 0.8115)},
+    "afm": {"adult": (0.3327, 0.8427), "ml-1m": (0.4633, 0.8238), "ml-10m": (0.4649, 0.8157)},
+}
+ABLATIONS = ({}, {"fm": False}, {"residual": False}, {"gate": False}, {"aging": "off"})
+
+
+def eighty_twenty(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    tested = np.random.default_rng(1).random(len(rows)) < 0.2
+    return rows[~tested], rows[tested]
+
+
+def default(asked: argparse.Namespace) -> Rows:
+    ratings, features = corpora.ml_dat(asked.data / asked.movielens)
+    train, test = eighty_twenty(ratings)
+    for seed in range(asked.seeds):
+        model = nextlike.fit(train, model="arfm", like=">=3", seed=seed, quiet=True, **features)
+        figures = like_figures(test["rating"] >= 3, model.predict(test)["like"])
+        always = (test["rating"] >= 3).mean()
+        yield {"case": "arfm"} | figures | {"always yes": always, "seconds": model.evaluation["seconds"]["total"]}
+
+
+def boosted(asked: argparse.Namespace) -> Rows:
+    """Many-valued categories: ml-latest-small as user, item, hour, weekday, first genre and year of release."""
+    log = corpora.ml_small(asked.data)
+    films = pd.read_csv(asked.data / "ml-latest-small/movies.csv", index_col="movieId").loc[log["item"]]
+    when = pd.to_datetime(log["time"], unit="s").dt
+    table = log[["user", "item"]].assign(
+        hour=when.strftime("h%H"),
+        weekday=when.day_name(),
+        genre=films["genres"].str.split("|").str[0].to_numpy(),
+        release=("y" + films["title"].str.extract(r"\((\d{4})\)", expand=False).fillna("")).to_numpy(),
+        liked=(log["rating"] >= 3.5).astype(int),
+    )
+    train, test = eighty_twenty(table)
+    for seed in range(asked.seeds):
+        model = nextlike.fit(train, model="arfm", label_col="liked", seed=seed, quiet=True)
+        figures = like_figures(test["liked"] > 0, model.predict(test)["like"])
+        yield {"case": "arfm"} | figures | {"seconds": model.evaluation["seconds"]["total"]}
+    answer = run_peer(asked.peer_python, "lightgbm_table", train=train, test=test)
+    yield {"case": "LightGBM"} | like_figures(test["liked"] > 0, answer["like"]) | {"seconds": answer["seconds"]}
+
+
+def throughput(asked: argparse.Namespace) -> Rows:
+    """DeepFM on Adult: 14 fields of width 8, layers of 512, 256 and 128, batches of 256."""
+    rows = corpora.adult(asked.data, "data")
+    settings = PAPER_NETWORK | {"batch": 256, "epochs": 5, "patience": 5, "dropout": 0, "refit": 0}
+    for seed in range(asked.seeds):
+        model = nextlike.fit(rows, model="deepfm", settings=settings, seed=seed, quiet=True, **ADULT)
+        yield {"case": "nextlike", "rows/s": float(model.inspect()["training"]["targets_per_second"])}
+        yield {"case": "DeepCTR-Torch"} | run_peer(asked.peer_python, "deepctr_deepfm", rows=rows)
+
+
+def paper(asked: argparse.Namespace) -> Rows:
+    """The paper's five models, trained on 80% for a fixed number of epochs and tested after each."""
+    census = pd.concat([corpora.adult(asked.data, "data"), corpora.adult(asked.data, "test")])
+    ratings, features = corpora.ml_dat(asked.data / asked.movielens)
+    trials = {
+        "adult": (census, ADULT, {"batch": 128, "epochs": 15, "rate": 1e-3}),
+        "ml-1m" if len(ratings) < 2e6 else "ml-10m": (
+            ratings,
+            {"like": ">=3", **features},
+            {"batch": asked.batch, "epochs": asked.epochs, "rate": 1e-3 * (asked.batch / 128) ** 0.5},
+        ),
+    }
+    for data_name, (rows, options, schedule) in trials.items():
+        for name, published in PUBLISHED.items():
+            settings = schedule | {"dropout": 0} | ({"width": 8} if name == "afm" else PAPER_NETWORK)
+            plan = nextlike.fit(
+                rows, model=name, split="random:0.2", settings=settings, dry_run=True, quiet=True, **options
+            )
+            theirs = dict(zip(("paper's logloss", "paper's accuracy"), published[data_name], strict=True))
+            for epoch, figures in enumerate(_by_epoch(plan), 1):
+                yield {"case": f"{data_name}, {name}, epoch {epoch}"} | figures | theirs
+
+
+def _by_epoch(plan: Any) -> list[dict[str, float]]:
+    problem, kind, tested, curve = plan.problem, MODELS[plan.model], plan.part == TEST, []
+    counted = Counted.of(problem, problem.cohort.where(~tested), kind)
+    test = Holdout(counted.cohort, problem.cohort.events[tested], problem.sizes.items)
+    liked = pd.Series(test.labelled.label > 0)
+
+    def record(trainer: Trainer) -> None:
+        figures = like_figures(liked, expit(like_logits(counted.ranker(trainer.average), test)))
+        del figures["ece"]
+        curve.append(figures | {"always yes": liked.mean(), "training seconds": trainer.curve.seconds})
+
+    part = np.where(tested, TEST, TRAIN)  # nothing validates, so every epoch runs
+    Learner(problem, part, kind, plan.settings, on_epoch=record, validation_only=True).learn()
+    return curve
+
+
+def ablation(asked: argparse.Namespace) -> Rows:
+    """Tail items are all but the most rated fifth; new users are the least active fifth."""
+    ratings, features = corpora.ml_dat(asked.data / asked.movielens)
+    train, test = eighty_twenty(ratings)
+    items, users = train["item"].value_counts(), train["user"].value_counts()
+    groups = {
+        "all": test.index,
+        "tail items": test.index[~test["item"].isin(items.index[items > items.quantile(0.8)])],
+        "new users": test.index[~test["user"].isin(users.index[users > users.quantile(0.2)])],
+    }
+    for seed in range(asked.seeds):
+        for switch in ABLATIONS:
+            settings = switch | {"epochs": 3, "refit": 0}
+            model = nextlike.fit(train, model="arfm", like=">=3", settings=settings, seed=seed, quiet=True, **features)
+            like, row = model.predict(test)["like"], {"case": "".join(f"no {name}" for name in switch) or "arfm"}
+            for group, rows in groups.items():
+                figures = like_figures(test["rating"][rows] >= 3, like[rows])
+                row |= {f"{group} {metric}": figures[metric] for metric in ("logloss", "auc")}
+            yield row
+
+
+PARTS = {part.__name__: part for part in (default, boosted, throughput, paper, ablation)}
+
+if __name__ == "__main__":
+    parser = arguments(__doc__, PARTS)
+    parser.add_argument("--movielens", type=Path, default=Path("ml-1m"))
+    parser.add_argument("--batch", type=int, default=2048, help="for MovieLens in the paper's comparison; it used 128")
+    parser.add_argument("--epochs", type=int, default=5, help="likewise; it used 15")
+    asked = parser.parse_args()
+    for part in asked.parts:
+        show(part, PARTS[part](asked), "case")

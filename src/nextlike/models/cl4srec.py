@@ -1,0 +1,44 @@
+"""CL4SRec (Xie et al. 2022): SASRec, and a contrastive loss between two cropped, masked or reordered views."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from nextlike.data.batch import Batch
+from nextlike.layers.augmentations import crop, mask, reorder
+from nextlike.layers.losses import contrastive
+from nextlike.models.base import Sizes, State
+from nextlike.models.sasrec import SasRec
+from nextlike.models.sequence import unit
+from nextlike.settings import setting
+
+MOST_ROWS = 256  # the paper's batch
+
+
+class Cl4sRec(SasRec):
+    @dataclass(frozen=True)
+    class Settings(SasRec.Settings):
+        contrast: float = setting(0.1, "Weight of the contrastive loss, against the next-item loss.")
+        crop: float = setting(0.6, "Share of a history that a crop keeps.", maximum=1)
+        mask: float = setting(0.3, "Share of a history that is masked.", maximum=1)
+        reorder: float = setting(0.6, "Share of a history that is shuffled.", maximum=1)
+
+    def __init__(self, settings: Settings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        self.mask_token = nn.Parameter(torch.zeros(settings.width))
+
+    def extra_losses(self, batch: Batch, state: State | None, vectors: Tensor) -> dict[str, Tensor]:
+        assert state is not None
+        rows = torch.randperm(len(state.inputs), device=self.device)[:MOST_ROWS]
+        views = [self._view(state.inputs[rows], state.history.length[rows]) for _ in range(2)]
+        return {"contrast": self.settings.alpha * self.settings.contrast * contrastive(views[0], views[1], rows)}
+
+    def _view(self, steps: Tensor, length: Tensor) -> Tensor:
+        """The last state after one of the three augmentations, chosen at random for each row."""
+        settings, rows = self.settings, torch.arange(len(steps), device=self.device)
+        cropped, cropped_length = crop(steps, length, settings.crop)
+        options = [cropped, mask(steps, self.mask_token, settings.mask), reorder(steps, length, settings.reorder)]
+        choice = torch.randint(len(options), rows.shape, device=self.device)
+        last = torch.where(choice == 0, cropped_length, length) - 1
+        return unit(self.trunk(torch.stack(options)[choice, rows])[rows, last], settings.temperature**-0.5)

@@ -1,0 +1,56 @@
+"""The two baselines that only count: the bestseller list, and the memory term alone."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from nextlike.data.batch import History
+from nextlike.data.cooccurrence import spectral_vectors
+from nextlike.data.statistics import Statistics
+from nextlike.models.base import NEXT, Model, Sizes, State
+from nextlike.settings import setting
+
+
+class Popular(Model):
+    tasks = frozenset({NEXT})
+    reads_history = True
+    log_counts: Tensor
+    vectors: Tensor
+
+    @dataclass(frozen=True)
+    class Settings(Model.Settings):
+        window: int = setting(1, "Unused: no network reads the history.", minimum=1, maximum=4096)
+
+    def __init__(self, settings: Any, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        self.register_buffer("log_counts", torch.zeros(sizes.items))
+        self.register_buffer("vectors", torch.zeros(sizes.items, settings.width))  # for `similar` alone
+
+    def observe(self, statistics: Statistics, neighbours: sparse.csr_array, rng: np.random.Generator) -> None:
+        self.log_counts.copy_(torch.from_numpy(np.log(statistics.item_counts + 0.5)))
+        self.vectors.copy_(torch.from_numpy(spectral_vectors(neighbours, self.settings.width, rng)))
+
+    def item_vectors(self, items: Tensor) -> Tensor:
+        return self.vectors[items]
+
+    def encode(self, history: History, vectors: Tensor) -> State:
+        nothing = vectors.new_zeros(*history.gap.shape, 1)
+        return State(nothing, nothing, history)
+
+    def query(self, state: State) -> Tensor:
+        return state.outputs
+
+    def keys(self, items: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        return vectors.new_zeros(len(items), 1), self.log_counts[items]
+
+
+class Counter(Popular):
+    fixed_blend = (1e-4, 1.0)  # popularity only breaks ties
+
+    @property
+    def uses_memory(self) -> bool:
+        return True

@@ -1,0 +1,69 @@
+"""FAT-Rec as its paper has it (doi:10.3233/JIFS-235318). Only the last step, which cannot see its answer, is scored."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from nextlike.data.batch import Candidates, History
+from nextlike.layers.crossing import hidden_layers
+from nextlike.layers.filter import FrequencyFilter
+from nextlike.models.base import LIKE, NEXT, Sizes, State
+from nextlike.models.sequence import SequenceModel, TransformerSettings, unit
+from nextlike.settings import setting
+
+USERS_IN_A_BATCH = 128
+
+
+class FatRecPaper(SequenceModel):
+    causal = False
+
+    @dataclass(frozen=True)
+    class Settings(TransformerSettings, SequenceModel.Settings):
+        filter: bool = setting(True, "The learned frequency filter before the encoder.")
+        decoder_layers: int = setting(5, "Decoder blocks; 0 switches the decoder off.", maximum=32)
+
+    @classmethod
+    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
+        paper = {"width": 128, "layers": 5, "heads": 6, "alpha": 0.5, "loss": "binary", "rate": 1e-3, "epochs": 200}
+        unstated = {"head_width": 16, "window": 20, "patience": 10, "dropout": 0.1}
+        return super().suited_to(sizes) | paper | unstated | {"batch": min(USERS_IN_A_BATCH, sizes.users // 4 + 1)}
+
+    def __init__(self, settings: Settings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        width = settings.width
+        self.positions = nn.Parameter(torch.randn(settings.window, width) * 0.1)
+        self.filter = FrequencyFilter(settings.window, width) if settings.filter else None
+        self.encoder = nn.ModuleList(settings.blocks(settings.layers))
+        self.norm = nn.LayerNorm(width)
+        self.decoder = nn.ModuleList(settings.blocks(settings.decoder_layers * (NEXT in self.learns), cross=True))
+        if LIKE in self.learns:
+            self.context = self.field_embedding(sizes.context, width)
+            self.head = hidden_layers([2 * width, width, width // 2], out=1)
+
+    def encode(self, history: History, vectors: Tensor) -> State:
+        visible = _visible(history)
+        steps = (self.embed(history, vectors) + self.positions[: visible.shape[1]]) * visible[..., None]
+        encoded = steps = steps if self.filter is None else steps + self.filter(steps)
+        for block in self.encoder:
+            encoded = block(encoded, visible=visible)
+        return State(steps, self.norm(encoded), history)
+
+    def query(self, state: State) -> Tensor:
+        decoded = state.inputs if self.decoder else state.outputs
+        for block in self.decoder:
+            decoded = block(decoded, state.outputs, _visible(state.history))
+        return super().query(state._replace(outputs=decoded))
+
+    def like(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
+        assert state is not None
+        item = unit(vectors.index_select(0, candidates.vector), self.settings.width**0.5)
+        if self.filter is not None:
+            item = item + item * self.filter.kernel[0]  # the filter, on a sequence of one
+        user = state.outputs.flatten(0, 1).index_select(0, candidates.slot)
+        return self.head(torch.cat([user, self.context.added_to(item, *candidates.context)], dim=1)).squeeze(1)
+
+
+def _visible(history: History) -> Tensor:
+    return torch.arange(history.gap.shape[1], device=history.gap.device) < history.length[:, None]

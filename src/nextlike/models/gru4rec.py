@@ -1,0 +1,23 @@
+"""GRU4Rec (Hidasi et al. 2016): a recurrent network over the history."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from nextlike.models.base import Sizes
+from nextlike.models.next_item import NextItemModel
+from nextlike.settings import setting
+
+
+class Gru4Rec(NextItemModel):
+    @dataclass(frozen=True)
+    class Settings(NextItemModel.Settings):
+        layers: int = setting(1, "Stacked GRU layers.", minimum=1, maximum=8)
+
+    def __init__(self, settings: Settings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        self.gru = nn.GRU(settings.width, settings.width, settings.layers, batch_first=True)
+
+    def trunk(self, steps: Tensor) -> Tensor:
+        states, _ = self.gru(steps)
+        return states

@@ -1,0 +1,32 @@
+"""What the next-item baselines share: a plain MLP like head, since FAT-Rec's paper scores them on liking."""
+
+from typing import Any
+
+from torch import Tensor
+
+from nextlike.data.batch import Candidates, History
+from nextlike.models.base import LIKE, NEXT, Sizes, State
+from nextlike.models.like_head import LikeHead
+from nextlike.models.sequence import SequenceModel
+
+
+class NextItemModel(SequenceModel):
+    def __init__(self, settings: Any, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        if LIKE in self.learns:
+            self.head = LikeHead(settings.width, sizes, self.head_settings(), trains_items=NEXT not in self.learns)
+
+    def head_settings(self) -> Any:
+        """ARFM's switches, or None for the MLP."""
+        return None
+
+    def trunk(self, steps: Tensor) -> Tensor:
+        """From embedded baskets to states, both [rows, steps, width]."""
+        raise NotImplementedError
+
+    def encode(self, history: History, vectors: Tensor) -> State:
+        steps = self.embed(history, vectors)
+        return State(steps, self.trunk(steps), history)
+
+    def like(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
+        return self.head(state, candidates, vectors)

@@ -1,0 +1,40 @@
+"""Events with their counts: what a model trains on, and what it ranks with."""
+
+from typing import NamedTuple
+
+from scipy import sparse
+
+from nextlike.data.cohort import Cohort
+from nextlike.data.epochs import Epochs, LastStepEpochs, RowEpochs, WindowEpochs
+from nextlike.data.statistics import Statistics
+from nextlike.models.base import Model
+from nextlike.ranking.blend import Blend
+from nextlike.ranking.memory import Memory
+from nextlike.ranking.ranker import Ranker
+from nextlike.recommender.problem import Problem
+from nextlike.training.loop import Trainer
+
+
+class Counted(NamedTuple):
+    cohort: Cohort
+    statistics: Statistics
+    memory: Memory | None
+
+    @classmethod
+    def of(cls, problem: Problem, cohort: Cohort, kind: type[Model]) -> "Counted":
+        events, items, sequential = cohort.events, len(problem.item_fields), kind.reads_history
+        statistics = Statistics.of(events, items, problem.named_users, reactions=sequential)
+        memory = Memory.of(events, items, ordered=problem.ordered, calendar=problem.calendar) if sequential else None
+        return cls(cohort, statistics, memory)
+
+    def ranker(self, model: Model, blend: Blend | None = None, calibration: tuple[float, float] = (1, 0)) -> Ranker:
+        return Ranker(model, self.statistics, self.memory if blend else None, blend, calibration)
+
+    def epochs_for(self, trainer: Trainer, problem: Problem) -> Epochs:
+        """Show the model these counts, and batch the events."""
+        (cohort, statistics, memory), model, settings = self, trainer.model, trainer.settings
+        model.observe(statistics, memory.neighbours if memory else sparse.csr_array((0, 0)), trainer.rng)
+        if not model.reads_history or not trainer.optimizer.parameters:
+            return RowEpochs(cohort, statistics, settings.batch, optional_context=not problem.is_table)
+        kind = WindowEpochs if model.causal else LastStepEpochs
+        return kind(cohort, statistics, settings.batch, settings.window, settings.negatives, problem.ordered)
