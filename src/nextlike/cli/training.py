@@ -1,8 +1,11 @@
 """The commands that train. Each imports the library only when it runs."""
 
+import functools
+import inspect
 import itertools
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,13 +16,14 @@ from nextlike.cli.options import AsJson, option
 
 EXIT_SECONDS = 1.0  # of --minutes, kept for starting Python, saving and shutting down
 
+Data = Annotated[str, typer.Argument(metavar="DATA", help="A log of events, or a table with a yes/no column.")]
+Model = Annotated[str | None, option(metavar="NAME", help="Default: fatrec for a log, arfm for a table.")]
+Report = Annotated[str | None, option(metavar="F.html", help="Write a report that opens offline.")]
+Shared = dict[str, Any]
 
-def fit(
-    data: Annotated[str, typer.Argument(metavar="DATA", help="A log of events, or a table with a yes/no column.")],
-    output: Annotated[str | None, option("-o", "--output", metavar="MODEL", help="Default: DATA.nextlike.")] = None,
-    model: Annotated[str | None, option(metavar="NAME", help="Default: fatrec for a log, arfm for a table.")] = None,
+
+def _shared_options(
     settings: Annotated[list[str] | None, option("--set", metavar="KEY=VALUE", help="A model setting.")] = None,
-    minutes: Annotated[float | None, option(metavar="M", help="Cap the whole fit at this time.")] = None,
     seed: Annotated[int, option(metavar="N", help="The same seed gives the same model.")] = 0,
     split: Annotated[str | None, option(metavar="SPEC", help="last:N, time:0.1, time:DATE or random:0.2.")] = None,
     user_col: Annotated[str | None, option(metavar="C", help="The user or session column.")] = None,
@@ -38,31 +42,61 @@ def fit(
     item_features: Annotated[str | None, option(metavar="F", help="A table of items: titles, categories.")] = None,
     user_features: Annotated[str | None, option(metavar="F", help="A table of users.")] = None,
     text_model: Annotated[str | None, option(metavar="NAME", help="A sentence-transformers model for text.")] = None,
-    dry_run: Annotated[bool, option("--dry-run", help="Print the guesses and stop.")] = False,
     quiet: Annotated[bool, option("--quiet", "-q", help="Print no guesses and no progress.")] = False,
+) -> Shared:
+    """The library's `SharedOptions`."""
+    return dict(locals(), settings=dict(map(_setting, settings or [])))
+
+
+def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer sees the shared options in place of the command's last parameter, which gets their values."""
+    *own, _ = inspect.signature(command).parameters.values()
+    added = inspect.signature(_shared_options).parameters
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        shared = _shared_options(**{name: given.pop(name) for name in added})
+        command(**given, shared=shared)
+
+    vars(run)["__signature__"] = inspect.Signature([*own, *added.values()])
+    return run
+
+
+@with_shared_options
+def fit(
+    data: Data,
+    output: Annotated[str | None, option("-o", "--output", metavar="MODEL", help="Default: DATA.nextlike.")] = None,
+    model: Model = None,
+    minutes: Annotated[float | None, option(metavar="M", help="Cap the whole fit at this time.")] = None,
+    report: Report = None,
+    resume: Annotated[bool, option("--resume", help="Go on from the checkpoint of a fit that was stopped.")] = False,
+    dry_run: Annotated[bool, option("--dry-run", help="Print the guesses and stop.")] = False,
     as_json: AsJson = False,
+    *,
+    shared: Shared,
 ) -> None:
     """Train a model, and print its held-out figures beside simple baselines."""
-    given = dict(locals())
     began = time.monotonic()
     from nextlike.cli.output import show_evaluation, show_json
+    from nextlike.experiments.fitting import prepare_with_report, train_with_report
     from nextlike.recommender.console import say
-    from nextlike.recommender.fitting import FitOptions, prepare, train
 
-    options: Any = {name: given[name] for name in FitOptions.__annotations__}
-    options["settings"] = dict(map(_setting, settings or []))
-    if output is None and not dry_run:
-        options["output"] = _free_name(data)
-    plan = prepare(data, options)
+    options: Any = shared | {"output": output, "model": model, "minutes": minutes, "resume": resume}
+    if output is None and (resume or not dry_run):
+        options["output"] = _free_name(data, resume)
+    plan = prepare_with_report(data, options, report)
     if dry_run:
         if as_json:
             show_json({"model": plan.model, "data": plan.data, "split": plan.split, "guesses": repr(plan).splitlines()})
         return
     if minutes:
         options["minutes"] = max(minutes - EXIT_SECONDS / 60, 1e-9)
-    show_evaluation(train(plan, options, began).evaluation, as_json)
-    if not quiet:
-        say(f"Saved {options['output']} in {time.monotonic() - began:.0f} s.")
+    evaluation = train_with_report(data, plan, options, began, report).evaluation
+    show_evaluation(evaluation, as_json)
+    if not shared["quiet"]:
+        say(f"Saved {' and '.join(filter(None, [options['output'], report]))} in {time.monotonic() - began:.0f} s.")
+    if "interrupted" in evaluation:
+        raise KeyboardInterrupt
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -72,11 +106,16 @@ def _setting(text: str) -> tuple[str, str]:
     return name, value
 
 
-def _free_name(data: str) -> str:
-    """A name in the current folder that replaces no earlier model."""
-    stem = Path(Path(data).name.removesuffix(".gz")).stem
-    names = (f"{stem}{f'-{number}' if number > 1 else ''}.nextlike" for number in itertools.count(1))
-    return next(name for name in names if not os.path.lexists(name))
+def stem_of(data: str) -> str:
+    return Path(Path(data).name.removesuffix(".gz")).stem
+
+
+def _free_name(data: str, resume: bool) -> str:
+    """A name in the current folder that replaces no earlier model, but for the one being resumed."""
+    names = (f"{stem_of(data)}{f'-{number}' if number > 1 else ''}.nextlike" for number in itertools.count(1))
+    return next(
+        name for name in names if not os.path.lexists(name) or (resume and os.path.lexists(f"{name}.checkpoint"))
+    )
 
 
 def demo(

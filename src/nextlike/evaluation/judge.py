@@ -1,6 +1,7 @@
 """Scores a model and the baselines on held-out events, by the same masks and top-k that recommend."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,13 +12,22 @@ from nextlike.evaluation import metrics
 from nextlike.evaluation.baselines import Scorer, bias_model, list_baselines
 from nextlike.evaluation.holdout import Holdout, pairs
 from nextlike.evaluation.metrics import Figures
-from nextlike.models.base import LIKE, NEXT, Model
+from nextlike.models.base import LIKE, NEXT, Model, Sizes
 from nextlike.ranking import selection
 from nextlike.ranking.memory import Memory
 from nextlike.ranking.ranker import Ranker
 
 K = 10
 VALIDATION_K = 100  # a longer list gives a steadier figure to stop on
+
+
+class Answers(NamedTuple):
+    """One method's figures and what lies behind them. The arrays of a task that it does not have are empty."""
+
+    figures: Figures
+    ndcg: Array = np.zeros(0)  # for each listed user
+    found: Array = np.zeros(0, np.int64)  # the item of every hit
+    like: Array = np.zeros(0)  # for each labelled event
 
 
 @torch.inference_mode()
@@ -34,22 +44,23 @@ def top_lists(scorer: Scorer, holdout: Holdout, seen: str, k: int) -> Sequence[A
     return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
 
-def list_figures(scorer: Scorer, ranker: Ranker, holdout: Holdout, k: int = K) -> Figures:
-    row, rank, item, hit = top_lists(scorer, holdout, ranker.seen_policy(), k)
+def list_answers(scorer: Scorer, holdout: Holdout, item_counts: Array, *, repeats: bool, k: int = K) -> Answers:
+    row, rank, item, hit = top_lists(scorer, holdout, "include" if repeats else "exclude", k)
     by_user = metrics.per_user(row, rank, hit, np.diff(holdout.wanted.indptr), k)
     figures = {name: float(values.mean()) for name, values in by_user.items()}
-    figures |= metrics.spread(item, ranker.statistics.item_counts, k)
-    if ranker.model.sizes.repeats and len(row):
+    figures |= metrics.spread(item, item_counts, k)
+    figures |= {f"gini@{k}": metrics.gini(item, item_counts)} if len(item) else {}
+    if repeats and len(row):
         past = holdout.listed.events
         had = pairs(past[past.in_history], holdout.wanted.shape[1])
-        repeats, again = had.multiply(holdout.wanted).nnz, had[row, item]
+        repeated, again = had.multiply(holdout.wanted).nnz, had[row, item]
         for name, hits, wanted in (
-            ("repeat", hit & again, repeats),
-            ("new", hit & ~again, holdout.wanted.nnz - repeats),
+            ("repeat", hit & again, repeated),
+            ("new", hit & ~again, holdout.wanted.nnz - repeated),
         ):
             figures[f"{name}_hits@{k}"] = hits.sum() / len(holdout.listed)
             figures |= {f"{name}_recall@{k}": hits.sum() / wanted} if wanted else {}
-    return figures
+    return Answers(figures, by_user[f"ndcg@{k}"], item[hit])
 
 
 def scorer_of(ranker: Ranker) -> Scorer:
@@ -85,23 +96,41 @@ def validation_figure(ranker: Ranker, holdout: Holdout) -> float:
     return float(figure)
 
 
-def judge(ranker: Ranker, holdout: Holdout, memory: Memory | None) -> tuple[Figures, dict[str, Figures]]:
-    """The model's figures, and each baseline's. The baselines know the events before the held-out ones."""
-    figures: Figures = {}
-    baselines: dict[str, Figures] = {}
-    sizes = ranker.model.sizes
-    if judges_likes(ranker.model, holdout):
+def model_answers(ranker: Ranker, holdout: Holdout) -> Answers:
+    answers, model = Answers({}), ranker.model
+    if judges_likes(model, holdout):
+        count, rated = len(holdout.labelled), _like_answers(holdout, expit(like_logits(ranker, holdout)))
+        answers = rated._replace(figures={"n": count, "labels": count} | rated.figures)
+    if judges_lists(model, holdout):
+        lists = list_answers(scorer_of(ranker), holdout, ranker.statistics.item_counts, repeats=model.sizes.repeats)
+        answers = lists._replace(
+            figures=answers.figures | {"n": len(holdout.listed)} | lists.figures, like=answers.like
+        )
+    return answers
+
+
+def _like_answers(holdout: Holdout, like: Array) -> Answers:
+    return Answers(metrics.like_figures(holdout.labelled.label > 0, like), like=like)
+
+
+def baseline_answers(
+    holdout: Holdout, sizes: Sizes, item_counts: Array, memory: Memory | None, *, likes: bool
+) -> dict[str, Answers]:
+    """The baselines know the events before the held-out ones. Those that make lists need a `memory` of them."""
+    scorers = {} if memory is None else list_baselines(memory, item_counts > 0, repeats=sizes.repeats)
+    answers = {name: list_answers(each, holdout, item_counts, repeats=sizes.repeats) for name, each in scorers.items()}
+    if likes:
         rated, past = holdout.labelled, holdout.before.events
-        liked = rated.label > 0
-        figures |= {"n": len(rated), "labels": len(rated)}
-        figures |= metrics.like_figures(liked, expit(like_logits(ranker, holdout)))
         if (past.label >= 0).any():
             like = bias_model(past[past.label >= 0], sizes.items)(rated.user, rated.item)
-            baselines["bias" if sizes.users + sizes.items > 2 else "base-rate"] = metrics.like_figures(liked, like)
-        baselines["always-like"] = metrics.decisions(liked, np.ones_like(liked))
-    if judges_lists(ranker.model, holdout):
-        figures |= {"n": len(holdout.listed)} | list_figures(scorer_of(ranker), ranker, holdout)
-        if memory is not None:
-            scorers = list_baselines(memory, ranker.statistics.item_counts > 0, repeats=sizes.repeats)
-            baselines = {name: list_figures(scorer, ranker, holdout) for name, scorer in scorers.items()} | baselines
-    return figures, baselines
+            answers["bias" if sizes.users + sizes.items > 2 else "base-rate"] = _like_answers(holdout, like)
+        answers["always-like"] = Answers(metrics.decisions(rated.label > 0, np.ones(len(rated), bool)))
+    return answers
+
+
+def judge(ranker: Ranker, holdout: Holdout, memory: Memory | None) -> tuple[Figures, dict[str, Figures]]:
+    """The model's figures, and those of each baseline at its tasks."""
+    model, counts = ranker.model, ranker.statistics.item_counts
+    memory = memory if judges_lists(model, holdout) else None
+    baselines = baseline_answers(holdout, model.sizes, counts, memory, likes=judges_likes(model, holdout))
+    return model_answers(ranker, holdout).figures, {name: each.figures for name, each in baselines.items()}

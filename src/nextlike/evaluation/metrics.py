@@ -26,6 +26,13 @@ def spread(listed: Array, item_counts: Array, k: int) -> Figures:
     return {f"coverage@{k}": shown / len(known), f"tail_share@{k}": float(tail.mean())}
 
 
+def gini(listed: Array, item_counts: Array) -> float:
+    """How unequally the lists share their places among the items: 0 if alike, near 1 if a few have them all."""
+    places = np.bincount(listed, minlength=len(item_counts))
+    places = np.sort(places[(item_counts > 0) | (places > 0)])
+    return float(places @ (2 * np.arange(len(places)) + 1 - len(places)) / (len(places) * len(listed)))
+
+
 def auc(liked: Array, like: Array) -> float:
     _, group, size = np.unique(like, return_inverse=True, return_counts=True)
     rank = (np.cumsum(size) - (size - 1) / 2)[group]
@@ -33,14 +40,21 @@ def auc(liked: Array, like: Array) -> float:
     return float((rank[liked].sum() - yes * (yes + 1) / 2) / (yes * (len(liked) - yes)))
 
 
+def log_losses(liked: Array, like: Array) -> Array:
+    return -np.log(np.maximum(np.where(liked, like, 1 - like.astype(float)), 1e-15))
+
+
 def log_loss(liked: Array, like: Array) -> float:
-    return float(-np.log(np.maximum(np.where(liked, like, 1 - like.astype(float)), 1e-15)).mean())
+    return float(log_losses(liked, like).mean())
+
+
+def calibration_bins(like: Array) -> Array:
+    return np.minimum(like * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
 
 
 def calibration_error(liked: Array, like: Array) -> float:
     """The mean gap between probability and outcome over ten bins of equal width."""
-    bins = np.minimum(like * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
-    return float(np.abs(np.bincount(bins, like - liked)).sum() / len(like))
+    return float(np.abs(np.bincount(calibration_bins(like), like - liked)).sum() / len(like))
 
 
 def decisions(liked: Array, said_yes: Array) -> Figures:

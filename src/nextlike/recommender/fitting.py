@@ -3,31 +3,34 @@
 import math
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import Any, TypedDict, Unpack
 
 from nextlike.errors import NextlikeError
-from nextlike.io.dataset import read_dataset
+from nextlike.evaluation.holdout import Holdout
+from nextlike.io.dataset import Dataset, read_dataset
 from nextlike.io.model_file import expanded
 from nextlike.io.options import ReadOptions
 from nextlike.io.reading import Source
 from nextlike.io.writing import check_writable
 from nextlike.models import model_named
-from nextlike.recommender.console import progress_bar, say
+from nextlike.ranking.ranker import Ranker
+from nextlike.recommender.console import note, progress_bar, say
 from nextlike.recommender.fitted import Recommender
+from nextlike.recommender.interruption import Checkpoint, CtrlC
 from nextlike.recommender.learning import Learner
 from nextlike.recommender.plan import Plan, planned
 from nextlike.recommender.summary import Evaluation
+from nextlike.training.loop import Trainer
+
+FilePath = str | os.PathLike[str]
 
 
-class FitOptions(TypedDict, total=False):
-    """The keywords of `fit`. Each is the command line's option of the same name."""
+class SharedOptions(TypedDict, total=False):
+    """The keywords of `fit`, `compare` and `tune` alike. Each is the command line's option of the same name."""
 
-    output: str | os.PathLike[str] | None
-    model: str | None
     settings: Mapping[str, object] | None
-    minutes: float | None
     seed: int
     split: str | None
     item_features: Source | None
@@ -49,52 +52,77 @@ class FitOptions(TypedDict, total=False):
     text_model: str | None
 
 
-@overload
-def fit(data: Source, *, dry_run: Literal[False] = False, **options: Unpack[FitOptions]) -> Recommender: ...
-@overload
-def fit(data: Source, *, dry_run: Literal[True], **options: Unpack[FitOptions]) -> Plan: ...
-def fit(data: Source, *, dry_run: bool = False, **options: Unpack[FitOptions]) -> Recommender | Plan:
-    """Train a model on a log of events, or on a table with a yes/no column.
+class FitOptions(SharedOptions, total=False):
+    output: FilePath | None
+    model: str | None
+    minutes: float | None
+    resume: bool
 
-    `data` and the feature tables are paths, or pandas, Polars or Arrow frames. The keywords are those of
-    `FitOptions`. What was guessed and how the model did go to standard error unless `quiet`. With `dry_run`,
-    the guesses are returned and nothing is trained.
-    """
+
+def fit(data: Source, **options: Unpack[FitOptions]) -> Recommender:
+    """`nextlike.fit` with no dry run, report or printed figures."""
     began = time.monotonic()
-    plan = prepare(data, options)
-    if dry_run:
-        return plan
-    fitted = train(plan, options, began)
-    if not options.get("quiet"):
-        say(repr(fitted.evaluation))
-    return fitted
+    return train(prepare(data, options), options, began)
+
+
+def reading_options(options: Mapping[str, Any]) -> ReadOptions:
+    return ReadOptions(**{name: options[name] for name in ReadOptions.__dataclass_fields__ if name in options})
+
+
+def read_for(models: Collection[str], data: Source, options: SharedOptions) -> Dataset:
+    """The data as these models need it. With none named, it is read for the default ones."""
+    tabular = bool(models) and not any(model_named(name).reads_history for name in models)
+    sides = options.get("item_features"), options.get("user_features")
+    return read_dataset(data, reading_options(options), *sides, tabular=tabular)
 
 
 def prepare(data: Source, options: FitOptions) -> Plan:
-    _check(data, options)
-    given: Mapping[str, Any] = options
-    reading = ReadOptions(**{name: given[name] for name in ReadOptions.__dataclass_fields__ if name in given})
+    check_keywords("fit", options, FitOptions)
+    check_options(data, options, options.get("minutes"), options.get("output"))
+    if options.get("resume") and options.get("output") is None:
+        raise NextlikeError("resume needs output: the checkpoint is kept beside the model file.")
     name = options.get("model")
-    tabular = name is not None and not model_named(name).reads_history
-    dataset = read_dataset(data, reading, options.get("item_features"), options.get("user_features"), tabular=tabular)
+    dataset = read_for([] if name is None else [name], data, options)
     plan = planned(dataset, name, options.get("settings") or {}, options.get("split"))
     if not options.get("quiet"):
         say(repr(plan))
     return plan
 
 
-def train(plan: Plan, options: FitOptions, began: float) -> Recommender:
+def train(
+    plan: Plan, options: FitOptions, began: float, on_test: Callable[[Ranker, Holdout], None] = Learner.on_test
+) -> Recommender:
     """`began` is the monotonic time from which `minutes` counts."""
     deadline = began + 60 * (options.get("minutes") or math.inf)
     seed, started = options.get("seed", 0), time.monotonic()
-    with nullcontext(lambda *_: None) if options.get("quiet") else progress_bar(deadline) as on_progress:
-        learner = Learner(plan.problem, plan.part, model_named(plan.model), plan.settings, seed, deadline, on_progress)
-        outcome = learner.learn()
+    output, ctrl_c = options.get("output"), CtrlC()
+    checkpoint = None if output is None else Checkpoint(output, plan, seed)
+
+    def on_start(trainer: Trainer) -> None:
+        if checkpoint and options.get("resume"):
+            checkpoint.restore(trainer)
+
+    def on_epoch(trainer: Trainer) -> None:
+        ctrl_c.arm()  # before this there is no model worth keeping
+        if checkpoint:
+            checkpoint.write(trainer)
+
+    progress = nullcontext(lambda *_: None) if options.get("quiet") else progress_bar(deadline)
+    with progress as on_progress, ctrl_c.deferred():
+        outcome = Learner(
+            *(plan.problem, plan.part, model_named(plan.model), plan.settings, seed, deadline, on_progress, on_test),
+            on_start=on_start,
+            on_epoch=on_epoch,
+            interrupted=lambda: ctrl_c.pressed,
+        ).learn()
     now, curve = time.monotonic(), outcome.curve
     seconds = {"fit": round(now - started, 2), "total": round(now - began, 2)}
     evaluation = Evaluation(model=plan.model, data=plan.data, seconds=seconds, split=plan.split)
     if outcome.test:
         evaluation.update(test=outcome.test, baselines=outcome.baselines)
+    if ctrl_c.pressed:
+        evaluation["interrupted"] = True
+        note([f"interrupted: keeping the best model so far, that of epoch {curve.best_epoch}"])
     training = {
         "seed": seed,
         "best_epoch": curve.best_epoch,
@@ -110,24 +138,32 @@ def train(plan: Plan, options: FitOptions, began: float) -> Recommender:
     if plan.codec.is_table:
         cohort = cohort.where(slice(0))
     fitted = Recommender(plan.codec, cohort, outcome.ranker, evaluation, record)
-    if (output := options.get("output")) is not None:
+    if output is not None:
         fitted.save(output)
+    if checkpoint and not ctrl_c.pressed:
+        checkpoint.path.unlink(missing_ok=True)
     return fitted
 
 
-def _check(data: Source, options: FitOptions) -> None:
-    if unknown := sorted(options.keys() - FitOptions.__annotations__.keys()):
-        raise TypeError(f"fit() has no keyword {unknown[0]!r}. It takes: {', '.join(FitOptions.__annotations__)}.")
-    if (minutes := options.get("minutes")) is not None and not minutes > 0:
+def check_keywords(function: str, given: Mapping[str, object], known: type) -> None:
+    if unknown := sorted(given.keys() - known.__annotations__.keys()):
+        raise TypeError(f"{function}() has no keyword {unknown[0]!r}. It takes: {', '.join(known.__annotations__)}.")
+
+
+def check_options(data: Source, options: SharedOptions, minutes: float | None, *outputs: FilePath | None) -> None:
+    if minutes is not None and not minutes > 0:
         raise NextlikeError(f"--minutes must be above 0, not {minutes}.")
     if not 0 <= options.get("seed", 0) < 2**63:
         raise NextlikeError("--seed must be a whole number from 0 to 2**63 - 1.")
-    if (output := options.get("output")) is not None:
+    named = [output for output in outputs if output is not None]
+    for output in named:
         check_writable(output)
         refuse_overwriting(output, data, options.get("item_features"), options.get("user_features"))
+    if len({expanded(output).resolve() for output in named}) < len(named):
+        raise NextlikeError(f"{named[-1]} is named for two outputs. Give each a name of its own.")
 
 
-def refuse_overwriting(output: str | os.PathLike[str], *inputs: object) -> None:
+def refuse_overwriting(output: FilePath, *inputs: object) -> None:
     for source in (each for each in inputs if isinstance(each, str | os.PathLike)):
         with suppress(OSError):  # what cannot be found cannot be destroyed
             if expanded(output).samefile(expanded(source)):

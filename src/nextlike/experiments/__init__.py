@@ -1,0 +1,1 @@
+"""Comparing models, tuning one, and the HTML report."""

@@ -1,0 +1,57 @@
+"""The public `fit`: the recommender's, with a dry run and a report."""
+
+import time
+from typing import Literal, Unpack, overload
+
+from nextlike.experiments.comparison import Comparison
+from nextlike.experiments.report import check_report, write_report
+from nextlike.experiments.runs import trained_and_examined
+from nextlike.experiments.standings import Standings
+from nextlike.io.reading import Source
+from nextlike.recommender.console import say
+from nextlike.recommender.fitted import Recommender
+from nextlike.recommender.fitting import FilePath, FitOptions, check_options, prepare, train
+from nextlike.recommender.plan import Plan
+
+
+@overload
+def fit(
+    data: Source, *, dry_run: Literal[False] = False, report: FilePath | None = None, **options: Unpack[FitOptions]
+) -> Recommender: ...
+@overload
+def fit(
+    data: Source, *, dry_run: Literal[True], report: FilePath | None = None, **options: Unpack[FitOptions]
+) -> Plan: ...
+def fit(
+    data: Source, *, dry_run: bool = False, report: FilePath | None = None, **options: Unpack[FitOptions]
+) -> Recommender | Plan:
+    """Train a model on a log of events, or on a table with a yes/no column.
+
+    `data` and the feature tables are paths, or pandas, Polars or Arrow frames. The keywords are those of
+    `FitOptions`. What was guessed and how the model did go to standard error unless `quiet`. `report` names an
+    HTML file to write. With `dry_run`, the guesses are returned and nothing is trained.
+    """
+    began = time.monotonic()
+    plan = prepare_with_report(data, options, report)
+    if dry_run:
+        return plan
+    fitted = train_with_report(data, plan, options, began, report)
+    if not options.get("quiet"):
+        say(repr(fitted.evaluation))
+    return fitted
+
+
+def prepare_with_report(data: Source, options: FitOptions, report: FilePath | None) -> Plan:
+    check_options(data, options, None, options.get("output"), report)
+    check_report(report)
+    return prepare(data, options)
+
+
+def train_with_report(
+    data: Source, plan: Plan, options: FitOptions, began: float, report: FilePath | None
+) -> Recommender:
+    if report is None:
+        return train(plan, options, began)
+    fitted, run = trained_and_examined(plan, options, began)
+    write_report(report, Comparison(Standings(plan, {plan.model: [run]})), data)
+    return fitted

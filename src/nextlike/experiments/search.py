@@ -1,0 +1,96 @@
+"""The trials of a study. Each trains as `fit` does, and ends before anything is tested."""
+
+import math
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution
+from optuna.trial import TrialState
+
+from nextlike.errors import NextlikeError
+from nextlike.models import model_named
+from nextlike.recommender.console import say
+from nextlike.recommender.learning import Learner
+from nextlike.recommender.plan import Plan
+
+MOST_FAILURES = 5  # with no success; by then the cause is not a setting that is being varied
+STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
+
+Row = dict[str, Any]
+
+
+class OutOfTime(Exception):
+    """A trial cut short could not be repeated by `fit`, so it does not count."""
+
+
+@dataclass
+class Search:
+    study: optuna.Study
+    plan: Plan
+    space: dict[str, BaseDistribution]
+    seed: int
+    deadline: float
+    quiet: bool
+
+    def go_on(self, most_trials: int | None) -> None:
+        if not any(row["defaults"] for row in self.trials()) and not self.study.get_trials(states=[TrialState.WAITING]):
+            self.study.enqueue_trial(
+                {name: getattr(self.plan.settings, name) for name in self.space}, {"defaults": True}
+            )
+        with suppress(OutOfTime):
+            while time.monotonic() < self.deadline and len(rows := self.trials()) < (most_trials or math.inf):
+                if len(rows) >= MOST_FAILURES and all(row["state"] == "failed" for row in rows):
+                    return
+                self._try(self.study.ask(self.space))
+
+    def trials(self) -> list[Row]:
+        """Those that came to an end: complete, pruned or failed."""
+        return [trial.user_attrs["row"] for trial in self.study.get_trials(deepcopy=False) if "row" in trial.user_attrs]
+
+    def _try(self, trial: optuna.Trial) -> None:
+        began, is_default, row = time.monotonic(), "defaults" in trial.user_attrs, Row()
+        values = {name: value if is_default else _short(value) for name, value in trial.params.items()}
+        try:
+            row = {"trial": trial.number, "defaults": is_default} | self._outcome(trial, values, is_default)
+            trial.set_user_attr("row", row | {"seconds": round(time.monotonic() - began, 2), "settings": values})
+        finally:
+            state = STATES.get(row.get("state", ""), TrialState.FAIL)
+            self.study.tell(trial, row["validation"] if state == TrialState.COMPLETE else None, state)
+        if not self.quiet:
+            result = row["error"] if "error" in row else f"validation {row['validation']:.4f}"
+            settings = "the defaults" if is_default else " ".join(f"{name}={value}" for name, value in values.items())
+            say(f"Trial {trial.number} {row['state']}: {result} ({settings})")
+
+    def _outcome(self, trial: optuna.Trial, values: dict[str, Any], is_default: bool) -> Row:
+        plan, settings, figures = self.plan, replace(self.plan.settings, **values), list[float]()
+
+        def watch_the_time(stage: str, done: float, total: float) -> None:
+            if time.monotonic() > self.deadline:
+                raise OutOfTime
+
+        def judge_the_epoch(figure: float) -> None:
+            figures.append(figure)
+            trial.report(max(figures), len(figures))  # the best so far, which is what early stopping keeps
+            if len(figures) < settings.epochs and not is_default and trial.should_prune():
+                raise optuna.TrialPruned
+
+        learner = Learner(plan.problem, plan.part, model_named(plan.model), settings, self.seed, validation_only=True)
+        try:
+            curve = replace(learner, on_progress=watch_the_time, on_validation=judge_the_epoch).learn().curve
+        except optuna.TrialPruned:
+            return {"state": "pruned", "validation": max(figures), "epochs": len(figures)}
+        except (NextlikeError, RuntimeError, MemoryError) as error:  # divergence, or too large a model
+            return {"state": "failed", "error": str(error)}
+        if not curve.losses:
+            raise NextlikeError(f"{plan.model} only counts, so it has nothing to tune. Choose another --model.")
+        if not figures:
+            raise NextlikeError("No events can be held out to validate on. Give more data, or choose a --split.")
+        return {"state": "complete", "validation": max(figures), "epochs": len(figures)}
+
+
+def _short(value: Any) -> Any:
+    """Three digits, for a command that a person can read."""
+    return float(f"{value:.3g}") if isinstance(value, float) else value

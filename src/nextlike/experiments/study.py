@@ -1,0 +1,57 @@
+"""The study file: Optuna's SQLite storage, holding searches on one data set only."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import optuna
+from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
+from sqlalchemy.exc import DatabaseError
+
+from nextlike.errors import NextlikeError
+from nextlike.io.model_file import expanded
+from nextlike.recommender.fitting import FilePath
+
+RANDOM_TRIALS = 6  # before the sampler goes by the results
+UNPRUNED_TRIALS = 3
+UNPRUNED_EPOCHS = 2
+
+
+@contextmanager
+def opened_study(path: FilePath | None, data: str, name: str, seed: int) -> Iterator[optuna.Study]:
+    """The search called `name` on the data with this digest, as far as it has come."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        with _storage(path) as storage:
+            if any(not each.startswith(f"{data}/") for each in optuna.get_all_study_names(storage)):
+                raise NextlikeError(
+                    f"{path} holds a study of other data, or of this data read or split in another way. "
+                    "Choose another --output, or delete the file."
+                )
+            pruner = optuna.pruners.MedianPruner(UNPRUNED_TRIALS, UNPRUNED_EPOCHS)
+            study = optuna.create_study(
+                storage=storage, pruner=pruner, study_name=f"{data}/{name}", direction="maximize", load_if_exists=True
+            )
+            # With its first seed, a resumed study would draw its first trials again.
+            seed = (seed + len(study.trials)) % 2**32
+            study.sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
+            yield study
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+@contextmanager
+def _storage(path: FilePath | None) -> Iterator[BaseStorage]:
+    if path is None:
+        yield InMemoryStorage()
+        return
+    try:
+        # A connection of our own, since a URL would read ? and % in the file's name.
+        storage = RDBStorage("sqlite:///study", {"creator": lambda: sqlite3.connect(expanded(path))})
+    except DatabaseError as error:
+        raise NextlikeError(f"Cannot open {path} as a study: {error.orig}. Choose another --output.") from error
+    try:
+        yield storage
+    finally:
+        storage.engine.dispose()
