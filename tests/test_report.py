@@ -1,8 +1,6 @@
 """The HTML report: its numbers, and the page as Chromium shows it."""
 
-import os
 import re
-import shutil
 import sys
 from pathlib import Path
 
@@ -11,7 +9,6 @@ import pandas as pd
 import pytest
 from fit_helpers import CLEAN, catalogue, quick_fit
 from log_helpers import CASES
-from playwright.sync_api import sync_playwright
 from simulators import customers
 
 import nextlike
@@ -20,17 +17,8 @@ from nextlike.experiments.portrait import filter_gains
 from nextlike.experiments.report import breakdowns
 from nextlike.recommender.learning import Learner
 
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 MARKUP = "</title></svg><img src=x onerror=document.title='ran'> $\\frac$ {{ 7 * 7 }} &amp;"
 ALWAYS = ["All figures", "How it was measured"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH: apt-get install chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
 
 
 @pytest.fixture
