@@ -1,6 +1,8 @@
 import io
 import json
 import logging
+import os
+import shutil
 import sys
 from typing import NamedTuple
 
@@ -47,3 +49,14 @@ def cli(capsys, monkeypatch, tmp_path):
         return Result(ending.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH: apt-get install chromium")
+    offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=offline)

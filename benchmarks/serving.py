@@ -1,0 +1,106 @@
+"""How fast ml-latest-small is answered: over HTTP with a model swap, and in process beside RecTools' SASRec.
+
+python benchmarks/serving.py http latency --peer-python PEERS/bin/python
+
+`http` needs wrk on PATH. The peer's environment needs: pip install "rectools[torch]" "numpy<2"
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import corpora
+import httpx2
+import numpy as np
+import pandas as pd
+import torch
+from harness import arguments, run_peer, show
+
+import nextlike
+
+Rows = Iterator[dict[str, object]]
+
+WRK_SCRIPT = """
+wrk.method = "POST"
+wrk.headers["Content-Type"] = "application/json"
+request = function() return wrk.format(nil, nil, nil, '{"user": "' .. math.random(USERS) .. '", "k": 10}') end
+done = function(run, latency)
+  local e = run.errors
+  print(string.format('{"requests a second": %f, "median ms": %f, "p99 ms": %f, "slowest ms": %f, "errors": %d}',
+    run.requests / run.duration * 1e6, latency:percentile(50) / 1e3, latency:percentile(99) / 1e3, latency.max / 1e3,
+    e.connect + e.read + e.write + e.status + e.timeout))
+end
+"""
+
+
+def http(model: nextlike.Recommender, asked: Namespace, folder: Path) -> Rows:
+    """Each connection asks for a random user's top 10 as soon as it has its last answer."""
+    file, script = folder / "served.nextlike", folder / "users.lua"
+    model.save(file)
+    script.write_text(WRK_SCRIPT.replace("USERS", str(model.evaluation["data"]["users"])))
+    command = [sys.executable, "-m", "nextlike", "serve", file, "--port", "0"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=os.environ | {"NEXTLIKE_TOKEN": ""}
+    ) as server:
+        try:
+            url = re.search(r"http://\S+", server.stderr.readline())[0]
+            for connections in asked.connections:
+                model.save(successor := folder / "successor.nextlike")
+                before = generation(url)
+                load = ["wrk", "-t1", f"-c{connections}", f"-d{asked.seconds}s", "-s", script, f"{url}recommend"]
+                with subprocess.Popen(load, stdout=subprocess.PIPE, text=True) as wrk:
+                    time.sleep(asked.seconds / 2)
+                    successor.replace(file)
+                    figures = json.loads(wrk.stdout.readlines()[-1])
+                yield {"case": f"{connections} connections"} | figures | {"swaps": generation(url) - before}
+        finally:
+            server.terminate()
+
+
+def generation(url: str) -> int:
+    return httpx2.get(f"{url}health", trust_env=False).json()["generation"]
+
+
+def latency(model: nextlike.Recommender, asked: Namespace, _: Path) -> Rows:
+    """One call for each user, on one thread."""
+    log, ours = corpora.ml_small(asked.data), []
+    torch.set_num_threads(1)
+    for user in log["user"].unique().tolist():
+        began = time.perf_counter()
+        model.recommend([user], k=10)
+        ours.append(time.perf_counter() - began)
+
+    def row(name: str, seconds: list[float]) -> dict[str, object]:
+        median, p99 = 1000 * np.percentile(seconds, [50, 99])
+        return {"case": name, "median ms": median, "p99 ms": p99, "times ours": np.median(seconds) / np.median(ours)}
+
+    yield row("nextlike", ours)
+    settings = pd.DataFrame([model.inspect()["settings"]])
+    yield row("RecTools SASRec", run_peer(asked.peer_python, "rectools_latency", log=log, settings=settings)["seconds"])
+
+
+PARTS = {"http": http, "latency": latency}
+
+if __name__ == "__main__":
+    parser = arguments(__doc__, PARTS, seeds=1)
+    parser.add_argument("--model", type=Path, help="a model of ml-latest-small; without it, one is fitted")
+    parser.add_argument("--seconds", type=int, default=60, help="the length of each load")
+    parser.add_argument("--connections", type=int, nargs="+", default=[16], help="one load for each")
+    asked = parser.parse_args()
+    films = asked.data / "ml-latest-small/movies.csv"
+    models = [
+        nextlike.load(asked.model)
+        if asked.model
+        else nextlike.fit(corpora.ml_small(asked.data), item_features=films, seed=seed, quiet=True)
+        for seed in range(asked.seeds)
+    ]
+    with TemporaryDirectory() as folder:
+        for part in asked.parts:
+            show(part, (row for model in models for row in PARTS[part](model, asked, Path(folder))), "case")

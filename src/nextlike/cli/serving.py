@@ -1,0 +1,26 @@
+"""The command that serves a model over HTTP. It imports the server only when it runs."""
+
+from typing import Annotated
+
+import typer
+
+from nextlike.cli.options import ModelFile
+from nextlike.errors import NextlikeError
+
+
+def serve(
+    model: ModelFile,
+    host: Annotated[str, typer.Option(metavar="H", help="Any but a loopback address needs a token.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="P", min=0, max=65535, help="0 takes any free port.")] = 8000,
+    token: Annotated[
+        str | None, typer.Option(metavar="SECRET", envvar="NEXTLIKE_TOKEN", help="What clients must send as Bearer.")
+    ] = None,
+) -> None:
+    """Answer over HTTP, and pick up the model file whenever it is replaced."""
+    try:
+        from nextlike.server import process
+    except ModuleNotFoundError as error:
+        raise NextlikeError(
+            f"serve needs {error.name}, which is not installed. Install it with: pip install 'nextlike[serve]'"
+        ) from error
+    process.serve(model, host, port, token)

@@ -1,0 +1,46 @@
+"""Who may ask: this machine, or whoever has the token."""
+
+import re
+from hmac import compare_digest
+from ipaddress import ip_address
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+
+from nextlike.errors import NextlikeError
+
+_HOST_HEADER = re.compile(r"\[(.+)\](?::\d+)?|([^:]+)(?::\d+)?")
+
+
+def check_exposure(host: str, token: str | None) -> None:
+    if token is None and not _is_loopback(host):
+        raise NextlikeError(
+            f"At the address {host!r} other machines could read users' lists. Set NEXTLIKE_TOKEN or --token to a long "
+            "random secret, or leave --host out."
+        )
+    if token is not None and not re.fullmatch(r"[!-~]+", token):
+        raise NextlikeError("The token must fit in an HTTP header. Use ASCII letters, digits and signs, and no spaces.")
+
+
+def require_local_name(headers: Headers) -> None:
+    """A web page can point its own domain at 127.0.0.1 (DNS rebinding), but the browser then sends that name."""
+    named = _HOST_HEADER.fullmatch(headers.get("host", ""))
+    if not named or not _is_loopback(named[1] or named[2]):
+        raise HTTPException(
+            403, "Without a token this server answers only as localhost or 127.0.0.1. Use that name, or set a token."
+        )
+
+
+def require_token(headers: Headers, token: str) -> None:
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    if not (scheme.lower() == "bearer" and compare_digest(given.strip().encode(), token.encode())):
+        message = "The token is missing or wrong. Send the header Authorization: Bearer TOKEN."
+        raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+
+
+def _is_loopback(host: str) -> bool:
+    """By its spelling alone: what another name resolves to can change."""
+    try:
+        return host.lower() == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False

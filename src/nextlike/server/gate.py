@@ -1,0 +1,81 @@
+"""What every request passes first: access, the checks on its body, and the count of it."""
+
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydantic_core import from_json
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from nextlike.server import access, metrics
+from nextlike.server.messages import MOST_BODY_BYTES
+
+
+@dataclass
+class Gate:
+    app: ASGIApp
+    token: str | None
+    public: Collection[str]  # the paths that need no token
+    private: Collection[str]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self.app(scope, receive, send)
+            return
+        began, path = time.perf_counter(), scope["path"]
+        route = path if path in self.private or path in self.public else "other"
+
+        async def counting_send(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                metrics.REQUESTS.labels(route, message["status"]).inc()
+                metrics.SECONDS.labels(route).observe(time.perf_counter() - began)
+            await send(message)
+
+        with suppress(ClientDisconnect):
+            try:
+                answer, receive = self.app, await self._admitted(Request(scope, receive))
+            except HTTPException as error:
+                answer = JSONResponse({"detail": error.detail}, error.status_code, error.headers)
+            await answer(scope, receive, counting_send)
+
+    async def _admitted(self, request: Request) -> Receive:
+        """How the application gets the body, which has been read here."""
+        path = request.scope["path"]
+        if self.token is None:
+            access.require_local_name(request.headers)
+        elif path not in self.public:
+            access.require_token(request.headers, self.token)
+        if request.method != "POST" or path not in self.private:
+            return request.receive
+        unread: list[Message] = [{"type": "http.request", "body": await _json_body(request)}]
+
+        async def receive() -> Message:
+            return unread.pop() if unread else await request.receive()
+
+        return receive
+
+
+async def _json_body(request: Request) -> bytes:
+    _check_size(int(request.headers.get("content-length", 0)))
+    # Another site's page can send any other type without the browser asking this server first.
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise HTTPException(415, "The body must be JSON. Send the header Content-Type: application/json.")
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        _check_size(len(body))
+    try:
+        # Unlike Python's parser, this one refuses NaN, lone surrogates and deep nesting.
+        from_json(body, allow_inf_nan=False)
+    except ValueError as error:
+        raise HTTPException(400, f"The body is not valid JSON: {error}.") from None
+    return bytes(body)
+
+
+def _check_size(size: int) -> None:
+    if size > MOST_BODY_BYTES:
+        raise HTTPException(413, f"The body is over the limit of {MOST_BODY_BYTES:,} bytes. Ask in smaller parts.")

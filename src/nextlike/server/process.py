@@ -1,0 +1,63 @@
+"""Open the port, load the model, and answer until stopped."""
+
+import errno
+import gc
+import socket
+import sys
+
+import torch
+import uvicorn
+
+from nextlike.errors import NextlikeError
+from nextlike.io.model_file import expanded
+from nextlike.recommender.console import say
+from nextlike.server.access import check_exposure
+from nextlike.server.app import application
+from nextlike.server.live_model import LiveModel
+from nextlike.training.machine import reuse_freed_memory
+
+SECONDS_TO_FINISH = 10  # for the requests under way when the server is stopped
+
+
+def serve(model: str, host: str, port: int, token: str | None) -> None:
+    check_exposure(host, token)
+    with _listening(host, port) as listener:
+        live = LiveModel(expanded(model))
+        config = uvicorn.Config(
+            application(live, token),
+            log_level="warning",
+            access_log=False,
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            server_header=False,
+            workers=1,
+            timeout_graceful_shutdown=SECONDS_TO_FINISH,
+        )
+        _suit_process_to_short_requests()
+        address, port = listener.getsockname()[:2]
+        say(f"Serving {model} at http://{f'[{address}]' if ':' in address else address}:{port}/ (Ctrl-C stops it)")
+        with live.following():
+            uvicorn.Server(config).run([listener])
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:  # TypeError: a name that cannot be encoded
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise NextlikeError(f"Port {port} is in use. Stop what holds it, or choose another with --port.") from None
+        raise NextlikeError(f"Cannot listen at {host}, port {port}: {error}. Check --host and --port.") from None
+    # Without uvloop nothing else sets this, and every answer's body would wait 40 ms behind its head.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _suit_process_to_short_requests() -> None:
+    torch.set_num_threads(1)
+    reuse_freed_memory()
+    # A request gives up the GIL at each of its many tensor operations, and a busy thread keeps it this long each time.
+    sys.setswitchinterval(0.0005)
+    # A full collection would walk all of torch's objects, and stop every request meanwhile.
+    gc.collect()
+    gc.freeze()
