@@ -26,6 +26,9 @@ class FieldEmbedding(nn.Module):
         rows, slots = tokens.shape
         if not slots:
             return weights.new_zeros(rows, 0, self.weight.shape[1])
+        if torch.compiler.is_exporting():  # ONNX has no bag but a loop
+            member = (torch.arange(self.columns)[:, None] == self.column).to(weights)
+            return member @ (nn.functional.embedding(tokens, self.weight) * weights[..., None])
         offsets = (torch.arange(rows, device=tokens.device)[:, None] * slots + self.offsets).flatten()
         column = (torch.arange(rows, device=tokens.device)[:, None] * self.columns + self.column).flatten()
         sums = _WeightedBags.apply(self.weight, tokens.flatten().long(), weights.flatten(), offsets, column)

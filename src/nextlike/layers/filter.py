@@ -22,6 +22,9 @@ class CausalFilter(nn.Module):
 
     def forward(self, steps: Tensor) -> Tensor:
         length = steps.shape[1]
+        if torch.compiler.is_exporting():  # the same sum, by an operator that every ONNX runtime has
+            padded, taps = nn.functional.pad(steps.mT, (length - 1, 0)), self.kernel[:length].flip(0).T[:, None]
+            return nn.functional.conv1d(padded, taps, groups=steps.shape[2]).mT
         size = 2 * length  # zero-padded, or the end would wrap round to the start
         return _convolved(steps, torch.fft.rfft(self.kernel[:length].T, size), size)
 
