@@ -1,7 +1,7 @@
 """Between the user's files and ids and the model's codes, by the guesses stored at training."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +13,9 @@ from nextlike.io.features.catalogue import Catalogue, Conditions
 from nextlike.io.features.encoder import FeatureEncoder
 from nextlike.io.findings import Finding, file_notes, listed
 from nextlike.io.formats.source_types import as_given
-from nextlike.io.item_lists import ItemList, read_item_list
+from nextlike.io.item_lists import ItemList, read_item_list, read_user_list
 from nextlike.io.later_files import aligned, read_later, require
+from nextlike.io.ledger import Ledger
 from nextlike.io.logs.reader import LogReader, Reading, blank_itemless_rows, row_times
 from nextlike.io.packing import Arrays, nested, pack_texts, unnested, unpack_texts
 from nextlike.io.reading import Source
@@ -42,6 +43,7 @@ class Codec:
     users: Vocabulary
     items: Vocabulary
     catalogue: Catalogue
+    ledger: Ledger = field(default_factory=Ledger)
 
     @property
     def is_table(self) -> bool:
@@ -90,6 +92,10 @@ class Codec:
 
     def read_events(self, source: Source) -> Reading:
         """A later log. The vocabularies that come back are this codec's, extended by the new ids."""
+        return self.read_lines(source)[1]
+
+    def read_lines(self, source: Source, *, funnels: bool = True) -> tuple[Table, Reading, Array]:
+        """A later log's table, its events, and the row that each came from."""
         roles, clock = self.schema.roles, self.schema.clock
         table, _ = self._read(source, need_user=True)
         findings = file_notes(table) + [Finding("context", note) for note in self._absent_context(table)]
@@ -99,9 +105,9 @@ class Codec:
             findings.append(Finding("time", f"{table.name} lacks {roles.shown(*absent)}, so its row order is taken"))
         elif clock.columns:
             time = clock.read(table)
-        reading, rows = LogReader(table, self.schema, time).read(self.users, self.items)
+        reading, rows = LogReader(table, self.schema, time).read(self.users, self.items, funnels=funnels)
         events = self.schema.with_fields(reading.events, table, rows)
-        return replace(reading, events=events, findings=findings + reading.findings)
+        return table, replace(reading, events=events, findings=findings + reading.findings), rows
 
     def read_rows(self, source: Source, *, need_user: bool = True) -> Rows:
         table, given = self._read(source, need_user)
@@ -117,6 +123,9 @@ class Codec:
 
     def read_items(self, source: Source | Iterable[object]) -> ItemList:
         return read_item_list(source, self.schema, self.users, self.items)
+
+    def read_users(self, source: Source) -> list[str]:
+        return read_user_list(source, self.schema, self.users)
 
     def _read(self, source: Source, need_user: bool) -> tuple[Table, Table]:
         """The table under the training data's names, and as given."""
@@ -137,10 +146,11 @@ class Codec:
         return [f"{table.name} lacks the context column {listed(absent)}, which is left blank."]
 
     def without_users(self) -> Self:
-        """Without their ids, and without the encoder of their features, which holds the features' values."""
+        """Without their ids, their marks in the ledger, or the encoder of their features, which holds its values."""
         encoders = {group: encoder for group, encoder in self.schema.encoders.items() if group != "user"}
         schema = replace(self.schema, encoders=encoders)
-        return replace(self, schema=schema, users=Vocabulary(integers=self.users.integers))
+        users, ledger = Vocabulary(integers=self.users.integers), Ledger(files=self.ledger.files)
+        return replace(self, schema=schema, users=users, ledger=ledger)
 
     def to_state(self) -> tuple[dict[str, Any], Arrays]:
         meta: dict[str, Any] = {"integer_users": self.users.integers, "integer_items": self.items.integers}
@@ -148,7 +158,7 @@ class Codec:
         for name, (own_meta, own) in (("schema", self.schema.to_state()), ("catalogue", self.catalogue.to_state())):
             meta[name] = own_meta
             arrays |= nested(name, own)
-        return meta, arrays
+        return meta, arrays | nested("ledger", self.ledger.to_state())
 
     @classmethod
     def from_state(cls, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
@@ -157,4 +167,5 @@ class Codec:
             Vocabulary(unpack_texts("users", arrays), meta["integer_users"]),
             Vocabulary(unpack_texts("items", arrays), meta["integer_items"]),
             Catalogue.from_state(meta["catalogue"], unnested("catalogue", arrays)),
+            Ledger.from_state(unnested("ledger", arrays)),
         )

@@ -22,6 +22,7 @@ from nextlike.io.findings import Finding, file_notes
 from nextlike.io.formats.source_types import integer_columns
 from nextlike.io.labels.guess import fit_like_rule
 from nextlike.io.labels.report import has_both_labels, like_findings
+from nextlike.io.ledger import Ledger
 from nextlike.io.logs.clock import Clock
 from nextlike.io.logs.reader import LogReader, blank_itemless_rows, find_guests, row_times
 from nextlike.io.logs.role_guess import find_roles
@@ -77,10 +78,13 @@ def read_dataset(
 
     item_side = read_side(item_table, "item", roles.item, reading.items, item_ignored, options)
     user_side = read_side(user_table, "user", roles.user, reading.users, user_ignored, options)
-    events, user_fields = _make_room_for_users(events, len(reading.users), user_side)
+    events = make_room_for_users(events, len(reading.users), len(user_side.vocabulary))
+    user_fields = padded(user_side.fields, events.users)
     sides = {role: side.encoder for role, side in (("item", item_side), ("user", user_side)) if side.encoder}
     schema = replace(schema, encoders=schema.encoders | sides)
-    codec = Codec(schema, user_side.vocabulary, item_side.vocabulary, _catalogue(table, roles, events, rows, item_side))
+    catalogue = _catalogue(table, roles, events, rows, item_side)
+    ledger = Ledger.of(table, schema, reading.visits, rows, events.user).bounded()
+    codec = Codec(schema, user_side.vocabulary, item_side.vocabulary, catalogue, ledger)
     findings = [*file_notes(table), *roles.findings(), *notes, *_id_warnings(codec), timing, *liking, *encoding]
     findings += [*reading.findings, *item_side.findings, *user_side.findings]
     return Dataset(codec, events, item_side.fields, user_fields, findings)
@@ -174,12 +178,14 @@ def _fit_encoders(
     return replace(schema, encoders=encoders), findings
 
 
-def _make_room_for_users(events: Events, named: int, side: Side) -> tuple[Events, Fields]:
-    """Users known only from their features come before the anonymous ones."""
-    added, anonymous = len(side.vocabulary) - named, events.users - named
-    user = np.where(events.user >= named, events.user + added, events.user)
-    fields = Fields.concatenate([side.fields, Fields.blank(anonymous, side.fields.layout)])
-    return replace(events, users=events.users + added, user=user), fields
+def make_room_for_users(events: Events, named: int, start: int) -> Events:
+    """The anonymous users, whose codes follow the `named` ones, move up to begin at `start`."""
+    user = np.where(events.user >= named, events.user + (start - named), events.user)
+    return replace(events, users=events.users + start - named, user=user)
+
+
+def padded(fields: Fields, rows: int) -> Fields:
+    return Fields.concatenate([fields, Fields.blank(rows - len(fields), fields.layout)])
 
 
 def _catalogue(table: Table, roles: Roles, events: Events, rows: Array, side: Side) -> Catalogue:

@@ -1,4 +1,4 @@
-"""The lists given to `among` and `exclude`: items, or pairs of user and item."""
+"""Lists of ids: the items, or pairs of user and item, of `among` and `exclude`, and the users to forget."""
 
 import os
 from collections.abc import Iterable
@@ -40,6 +40,18 @@ def read_item_list(source: Source | Iterable[object], schema: Schema, users: Voc
     return ItemList(codes[known], None if user is None else user.filter(known), unknown)
 
 
+def read_user_list(source: Source, schema: Schema, users: Vocabulary) -> list[str]:
+    """One column of ids, or any table with a user column."""
+    table = read_later(source, schema)
+    if len(table.columns) == 1:
+        return _only_column(table, users, names.USER).drop_null().to_pylist()
+    # By name only: a column of other numbers could match ids too, and the wrong people would be forgotten.
+    found = [find_column(table.columns, schema.roles.user or "user"), *names.USER.among(table.columns)]
+    if not table.has_header or (name := next(filter(None, found), None)) is None:
+        raise NextlikeError(f"No column of {table.name} is named for users. {columns_of(table)} Name one `user`.")
+    return table.columns[name].drop_null().to_pylist()
+
+
 def _from_iterable(source: object) -> tuple[pa.Array | None, pa.Array]:
     if isinstance(source, pa.Array | pa.ChunkedArray | pd.Series) or getattr(source, "ndim", None) == 1:
         return None, as_texts(source)
@@ -59,7 +71,7 @@ def _from_table(
 ) -> tuple[pa.Array | None, pa.Array]:
     table, roles = read_later(source, schema), schema.roles
     if len(table.columns) == 1:
-        return None, _only_column(table, items)
+        return None, _only_column(table, items, names.ITEM)
     if table.has_header:
         user = find_column(table.columns, roles.user) if roles.user and roles.has_header else None
         user = user or next(iter(names.USER.among(name for name in table.columns if names.USER.is_sure(name))), None)
@@ -75,13 +87,13 @@ def _from_table(
     return table.columns[user] if user else None, table.columns[item]
 
 
-def _only_column(table: Table, items: Vocabulary) -> pa.Array:
+def _only_column(table: Table, known: Vocabulary, headers: names.Names) -> pa.Array:
     """The reader cannot always tell a header from an id; the vocabulary can."""
     [(name, column)] = table.columns.items()
     if table.has_header:
-        return pa.concat_arrays([as_texts([name]), column]) if items.codes([name])[0] else column
+        return pa.concat_arrays([as_texts([name]), column]) if known.codes([name])[0] else column
     first = column[0].as_py() or ""
-    return column[1:] if first in names.ITEM and not items.codes([first])[0] else column
+    return column[1:] if first in headers and not known.codes([first])[0] else column
 
 
 def _mostly_known(column: pa.Array, vocabulary: Vocabulary) -> bool:

@@ -25,6 +25,20 @@ class Schema:
     has_like: bool = True
     encoders: dict[str, FeatureEncoder] = field(default_factory=dict)  # "context", "details", "item", "user"
 
+    @property
+    def tells_by_time(self) -> bool:
+        """Whether real times, kept with the events, tell a copy of an event from a repeat of it."""
+        return bool(self.clock.columns) and not self.roles.is_table
+
+    @property
+    def has_event_types(self) -> bool:
+        return self.rule is not None and self.rule.form == "events"
+
+    @property
+    def has_funnels(self) -> bool:
+        # Without a like, a log of purchases and returns is no funnel: a second purchase is a purchase.
+        return self.has_event_types and self.has_like and not self.roles.keeps_every_row
+
     def encode(self, group: str, table: Table) -> Fields:
         if group not in self.encoders:
             return Fields.blank(len(table))

@@ -42,21 +42,26 @@ class Vocabulary:
         if isinstance(ids, pa.Array | pa.ChunkedArray | np.ndarray | pd.Series | pd.Index) and len(ids) > FEW:
             encoded = pc.dictionary_encode(as_texts(ids))
             keys, codes = self._keys
-            found = pc.coalesce(*(pc.index_in(t, keys) for t in (encoded.dictionary, _unfloated(encoded.dictionary))))
+            found = pc.coalesce(*(pc.index_in(t, keys) for t in (encoded.dictionary, unfloated(encoded.dictionary))))
             return to_numpy(pc.take(codes, found).take(encoded.indices).fill_null(UNKNOWN)).copy()
         code = self._code_of.get
+        if isinstance(ids, list) and all(found := [type(each) in (int, str) and code(str(each)) for each in ids]):
+            return np.array(found, np.int32)  # the usual request: known ids, spelled as they are stored
         found = [code(text) or code(FLOATED.sub(r"\1", text or ""), UNKNOWN) for text in as_texts(ids).to_pylist()]
         return np.array(found, np.int32)
 
     def ids(self, codes: Iterable[int] | Array) -> Any:
         """A NumPy array of text or integers. A code with no id gives None, or `pd.NA` in a nullable integer array."""
-        index = np.asarray(codes, np.int64) - 1
-        blank = (index < 0) | (index >= len(self.texts))
-        texts = self.texts.take(pa.array(index, mask=blank))
-        if not self.integers:
-            return to_numpy(texts)
-        numbers = to_numpy(texts.fill_null("0").cast(self._integer_type))
-        return pd.arrays.IntegerArray(numbers, blank) if blank.any() else numbers
+        index = np.asarray(codes, np.int64)
+        index = np.where((index > 0) & (index < len(self)), index, UNKNOWN)
+        if self.integers and not index.all():
+            return pd.arrays.IntegerArray(self._ids[index], index == UNKNOWN)
+        return self._ids[index]
+
+    @cached_property
+    def _ids(self) -> Array:
+        texts = pa.concat_arrays([pa.array(["0" if self.integers else None], TEXT), self.texts])
+        return to_numpy(texts.cast(self._integer_type) if self.integers else texts)
 
     def extended(self, ids: Ids) -> Self:
         """With the ids that it does not find added, in order of first appearance."""
@@ -76,9 +81,9 @@ class Vocabulary:
         floated = matches(self.texts, FLOATED.pattern)
         if not floated.any():
             return self.texts, codes
-        plain = Distinct.of(_unfloated(self.texts))
+        plain = Distinct.of(unfloated(self.texts))
         alias = floated & (plain.spread(plain.counts) == 1)
-        return pa.concat_arrays([self.texts, _unfloated(self.texts.filter(alias))]), np.append(codes, codes[alias])
+        return pa.concat_arrays([self.texts, unfloated(self.texts.filter(alias))]), np.append(codes, codes[alias])
 
     @cached_property
     def _code_of(self) -> dict[str | None, int]:
@@ -92,7 +97,7 @@ def distinct_ids(column: pa.Array) -> Distinct:
     floated = matches(ids.values, FLOATED.pattern)
     if not floated.any() or matches(ids.values.filter(~floated), r"^[0-9]+[.,][0-9]+$").any():
         return ids
-    merged = Distinct.of(_unfloated(ids.values)).index
+    merged = Distinct.of(unfloated(ids.values)).index
     return Distinct(ids.values.filter(firsts(merged)), ids.spread(merged))
 
 
@@ -103,5 +108,5 @@ def as_texts(ids: Ids) -> pa.Array:
     return as_text(ids) if isinstance(ids, pa.Array | pa.ChunkedArray) else objects_as_text(ids)
 
 
-def _unfloated(texts: pa.Array) -> pa.Array:
+def unfloated(texts: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(texts, FLOATED.pattern, r"\1")

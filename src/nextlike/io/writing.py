@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import secrets
 import stat
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -14,12 +13,14 @@ from typing import BinaryIO
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from filelock import FileLock, Timeout
 from pyarrow import types
 
 from nextlike.errors import NextlikeError
 from nextlike.io.findings import counted
 from nextlike.io.formats.grid import name_columns
 from nextlike.io.formats.spelling import FORMULA, NULL, from_pandas, spelled
+from nextlike.io.scratch import remove_abandoned, scratch_beside
 from nextlike.io.table import TEXT
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".csv.gz", ".tsv.gz", ".jsonl.gz")
@@ -48,19 +49,34 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path to write. It becomes `path` if the block succeeds, and is removed if it fails."""
     check_writable(path)
     target = _resolved(path)
-    temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+    remove_abandoned(target)  # first, since they may be what fills the disk
+    with _explaining_failure(path), scratch_beside(target) as temporary:
+        temporary.touch(exist_ok=False)
+        mode = stat.S_IMODE((target if target.exists() else temporary).stat().st_mode)
+        _set_mode(temporary, mode | stat.S_IWUSR)  # a private file is private while it is written, too
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        _set_mode(temporary, mode)  # the writer may have put a file of its own there
+        temporary.replace(target)
+
+
+@contextmanager
+def locked(path: str | os.PathLike[str], on_waiting: Callable[[], None]) -> Iterator[None]:
+    """Wait until nobody else holds `path`. The lock is an empty file beside it, and ends with its process."""
+    check_writable(path)
+    target = _resolved(path)
+    lock = FileLock(target.with_name(f".{target.name[:60]}.lock"))
     with _explaining_failure(path):
         try:
-            temporary.touch(exist_ok=False)
-            mode = stat.S_IMODE((target if target.exists() else temporary).stat().st_mode)
-            _set_mode(temporary, mode | stat.S_IWUSR)  # a private file is private while it is written, too
-            yield temporary
-            with temporary.open("rb+") as file:
-                os.fsync(file.fileno())
-            _set_mode(temporary, mode)  # the writer may have put a file of its own there
-            temporary.replace(target)
-        finally:
-            temporary.unlink(missing_ok=True)
+            lock.acquire(timeout=0)
+        except Timeout:
+            on_waiting()
+            lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _resolved(path: str | os.PathLike[str]) -> Path:

@@ -23,22 +23,32 @@ from nextlike.recommender.console import note, note_reading
 def judged_on(source: Source, codec: Codec, cohort: Cohort, ranker: Ranker) -> dict[str, Figures | dict[str, Figures]]:
     reading = codec.read_events(source)
     note_reading(reading.findings)
-    events, items = reading.events, len(codec.items)
-    data: Figures = {"rows": len(events)}
+    events = reading.events
     if not codec.is_table:
         events = named_events(reading)
         if codec.ordered or not codec.schema.roles.repeats_rows:
             events = _unseen(events, cohort.events[cohort.codes[cohort.events.user] > 0])
-        data = {"events": len(events), "users": len(np.unique(events.user)), "items": len(np.unique(events.item))}
-    before = stored(codec, cohort, np.arange(len(reading.users)))
-    holdout = Holdout(before, replace(events, users=len(before)), items, returning_only=False)
+    test, baselines = figures_on(replace(events, users=len(reading.users)), codec, cohort, ranker)
+    if not test:
+        raise NextlikeError("The data has no labelled row or taken item to judge by. Give it the training columns.")
+    return {"data": sizes_of(events, len(reading.users), codec), "test": test, "baselines": baselines}
+
+
+def sizes_of(events: Events, named: int, codec: Codec) -> Figures:
+    if codec.is_table:
+        return {"rows": len(events)}
+    users = np.unique(events.user[events.user < named])
+    return {"events": len(events), "users": len(users), "items": len(np.unique(events.item))}
+
+
+def figures_on(events: Events, codec: Codec, cohort: Cohort, ranker: Ranker) -> tuple[Figures, dict[str, Figures]]:
+    """The model's and the baselines', on named users' events. Codes beyond the model's are new users and items."""
+    items = len(codec.items)
+    holdout = Holdout(stored(codec, cohort, np.arange(events.users)), events, items, returning_only=False)
     memory = ranker.memory
     if memory is None and judge.judges_lists(ranker.model, holdout) and len(cohort.events):
         memory = Memory.of(cohort.events, items, ordered=codec.ordered, calendar=codec.calendar)
-    test, baselines = judge.judge(ranker, holdout, memory)
-    if not test:
-        raise NextlikeError("The data has no labelled row or taken item to judge by. Give it the training columns.")
-    return {"data": data, "test": test, "baselines": baselines}
+    return judge.judge(ranker, holdout, memory)
 
 
 def _unseen(events: Events, trained_on: Events) -> Events:

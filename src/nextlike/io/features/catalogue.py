@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
@@ -17,6 +19,7 @@ from nextlike.io.cells.numbers import is_numeric
 from nextlike.io.cells.values import matches, to_numpy
 from nextlike.io.findings import listed
 from nextlike.io.packing import Arrays, pack_texts, unpack_texts
+from nextlike.io.table import TEXT
 from nextlike.io.vocabulary import as_texts
 
 Conditions = Mapping[str, object] | Sequence[str]
@@ -33,7 +36,12 @@ class Catalogue:
         if self.titles is None:
             return None
         index = np.asarray(codes, np.int64)
-        return to_numpy(self.titles.take(pa.array(index, mask=(index < 0) | (index >= len(self.titles)))))
+        return self._titles[np.minimum(index, len(self.titles))]
+
+    @cached_property
+    def _titles(self) -> Array:
+        """With a last, missing one for the items that came later."""
+        return to_numpy(_padded(self.titles, len(self.titles or ()) + 1))
 
     def where(self, conditions: Conditions, items: int) -> Array:
         allowed = np.arange(items) > 0
@@ -59,6 +67,20 @@ class Catalogue:
             wanted.setdefault(name, []).extend(as_texts(values).drop_null().to_pylist())
         return wanted
 
+    def filled(self, titles: pa.Array) -> Self:
+        """With these titles for the items that have none."""
+        return replace(self, titles=pc.coalesce(_padded(self.titles, len(titles)), titles))
+
+    def overlaid(self, columns: Mapping[str, pa.Array], title: str | None, given: Array) -> Self:
+        """With these columns' cells for the `given` items. A blank title keeps the earlier one."""
+        earlier = {name: _padded(self.attributes.get(name), len(given)) for name in columns}
+        attributes = self.attributes | {name: pc.if_else(given, columns[name], earlier[name]) for name in columns}
+        titles = pc.coalesce(columns[title], _padded(self.titles, len(given))) if title else self.titles
+        return type(self)(titles, attributes)
+
+    def equals(self, other: "Catalogue") -> bool:
+        return bool(self.titles == other.titles and self.attributes == other.attributes)
+
     def to_state(self) -> tuple[dict[str, Any], Arrays]:
         arrays = {} if self.titles is None else pack_texts("titles", self.titles)
         for number, column in enumerate(self.attributes.values()):
@@ -81,6 +103,12 @@ def most_frequent(texts: Distinct, item: Array, items: int) -> pa.Array:
     index = np.full(items, -1)
     index[owner[best]] = text[best]
     return texts.values.take(pa.array(index, mask=index < 0))
+
+
+def _padded(texts: pa.Array | None, count: int) -> pa.Array:
+    if texts is None:
+        return pa.nulls(count, TEXT)
+    return pa.concat_arrays([texts, pa.nulls(count - len(texts), TEXT)])
 
 
 def _split(condition: str) -> tuple[str, object]:

@@ -1,6 +1,6 @@
 """Files of item or user features: joined to the log's ids."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -52,7 +52,44 @@ def read_side(
             f"{listed(known.texts[:3].to_pylist())}. {columns_of(table)} "
             f"Give {option} a file that has these ids in a column named {log_column if table.has_header else role}."
         )
-    ids = distinct_ids(table.columns[key])
+    table, vocabulary, codes, findings = _one_row_an_id(table, key, role, known)
+    usable = [name for name in table.columns if name != key and name not in ignored]
+    reasons = {name: _reason_to_leave_out(table, name) for name in usable}
+    features = [name for name in usable if not reasons[name]]
+    encoder = FeatureEncoder.fit(table, features, text_model=options.text_model, time_format=options.time_format)
+    covered = f"{(codes < len(known)).sum():,} of {len(known) - 1:,} {role}s, and {len(vocabulary) - len(known):,} more"
+    findings.append(Finding(topic, f"{table.name} by {key} covers {covered}: {encoder.describe()}", "--ignore"))
+    for reason in dict.fromkeys(filter(None, reasons.values())):
+        left_out = listed(name for name in usable if reasons[name] == reason)
+        findings.append(Finding(topic, f"left out, as {reason}: {left_out}"))
+    shown = {name: name for name in usable if reasons[name] != "links"}
+    return replace(_by_code(table, vocabulary, codes, encoder, shown), findings=findings)
+
+
+def read_later_side(
+    table: Table, role: str, log_column: str, known: Vocabulary, encoder: FeatureEncoder | None, shown: list[str]
+) -> tuple[Side, Array]:
+    """Read by the stored encoder, with the columns `shown` before. Also returns which codes the file has a row for."""
+    used = [find_column(table.columns, name) for name in (*shown, *(encoder.names if encoder else ()))]
+    rest = replace(table, columns={name: column for name, column in table.columns.items() if name not in used})
+    # A file of new ids alone matches nothing, so then a name has to do.
+    named = _id_names(rest, role, log_column) if table.has_header else list(rest.columns)
+    if not rest.columns or (key := id_column(rest, role, log_column, known) or next(iter(named), None)) is None:
+        raise NextlikeError(f"No column of {table.name} holds {role} ids. {columns_of(table)} Name one `{role}`.")
+    table, vocabulary, codes, findings = _one_row_an_id(table, key, role, known)
+    columns = {name: found for name in shown if (found := find_column(table.columns, name))}
+    if encoder is None:
+        columns |= {name: name for name in rest.columns if name != key and not is_link(sample(table.columns[name]))}
+        text = f"the model was fitted without {role} features, so {table.name} serves for titles and --where only"
+        findings.append(Finding(f"{role} features", text))
+    side = _by_code(table, vocabulary, codes, encoder or FeatureEncoder((), {}), columns)
+    return replace(side, findings=findings), np.bincount(codes, minlength=len(vocabulary)) > 0
+
+
+def _one_row_an_id(
+    table: Table, key: str, role: str, known: Vocabulary
+) -> tuple[Table, Vocabulary, Array, list[Finding]]:
+    ids, topic = distinct_ids(table.columns[key]), f"{role} features"
     vocabulary = known.extended(ids.values)
     codes = ids.spread(vocabulary.codes(ids.values), UNKNOWN)
     blank = codes == UNKNOWN
@@ -63,33 +100,33 @@ def read_side(
         topic, table, np.flatnonzero(repeated), f"of {table.name} pooled with an earlier row of the same {role}"
     )
     table, codes = pooled(table.only(np.flatnonzero(~blank)), codes[~blank])
+    return table, vocabulary, codes, findings
 
-    usable = [name for name in table.columns if name != key and name not in ignored]
-    reasons = {name: _reason_to_leave_out(table, name) for name in usable}
-    features = [name for name in usable if not reasons[name]]
-    encoder = FeatureEncoder.fit(table, features, text_model=options.text_model, time_format=options.time_format)
-    covered = f"{(codes < len(known)).sum():,} of {len(known) - 1:,} {role}s, and {len(vocabulary) - len(known):,} more"
-    findings.append(Finding(topic, f"{table.name} by {key} covers {covered}: {encoder.describe()}", "--ignore"))
-    for reason in dict.fromkeys(filter(None, reasons.values())):
-        left_out = listed(name for name in usable if reasons[name] == reason)
-        findings.append(Finding(topic, f"left out, as {reason}: {left_out}"))
 
+def _by_code(
+    table: Table, vocabulary: Vocabulary, codes: Array, encoder: FeatureEncoder, shown: dict[str, str]
+) -> Side:
+    """`shown` gives the table's name for each column that is kept as text."""
     row_of = np.full(len(vocabulary), -1)
     row_of[codes] = np.arange(len(codes))
     fields = Fields.concatenate([encoder.encode(table), Fields.blank(1, encoder.layout)])[row_of]
     index = pa.array(row_of, mask=row_of < 0)
-    columns = {name: table.columns[name].take(index) for name in usable if reasons[name] != "links"}
-    return Side(vocabulary, fields, columns, _title_column(table, list(columns)), findings, encoder)
+    kept = replace(table, columns={ours: table.columns[name] for ours, name in shown.items()})
+    columns = {name: column.take(index) for name, column in kept.columns.items()}
+    return Side(vocabulary, fields, columns, _title_column(kept, list(columns)), encoder=encoder)
+
+
+def _id_names(table: Table, role: str, log_column: str) -> list[str]:
+    same = find_column(table.columns, log_column) if table.has_header else None
+    return [*filter(None, [same]), *_SPELLINGS[role].among(table.columns), *filter(names.is_id_name, table.columns)]
 
 
 def id_column(table: Table, role: str, log_column: str, known: Vocabulary) -> str | None:
     """The column that holds the log's ids. Names come first, since any small integers overlap with integer ids."""
-    same = find_column(table.columns, log_column) if table.has_header else None
-    named = [*filter(None, [same]), *_SPELLINGS[role].among(table.columns), *filter(names.is_id_name, table.columns)]
-    found = {name: _known_count(table.columns[name], known) for name in named}
+    found = {name: _known_count(table.columns[name], known) for name in _id_names(table, role, log_column)}
     if most := max(found.values(), default=0):
         return next(name for name, count in found.items() if 2 * count > most)
-    for name in [] if same else table.columns:
+    for name in [] if table.has_header and find_column(table.columns, log_column) else table.columns:
         if 2 * _known_count(table.columns[name], known) >= min(len(table), len(known) - 1) or (
             name == "1" and _known_count(table.columns[name], known)
         ):

@@ -11,13 +11,28 @@ from nextlike.io.cells.groups import changes, groups
 SESSION_GAP = 30 * 60 * SECOND
 
 
-def sessions_by_gap(events: Events) -> Array:
+def in_funnels(events: Events, session: Array, *, by_gap: bool) -> tuple[Events, Array]:
+    """The events that stay, sorted, and where each stood. Some may be in funnels already. -1 is no session."""
+    if by_gap:
+        session = np.where(session >= 0, session, -_sessions_by_gap(events))
+    events, keep = _joined(events, session)
+    order = np.lexsort((events.basket, events.time, events.user))
+    return events[order[keep[order]]], order[keep[order]]
+
+
+def _sessions_by_gap(events: Events) -> Array:
     opens = changes(events.user)
     opens[1:] |= events.time[1:] > events.time[:-1] + SESSION_GAP
-    return opens.cumsum()
+    session = opens.cumsum()
+    if (follows := events.kind == Kind.FOLLOW_UP).any():
+        # A funnel stays whole, though the impressions that kept its session going are no longer stored.
+        rows = np.flatnonzero(events.in_history)
+        rows = rows[np.lexsort((events.item[rows], events.user[rows]))]
+        session[rows] = session[rows[np.maximum.accumulate(np.where(follows[rows], 0, np.arange(len(rows))))]]
+    return session
 
 
-def join_funnels(events: Events, session: Array) -> tuple[Events, Array]:
+def _joined(events: Events, session: Array) -> tuple[Events, Array]:
     """The events with their funnel's kinds, labels and baskets, and which to keep.
 
     An item that is taken opens its funnel with its first event, and its impressions say nothing more. One that is
@@ -31,7 +46,7 @@ def join_funnels(events: Events, session: Array) -> tuple[Events, Array]:
     kind, label, keep = events.kind.copy(), events.label.copy(), np.ones(len(events), bool)
     label[rows[opens]] = np.maximum.reduceat(events.label[rows], np.flatnonzero(opens))
     label[rows[~opens]] = -1
-    kind[rows[~opens]] = Kind.FOLLOW_UP
+    kind[rows[opens & ~shown]], kind[rows[~opens]] = Kind.TAKEN, Kind.FOLLOW_UP
     keep[rows[~opens & shown]] = False
     # Without times, baskets are read in any order, so a purchase in a basket of its own could precede its view.
     basket = events.basket.copy()

@@ -17,7 +17,7 @@ from nextlike.io.cells.values import blank_missing, to_numpy
 from nextlike.io.findings import Finding, about_rows, counted
 from nextlike.io.labels.rules import Reactions
 from nextlike.io.labels.words import answer, label_key
-from nextlike.io.logs.funnels import join_funnels, sessions_by_gap
+from nextlike.io.logs.funnels import in_funnels
 from nextlike.io.logs.roles import Roles
 from nextlike.io.schema import Schema
 from nextlike.io.table import TEXT, Table
@@ -34,6 +34,7 @@ class Reading:
     users: Vocabulary
     items: Vocabulary
     findings: list[Finding]
+    visits: dict[str, Distinct]  # each row's "order" and "session", where the training data had them
 
 
 def blank_itemless_rows(table: Table, roles: Roles) -> Table:
@@ -70,13 +71,15 @@ class LogReader:
         self.findings: list[Finding] = []
         self.keep = np.ones(len(table), bool)
         self.timed = time is not None
-        self.item, self.order = self._ids(self.roles.item), self._ids(self.roles.basket).index
-        self.session = self._ids(self.roles.session).index
+        self.item, orders, sessions = map(self._ids, (self.roles.item, self.roles.basket, self.roles.session))
+        self.order, self.session = orders.index, sessions.index
+        self.visits = {"order": orders} if self.roles.basket else {}
+        self.visits |= {"session": sessions} if self.roles.session else {}
         self.user = self._users()
         self.owner = self._owners()
         self.time = self._order_times(np.full(len(table), NO_TIME) if time is None else time)
 
-    def read(self, users: Vocabulary, items: Vocabulary) -> tuple[Reading, Array]:
+    def read(self, users: Vocabulary, items: Vocabulary, *, funnels: bool = True) -> tuple[Reading, Array]:
         """The events, with blank context and details, and the row that each came from."""
         columns = self._reactions()
         if not self.roles.keeps_every_row:
@@ -93,12 +96,13 @@ class LogReader:
         owners = len(users) if self.roles.is_table else self._number_anonymous(user, rows, len(users))
         given = {name: column[rows] for name, column in columns.items()}
         events = Events.build(owners, user, item, time=self.time[rows], basket=self._baskets(rows), **given)
-        order = np.lexsort((events.level, events.kind, events.item, events.basket, events.time, events.user))
+        order = in_order(events)
         events, rows = events[order], rows[order]
         if not self.roles.keeps_every_row:
-            events, rows = self._join_funnels(*self._merge_lines(events, rows))
-        events = replace(events, basket=changes(events.user, events.time, events.basket).cumsum() - 1)
-        return Reading(events, users, items, self.findings), rows
+            events, rows = self._merge_lines(events, rows)
+        if funnels and self.schema.has_funnels and self._has_event_types:
+            events, rows = self._join_funnels(events, rows)
+        return Reading(with_baskets_numbered(events), users, items, self.findings, self.visits), rows
 
     def _has(self, name: str | None) -> bool:
         return name in self.table.columns
@@ -230,20 +234,23 @@ class LogReader:
 
     @property
     def _has_event_types(self) -> bool:
-        rule = self.schema.rule
-        return rule is not None and rule.form == "events" and self._has(rule.column)
+        return self.schema.has_event_types and self._has(self.roles.label)
 
     def _join_funnels(self, events: Events, rows: Array) -> tuple[Events, Array]:
-        # Without a like, a log of purchases and returns is no funnel: a second purchase is a purchase.
-        if not self._has_event_types or not self.schema.has_like:
-            return events, rows
-        session = self.session[rows].astype(np.int64)
-        if self.timed and self.schema.clock.calendar:
-            session = np.where(session >= 0, session, -sessions_by_gap(events))
-        events, keep = join_funnels(events, session)
-        self.findings += about_rows("merged", self.table, rows[~keep], "showing an item again, or one that was taken")
-        order = np.lexsort((events.basket, events.time, events.user))
-        return events[order[keep[order]]], rows[order[keep[order]]]
+        events, kept = in_funnels(events, self.session[rows], by_gap=self.timed and self.schema.clock.calendar)
+        what = "showing an item again, or one that was taken"
+        self.findings += about_rows("merged", self.table, np.delete(rows, kept), what)
+        return events, rows[kept]
+
+
+def in_order(events: Events) -> Array:
+    """The order that sorts the events. Within a basket it does not depend on the order of the rows."""
+    kind = events.kind * ~events.in_history
+    return np.lexsort((events.level, kind, events.item, events.basket, events.time, events.user))
+
+
+def with_baskets_numbered(events: Events) -> Events:
+    return replace(events, basket=changes(events.user, events.time, events.basket).cumsum() - 1)
 
 
 def row_times(table: Table) -> Array:

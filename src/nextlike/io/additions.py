@@ -1,0 +1,136 @@
+"""A model's data with later events and feature rows added, or with users taken out. Nothing is guessed again."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nextlike.data.events import Events
+from nextlike.data.fields import Array, Fields
+from nextlike.errors import NextlikeError
+from nextlike.io.cells.distinct import Distinct
+from nextlike.io.codec import Codec
+from nextlike.io.dataset import Dataset, make_room_for_users, padded
+from nextlike.io.features.catalogue import most_frequent
+from nextlike.io.features.side_files import Side, read_later_side
+from nextlike.io.later_files import read_later
+from nextlike.io.ledger import Ledger, fingerprint, overlap_without_times, row_hashes, twins
+from nextlike.io.logs.merging import Merged, Merger
+from nextlike.io.reading import Source
+from nextlike.io.table import Table
+
+
+class Addition(NamedTuple):
+    dataset: Dataset  # of a table, which stores no rows, its events are the new rows alone
+    new: Array  # which events were not stored before
+    revised: Array  # which stored ones have changed
+    known: int  # how many of the file's events brought nothing new
+
+
+def with_events(stored: Dataset, source: Source) -> Addition:
+    codec, schema = stored.codec, stored.codec.schema
+    table, reading, rows = codec.read_lines(source, funnels=False)
+    _require_meaning(table, codec)
+    later, named = reading.events, len(reading.users)
+    ledger, applied = Ledger.of(table, schema, reading.visits, rows, later.user), np.zeros(len(rows), bool)
+    if not schema.tells_by_time:
+        hashes = row_hashes(table, schema)
+        start = codec.ledger.applied_rows(hashes)
+        # The rest may open the next file, as it does when each export covers the last two days.
+        ledger, applied = replace(ledger, files=np.vstack([ledger.files, fingerprint(hashes[start:])])), rows < start
+    if codec.is_table:
+        merged = _new_rows(later, codec.ledger, ledger, applied)
+    else:
+        events = make_room_for_users(stored.events, len(codec.users), named)
+        later = make_room_for_users(later, named, events.users)
+        if "waiting" in codec.ledger.marks:
+            ledger = ledger.marked(waiting=np.zeros(len(later), bool))
+        merged = Merger(schema, named, events, later, codec.ledger.followed_by(ledger)).merged(applied)
+    catalogue = codec.catalogue
+    if schema.roles.title in table.columns:
+        texts = Distinct.of(table.columns[schema.roles.title]).among(rows)
+        catalogue = catalogue.filled(most_frequent(texts, later.item, len(reading.items)))
+    grown = Dataset(
+        replace(codec, users=reading.users, items=reading.items, catalogue=catalogue, ledger=merged.ledger),
+        merged.events,
+        padded(stored.item_fields, len(reading.items)),
+        padded(stored.user_fields, merged.events.users),
+        reading.findings + merged.findings,
+    )
+    # A user all of whose rows were applied before may have been forgotten since, and stays so.
+    present = np.bincount(merged.events.user, minlength=merged.events.users) > 0
+    present[: len(codec.users)] = True
+    return Addition(with_users(grown, present), merged.new, merged.revised, len(later) - int(merged.new.sum()))
+
+
+def _require_meaning(table: Table, codec: Codec) -> None:
+    """Refuse a file without a column whose absence would make its rows into something else."""
+    schema, roles = codec.schema, codec.schema.roles
+    needed = {name: "where its events belong in the histories" for name in schema.clock.columns if not roles.is_table}
+    if roles.label and (schema.has_event_types or roles.keeps_every_row):
+        needed[roles.label] = "what each row was"
+    if roles.clicked:
+        needed[roles.clicked] = "which rows were clicked"
+    for name, what in needed.items():
+        if name not in table.columns:
+            raise NextlikeError(f"{table.name} lacks {roles.shown(name)}, so nothing says {what}. Add the column.")
+
+
+def _new_rows(rows: Events, ledger: Ledger, later: Ledger, applied: Array) -> Merged:
+    remembered = ledger.marks.get("row", np.zeros(0, np.int64))
+    twin = twins(remembered, later.marks["row"])
+    equal_is_copy, findings = overlap_without_times(remembered, twin, applied, "rows")
+    kept = np.flatnonzero(~applied & ~(equal_is_copy & (twin >= 0)))
+    new = np.ones(len(kept), bool)
+    return Merged(rows[kept], ledger.followed_by(later.only(kept)).bounded(), new, ~new, findings)
+
+
+def with_features(stored: Dataset, item_features: Source | None, user_features: Source | None) -> Dataset:
+    """A row replaces its id's earlier features. Returns `stored` itself if the files hold nothing new."""
+    codec, dataset = stored.codec, stored
+    if item_features is not None:
+        side, given = _side(item_features, "item", codec)
+        catalogue = codec.catalogue.overlaid(side.columns, side.title, given)
+        fields = _overlaid(stored.item_fields, side.fields, given)
+        if fields is not stored.item_fields or not catalogue.equals(codec.catalogue):
+            codec = replace(codec, items=side.vocabulary, catalogue=catalogue)
+            dataset = replace(dataset, codec=codec, item_fields=fields, findings=dataset.findings + side.findings)
+    if user_features is not None:
+        side, given = _side(user_features, "user", codec)
+        earlier = stored.user_fields[: len(codec.users)]
+        if (fields := _overlaid(earlier, side.fields, given)) is not earlier:
+            events = make_room_for_users(stored.events, len(codec.users), len(side.vocabulary))
+            codec, findings = replace(codec, users=side.vocabulary), dataset.findings + side.findings
+            dataset = Dataset(codec, events, dataset.item_fields, padded(fields, events.users), findings)
+    return dataset
+
+
+def _side(source: Source, role: str, codec: Codec) -> tuple[Side, Array]:
+    known, shown = (codec.items, list(codec.catalogue.attributes)) if role == "item" else (codec.users, [])
+    column, encoder = getattr(codec.schema.roles, role), codec.schema.encoders.get(role)
+    if column is None or (encoder is None and role == "user"):
+        raise NextlikeError(f"This model has no place for {role} features. Fit it again with --{role}-features.")
+    return read_later_side(read_later(source, codec.schema), role, column, known, encoder, shown)
+
+
+def _overlaid(earlier: Fields, later: Fields, given: Array) -> Fields:
+    code = np.arange(len(later))
+    fields = Fields.concatenate([earlier, later])[np.where(given, len(earlier) + code, code)]
+    same = np.array_equal(fields.tokens, earlier.tokens) and np.array_equal(fields.weights, earlier.weights)
+    return earlier if same else fields
+
+
+def with_users(dataset: Dataset, keep: Array) -> Dataset:
+    """Only these users, anonymous ones included, numbered anew in the same order."""
+    codec, events, code = dataset.codec, dataset.events, (keep.cumsum() - 1).astype(np.int32)
+    if keep.all():
+        return dataset
+    ledger, theirs = codec.ledger, keep[events.user]
+    if not codec.is_table:
+        ledger = ledger.only(theirs)
+    elif (owner := ledger.marks.get("user")) is not None:
+        ledger = ledger.marked(user=code[owner]).only(keep[owner])
+    users = replace(codec.users, texts=codec.users.texts.filter(keep[1 : len(codec.users)]))
+    events = replace(events[theirs], users=int(keep.sum()), user=code[events.user[theirs]])
+    codec = replace(codec, users=users, ledger=ledger)
+    return replace(dataset, codec=codec, events=events, user_fields=dataset.user_fields[keep])

@@ -1,0 +1,26 @@
+"""Change a model file while others may be changing it too."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nextlike.io.model_file import expanded, read_model
+from nextlike.io.writing import locked
+from nextlike.recommender.console import note
+from nextlike.recommender.fitted import Recommender, load
+
+
+@contextmanager
+def editing(path: str | os.PathLike[str], output: str | os.PathLike[str] | None = None) -> Iterator[Recommender]:
+    """Load a model, and save it if the block changes it and succeeds. Others that edit the same file wait their turn.
+
+    With `output`, the model goes there, changed or not.
+    """
+    target = path if output is None else output
+    if not os.path.isfile(expanded(path)):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
+        read_model(path)  # refuses, before a lock is left beside a mistyped name
+    with locked(target, lambda: note([f"waiting for another update of {target}"])):
+        model = load(path)
+        yield model
+        if model.changed or expanded(target).resolve() != expanded(path).resolve():
+            model.save(target)

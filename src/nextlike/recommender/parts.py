@@ -1,0 +1,101 @@
+"""A fitted model's parts, and how they are built again around other data."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from nextlike.data.cohort import Cohort
+from nextlike.data.fields import Array, Fields
+from nextlike.data.statistics import Statistics
+from nextlike.errors import NextlikeError
+from nextlike.io.codec import Codec
+from nextlike.io.dataset import Dataset
+from nextlike.layers.embeddings import IdEmbedding
+from nextlike.models.base import Model, Sizes
+from nextlike.ranking.ranker import Ranker
+from nextlike.recommender.counting import Counted
+from nextlike.recommender.problem import Problem
+from nextlike.training.loop import Trainer
+
+
+class Parts(NamedTuple):
+    codec: Codec
+    cohort: Cohort
+    ranker: Ranker
+
+    @property
+    def has_histories(self) -> bool:
+        """False if it was saved without them. A table with no user column has none to lose."""
+        has_users = len(self.codec.users) > 1 or self.ranker.model.sizes.users == 1
+        return has_users and (self.codec.is_table or len(self.cohort.events) > 0)
+
+    def dataset(self) -> Dataset:
+        model = self.ranker.model
+        items = Fields(model.item_tokens.numpy(), model.item_weights.numpy(), model.sizes.item_fields)
+        return Dataset(self.codec, self.cohort.events, items, self.cohort.fields, [])
+
+
+class Rebuilt:
+    """A copy of the network with a row for each id of `dataset`, and that data's counts. The original is untouched.
+
+    A user keeps their row for good, and a forgotten one leaves it blank, since weights may be hashed by its number.
+    `Sizes.events` stays the fit's, since layers may be sized by it.
+    """
+
+    def __init__(self, parts: Parts, dataset: Dataset, staying: Array, rng: np.random.Generator) -> None:
+        """`staying` says which of the named users of `parts` are in `dataset`, where they come first."""
+        earlier, codec, sizes = parts.ranker, dataset.codec, parts.ranker.model.sizes
+        if (sizes.users > 1, sizes.items > 1) != (len(codec.users) > 1, len(codec.items) > 1):
+            raise NextlikeError("The model was fitted with no user or no item, and has no place for one. Fit it again.")
+        kept = parts.cohort.codes[: len(parts.codec.users)][staying]
+        rows = np.append(kept, sizes.users + np.arange(len(codec.users) - len(kept))).astype(np.int32)
+        sizes = replace(sizes, users=sizes.users + len(rows) - len(kept), items=len(codec.items))
+        self.earlier, self.problem = earlier, _problem(dataset, rows)
+        self.share = len(dataset.events) / (sizes.events + len(dataset.events))  # of a table's rows, the new ones'
+
+        cohort, statistics, memory = Counted.of(self.problem, self.problem.cohort, type(earlier.model))
+        statistics = replace(statistics, user_counts=_placed(statistics.user_counts, rows, sizes.users))
+        if codec.is_table:
+            statistics = _added(earlier.statistics, kept, statistics, self.share)
+        self.counted, self.model = Counted(cohort, statistics, memory), _resized(earlier.model, sizes, kept)
+        self.model.describe_items(dataset.item_fields)
+        self.counted.show(Trainer(self.model, rng))
+
+    def parts(self, codec: Codec) -> Parts:
+        cohort = self.problem.cohort.where(slice(0)) if codec.is_table else self.problem.cohort
+        return Parts(codec, cohort, self.counted.ranker(self.model.cpu(), self.earlier.blend, self.earlier.calibration))
+
+
+def _problem(dataset: Dataset, rows: Array) -> Problem:
+    cohort = Cohort(dataset.events, dataset.user_fields, np.pad(rows, (0, dataset.events.users - len(rows))))
+    flags = {name: getattr(dataset.codec, name) for name in ("has_like", "ordered", "calendar", "is_table")}
+    return Problem(cohort, dataset.item_fields, len(rows), **flags)
+
+
+def _placed(counts: Array, rows: Array, size: int) -> Array:
+    return np.bincount(rows, counts, size).astype(counts.dtype)
+
+
+def _added(earlier: Statistics, kept: Array, later: Statistics, share: float) -> Statistics:
+    """A table keeps no rows to count again, so the later rows' counts are added to the earlier ones."""
+    items = later.item_counts + np.pad(earlier.item_counts, (0, len(later.item_counts) - len(earlier.item_counts)))
+    users = later.user_counts + _placed(earlier.user_counts[kept], kept, len(later.user_counts))
+    typical = earlier.typical + share * (later.typical - earlier.typical)
+    return replace(later, item_counts=items, user_counts=users, typical=typical)
+
+
+@torch.no_grad()
+def _resized(model: Model, sizes: Sizes, kept: Array) -> Model:
+    with torch.random.fork_rng(devices=[]):
+        resized = type(model)(model.settings, sizes)
+    weights, forgotten = model.state_dict(), np.delete(np.arange(model.sizes.users), kept)
+    for name, tensor in resized.state_dict().items():
+        tensor[tuple(map(slice, weights[name].shape))] = weights[name]
+        if name.startswith("users."):
+            tensor[torch.from_numpy(forgotten)] = 0
+    for ids in resized.modules():
+        if isinstance(ids, IdEmbedding):  # an id that gets its first events starts as the "unknown" that stood for it
+            ids.weight[~ids.known] = ids.weight[0].clone()
+    return resized.eval()

@@ -1,0 +1,74 @@
+"""Fine-tuning on new events, among enough old ones that the network does not lose them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from nextlike.data.batch import Batch
+from nextlike.data.events import Events
+from nextlike.data.fields import Array
+from nextlike.recommender.counting import Counted
+from nextlike.recommender.parts import Rebuilt
+from nextlike.training.loop import Trainer
+from nextlike.training.machine import chosen_device, reuse_freed_memory
+
+RATE_SHARE = 0.3  # of the model's own rate, at the start
+MOST_PASSES = 3
+TARGETS_FOR_EACH_NEW = 12  # over all passes, if there is more than one
+FEWEST_BATCHES = 4  # of old events in a pass, so that a handful of new ones cannot steer the whole network
+
+
+def fine_tune(rebuilt: Rebuilt, new: Array, seed: int) -> bool:
+    """Train on the `new` events at a falling rate. Returns whether the network had anything to learn from them."""
+    model, events = rebuilt.model, rebuilt.problem.cohort.events
+    usable = np.ones(len(events), bool) if model.reads_history else events.label >= 0
+    if not (new := new & usable).any() or not any(parameter.numel() for parameter in model.parameters()):
+        return False
+    reuse_freed_memory()
+    model.to(chosen_device("cpu" if model.settings.device == "cpu" else "auto"))
+    trainer = Trainer(model, np.random.default_rng(seed))
+    # With nothing to replay, small steps are all that protects what the earlier rows taught.
+    share = math.sqrt(rebuilt.share) if rebuilt.problem.is_table else RATE_SHARE
+    trainer.settings = replace(model.settings, rate=model.settings.rate * share)
+    recent = _with_lead_up(events, new, model.settings.window) if model.reads_history else new
+    replayed = max(int(new.sum()), FEWEST_BATCHES * model.settings.batch)
+    budget = TARGETS_FOR_EACH_NEW * replayed // (recent.sum() + replayed)
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        data = Replay(rebuilt, trainer, recent, usable & ~recent, replayed)
+        trainer.refit(data, int(np.clip(budget, 1, MOST_PASSES)), math.inf, lambda done: None)
+    return True
+
+
+def _with_lead_up(events: Events, new: Array, window: int) -> Array:
+    """The baskets that hold new events, and the `window` baskets of the same user before each."""
+    basket, user = np.cumsum(events.opens) - 1, events.user[events.opens]
+    changed, every = np.unique(basket[new]), np.arange(len(user))
+    following = changed[np.minimum(np.searchsorted(changed, every), len(changed) - 1)]
+    return ((user[following] == user) & (every <= following) & (following - every < window))[basket]
+
+
+@dataclass
+class Replay:
+    """Each epoch is the recent events and a fresh sample of the rest."""
+
+    rebuilt: Rebuilt
+    trainer: Trainer
+    recent: Array
+    rest: Array
+    replayed: int  # about how many of the rest
+
+    def epoch(self, rng: np.random.Generator) -> Iterator[tuple[float, Batch]]:
+        problem, counted, chosen = self.rebuilt.problem, self.rebuilt.counted, self.recent.copy()
+        events, rows = problem.cohort.events, np.flatnonzero(self.rest)
+        if self.trainer.model.reads_history:  # whole histories
+            users = rng.permutation(events.users)
+            sizes = np.bincount(events.user[rows], minlength=events.users)[users]
+            chosen |= np.isin(events.user, users[(sizes > 0) & (sizes.cumsum() - sizes < self.replayed)])
+        else:
+            chosen[rng.choice(rows, min(self.replayed, len(rows)), replace=False)] = True
+        sample = Counted(problem.cohort.where(chosen), counted.statistics, counted.memory)
+        return sample.epochs_for(self.trainer, problem).epoch(rng)

@@ -1,0 +1,88 @@
+"""`update`: score new events, add them, and learn from them."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nextlike.errors import NextlikeError
+from nextlike.io.additions import Addition, with_events, with_features
+from nextlike.io.findings import counted
+from nextlike.io.reading import Source
+from nextlike.recommender.console import note
+from nextlike.recommender.later_events import figures_on, sizes_of
+from nextlike.recommender.parts import Parts, Rebuilt
+from nextlike.recommender.replay import fine_tune
+
+
+def updated(
+    parts: Parts,
+    data: Source | None,
+    item_features: Source | None,
+    user_features: Source | None,
+    train: bool,
+    seed: int,
+) -> tuple[Parts, dict[str, Any]]:
+    """The parts themselves if nothing is new, and a report."""
+    began, stored = time.monotonic(), parts.dataset()
+    _check(parts, seed, given=any(each is not None for each in (data, item_features, user_features)))
+    nothing = np.zeros(len(stored.events), bool)
+    addition = Addition(stored, nothing, nothing, 0) if data is None else with_events(stored, data)
+    note(finding.text for finding in addition.dataset.findings if finding.topic != "rows")
+    report = _scored(parts, addition)
+    if parts.codec.is_table and not train and addition.new.any():
+        note(["a model of a table stores no rows, so without training they are only scored"])
+        addition = Addition(stored, nothing, nothing, 0)
+    dataset, waiting = replace(addition.dataset, findings=[]), addition.new | addition.revised
+    if not waiting.any():
+        dataset, waiting = stored, nothing
+    dataset = with_features(dataset, item_features, user_features)
+    note(finding.text for finding in dataset.findings)
+    marks = dict(dataset.codec.ledger.marks)
+    waiting = waiting | marks.pop("waiting", False)
+
+    result, trained = parts, False
+    if dataset is not stored or (train and waiting.any()):
+        rebuilt = Rebuilt(parts, dataset, np.ones(len(parts.codec.users), bool), np.random.default_rng(seed))
+        trained = train and fine_tune(rebuilt, waiting, seed)
+        marks |= {"waiting": waiting} if not train and waiting.any() else {}
+        result = rebuilt.parts(replace(dataset.codec, ledger=replace(dataset.codec.ledger, marks=marks)))
+    added = {name: len(getattr(result.codec, name)) - len(getattr(parts.codec, name)) for name in ("users", "items")}
+    seconds = {"total": round(time.monotonic() - began, 2)}
+    return result, report | {"added": added, "trained": trained, "changed": result is not parts, "seconds": seconds}
+
+
+def _check(parts: Parts, seed: int, *, given: bool) -> None:
+    if not parts.has_histories:
+        raise NextlikeError(
+            "This model was saved without histories, so it cannot tell new events from old ones, count them together "
+            "or replay them. Update the model that has its histories, and save that without them."
+        )
+    if not given and "waiting" not in parts.codec.ledger.marks:
+        raise NextlikeError("There is nothing to update with. Give new events, --item-features or --user-features.")
+    if not 0 <= seed < 2**63:
+        raise NextlikeError("--seed must be a whole number from 0 to 2**63 - 1.")
+
+
+def _scored(parts: Parts, addition: Addition) -> dict[str, Any]:
+    """By the model as it was. Anonymous events are counted and not scored, as in `evaluate`."""
+    named, events = len(addition.dataset.codec.users), addition.dataset.events[addition.new]
+    report: dict[str, Any] = {"data": sizes_of(events, named, parts.codec)}
+    report |= {"known": addition.known, "revised": int(addition.revised.sum())}
+    if len(events := events[events.user < named]):
+        test, baselines = figures_on(replace(events, users=named), *parts)
+        report |= {"test": test, "baselines": baselines} if test else {}
+    return report
+
+
+def in_words(report: dict[str, Any]) -> str:
+    """What an update did, in a sentence."""
+    if not report["changed"]:
+        return "Nothing to add or to learn: the model is as it was."
+    unit, count = next(iter(report["data"].items()))
+    added = [counted(count, f"new {unit[:-1]}")]
+    added += [counted(number, f"new {name[:-1]}") for name, number in report["added"].items() if number]
+    known = f"; {report['known']:,} already known" if report["known"] else ""
+    revised = f"; {report['revised']:,} revised" if report["revised"] else ""
+    return f"{', '.join(added)}{known}{revised}; {'trained' if report['trained'] else 'not trained'}."
