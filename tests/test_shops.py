@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from fit_helpers import shop_fit
 from simulators import fans, fit_log, shop
 
 
@@ -75,3 +76,9 @@ def test_without_times_the_order_of_rows_changes_nothing_but_noise():
         assert top["item"].mean() == pytest.approx(log["item"].mean(), abs=10)
     forwards, backwards = (models[0].recommend(history=history) for history in ([0, 4, 9], [9, 4, 0]))
     pd.testing.assert_frame_equal(forwards, backwards)
+
+
+def test_explain_names_the_shoppers_own_purchase():
+    model = shop_fit()
+    favourite = model.recommend("c1", k=1).item[0]
+    assert model.explain("c1", favourite).item[0] == favourite

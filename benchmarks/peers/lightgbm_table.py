@@ -1,4 +1,4 @@
-"""LightGBM on train.csv and test.csv, all columns categories; its settings are chosen on a tenth of the training rows."""
+"""LightGBM on train.csv and test.csv, all columns categories; settings are chosen on a tenth of train.csv."""
 
 import itertools
 import json

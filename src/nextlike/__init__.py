@@ -6,18 +6,38 @@ from typing import TYPE_CHECKING, Any
 from nextlike.errors import NextlikeError
 
 if TYPE_CHECKING:
+    from nextlike.experiments.comparing import compare
+    from nextlike.experiments.comparison import Comparison
+    from nextlike.experiments.fitting import fit
+    from nextlike.experiments.tuning import Tuning, tune
+    from nextlike.recommender.editing import editing
     from nextlike.recommender.fitted import Recommender, load
-    from nextlike.recommender.fitting import fit
     from nextlike.recommender.summary import Evaluation
 
-__all__ = ["Evaluation", "NextlikeError", "Recommender", "fit", "load"]
+__all__ = [
+    "Comparison",
+    "Evaluation",
+    "NextlikeError",
+    "Recommender",
+    "Tuning",
+    "compare",
+    "editing",
+    "fit",
+    "load",
+    "tune",
+]
 
 # Imported on first use, so that `nextlike --help` does not wait for torch.
 _HOMES = {
+    "Comparison": "experiments.comparison",
     "Evaluation": "recommender.summary",
     "Recommender": "recommender.fitted",
-    "fit": "recommender.fitting",
+    "Tuning": "experiments.tuning",
+    "compare": "experiments.comparing",
+    "editing": "recommender.editing",
+    "fit": "experiments.fitting",
     "load": "recommender.fitted",
+    "tune": "experiments.tuning",
 }
 
 

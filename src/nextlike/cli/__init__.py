@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nextlike.cli import asking, training
+from nextlike.cli import asking, experiments, exporting, serving, training, updating
 from nextlike.errors import NextlikeError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -17,6 +17,12 @@ for command in (
     asking.similar,
     asking.explain,
     asking.inspect,
+    updating.update,
+    updating.forget,
+    experiments.compare,
+    experiments.tune,
+    serving.serve,
+    exporting.export,
     training.demo,
 ):
     app.command(short_help=command.__doc__)(command)  # wrapped, where the default is cut short

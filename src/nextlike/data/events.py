@@ -1,6 +1,6 @@
 """The event store: flat arrays sorted by user and time."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, Self
@@ -65,10 +65,13 @@ class Events:
         return len(self.item)
 
     def __getitem__(self, rows: Array | slice) -> Self:
-        return replace(self, **{name: column[rows] for name, column in self.columns().items()})
+        return self._rows(rows, users=self.users)
+
+    def _rows(self, rows: Array | slice, **changed: Any) -> Self:
+        return type(self)(**{name: column[rows] for name, column in self.columns().items()} | changed)
 
     def columns(self) -> dict[str, Any]:
-        return {column.name: getattr(self, column.name) for column in fields(self) if column.name != "users"}
+        return {name: getattr(self, name) for name in self.__dataclass_fields__ if name != "users"}
 
     def followed_by(self, later: "Events") -> Self:
         joined = {}
@@ -94,16 +97,19 @@ class Events:
 
     @property
     def taken(self) -> Array:
-        return self.kind == Kind.TAKEN
+        return self.kind == Kind.TAKEN.value
 
     @property
     def in_history(self) -> Array:
-        return self.kind <= Kind.FOLLOW_UP
+        return self.kind <= Kind.FOLLOW_UP.value
 
     def of_users(self, users: Array) -> Self:
         """These users' events, with the users renumbered 0, 1, 2 in the order given."""
+        if len(users) == 1:  # one request's: views of the store, with nothing gathered
+            own = slice(*self.offsets[users[0] : users[0] + 2])
+            return self._rows(own, users=1, user=np.zeros(own.stop - own.start, np.int32))
         rows, owner = spans(self.offsets[users], self.offsets[users + 1])
-        return replace(self[rows], users=len(users), user=owner.astype(np.int32))
+        return self._rows(rows, users=len(users), user=owner.astype(np.int32))
 
 
 def spans(starts: Array, stops: Array) -> tuple[Array, Array]:

@@ -46,9 +46,10 @@ class Timeline:
 
     def _gaps(self, openers: Array) -> Array:
         time, user = self.events.time[openers], self.events.user[openers]
-        seconds = np.diff(time.astype(float), prepend=0) / SECOND
-        bucket = np.minimum(FIRST_BASKET + 1 + np.log2(np.maximum(seconds, 0) + 1), GAPS - 1)
-        bucket[np.diff(user, prepend=-1) != 0] = FIRST_BASKET
+        bucket = np.full(len(time), FIRST_BASKET)
+        seconds = np.maximum(time[1:].astype(float) - time[:-1], 0) / SECOND
+        later = np.minimum(FIRST_BASKET + 1 + np.log2(seconds + 1), GAPS - 1)
+        bucket[1:] = np.where(user[1:] == user[:-1], later, FIRST_BASKET)
         gap = np.full(self.first[-1], START, np.int8)
         gap[self.step[openers] + 1] = np.where(time == NO_TIME, NO_GAP, bucket)
         return gap

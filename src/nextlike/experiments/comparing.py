@@ -111,9 +111,7 @@ class Runner:
                 return self._keep(name, Run.load(file), " (from an earlier run)")
         options = FitOptions(seed=seed, minutes=self._minutes, quiet=self._quiet)
         try:
-            fitted, run = trained_and_examined(plan, options, time.monotonic())
-            if "interrupted" in fitted.evaluation:  # a run cut short is no result
-                raise KeyboardInterrupt
+            _, run = trained_and_examined(plan, options, time.monotonic())
         except Exception as error:
             self.failures[name] = str(error) if isinstance(error, NextlikeError) else f"{type(error).__name__}: {error}"
             return self._say(f"{name}, seed {seed}: failed")

@@ -33,7 +33,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
     try:
         if not file.is_file():
             raise NextlikeError(f"There is no model file {path}. Make one with: nextlike fit DATA -o {path}")
-        with safe_open(file, "np") as opened:
+        with safe_open(file, "np", backend="pread") as opened:
             header = opened.metadata() or {}
             _check_version(path, header.get("nextlike_format", ""))
             arrays = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118  (not a dict)

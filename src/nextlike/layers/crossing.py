@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from nextlike.layers.dropout import Dropout
 
 USER_SIDE, ITEM_SIDE, NO_SIDE = 0, 1, 2
+MOST_PAIRS = 300  # of columns; those of the first columns, the user and the item, come first
 Activation = Callable[[int], nn.Module]  # from a layer's size
 
 
@@ -69,3 +70,25 @@ class Arfm(nn.Module):
             age = counts if self.strength is None else counts * self.strength.sigmoid()
             mixed = mixed * (1 - age @ self.sides)[..., None]  # Eq. 16
         return self.out(mixed.flatten(1)).squeeze(1)
+
+
+class CrossProducts(nn.Module):
+    """The wide half of Wide & Deep: a weight for each pair of values of two columns, found by hashing."""
+
+    pairs: Tensor
+
+    def __init__(self, columns: int, buckets: int) -> None:
+        super().__init__()
+        self.register_buffer("pairs", torch.triu_indices(columns, columns, 1)[:, :MOST_PAIRS], persistent=False)
+        self.weight = nn.Parameter(torch.zeros(buckets))
+        self.scale = max(self.pairs.shape[1], 1) ** -0.5  # all pairs move at once, and should move like one weight
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """[rows, columns] to [rows]."""
+        left, right = tokens.index_select(1, self.pairs[0]), tokens.index_select(1, self.pairs[1])
+        pair = torch.arange(left.shape[1], device=tokens.device)
+        hashed = (left * 1_000_003 + right) * 7_919 + pair * 15_485_863
+        return self.weight.index_select(0, hashed.flatten() % len(self.weight)).view(hashed.shape).sum(1) * self.scale
+
+    def square_sum(self) -> Tensor:
+        return self.weight @ self.weight * self.scale**2

@@ -8,7 +8,7 @@ from torch import Tensor
 from nextlike.data.batch import Candidates
 from nextlike.layers.crossing import pair_products
 from nextlike.models.base import Sizes
-from nextlike.models.fields import FieldModel
+from nextlike.models.fields import FieldModel, has_rare_values
 from nextlike.models.like_head import ArfmSettings
 
 
@@ -16,6 +16,10 @@ class Arfm(FieldModel):
     @dataclass(frozen=True)
     class Settings(ArfmSettings, FieldModel.Settings):
         pass
+
+    @classmethod
+    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
+        return super().suited_to(sizes) | {"crosses": has_rare_values(sizes)}
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
@@ -32,4 +36,4 @@ class ArfmPaper(Arfm):
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
         paper = {"hidden": 512, "layers": 3, "batch": 128, "epochs": 15, "aging": "fixed", "rate": 1e-3, "dropout": 0.0}
-        return super().suited_to(sizes) | paper
+        return super().suited_to(sizes) | paper | {"crosses": False, "shrinkage": 0.0}

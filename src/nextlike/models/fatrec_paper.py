@@ -42,6 +42,9 @@ class FatRecPaper(SequenceModel):
             self.context = self.field_embedding(sizes.context, width)
             self.head = hidden_layers([2 * width, width, width // 2], out=1)
 
+    def filter_kernel(self) -> Tensor | None:
+        return None if self.filter is None else self.filter.kernel
+
     def encode(self, history: History, vectors: Tensor) -> State:
         visible = _visible(history)
         steps = (self.embed(history, vectors) + self.positions[: visible.shape[1]]) * visible[..., None]

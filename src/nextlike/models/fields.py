@@ -8,12 +8,20 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from nextlike.data.batch import Candidates
+from nextlike.data.batch import Batch, Candidates
 from nextlike.data.statistics import Statistics
-from nextlike.layers.crossing import ITEM_SIDE, NO_SIDE, USER_SIDE
+from nextlike.layers.crossing import ITEM_SIDE, NO_SIDE, USER_SIDE, CrossProducts
 from nextlike.layers.embeddings import IdEmbedding
 from nextlike.models.base import LIKE, Model, Sizes, State
 from nextlike.settings import setting
+
+FIRST_ORDER_SCALE = 2.0  # under one prior, a field's own weight may be larger than an entry of its vector
+
+
+def has_rare_values(sizes: Sizes) -> bool:
+    """Whether there are so many ids and categories, for the rows, that a free embedding of each would memorise."""
+    values = sizes.users + sizes.items + sizes.user_fields.tokens + sizes.item_fields.tokens + sizes.context.tokens
+    return values > max(1_000, sizes.events / 20)
 
 
 class FieldModel(Model):
@@ -27,18 +35,22 @@ class FieldModel(Model):
         hidden: int = setting(128, "Units in the first hidden layer; each next has half.", minimum=1, maximum=8192)
         layers: int = setting(1, "Hidden layers.", minimum=1, maximum=8)
         spread: float = setting(0.01, "Size of the embeddings' entries at the start.", minimum=1e-4)
+        shrinkage: float = setting(0.0, "Precision of a normal prior on the weights, which holds rare ids' small.")
+        crosses: bool = setting(False, "A wide part: a weight for each pair of values of two columns.")
         id_dropout: float = setting(0.02, "Share of users and items that a step sees as unknown.", maximum=0.95)
 
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
-        large = sizes.events >= 200_000
-        return ({"rate": 0.01, "decay": 0.2} if large else {}) | {
-            "width": 16 if large else 8,
+        defaults = {
+            "width": 8,
             "batch": int(np.clip(sizes.events // 60, 32, 4096)),
             "epochs": int(np.clip(10_000_000 // sizes.events, 3, 30)),
             "patience": 2 if sizes.events > 10_000 else 4,
             "dropout": 0.1,
         }
+        if has_rare_values(sizes):
+            return defaults | {"width": 16, "rate": 0.01, "shrinkage": 20.0, "dropout": 0.5, "hidden": 32, "patience": 3}
+        return defaults | ({"width": 16, "rate": 0.01, "decay": 0.2} if sizes.events >= 200_000 else {})
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
@@ -54,6 +66,8 @@ class FieldModel(Model):
             + [ITEM_SIDE] * ((sizes.items > 1) + self.item_features.columns)
             + [NO_SIDE] * self.context.columns
         )
+        buckets = int(np.clip(sizes.events * 8, 2**10, 2**20)) | 1
+        self.crosses = CrossProducts(len(self.sides), buckets) if settings.crosses else None
         self.size = len(self.sides) * settings.width  # of all fields side by side
         self.hidden_sizes = [max(1, settings.hidden >> layer) for layer in range(settings.layers)]
 
@@ -82,7 +96,25 @@ class FieldModel(Model):
         if self.context.columns:
             parts.append(self.context(*candidates.context))
         fields, weights = (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).split(self.settings.width, 2)
-        return self.bias + self.combine(fields.contiguous(), weights.sum((1, 2)), candidates)
+        logit = self.bias + self.combine(fields.contiguous(), FIRST_ORDER_SCALE * weights.sum((1, 2)), candidates)
+        return logit if self.crosses is None else logit + self.crosses(self._first_tokens(candidates))
+
+    def _first_tokens(self, candidates: Candidates) -> Tensor:
+        columns = [
+            candidates.user[:, None][:, : self.sizes.users - 1],
+            candidates.item[:, None][:, : self.sizes.items - 1],
+            candidates.user_fields.tokens[:, self.user_features.offsets],
+            self.item_tokens[candidates.item][:, self.item_features.offsets],
+            candidates.context.tokens[:, self.context.offsets],
+        ]
+        return torch.cat(columns, 1)
+
+    def extra_losses(self, batch: Batch, state: State | None, vectors: Tensor) -> dict[str, Tensor]:
+        if not self.settings.shrinkage:
+            return {}
+        weights = torch.cat([parameter.flatten() for parameter in self.parameters() if parameter.ndim > 1])
+        squares = weights @ weights + (0 if self.crosses is None else self.crosses.square_sum())
+        return {"prior": squares * (self.settings.shrinkage / 2 / self.sizes.events)}
 
     def combine(self, fields: Tensor, first_order: Tensor, candidates: Candidates) -> Tensor:
         """The logit, from [rows, fields, width] and the sum of the first-order weights."""

@@ -9,12 +9,13 @@ from scipy import sparse
 from torch import Tensor
 
 from nextlike.data.cooccurrence import neighbours
-from nextlike.data.events import DAY, NO_TIME, Events, Kind
+from nextlike.data.events import DAY, NO_TIME, Events, Kind, spans
 from nextlike.data.fields import Array
 
 NEIGHBOURS = 200
 FADES = (0.75, 0.98)  # how much a basket still counts after each later one: the moment, and the taste
 FLOOR = 1e-3
+FAINTEST = 0.02  # a basket that has faded below this is left out
 TREND_HALF_LIVES = (1 / 100, 1 / 20)  # as shares of the time that the log covers
 ITEM_SIGNALS = 1 + len(TREND_HALF_LIVES)
 OWN_SIGNALS = 12
@@ -58,13 +59,23 @@ class Memory:
         row, item, age = _ages(events)
         shares = []
         for fade in fades if self.ordered else (1.0,):
-            weight = (fade**age).astype(np.float32)
-            near = weight > 0.02
-            starts = np.searchsorted(row[near], np.arange(events.users + 1)).astype(np.int32)
-            history = sparse.csr_array((weight[near], item[near], starts), shape=(events.users, len(self.loyalty)))
-            counts = torch.from_numpy((history @ self.neighbours).toarray())
-            shares.append(counts.div_(counts.sum(1, keepdim=True) * FLOOR + 1e-30).add_(1).log_())
+            weight = np.float32(fade) ** age.astype(np.float32)
+            near = weight > FAINTEST
+            counts = self._weighted_rows(item[near], weight[near], np.searchsorted(row[near], np.arange(events.users + 1)))
+            counts /= counts.sum(1, keepdims=True) * np.float32(FLOOR) + np.float32(1e-30)
+            shares.append(torch.from_numpy(counts).add_(1).log_())
         return shares if self.ordered else shares + [torch.zeros(1)] * (len(fades) - 1)
+
+    def _weighted_rows(self, items: Array, weights: Array, starts: Array) -> Array:
+        """For each user's span of `items`, the weighted sum of their neighbours."""
+        graph = self.neighbours
+        if len(starts) > 2:
+            history = sparse.csr_array((weights, items, starts.astype(np.int32)), shape=(len(starts) - 1, graph.shape[0]))
+            return (history @ graph).toarray()
+        # For one user, SciPy's checks cost more than the product.
+        places, owner = spans(graph.indptr[items], graph.indptr[items + 1])
+        sums = np.bincount(graph.indices.take(places), graph.data.take(places) * weights.take(owner), graph.shape[0])
+        return sums.astype(np.float32)[None]
 
     def own(self, events: Events) -> Own:
         """How often and how lately, in baskets and in days, each user took each of their items."""
@@ -106,5 +117,6 @@ def _ages(events: Events) -> tuple[Array, Array, Array]:
     """The taken events' users and items, and how many of the user's baskets came after each."""
     taken = events.taken
     row, basket = events.user[taken], np.cumsum(events.opens)[taken]
-    number = np.cumsum(np.diff(basket, prepend=0) > 0)
+    number = np.zeros(len(basket), np.int64)
+    np.cumsum(basket[1:] > basket[:-1], out=number[1:])
     return row, events.item[taken], number[np.searchsorted(row, row, "right") - 1] - number

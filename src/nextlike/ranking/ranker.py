@@ -80,7 +80,8 @@ class Ranker:
     def signals(self, reading: Reading) -> Signals:
         assert reading.state is not None
         keys, bias = self._keys
-        network = torch.addmm(bias, self.model.query(reading.state).flatten(0, 1)[reading.slot], keys).cpu()
+        queries = self.model.query(reading.state).flatten(0, 1)
+        network = torch.addmm(bias, queries.index_select(0, torch.from_numpy(reading.slot).to(keys.device)), keys).cpu()
         general, events = [network], reading.cohort.events
         if self.memory is not None:
             general += [*self.memory.follows(events), *torch.from_numpy(self.memory.item_signals)]

@@ -35,7 +35,7 @@ def reasons(ranker: Ranker, person: Cohort, item: int, k: int) -> tuple[Array, A
     tried = history[np.sort(np.unique(history, return_index=True)[1])][:ITEMS_TRIED]
     removed = np.append(tried, -1)  # the last copy of the user loses nothing
     # Every copy masks the whole history, or a removed item would come back as a rival.
-    masked = np.setdiff1d(history, [item]) if ranker.seen_policy() == "exclude" else history[:0]
+    masked = np.setdiff1d(history, [item]) if ranker.seen_policy() == "exclude" else np.zeros(0, np.int64)
     scores = np.empty(len(removed), np.float32)
     size = int(np.clip(selection.SCORES_AT_ONCE // max(len(ranker.vectors), len(history)), 1, 64))
     for start in range(0, len(removed), size):

@@ -46,6 +46,8 @@ class Lists(NamedTuple):
 
     @classmethod
     def joined(cls, parts: "list[Lists]") -> "Lists":
+        if len(parts) == 1 and not parts[0].user.any():
+            return parts[0]
         columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
         order = np.argsort(columns[0], kind="stable")
         return cls(*(column[order] for column in columns))

@@ -30,10 +30,14 @@ class Counted(NamedTuple):
     def ranker(self, model: Model, blend: Blend | None = None, calibration: tuple[float, float] = (1, 0)) -> Ranker:
         return Ranker(model, self.statistics, self.memory if blend else None, blend, calibration)
 
+    def show(self, trainer: Trainer) -> None:
+        neighbours = self.memory.neighbours if self.memory else sparse.csr_array((0, 0))
+        trainer.model.observe(self.statistics, neighbours, trainer.rng)
+
     def epochs_for(self, trainer: Trainer, problem: Problem) -> Epochs:
         """Show the model these counts, and batch the events."""
-        (cohort, statistics, memory), model, settings = self, trainer.model, trainer.settings
-        model.observe(statistics, memory.neighbours if memory else sparse.csr_array((0, 0)), trainer.rng)
+        self.show(trainer)
+        cohort, statistics, model, settings = self.cohort, self.statistics, trainer.model, trainer.settings
         if not model.reads_history or not trainer.optimizer.parameters:
             return RowEpochs(cohort, statistics, settings.batch, optional_context=not problem.is_table)
         kind = WindowEpochs if model.causal else LastStepEpochs

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from nextlike.io import names
 from nextlike.io.cells.columns import find_column
 from nextlike.io.codec import Codec
 from nextlike.io.findings import counted, listed
+from nextlike.io.formats.results import frame_of
 from nextlike.io.model_file import FORMAT_VERSION, read_model, write_model
 from nextlike.io.packing import nested, unnested
 from nextlike.io.reading import Source
@@ -28,8 +29,11 @@ from nextlike.recommender import audience, storage
 from nextlike.recommender.audience import Audience
 from nextlike.recommender.console import note
 from nextlike.recommender.controls import Controls, check_k, request_for
+from nextlike.recommender.forgetting import forgotten
 from nextlike.recommender.later_events import judged_on
+from nextlike.recommender.parts import Parts
 from nextlike.recommender.summary import Evaluation, in_words
+from nextlike.recommender.updating import updated
 
 ROWS_AT_ONCE = 500_000
 
@@ -43,6 +47,8 @@ class Recommender:
         self._codec, self._cohort, self._ranker, self._record = codec, cohort, ranker, record
         self._learns = ranker.model.learns
         self.evaluation = evaluation
+        self.last_update = Evaluation(record["last_update"]) if "last_update" in record else None
+        self.changed = False  # by `update` or `forget`, since it was fitted or loaded
 
     def recommend(
         self,
@@ -100,10 +106,12 @@ class Recommender:
             self._require_log("predict for a history")
             cohort, user = self._audience(None, history).cohort, np.zeros_like(user)
         like = expit(self._ranker.like_logits(cohort, user, given.item, given.context))
-        frame = given.frame
-        if "like" in frame.columns:
-            note(["the rows' own column like is kept as like_given"])
-        return frame.rename(columns={"like": "like_given"}).assign(like=like)
+        frame, kept_as = given.frame, "like"
+        while kept_as in frame.columns:
+            kept_as += "_given"
+        if kept_as != "like":
+            note([f"the rows' own column like is kept as {kept_as}"])
+        return frame.rename(columns={"like": kept_as}).assign(like=like)
 
     def id_columns(self, rows: pd.DataFrame) -> list[str]:
         """The columns of `predict`'s answer that name users or items."""
@@ -117,6 +125,43 @@ class Recommender:
         figures = judged_on(data, self._codec, self._cohort, self._ranker)
         seconds = {"total": round(time.monotonic() - began, 2)}
         return Evaluation(model=self.evaluation["model"], seconds=seconds, **figures)
+
+    def update(
+        self,
+        data: Source | None = None,
+        item_features: Source | None = None,
+        user_features: Source | None = None,
+        train: bool = True,
+        seed: int = 0,
+    ) -> Self:
+        """Add later events and feature rows, and unless `train` is false learn from them. All or nothing, in place.
+
+        What the model already holds is skipped. `last_update` has the figures on the new events, from before it
+        learned from them.
+        """
+        parts, figures = updated(self._parts, data, item_features, user_features, train, seed)
+        report = Evaluation(model=self.evaluation["model"], **figures)
+        self._become(parts, self._record | {"last_update": report})
+        self.last_update = report
+        return self
+
+    def forget(self, users: Any = (), *, listed_in: Source | None = None) -> Self:
+        """Remove these users, and those `listed_in` a file or frame, in place. A note says what cannot be removed."""
+        if isinstance(users, os.PathLike | pd.DataFrame):
+            raise NextlikeError("forget takes ids. Give a file or a frame of them as listed_in.")
+        ids = [*audience.many(users), *([] if listed_in is None else self._codec.read_users(listed_in))]
+        guesses = [line for line in self._record["guesses"] if not line.startswith("ids ")]  # it quotes an id
+        self._become(forgotten(self._parts, ids), self._record | {"guesses": guesses})
+        return self
+
+    @property
+    def _parts(self) -> Parts:
+        return Parts(self._codec, self._cohort, self._ranker)
+
+    def _become(self, parts: Parts, record: dict[str, Any]) -> None:
+        if parts.ranker is not self._ranker:  # in one step, which Ctrl-C cannot cut in two
+            codec, cohort, ranker = parts
+            vars(self).update(_codec=codec, _cohort=cohort, _ranker=ranker, _record=record, changed=True)
 
     def similar(self, items: Any, k: int = 10) -> pd.DataFrame:
         """Each item's nearest items by the cosine of their vectors: query, rank, item, score and title."""
@@ -137,6 +182,18 @@ class Recommender:
         because, effect = reasons.reasons(self._ranker, person, int(self._known_items([item])[0]), k)
         return self._frame({"rank": np.arange(1, len(because) + 1)}, "item", because, {"effect": effect})
 
+    def catalogue(self) -> pd.DataFrame:
+        """The items that can be recommended, the most taken first: item, events and title."""
+        self._require_log("list its items")
+        counts, items = self._ranker.statistics.item_counts, np.flatnonzero(self._ranker.recommendable)
+        items = items[np.argsort(-counts[items], kind="stable")]
+        return self._frame({}, "item", items, {"events": counts[items]})
+
+    def stored_users(self, users: Any) -> list[str | None]:
+        """Each user's id as the model spells it, or None for a user that it does not hold."""
+        codes = self._codec.users.codes(audience.many(users))
+        return [str(name) if code else None for name, code in zip(self._codec.users.ids(codes), codes, strict=True)]
+
     def inspect(self) -> dict[str, Any]:
         """What the model is, what it guessed, how it did, and what it holds."""
         model, events = self._ranker.model, len(self._cohort.events)
@@ -144,6 +201,8 @@ class Recommender:
         if len(self._codec.users) > 1 or events:
             histories = f" and histories ({counted(events, 'event')})" if events else ""
             holds = f"its users' ids{histories}: treat it as you treat the data"
+        if "row" in self._codec.ledger.marks:
+            holds += ". It has hashes of the table's rows, which can confirm that a given row was in the data"
         return {
             **self.evaluation,
             "format": FORMAT_VERSION,
@@ -166,6 +225,12 @@ class Recommender:
         description = {"codec": reading, "ranker": ranker, "evaluation": self.evaluation, "record": self._record}
         arrays |= nested("codec", codec_arrays) | nested("users", storage.pack_cohort(cohort))
         write_model(path, description, arrays)
+
+    def export(self, folder: str | os.PathLike[str], *, users: bool = True) -> None:
+        """Write an ONNX graph with all that it needs, and vectors as Parquet. `users=False` leaves out users' own."""
+        from nextlike.recommender.exporting import bundle
+
+        bundle.export(self.evaluation["model"], self._codec, self._cohort, self._ranker, folder, users)
 
     def __repr__(self) -> str:
         return f"<nextlike {self.evaluation['model']} model of {in_words(self.evaluation['data'])}>"
@@ -197,7 +262,7 @@ class Recommender:
     def _frame(self, before: dict[str, Any], name: str, items: Array, after: dict[str, Any]) -> pd.DataFrame:
         titles = self._codec.titles(items)
         columns = before | {name: self._codec.items.ids(items)} | after | ({} if titles is None else {"title": titles})
-        return pd.DataFrame(columns, copy=False)
+        return frame_of(columns)
 
 
 def _note_unknown(codes: Array, role: str, stand_in: str) -> None:
@@ -209,6 +274,8 @@ def _note_unknown(codes: Array, role: str, stand_in: str) -> None:
 def load(path: str | os.PathLike[str]) -> Recommender:
     """Open a model file. It needs no training data, and runs no code from the file."""
     description, arrays = read_model(path)
+    if "run" in description:
+        raise NextlikeError(f"{path} is a checkpoint, not a model. Repeat the fit command with --resume to finish it.")
     try:
         evaluation = Evaluation(description["evaluation"])
         ranker = storage.unpack_ranker(evaluation["model"], description["ranker"], arrays)

@@ -1,0 +1,81 @@
+"""FAT-Rec's paper again: its table of models, its ablations and its sweeps, every run under the same cap on time.
+
+python benchmarks/line_up.py table ablations blocks sweeps [--on ml-latest-small goodbooks] [--seconds S]
+
+`ablations` takes blocks out of the paper's model, and `blocks` takes them out of the default one or puts them in.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import corpora
+import numpy as np
+from harness import arguments, show
+
+import nextlike
+
+GOODBOOKS_READERS = 2_500  # of those with ten ratings or more: about as many events as ml-latest-small has
+SWEEPS = {
+    "batch": (256, 512, 1024, 2048, 4096),  # events; the paper's 64 to 1,024 are histories
+    "layers": (1, 2, 3, 4, 5),
+    "alpha": (0.1, 0.3, 0.5, 5, 20),
+    "width": (32, 64, 128, 256, 512),
+    "heads": (2, 3, 4, 5, 6),
+}
+DEFAULT_BLOCKS = (
+    "filter=false", "layers=0", "decoder_layers=1", "memory=false", "like_head=mlp", "alpha=0", "like_weight=0",
+)  # fmt: skip
+# Precision, recall and accuracy in the paper's tables 2 to 4.
+TABLE = {
+    "bst": ((0.6742, 0.7586, 0.6190), (0.6932, 0.7366, 0.6102)),
+    "din": ((0.6839, 0.8333, 0.6370), (0.7026, 0.7219, 0.6010)),
+    "dien": ((0.6120, 0.6167, 0.6156), (0.6969, 0.7142, 0.6002)),
+    "gru4rec": ((0.6860, 0.7746, 0.6495), (0.7042, 0.7480, 0.6196)),
+    "sasrec": ((0.6852, 0.7974, 0.6396), (0.7095, 0.7494, 0.6214)),
+    "cl4srec": ((0.6883, 0.8629, 0.6547), (0.7195, 0.7536, 0.6238)),
+    "duorec": ((0.6904, 0.8742, 0.6625), (0.7236, 0.7678, 0.6312)),
+    "fatrec-paper": ((0.6918, 0.8779, 0.6694), (0.7265, 0.7754, 0.6371)),
+}
+ABLATIONS = {
+    "fatrec-paper:like_weight=0": ((0.6667, 0.8188, 0.6356), ()),
+    "fatrec-paper:alpha=0": ((0.6848, 0.7101, 0.6399), ()),
+    "fatrec-paper:decoder_layers=0": ((0.6834, 0.7032, 0.6041), ()),
+    "fatrec-paper:filter=false": ((0.6822, 0.6956, 0.5949), ()),
+}
+# Each part's models, the reference first, and the seconds that a run gets.
+PARTS = {
+    "table": (["fatrec", *TABLE, "fmlp"], 25),
+    "ablations": (["fatrec-paper", *ABLATIONS], 25),
+    "blocks": (["fatrec", *(f"fatrec:{block}" for block in DEFAULT_BLOCKS)], 15),
+    "sweeps": ([f"fatrec:{name}={value}" for name, values in SWEEPS.items() for value in values], 8),
+}
+DATA_SETS = ("ml-latest-small", "goodbooks")
+
+
+def rows(data: Path, name: str, models: list[str], seconds: float, seeds: int) -> Iterator[dict[str, Any]]:
+    if name == "goodbooks":
+        log, split = corpora.goodbooks(data), "random:0.1"
+        counts = log["user_id"].value_counts().sort_index()
+        log = log[log["user_id"].isin(np.random.default_rng(0).permutation(counts.index[counts >= 10])[:GOODBOOKS_READERS])]
+    else:
+        log, split = corpora.ml_small(data), "last:5"
+    result = nextlike.compare(log, models, seeds=seeds, minutes=seconds / 60, split=split, like=">=3.5", quiet=True)
+    gaps = result.differences[result.differences["against"] == models[0]].set_index(["model", "figure"])["verdict"]
+    shown = ["precision", "recall", "accuracy", "auc", "logloss", "ndcg@10", "epochs"]
+    for model, figures in result.means.reindex(columns=shown).astype(float).iterrows():
+        published = (TABLE | ABLATIONS).get(model, ((), ()))[DATA_SETS.index(name)]
+        clear = [f"{each} {gaps[model, each]}" for each in shown if gaps.get((model, each), "unclear") != "unclear"]
+        yield {"model": model, "paper": " ".join(f"{each:.3f}" for each in published), "against the first": ", ".join(clear), **figures}
+
+
+if __name__ == "__main__":
+    parser = arguments(__doc__, PARTS, seeds=1)
+    parser.add_argument("--on", nargs="+", choices=DATA_SETS, default=DATA_SETS)
+    parser.add_argument("--seconds", type=float, help="for each run, in place of the part's own")
+    asked = parser.parse_args()
+    for part in asked.parts:
+        for name in asked.on:
+            models, seconds = PARTS[part]
+            results = rows(asked.data, name, models, asked.seconds or seconds, asked.seeds)
+            show(f"{part}, {name}", results, ["model", "paper", "against the first"])
