@@ -57,16 +57,25 @@ def rows(data: Path, name: str, models: list[str], seconds: float, seeds: int) -
     if name == "goodbooks":
         log, split = corpora.goodbooks(data), "random:0.1"
         counts = log["user_id"].value_counts().sort_index()
-        log = log[log["user_id"].isin(np.random.default_rng(0).permutation(counts.index[counts >= 10])[:GOODBOOKS_READERS])]
+        log = log[
+            log["user_id"].isin(np.random.default_rng(0).permutation(counts.index[counts >= 10])[:GOODBOOKS_READERS])
+        ]
     else:
         log, split = corpora.ml_small(data), "last:5"
+        if all(model.partition(":")[0] == "fatrec" for model in models):
+            log = corpora.last_rows(log, 5)[0]  # these runs guide the defaults, so they never meet the test events
     result = nextlike.compare(log, models, seeds=seeds, minutes=seconds / 60, split=split, like=">=3.5", quiet=True)
     gaps = result.differences[result.differences["against"] == models[0]].set_index(["model", "figure"])["verdict"]
     shown = ["precision", "recall", "accuracy", "auc", "logloss", "ndcg@10", "epochs"]
     for model, figures in result.means.reindex(columns=shown).astype(float).iterrows():
         published = (TABLE | ABLATIONS).get(model, ((), ()))[DATA_SETS.index(name)]
         clear = [f"{each} {gaps[model, each]}" for each in shown if gaps.get((model, each), "unclear") != "unclear"]
-        yield {"model": model, "paper": " ".join(f"{each:.3f}" for each in published), "against the first": ", ".join(clear), **figures}
+        yield {
+            "model": model,
+            "paper": " ".join(f"{each:.3f}" for each in published),
+            "against the first": ", ".join(clear),
+            **figures,
+        }
 
 
 if __name__ == "__main__":

@@ -45,15 +45,18 @@ def around_the_day(export: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def retail(data: Path, folder: Path, seed: int) -> Iterator[dict[str, object]]:
-    """A model already in `folder` is not fitted again, and its time is the one that it recorded."""
     export, week = around_the_day(corpora.retail(data))
     cut = round(len(export) * (1 - LAST_SHARE))
     for name, rows in (("all", export), ("most", export[:cut]), ("last", export[cut:])):
         rows.to_csv(folder / f"{name}.csv", index=False)
     full, most, last, result = folder / f"all-{seed}", folder / f"most-{seed}", folder / "last.csv", folder / "updated"
-    for name, path in (("most", most), ("all", full)):
-        if not path.exists():
-            nextlike.fit(folder / f"{name}.csv", seed=seed, quiet=True, output=path)
+
+    def process(*words: object) -> float:
+        command = [*NEXTLIKE, *map(str, words), "--seed", str(seed)]
+        return timed(lambda: subprocess.run(command, check=True, capture_output=True))
+
+    nextlike.fit(folder / "most.csv", seed=seed, quiet=True, output=most)
+    fitting = process("fit", folder / "all.csv", "-o", full)
 
     def precision(path: Path) -> float:
         return list_figures(nextlike.load(path).recommend(week["user"].unique()), week)["precision@10"]
@@ -62,17 +65,12 @@ def retail(data: Path, folder: Path, seed: int) -> Iterator[dict[str, object]]:
         figures = {"seconds": seconds, "of the fit's time": seconds / fitting, "precision@10": precision(path)}
         return {"way": way} | figures | {"of the fit's precision": figures["precision@10"] / best}
 
-    def in_process(train: bool) -> None:
-        with nextlike.editing(most, result) as model:
-            model.update(last, train=train, seed=seed)
-
-    fitting, best = nextlike.load(full).evaluation["seconds"]["total"], precision(full)
+    best = precision(full)
     yield row("fit on everything", full, fitting)
     yield row("no update", most, 0.0)
-    yield row("update", result, timed(lambda: in_process(True)))
-    yield row("update --no-train", result, timed(lambda: in_process(False)))
-    command = [*NEXTLIKE, "update", most, last, "-o", result, "--seed", str(seed)]
-    yield row("update, whole process", result, timed(lambda: subprocess.run(command, check=True, capture_output=True)))
+    yield row("update", result, process("update", most, last, "-o", result))
+    yield row("update --no-train", result, process("update", most, last, "-o", result, "--no-train"))
+    yield row("update, in process", result, timed(lambda: nextlike.load(most).update(last, seed=seed).save(result)))
 
 
 def killed(work: Callable[[], object], wait: Callable[[Callable[[], bool]], None]) -> bool:
@@ -150,13 +148,11 @@ class Kills:
 
 if __name__ == "__main__":
     parser = arguments(__doc__, ("retail", "kills"), seeds=1)
-    parser.add_argument("--keep", type=Path, help="keep the fitted retail models in this folder, and reuse them")
     asked = parser.parse_args()
     logging.getLogger("nextlike").setLevel(logging.ERROR)
     with TemporaryDirectory() as scratch:
         if "retail" in asked.parts:
-            (kept := asked.keep or Path(scratch)).mkdir(exist_ok=True)
-            runs = (row for seed in range(asked.seeds) for row in retail(asked.data, kept, seed))
+            runs = (row for seed in range(asked.seeds) for row in retail(asked.data, Path(scratch), seed))
             show(f"The last {LAST_SHARE:.0%} of the retail log before {DAY}", runs, "way")
         if "kills" in asked.parts:
             show(f"{KILLS} kills", Kills(Path(scratch), 0).rows(), "command")

@@ -21,6 +21,7 @@ from nextlike.io.writing import TABLE_SUFFIXES, check_writable, write_frames
 from nextlike.recommender.console import note, printable, say
 from nextlike.recommender.fitting import refuse_overwriting
 from nextlike.recommender.summary import Evaluation
+from nextlike.recommender.updating import in_words
 
 LONGEST_TABLE = 2_000  # rows; a terminal gets more than these as CSV
 IDS = ("user", "item", "query")
@@ -120,6 +121,8 @@ def show_inspection(facts: dict[str, Any]) -> None:
         "",
         repr(Evaluation(facts)),
     ]
+    if update := facts.get("last_update"):
+        text += ["", f"Last update: {in_words(update)}"]
     if importance := facts.get("importance"):
         text += ["", "Rise in validation log loss when a column is shuffled:"]
         text += [f"{rise:9.4f}  {column}" for column, rise in importance.items()]

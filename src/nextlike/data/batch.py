@@ -35,6 +35,11 @@ class History(NamedTuple):
     details: Tokens  # [events]
 
 
+_NOTHING = torch.empty(0, dtype=torch.int64)
+_NO_TOKENS = Tokens(_NOTHING, _NOTHING)
+NO_HISTORY = History(_NOTHING, _NOTHING, _NO_TOKENS, _NOTHING, _NOTHING, _NOTHING, _NOTHING, _NOTHING, _NO_TOKENS)
+
+
 class Candidates(NamedTuple):
     """Items to predict or to judge, each after one step of the history."""
 

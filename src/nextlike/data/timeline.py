@@ -7,11 +7,12 @@ from nextlike.data.batch import Candidates, History, Tokens
 from nextlike.data.cohort import Cohort
 from nextlike.data.events import NO_TIME, SECOND, spans
 from nextlike.data.fields import Array, Fields
-from nextlike.data.statistics import ALL_FOLDS, FOLDS, ITEM_STATISTICS, Statistics
+from nextlike.data.statistics import ALL_FOLDS, FOLDS, Statistics
 
 NO_GAP, START, FIRST_BASKET, GAPS = 0, 1, 2, 34
 LOOK_BACK = np.array([2**40, 20, 4])  # steps that the running means cover
 USER_STATISTICS = 3 * len(LOOK_BACK) + 2
+RECORD = USER_STATISTICS + 1
 
 
 class Timeline:
@@ -86,15 +87,14 @@ class Timeline:
         self, user: Array, step: Array, slot: Array, item: Array, context: Fields, bare: Array | None = None
     ) -> Candidates:
         """Items to be judged from what came strictly before `step`."""
-        running = self._user_statistics(user, step)
+        record = self.record(user, step)
         if bare is not None:
-            running[bare] = 0
-        statistics = np.concatenate([self.statistics.of_items(item, self._fold(user)), running], axis=1)
-        plain = plain_candidates(self.cohort, self.statistics, user, item, context, step - self.first[user])
-        if len(self.statistics.reception) > 1:
-            # Among impressions, a count that held the row's own click would give its label away.
-            plain.aging[:, 1] = torch.from_numpy(self.statistics.exposure(statistics[:, ITEM_STATISTICS - 1]))
-        return plain._replace(slot=torch.from_numpy(slot), statistics=torch.from_numpy(statistics))
+            record[bare, :USER_STATISTICS] = 0
+        return placed_candidates(self.cohort, self.statistics, user, item, context, slot, record, self._fold(user))
+
+    def record(self, user: Array, step: Array) -> Array:
+        """[users, RECORD]: each user's running statistics before `step`, then their count of steps."""
+        return np.concatenate([self._user_statistics(user, step), (step - self.first[user])[:, None]], 1, dtype="f4")
 
     def _user_statistics(self, user: Array, step: Array) -> Array:
         if len(self._running) == 1:
@@ -105,6 +105,26 @@ class Timeline:
         spread = np.sqrt(np.maximum(means[:, 0, 3] - means[:, 0, 1] ** 2, 0) + 0.01) - 0.1
         parts = [means[..., :3].reshape(len(user), USER_STATISTICS - 2), spread[:, None], np.log1p(sums[:, 0, :1]) / 4]
         return np.concatenate(parts, axis=1, dtype=np.float32)
+
+
+def placed_candidates(
+    cohort: Cohort,
+    statistics: Statistics,
+    user: Array,
+    item: Array,
+    context: Fields,
+    slot: Array,
+    record: Array,
+    fold: Array | int = ALL_FOLDS,
+) -> Candidates:
+    """Candidates after a step of a history, with the user's `record` at that step."""
+    of_items = statistics.of_items(item, fold)
+    plain = plain_candidates(cohort, statistics, user, item, context, record[:, -1])
+    if len(statistics.reception) > 1:
+        # Among impressions, a count that held the row's own click would give its label away.
+        plain.aging.numpy()[:, 1] = statistics.exposure(of_items[:, -1])
+    described = np.concatenate([of_items, record[:, :-1]], axis=1)
+    return plain._replace(slot=torch.from_numpy(slot), statistics=torch.from_numpy(described))
 
 
 def plain_candidates(

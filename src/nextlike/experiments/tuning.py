@@ -9,12 +9,12 @@ from typing import Any, Unpack, cast
 import pandas as pd
 
 from nextlike.errors import NextlikeError
-from nextlike.experiments.extras import require
 from nextlike.experiments.identity import data_digest, work_name
 from nextlike.io.findings import counted
 from nextlike.io.options import Command
 from nextlike.io.reading import Source
 from nextlike.recommender.console import say
+from nextlike.recommender.extras import require
 from nextlike.recommender.fitting import (
     FilePath,
     FitOptions,

@@ -28,7 +28,7 @@ def hidden_layers(
     """Layers through `sizes`, then a linear one to `out`."""
     layers: list[nn.Module] = []
     for before, after in pairwise(sizes):
-        layers += [nn.Linear(before, after), activation(after), Dropout(dropout)]
+        layers += [nn.Linear(before, after), activation(after), *([Dropout(dropout)] if dropout else [])]
     return nn.Sequential(*layers, *([nn.Linear(sizes[-1], out)] if out else []))
 
 

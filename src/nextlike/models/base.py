@@ -40,6 +40,7 @@ class State(NamedTuple):
     inputs: Tensor
     outputs: Tensor
     history: History
+    taste: Tensor | None = None  # [rows * steps, width], where it is not to be worked out from the history
 
 
 class Model(nn.Module):
@@ -124,6 +125,14 @@ class Model(nn.Module):
 
     def like(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
         """A logit for each candidate."""
+        raise NotImplementedError
+
+    def digest(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
+        """A row for each slot that holds all that `query` and `like` need of it; None if they need other steps."""
+        return None
+
+    def from_digest(self, digest: Tensor) -> State:
+        """A state of one step a row."""
         raise NotImplementedError
 
     def extra_losses(self, batch: Batch, state: State | None, vectors: Tensor) -> dict[str, Tensor]:

@@ -49,3 +49,6 @@ class FatRec(NextItemModel):
         for block in self.decoder:
             decoded = block(decoded, state.outputs)
         return super().query(state._replace(outputs=decoded))
+
+    def digest(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
+        return None if self.decoder else super().digest(state, slot, vectors)

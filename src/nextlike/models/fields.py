@@ -49,7 +49,14 @@ class FieldModel(Model):
             "dropout": 0.1,
         }
         if has_rare_values(sizes):
-            return defaults | {"width": 16, "rate": 0.01, "shrinkage": 20.0, "dropout": 0.5, "hidden": 32, "patience": 3}
+            return defaults | {
+                "width": 16,
+                "rate": 0.01,
+                "shrinkage": 20.0,
+                "dropout": 0.5,
+                "hidden": 32,
+                "patience": 3,
+            }
         return defaults | ({"width": 16, "rate": 0.01, "decay": 0.2} if sizes.events >= 200_000 else {})
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:

@@ -53,21 +53,21 @@ class LikeHead(nn.Module):
         item = (vectors if self.trains_items else vectors.detach()).index_select(0, candidates.vector)
         item = unit(item, item.shape[1] ** 0.5)
         of_item, of_user = candidates.statistics.split([ITEM_STATISTICS, USER_STATISTICS], dim=1)
-        affinity = _taste(state.history, vectors.detach()).index_select(0, candidates.slot) * item
+        taste = running_taste(state.history, vectors.detach()) if state.taste is None else state.taste
+        affinity = taste.index_select(0, candidates.slot) * item
         inputs = zip(self.projections, (user, of_user, item, of_item, user * item, affinity), strict=True)
-        fields = torch.stack([project(values) for project, values in inputs], dim=1)
+        fields = torch.stack([nn.functional.linear(values, each.weight) for each, values in inputs], dim=1)
         if self.context.columns:
             fields = torch.cat([fields, self.context(*candidates.context)], dim=1)
-        first_order = self.linear(
-            torch.cat([candidates.statistics, affinity.mean(1, keepdim=True) * 8], dim=1)
-        ).squeeze(1)
+        plain = torch.cat([candidates.statistics, affinity.mean(1, keepdim=True) * 8], dim=1)
+        first_order = self.linear(plain).squeeze(1)
         if self.mlp is not None:
             return first_order + self.mlp(fields.flatten(1)).squeeze(1)
         assert self.arfm is not None
         return first_order + self.arfm(fields, candidates.aging)
 
 
-def _taste(history: History, vectors: Tensor) -> Tensor:
+def running_taste(history: History, vectors: Tensor) -> Tensor:
     """[rows * steps, width]: the running covariance of the items' directions with how they were rated."""
     direction = unit(vectors.index_select(0, history.vector), vectors.shape[1] ** 0.5)
     surprise = history.values[:, :1]

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from nextlike.data.batch import Candidates, History
+from nextlike.data.batch import NO_HISTORY, Candidates, History
 from nextlike.models.base import LIKE, NEXT, Sizes, State
-from nextlike.models.like_head import LikeHead
+from nextlike.models.like_head import LikeHead, running_taste
 from nextlike.models.sequence import SequenceModel
 
 
@@ -30,3 +31,11 @@ class NextItemModel(SequenceModel):
 
     def like(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
         return self.head(state, candidates, vectors)
+
+    def digest(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
+        taste = [running_taste(state.history, vectors)[slot]] if LIKE in self.learns else []
+        return torch.cat([state.outputs.flatten(0, 1)[slot], *taste], dim=1)
+
+    def from_digest(self, digest: Tensor) -> State:
+        outputs = digest[:, None, : self.settings.width]
+        return State(outputs, outputs, NO_HISTORY, digest[:, self.settings.width :])

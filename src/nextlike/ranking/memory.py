@@ -1,7 +1,8 @@
 """The wide half of the model: counts of what follows what, of what is popular now, and of a user's own items."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from scipy import sparse
 from torch import Tensor
 
 from nextlike.data.cooccurrence import neighbours
-from nextlike.data.events import DAY, NO_TIME, Events, Kind, spans
+from nextlike.data.events import DAY, NO_TIME, Events, Kind
 from nextlike.data.fields import Array
 
 NEIGHBOURS = 200
@@ -57,25 +58,35 @@ class Memory:
     def follows(self, events: Events, fades: tuple[float, ...] = FADES) -> list[Tensor]:
         """For each fade, [users, items]: the log of the share of the history's neighbours that each item has."""
         row, item, age = _ages(events)
+        weights = np.array(fades if self.ordered else (1,), np.float32)[:, None] ** age.astype(np.float32)
+        weights[weights <= FAINTEST] = 0
         shares = []
-        for fade in fades if self.ordered else (1.0,):
-            weight = np.float32(fade) ** age.astype(np.float32)
-            near = weight > FAINTEST
-            counts = self._weighted_rows(item[near], weight[near], np.searchsorted(row[near], np.arange(events.users + 1)))
-            counts /= counts.sum(1, keepdims=True) * np.float32(FLOOR) + np.float32(1e-30)
-            shares.append(torch.from_numpy(counts).add_(1).log_())
+        for counts in self._votes(row, item, weights, events.users):
+            counts *= 1 / (counts.sum(1, keepdims=True) * np.float32(FLOOR) + np.float32(1e-30))
+            counts += 1
+            shares.append(torch.from_numpy(np.log(counts, out=counts)))
         return shares if self.ordered else shares + [torch.zeros(1)] * (len(fades) - 1)
 
-    def _weighted_rows(self, items: Array, weights: Array, starts: Array) -> Array:
-        """For each user's span of `items`, the weighted sum of their neighbours."""
+    def _votes(self, row: Array, item: Array, weights: Array, users: int) -> Iterator[Array]:
+        """For each row of `weights`, [users, items]: the weighted sum of the history's neighbours."""
         graph = self.neighbours
-        if len(starts) > 2:
-            history = sparse.csr_array((weights, items, starts.astype(np.int32)), shape=(len(starts) - 1, graph.shape[0]))
-            return (history @ graph).toarray()
+        if users > 1:
+            for weight in weights:
+                near = weight > 0
+                starts = np.searchsorted(row[near], np.arange(users + 1)).astype(np.int32)
+                yield (sparse.csr_array((weight[near], item[near], starts), (users, graph.shape[0])) @ graph).toarray()
+            return
         # For one user, SciPy's checks cost more than the product.
-        places, owner = spans(graph.indptr[items], graph.indptr[items + 1])
-        sums = np.bincount(graph.indices.take(places), graph.data.take(places) * weights.take(owner), graph.shape[0])
-        return sums.astype(np.float32)[None]
+        near = weights.any(0)
+        first, stop = graph.indptr[item[near]], graph.indptr[item[near] + 1]
+        rows = [slice(0), *map(slice, first.tolist(), stop.tolist())]
+        others, votes = (np.concatenate([column[each] for each in rows]) for column in (graph.indices, graph.data))
+        for weight in weights[:, near]:
+            faded = np.count_nonzero(weight == 0)  # the oldest
+            spread, counts = weight[faded:].repeat((stop - first)[faded:]), np.zeros(graph.shape[0], np.float32)
+            latest = slice(len(votes) - len(spread), None)
+            np.add.at(counts, others[latest], votes[latest] * spread)
+            yield counts[None]
 
     def own(self, events: Events) -> Own:
         """How often and how lately, in baskets and in days, each user took each of their items."""
@@ -99,9 +110,7 @@ class Memory:
         signals = [
             np.log(count),
             np.log(baskets[latest]) / 2,
-            np.log(np.bincount(pair, 0.7**age) + 0.05),
-            np.log(np.bincount(pair, 0.93**age) + 0.05),
-            np.log(np.bincount(pair, 0.5 ** (days / 60)) + 0.05),
+            *(np.log(np.bincount(pair, fading) + 0.05) for fading in own_fadings(age, days)),
             np.log1p(age[latest]) / 2,
             np.log1p(days[latest]) / 3,
             np.log1p(days[earliest]) / 3,
@@ -113,10 +122,15 @@ class Memory:
         return Own(pairs // items, pairs % items, np.stack(signals, axis=1, dtype=np.float32))
 
 
+def own_fadings(age: Any, days: Any) -> tuple[Any, ...]:
+    """What a purchase still counts for, by the baskets and the days since. The last is halved every 60 days."""
+    return 0.7**age, 0.93**age, 0.5 ** (days / 60)
+
+
 def _ages(events: Events) -> tuple[Array, Array, Array]:
     """The taken events' users and items, and how many of the user's baskets came after each."""
     taken = events.taken
-    row, basket = events.user[taken], np.cumsum(events.opens)[taken]
+    row, basket = events.user[taken], events.basket[taken]
     number = np.zeros(len(basket), np.int64)
-    np.cumsum(basket[1:] > basket[:-1], out=number[1:])
-    return row, events.item[taken], number[np.searchsorted(row, row, "right") - 1] - number
+    (basket[1:] != basket[:-1]).cumsum(out=number[1:])
+    return row, events.item[taken], number[row.searchsorted(row, "right") - 1] - number

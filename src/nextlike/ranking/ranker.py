@@ -14,7 +14,7 @@ from nextlike.data.cohort import Cohort
 from nextlike.data.events import spans
 from nextlike.data.fields import Array, Fields
 from nextlike.data.statistics import Statistics
-from nextlike.data.timeline import Timeline, plain_candidates
+from nextlike.data.timeline import RECORD, Timeline, placed_candidates, plain_candidates
 from nextlike.models.base import LIKE, NEXT, Model, State
 from nextlike.ranking import selection
 from nextlike.ranking.blend import Blend, Signals
@@ -28,9 +28,9 @@ class Reading(NamedTuple):
     """A few users' histories after the encoder. A model that reads no history has only the users."""
 
     cohort: Cohort
-    timeline: Timeline | None = None
     state: State | None = None
     slot: Array = np.zeros(0, np.int64)  # each user's last step
+    record: Array = np.zeros((0, RECORD), np.float32)
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,10 @@ class Ranker:
     def _availability(self) -> Tensor:
         return torch.from_numpy(np.where(self.recommendable, 0, -np.inf).astype(np.float32))
 
+    @cached_property
+    def _item_signals(self) -> tuple[Tensor, ...]:
+        return () if self.memory is None else torch.from_numpy(self.memory.item_signals).unbind()
+
     def seen_policy(self, seen: str = "auto") -> str:
         return seen if seen != "auto" else "include" if self.model.sizes.repeats else "exclude"
 
@@ -74,7 +78,24 @@ class Ranker:
         user, start, stop = timeline.latest(self.model.settings.window)
         history = timeline.history(user, start, stop)
         state = self.model.encode(moved(history, self.model.device), self.vectors)
-        return Reading(cohort, timeline, state, user * history.gap.shape[1] + stop - start - 1)
+        return Reading(cohort, state, user * history.gap.shape[1] + stop - start - 1, timeline.record(user, stop - 1))
+
+    @torch.inference_mode()
+    def digests(self, cohort: Cohort) -> Array | None:
+        """A row a user that stands for reading their history, if the model allows it."""
+        rows, order = [], []
+        for users, part in selection.chunks(cohort, 1):
+            _, state, slot, record = self.read(part)
+            digest = state and self.model.digest(state, torch.from_numpy(slot), self.vectors)
+            if not isinstance(digest, Tensor):
+                return None
+            rows.append(np.concatenate([digest.numpy(), record], axis=1))
+            order.append(users)
+        return np.concatenate(rows)[np.argsort(np.concatenate(order))]
+
+    def _recalled(self, cohort: Cohort, digests: Array) -> Reading:
+        state = self.model.from_digest(torch.from_numpy(digests[:, :-RECORD]))
+        return Reading(cohort, state, np.arange(len(digests)), digests[:, -RECORD:])
 
     @torch.inference_mode()
     def signals(self, reading: Reading) -> Signals:
@@ -84,7 +105,7 @@ class Ranker:
         network = torch.addmm(bias, queries.index_select(0, torch.from_numpy(reading.slot).to(keys.device)), keys).cpu()
         general, events = [network], reading.cohort.events
         if self.memory is not None:
-            general += [*self.memory.follows(events), *torch.from_numpy(self.memory.item_signals)]
+            general += [*self.memory.follows(events), *self._item_signals]
         if self.memory is None or not self.model.sizes.repeats:
             return Signals(general, torch.empty(0, dtype=torch.int64), torch.empty(0))
         network -= (network + self._availability).logsumexp(1, keepdim=True) - np.log(self.recommendable.sum())
@@ -102,15 +123,19 @@ class Ranker:
         return (self.blend(signals) if self.blend else signals.general[0]).add_(self._availability)
 
     @torch.inference_mode()
-    def lists(self, cohort: Cohort, request: Request) -> Lists:
+    def lists(self, cohort: Cohort, request: Request, digests: Array | None = None) -> Lists:
         if not len(cohort):
             return Lists(*[np.zeros(0, np.int64)] * 3, *[np.zeros(0, np.float32)] * 2)
-        return Lists.joined([self._lists(*part, request) for part in selection.chunks(cohort, len(self.vectors))])
+        parts = []
+        for users, part in selection.chunks(cohort, len(self.vectors)):
+            reading = self.read(part) if digests is None else self._recalled(part, digests[users])
+            parts.append(self._lists(users, reading, request))
+        return Lists.joined(parts)
 
-    def _lists(self, users: Array, cohort: Cohort, request: Request) -> Lists:
-        reading, seen, learns = self.read(cohort), self.seen_policy(request.seen), self.model.learns
+    def _lists(self, users: Array, reading: Reading, request: Request) -> Lists:
+        cohort, seen, learns = reading.cohort, self.seen_policy(request.seen), self.model.learns
         scores = selection.mask_seen(self.scores(reading), cohort.events, seen)
-        total = scores.logsumexp(1).numpy()  # before the filters, so that they change no item's score
+        total = selection.log_total(scores)  # before the filters, so that they change no item's score
         scores = key = selection.apply_filters(scores, request.for_users(users))
         if request.rank_by != "next" or NEXT not in learns:
             row, item = np.nonzero(scores.numpy() > -np.inf)
@@ -143,13 +168,13 @@ class Ranker:
         logits = np.empty(len(row), np.float32)
         for start in range(0, len(row), CANDIDATES_AT_ONCE):
             part = slice(start, start + CANDIDATES_AT_ONCE)
-            user, timeline = row[part], reading.timeline
+            user = row[part]
             given = Fields.blank(len(user), self.model.sizes.context) if context is None else context[part]
-            if timeline is None:
-                candidates = plain_candidates(reading.cohort, self.statistics, user, item[part], given)
+            asked = (reading.cohort, self.statistics, user, item[part], given)
+            if reading.state is None:
+                candidates = plain_candidates(*asked)
             else:
-                future = timeline.first[user + 1] - 1
-                candidates = timeline.candidates(user, future, reading.slot[user], item[part], given)
+                candidates = placed_candidates(*asked, reading.slot[user], reading.record[user])
             judged = self.model.like(reading.state, moved(candidates, self.model.device), self.vectors)
             logits[part] = judged.cpu().numpy()
         slope, intercept = self.calibration

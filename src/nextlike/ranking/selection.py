@@ -29,6 +29,8 @@ class Request:
     excluded_pairs: sparse.csr_array | None = None
 
     def for_users(self, users: Array) -> "Request":
+        if self.allowed_pairs is None and self.excluded_pairs is None:
+            return self
         allowed, excluded = (
             None if each is None else each[users] for each in (self.allowed_pairs, self.excluded_pairs)
         )
@@ -96,6 +98,12 @@ def favour_tail(scores: Tensor, events: Events, item_counts: Array, tail: float)
     history = np.bincount(events.user[events.taken], minlength=events.users)
     strength = STRONGEST_TAIL * tail * (history + 3) / (history + 10)
     return scores.addr(torch.from_numpy(strength).float(), torch.from_numpy(np.log1p(item_counts)).float(), alpha=-1)
+
+
+def log_total(scores: Tensor) -> Array:
+    """Each row's logsumexp. torch's own wakes its threads, which for one row takes longer than the sum."""
+    peak = np.maximum(scores.numpy().max(1, keepdims=True), np.float32(-1e30))
+    return peak[:, 0] + np.log(np.exp(scores.numpy() - peak).sum(1) + np.float32(1e-30))
 
 
 def top(scores: Tensor, k: int) -> tuple[Array, Array, Array]:

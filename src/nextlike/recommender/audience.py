@@ -31,9 +31,13 @@ def many(ids: Any) -> Any:
     return ids if hasattr(ids, "dtype") or hasattr(ids, "type") else list(ids)
 
 
+def stored_codes(codec: Codec, codes: Array) -> Array:
+    """A code that the model does not have stands for an empty history."""
+    return np.where(codes < len(codec.users), codes, UNKNOWN)
+
+
 def stored(codec: Codec, cohort: Cohort, codes: Array) -> Cohort:
-    """The stored users with these codes; an empty history for a code that the model does not have."""
-    return cohort.select(np.where(codes < len(codec.users), codes, UNKNOWN))
+    return cohort.select(stored_codes(codec, codes))
 
 
 def everyone(codec: Codec, cohort: Cohort) -> Audience:
@@ -57,7 +61,8 @@ def of_users(codec: Codec, cohort: Cohort, users: Any) -> Audience:
         note(
             [f"{counted(len(unknown), 'unknown user')} answered as having no history: {listed(names.ids(unknown), 5)}"]
         )
-    codes = codes[np.sort(np.unique(codes, return_index=True)[1])]
+    if len(codes) > 1:
+        codes = codes[np.sort(np.unique(codes, return_index=True)[1])]
     return Audience(stored(codec, cohort, codes), names, codes)
 
 

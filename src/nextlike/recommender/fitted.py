@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -36,19 +37,34 @@ from nextlike.recommender.summary import Evaluation, in_words
 from nextlike.recommender.updating import updated
 
 ROWS_AT_ONCE = 500_000
+MOST_DIGESTS = 200_000  # users; each takes about 600 bytes
 
 
 class Recommender:
     """What `fit` and `load` return. `evaluation` describes the model before it saw the held-out events."""
 
     def __init__(
-        self, codec: Codec, cohort: Cohort, ranker: Ranker, evaluation: Evaluation, record: dict[str, Any]
+        self,
+        codec: Codec,
+        cohort: Cohort,
+        ranker: Ranker,
+        evaluation: Evaluation,
+        record: dict[str, Any],
+        digests: Array | None = None,
     ) -> None:
         self._codec, self._cohort, self._ranker, self._record = codec, cohort, ranker, record
+        if digests is not None:
+            self._digests = digests
         self._learns = ranker.model.learns
         self.evaluation = evaluation
         self.last_update = Evaluation(record["last_update"]) if "last_update" in record else None
         self.changed = False  # by `update` or `forget`, since it was fitted or loaded
+
+    @cached_property
+    def _digests(self) -> Array | None:
+        """The stored users' histories, read once and kept in the model file, so that a request skips the encoder."""
+        users = len(self._codec.users)
+        return self._ranker.digests(self._cohort.select(np.arange(users))) if 1 < users <= MOST_DIGESTS else None
 
     def recommend(
         self,
@@ -86,7 +102,10 @@ class Recommender:
         for start in range(0, max(len(whom.codes), 1), size):
             members = np.arange(start, min(start + size, len(whom.codes)))
             cohort = whom.cohort if len(members) == len(whom.codes) else whom.cohort.select(members)
-            lists = self._ranker.lists(cohort, request.for_users(members))
+            digests = None
+            if history is None and events is None and self._digests is not None:
+                digests = self._digests[audience.stored_codes(self._codec, whom.codes[members])]
+            lists = self._ranker.lists(cohort, request.for_users(members), digests)
             user = whom.names.ids(whom.codes[members[lists.user]])
             figures = {"score": lists.score} | ({"like": lists.like} if LIKE in self._learns else {})
             yield self._frame({"user": user, "rank": lists.rank}, "item", lists.item, figures)
@@ -161,6 +180,7 @@ class Recommender:
     def _become(self, parts: Parts, record: dict[str, Any]) -> None:
         if parts.ranker is not self._ranker:  # in one step, which Ctrl-C cannot cut in two
             codec, cohort, ranker = parts
+            vars(self).pop("_digests", None)
             vars(self).update(_codec=codec, _cohort=cohort, _ranker=ranker, _record=record, changed=True)
 
     def similar(self, items: Any, k: int = 10) -> pd.DataFrame:
@@ -224,6 +244,8 @@ class Recommender:
         reading, codec_arrays = codec.to_state()
         description = {"codec": reading, "ranker": ranker, "evaluation": self.evaluation, "record": self._record}
         arrays |= nested("codec", codec_arrays) | nested("users", storage.pack_cohort(cohort))
+        if histories and self._digests is not None:
+            arrays["digests"] = self._digests
         write_model(path, description, arrays)
 
     def export(self, folder: str | os.PathLike[str], *, users: bool = True) -> None:
@@ -281,7 +303,7 @@ def load(path: str | os.PathLike[str]) -> Recommender:
         ranker = storage.unpack_ranker(evaluation["model"], description["ranker"], arrays)
         codec = Codec.from_state(description["codec"], unnested("codec", arrays))
         cohort = storage.unpack_cohort(unnested("users", arrays), ranker.model.sizes)
-        return Recommender(codec, cohort, ranker, evaluation, description["record"])
+        return Recommender(codec, cohort, ranker, evaluation, description["record"], arrays.get("digests"))
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise NextlikeError(
             f"{path} holds a model, a setting or a layer that this nextlike does not have. Open it with the version "

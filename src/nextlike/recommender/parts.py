@@ -52,7 +52,7 @@ class Rebuilt:
         kept = parts.cohort.codes[: len(parts.codec.users)][staying]
         rows = np.append(kept, sizes.users + np.arange(len(codec.users) - len(kept))).astype(np.int32)
         sizes = replace(sizes, users=sizes.users + len(rows) - len(kept), items=len(codec.items))
-        self.earlier, self.problem = earlier, _problem(dataset, rows)
+        self.earlier, self.problem = earlier, Problem.of(dataset, rows)
         self.share = len(dataset.events) / (sizes.events + len(dataset.events))  # of a table's rows, the new ones'
 
         cohort, statistics, memory = Counted.of(self.problem, self.problem.cohort, type(earlier.model))
@@ -66,12 +66,6 @@ class Rebuilt:
     def parts(self, codec: Codec) -> Parts:
         cohort = self.problem.cohort.where(slice(0)) if codec.is_table else self.problem.cohort
         return Parts(codec, cohort, self.counted.ranker(self.model.cpu(), self.earlier.blend, self.earlier.calibration))
-
-
-def _problem(dataset: Dataset, rows: Array) -> Problem:
-    cohort = Cohort(dataset.events, dataset.user_fields, np.pad(rows, (0, dataset.events.users - len(rows))))
-    flags = {name: getattr(dataset.codec, name) for name in ("has_like", "ordered", "calendar", "is_table")}
-    return Problem(cohort, dataset.item_fields, len(rows), **flags)
 
 
 def _placed(counts: Array, rows: Array, size: int) -> Array:

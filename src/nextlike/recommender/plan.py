@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from nextlike.data import splits
-from nextlike.data.cohort import Cohort
 from nextlike.data.events import Events, Kind
 from nextlike.data.fields import Array
 from nextlike.data.splits import TEST, TRAIN, VALIDATION, Rule
@@ -54,18 +53,7 @@ class Plan:
 
 
 def planned(dataset: Dataset, model: str | None, settings: Mapping[str, object], split: str | None) -> Plan:
-    codec, events = dataset.codec, dataset.events
-    codes = np.arange(events.users, dtype=np.int32)
-    codes[len(codec.users) :] = 0
-    problem = Problem(
-        Cohort(events, dataset.user_fields, codes),
-        dataset.item_fields,
-        named_users=len(codec.users),
-        has_like=codec.has_like,
-        ordered=codec.ordered,
-        calendar=codec.calendar,
-        is_table=codec.is_table,
-    )
+    codec, problem = dataset.codec, Problem.of(dataset, np.arange(len(dataset.codec.users), dtype=np.int32))
     name = model or ("arfm" if codec.is_table else "fatrec")
     chosen = problem.settings_for(model_named(name), settings)
     learns = _tasks(problem, name, chosen)
@@ -75,7 +63,7 @@ def planned(dataset: Dataset, model: str | None, settings: Mapping[str, object],
     shown = [key for key in ("width", "window", "batch", "epochs") if hasattr(chosen, key)]
     own = [
         *([] if codec.is_table else [_repeat_policy(problem)]),
-        *([ONE_BASKET_EACH] if NEXT in learns and not splits.has_steps(events) else []),
+        *([ONE_BASKET_EACH] if NEXT in learns and not splits.has_steps(dataset.events) else []),
         Finding("split", held_out, "--split"),
         Finding("model", f"{name}: " + ", ".join(f"{key}={getattr(chosen, key)}" for key in shown), "--model, --set"),
     ]

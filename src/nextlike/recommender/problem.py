@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from nextlike.data.cohort import Cohort
-from nextlike.data.fields import Fields
+from nextlike.data.fields import Array, Fields
 from nextlike.data.statistics import REPEAT_THRESHOLD, repeat_share
+from nextlike.io.dataset import Dataset
 from nextlike.models.base import Model, Sizes
 from nextlike.settings import checked
 
@@ -23,6 +24,15 @@ class Problem:
     ordered: bool
     calendar: bool
     is_table: bool
+
+    @classmethod
+    def of(cls, dataset: Dataset, rows: Array) -> "Problem":
+        """`rows` are the named users' rows in the network."""
+        cohort = Cohort(dataset.events, dataset.user_fields, np.pad(rows, (0, dataset.events.users - len(rows))))
+        codec = dataset.codec
+        return cls(
+            cohort, dataset.item_fields, len(rows), codec.has_like, codec.ordered, codec.calendar, codec.is_table
+        )
 
     @cached_property
     def repeat_share(self) -> float:

@@ -3,8 +3,8 @@
 import os
 
 from nextlike.experiments.comparison import Comparison
-from nextlike.experiments.extras import require
 from nextlike.io.writing import check_writable, replacing
+from nextlike.recommender.extras import require
 from nextlike.recommender.fitting import FilePath
 
 

@@ -3,7 +3,6 @@
 import json
 import os
 from importlib.resources import files
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +20,7 @@ from nextlike.recommender.exporting import manifest, tables
 from nextlike.recommender.exporting.folder import FORMAT_KEY, MANIFEST, replacing_folder
 from nextlike.recommender.exporting.graphs import HistoryGraph, RowGraph
 from nextlike.recommender.exporting.inputs import Input, inputs_of
+from nextlike.recommender.extras import require
 
 FORMAT_VERSION = 1
 UNTRACEABLE = ("din",)  # the size of its batch normalisation depends on the data
@@ -30,8 +30,7 @@ PERSONAL = {"user_vectors.parquet": "users' ids and vectors", "users.json": "use
 def export(name: str, codec: Codec, cohort: Cohort, ranker: Ranker, path: str | os.PathLike[str], users: bool) -> None:
     if name in UNTRACEABLE:
         raise NextlikeError(f"{name} cannot be exported to ONNX. Fit bst, dien or fatrec, or use nextlike serve.")
-    if not all(map(find_spec, ("onnx", "onnxscript"))):
-        raise NextlikeError("export needs onnx and onnxscript. Install the extra with: pip install 'nextlike[export]'")
+    require("export", "onnx", "onnxscript")
     description, arrays = storage.pack_ranker(ranker)
     if not users:
         codec, arrays = codec.without_users(), storage.without_users(arrays)

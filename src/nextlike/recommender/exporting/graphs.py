@@ -41,6 +41,7 @@ class RowGraph(Graph):
         super().__init__(ranker)
         user = np.arange(len(users))
         every = plain_candidates(users, ranker.statistics, user, np.zeros_like(user), Fields.blank(len(user)))
+        self.rows = nn.Buffer(every.user)  # after a `forget`, a user's row is not their code
         self.user_tokens = nn.Buffer(every.user_fields.tokens)
         self.user_weights = nn.Buffer(every.user_fields.weights)
         self.activity = nn.Buffer(every.aging[:, 0].clone())
@@ -54,7 +55,7 @@ class RowGraph(Graph):
             slot=unknown,
             item=item,
             vector=item,
-            user=user,
+            user=self.rows.index_select(0, user),
             user_fields=Tokens(self.user_tokens.index_select(0, user), self.user_weights.index_select(0, user)),
             context=_tokens(given, "context", item),
             statistics=unknown,

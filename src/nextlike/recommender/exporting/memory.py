@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from nextlike.data.cooccurrence import rows_of
 from nextlike.data.events import DAY, SECOND, UNKNOWN, Kind
 from nextlike.ranking.blend import Signals
-from nextlike.ranking.memory import FADES, FAINTEST, FLOOR, Memory
+from nextlike.ranking.memory import FADES, FAINTEST, FLOOR, Memory, own_fadings
 from nextlike.recommender.exporting.events import Past, places
 
 
@@ -71,7 +71,7 @@ class TensorMemory(nn.Module):
         signals = [
             count.clamp(min=1.0).log(),
             baskets.clamp(min=1).float().log().expand_as(count) / 2,
-            *((summed(taken * fading) + 0.05).log() for fading in (0.7**age, 0.93**age, 0.5 ** (days / 60))),
+            *((summed(taken * fading) + 0.05).log() for fading in own_fadings(age, days)),
             age.index_select(0, latest).log1p() / 2,
             days.index_select(0, latest).log1p() / 3,
             days.index_select(0, earliest).log1p() / 3,
