@@ -298,3 +298,10 @@ def test_ctrl_c_keeps_the_earlier_model(model, tmp_path):
     finally:
         running.kill()
     assert (Path("model").read_bytes(), len(list(tmp_path.iterdir()))) == (before, 1)
+
+
+def test_models_lists_every_model_and_the_settings_that_set_takes(cli):
+    assert {"fatrec", "din", "arfm"} <= set(cli("models").csv()["model"])
+    defaults = cli("models", "fatrec").csv().set_index("setting")["default"]
+    assert (defaults["width"], defaults["memory"], defaults["decoder_layers"]) == ("by the data", "true", "0")
+    assert "no model 'bert'" in cli("models", "bert").refusal()

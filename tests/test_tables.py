@@ -14,6 +14,7 @@ from pyarrow import parquet
 from simulators import customers, fit_table, guesses, impressions
 from sklearn.metrics import roc_auc_score
 
+import nextlike
 from nextlike import NextlikeError
 from nextlike.io.writing import write_frames
 from nextlike.layers.crossing import pair_products
@@ -169,3 +170,7 @@ def test_a_label_makes_a_table_of_what_is_hardly_a_log(clicks, change):
 def test_a_table_model_leaves_a_second_rating_unused(clicks):
     rated = clicks[["user", "item"]].assign(rating=clicks.index % 5 + 1, food_rating=clicks.index % 5)
     assert "unused food_rating [--context]" in " ".join(guesses(rated, model="arfm").split())
+
+
+def test_timed_clicks_read_as_a_table_are_split_by_time(clicks):
+    assert nextlike.fit(clicks, model="arfm", dry_run=True, quiet=True).split == "time:0.1"

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nextlike.cli import asking, experiments, exporting, serving, training, updating
+from nextlike.cli import asking, experiments, exporting, listing, serving, training, updating
 from nextlike.errors import NextlikeError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -23,6 +23,7 @@ for command in (
     experiments.tune,
     serving.serve,
     exporting.export,
+    listing.models,
     training.demo,
 ):
     app.command(short_help=command.__doc__)(command)  # wrapped, where the default is cut short

@@ -88,7 +88,8 @@ def _split(problem: Problem, learns: frozenset[str], spec: str | None, codec: Co
     """Its label, each event's part, and both in words. A useless split is refused if chosen, and else given up."""
     events = problem.cohort.events
     if spec is None:
-        rule = splits.default_rule(events, ordered=codec.ordered, calendar=codec.calendar, table=codec.is_table)
+        table = codec.is_table or codec.schema.roles.keeps_every_row
+        rule = splits.default_rule(events, ordered=codec.ordered, calendar=codec.calendar, table=table)
     else:
         rule = _parsed_rule(spec, codec)
     label, part = spec or f"{rule.kind}:{rule.amount:g}", splits.split(events, rule)
