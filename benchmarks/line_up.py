@@ -20,7 +20,7 @@ SWEEPS = {
     "batch": (256, 512, 1024, 2048, 4096),  # events; the paper's 64 to 1,024 are histories
     "layers": (1, 2, 3, 4, 5),
     "alpha": (0.1, 0.3, 0.5, 5, 20),
-    "width": (32, 64, 128, 256, 512),
+    "width": (16, 32, 64, 128, 256),
     "heads": (2, 3, 4, 5, 6),
 }
 DEFAULT_BLOCKS = (
@@ -45,10 +45,10 @@ ABLATIONS = {
 }
 # Each part's models, the reference first, and the seconds that a run gets.
 PARTS = {
-    "table": (["fatrec", *TABLE, "fmlp"], 25),
-    "ablations": (["fatrec-paper", *ABLATIONS], 25),
-    "blocks": (["fatrec", *(f"fatrec:{block}" for block in DEFAULT_BLOCKS)], 15),
-    "sweeps": ([f"fatrec:{name}={value}" for name, values in SWEEPS.items() for value in values], 8),
+    "table": (["fatrec", *TABLE, "fmlp"], 30),
+    "ablations": (["fatrec-paper", *ABLATIONS], 30),
+    "blocks": (["fatrec", *(f"fatrec:{block}" for block in DEFAULT_BLOCKS)], 25),
+    "sweeps": ([f"fatrec:{name}={value},epochs=3" for name, values in SWEEPS.items() for value in values], 30),
 }
 DATA_SETS = ("ml-latest-small", "goodbooks")
 

@@ -265,10 +265,10 @@ def test_the_encoders_of_feature_files_are_stored(tmp_path):
     dataset = read(write(tmp_path, LOG), films, people)
     codec = stored(dataset.codec)
     for encoder, frame, fields in (
-        (codec.item_encoder, films, dataset.item_fields),
-        (codec.user_encoder, people, dataset.user_fields),
+        (codec.schema.encoders["item"], films, dataset.item_fields),
+        (codec.schema.encoders["user"], people, dataset.user_fields),
     ):
         encoded = encoder.encode(read_table(frame))
         np.testing.assert_array_equal(encoded.tokens, fields.tokens[1:])
         np.testing.assert_array_equal(encoded.weights, fields.weights[1:])
-    assert codec.without_users().user_encoder is None
+    assert "user" not in codec.without_users().schema.encoders

@@ -74,10 +74,11 @@ def test_impressions_are_neither_history_nor_targets(shown, click_model):
     )
 
 
-def test_the_count_of_clicks_does_not_leak_into_a_table_model():
+@pytest.mark.parametrize("name", ["arfm", "fatrec"])
+def test_having_been_clicked_does_not_leak_into_like(name):
     # Most ids have a row or two, so an id that counted only when clicked would be its own label.
     log = impressions(rows=4000, users=1500, items=1500, effects=0)
-    model = fit_table(log, model="arfm")
+    model = fit_table(log, model=name)
     strangers = model.predict(log.assign(user=-5, item=-5))["like"]
     assert strangers.mean() == pytest.approx(log["clicked"].mean(), abs=0.08)
 

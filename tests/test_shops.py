@@ -6,6 +6,8 @@ import pytest
 from fit_helpers import shop_fit
 from simulators import fans, fit_log, shop
 
+import nextlike
+
 
 @pytest.fixture(scope="module")
 def simulated():
@@ -82,3 +84,10 @@ def test_explain_names_the_shoppers_own_purchase():
     model = shop_fit()
     favourite = model.recommend("c1", k=1).item[0]
     assert model.explain("c1", favourite).item[0] == favourite
+
+
+def test_a_customers_name_is_no_title():
+    log = pd.DataFrame({"customer_id": np.arange(60) % 6, "product_id": np.arange(60) // 3, "time": np.arange(60)})
+    for owner, titled in (("customer_id", False), ("product_id", True)):
+        plan = nextlike.fit(log.assign(name="n" + log[owner].astype(str)), dry_run=True, quiet=True)
+        assert (plan.codec.titles([1]) is not None) == titled

@@ -16,6 +16,7 @@ from sklearn.metrics import roc_auc_score
 
 import nextlike
 from nextlike import NextlikeError
+from nextlike.io.model_file import read_model
 from nextlike.io.writing import write_frames
 from nextlike.layers.crossing import pair_products
 
@@ -174,3 +175,25 @@ def test_a_table_model_leaves_a_second_rating_unused(clicks):
 
 def test_timed_clicks_read_as_a_table_are_split_by_time(clicks):
     assert nextlike.fit(clicks, model="arfm", dry_run=True, quiet=True).split == "time:0.1"
+
+
+def test_the_training_rows_cannot_judge_the_model(table, model):
+    with pytest.raises(NextlikeError, match="trained on all of these"):
+        model.evaluate(table)
+
+
+def test_an_id_of_many_values_in_sorted_rows_is_a_feature():
+    rows = pd.DataFrame({"store_id": np.arange(60_000) // 3, "x": np.arange(60_000) % 7, "y": np.arange(60_000) % 2})
+    assert "store_id" in nextlike.fit(rows, label_col="y", dry_run=True, quiet=True).codec.schema.roles.context
+
+
+def test_a_forgotten_users_cross_products_are_erased(clicks, tmp_path):
+    model = fit_table(clicks, {"epochs": 1, "crosses": True}, model="arfm")
+
+    def users_with_weights(**options):
+        model.save(tmp_path / "model", **options)
+        return np.count_nonzero(read_model(tmp_path / "model")[1]["network.users.crosses.weight"].any(1))
+
+    before = users_with_weights()
+    model.forget([clicks["user"][0]])
+    assert (before, users_with_weights(), users_with_weights(histories=False)) == (50, 49, 0)

@@ -64,10 +64,11 @@ class Negatives(NamedTuple):
 class Batch(NamedTuple):
     """For training. A table is a batch with no history."""
 
-    items: Tensor  # the codes of the items whose vectors it needs
+    items: Tensor  # the codes of the items whose vectors it needs; a negated one asks for its features alone
     history: History | None
     candidates: Candidates
     label: Tensor  # 1, 0, or -1 for none
+    target: Tensor  # each candidate's row in the item vectors, as a next item
     taken: Tensor  # which candidates are next-item targets
     negatives: Negatives | None
 

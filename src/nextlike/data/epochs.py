@@ -11,7 +11,7 @@ from nextlike.data.batch import Batch, Negatives
 from nextlike.data.cohort import Cohort
 from nextlike.data.events import Kind, spans
 from nextlike.data.fields import Array
-from nextlike.data.statistics import Statistics
+from nextlike.data.statistics import FOLDS, Statistics
 from nextlike.data.timeline import Timeline, plain_candidates
 
 BARE_SHARE = 0.08  # of histories and contexts are hidden in training, because a visitor comes without them
@@ -42,7 +42,10 @@ class RowEpochs:
             candidates = plain_candidates(self.cohort, self.statistics, events.user[rows], events.item[rows], context)
             label = torch.from_numpy(events.label[rows])
             items, vector = map(torch.from_numpy, np.unique(candidates.item.numpy(), return_inverse=True))
-            yield done / len(parts), Batch(items, None, candidates._replace(vector=vector), label, label < 0, None)
+            yield (
+                done / len(parts),
+                Batch(items, None, candidates._replace(vector=vector), label, vector, label < 0, None),
+            )
 
 
 @dataclass
@@ -62,6 +65,11 @@ class WindowEpochs:
         self._chance = chance / max(chance.sum(), 1)
         self._cumulative = np.cumsum(self._chance)
         self._place = np.full(len(chance), -1)  # scratch, so that a step costs nothing per item of the catalogue
+        events, self._clicks_elsewhere = self.cohort.events, None
+        if (events.kind == Kind.SHOWN).any():
+            clicks = np.zeros((FOLDS, len(chance)), np.int32)
+            np.add.at(clicks, (events.user[events.taken] % FOLDS, events.item[events.taken]), 1)
+            self._clicks_elsewhere = clicks.sum(0) > clicks
 
     def epoch(self, rng: np.random.Generator) -> Iterator[tuple[float, Batch]]:
         timeline = self._shuffled(rng)
@@ -103,13 +111,19 @@ class WindowEpochs:
         self._place[drawn] = -1
         excluded = (slot * len(drawn) + clash)[taken & (clash >= 0)]
 
-        items, vector = np.unique(np.concatenate([history.vector.numpy(), item, drawn]), return_inverse=True)
-        read, judged, negative = torch.from_numpy(vector).split([len(history.vector), len(item), len(drawn)])
+        judged = item
+        if self._clicks_elsewhere is not None:
+            # Only a clicked item has a trained vector, so having one must not depend on this user's own click.
+            judged = np.where(self._clicks_elsewhere[user[row] % FOLDS, item], item, -item)
+        parts = [history.vector.numpy(), item, judged, drawn]
+        items, vector = np.unique(np.concatenate(parts), return_inverse=True)
+        read, target, candidate, negative = torch.from_numpy(vector).split([len(part) for part in parts])
         return Batch(
             items=torch.from_numpy(items),
             history=history._replace(vector=read),
-            candidates=candidates._replace(vector=judged),
+            candidates=candidates._replace(vector=candidate),
             label=torch.from_numpy(events.label[index]),
+            target=target,
             taken=torch.from_numpy(taken),
             negatives=Negatives(negative, torch.from_numpy(log_weight), torch.from_numpy(excluded)),
         )

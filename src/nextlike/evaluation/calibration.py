@@ -1,5 +1,6 @@
 """What is fitted on the validation events after training: the like calibration and the blend."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from scipy.optimize import minimize
 from scipy.special import expit
 from torch import Tensor
+from torch.nn.functional import softplus
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from nextlike.data.fields import Array
@@ -18,6 +20,8 @@ from nextlike.ranking.ranker import Ranker
 CALIBRATION_PRIOR = 10.0  # pulls slope and intercept to 1 and 0, which matters only with few labels
 BLEND_PRIOR = 5.0
 RIVALS = 150  # items sampled for each user, to stand for the catalogue
+LATER_BASKETS = 0.5  # the score is of the next basket, so each later one counts this much less
+HOPELESS = 0.01  # a target with less chance than this hardly counts
 MOST_TARGETS = 10  # a user counts for at most this many events
 
 
@@ -35,27 +39,36 @@ def like_calibration(logits: Array, liked: Array) -> tuple[float, float]:
 
 
 def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:
-    """The blend under which the held-out items are likeliest, so that the score stays a log probability."""
+    """The blend that best ranks the held-out items, scaled so that the score is their likeliest log probability."""
     blend = Blend()
     if not len(holdout.listed):
         return blend
     signals, user, log_weight, wanted = _sample(ranker, holdout, blend)
     targets = torch.bincount(user, wanted, len(holdout.listed)).float()  # of no pairs, it gives integers
-    influence = targets.clamp(max=MOST_TARGETS)
-    credit = wanted * (influence / targets.clamp(min=1))[user]
+    influence, target = targets.clamp(max=MOST_TARGETS), wanted.nonzero().squeeze(1)
+    credit = (wanted * (influence / targets.clamp(min=1))[user])[target]
     start = [parameter.detach().clone() for parameter in blend.parameters()]
 
-    def loss() -> Tensor:
-        scores = blend(signals)
+    def log_chance(scores: Tensor) -> Tensor:
         rivals = scores + log_weight
         peak = torch.full_like(targets, -1e30).scatter_reduce(0, user, rivals.detach(), "amax")
         total = torch.zeros_like(targets).index_add(0, user, (rivals - peak[user]).exp())
-        likelihood = credit @ scores - influence @ (peak * (total > 0) + (total + 1e-30).log())
-        prior = sum((now - then).square().sum() for now, then in zip(blend.parameters(), start, strict=True))
-        return (BLEND_PRIOR * prior - likelihood) / (influence.sum() + 1)
+        return scores[target] - (peak + (total + 1e-30).log())[user[target]]
 
-    _minimise(loss, list(blend.parameters()), 60)
-    return blend.requires_grad_(False)
+    def ranking_loss() -> Tensor:
+        # Plain likelihood would spend the weights on targets that no list of ten will reach.
+        gain = credit @ softplus(log_chance(blend(signals)) - math.log(HOPELESS))
+        prior = sum((now - then).square().sum() for now, then in zip(blend.parameters(), start, strict=True))
+        return (BLEND_PRIOR * prior - gain) / (influence.sum() + 1)
+
+    _minimise(ranking_loss, list(blend.parameters()), 60)
+    scores, log_scale = blend.requires_grad_(False)(signals), torch.zeros((), requires_grad=True)
+
+    def scale_loss() -> Tensor:
+        return (BLEND_PRIOR * log_scale**2 - credit @ log_chance(scores * log_scale.exp())) / (influence.sum() + 1)
+
+    _minimise(scale_loss, [log_scale], 10)
+    return blend.scaled(log_scale.exp().item())
 
 
 def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor], steps: int) -> None:
@@ -71,14 +84,15 @@ def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor], steps: int) 
 
 @torch.no_grad()
 def _sample(ranker: Ranker, holdout: Holdout, blend: Blend) -> tuple[Signals, Tensor, Tensor, Tensor]:
-    """Every wanted and own item and a sample of the rest: their signals, user, log weight and whether wanted."""
+    """Every wanted and own item and a sample of the rest: their signals, user, log weight and weight as a target."""
     parts, count = [], 0
+    nearness = holdout.nearness(LATER_BASKETS if ranker.model.sizes.ordered else 1)
     for users, cohort in selection.chunks(holdout.listed, holdout.items):
         signals = ranker.signals(ranker.read(cohort))
         scores = blend(signals).masked_fill_(torch.from_numpy(~ranker.recommendable), -torch.inf)
         scores = selection.mask_seen(scores, cohort.events, ranker.seen_policy())
-        wanted = torch.from_numpy(holdout.wanted[users][:, : holdout.items].toarray()) & scores.isfinite()
-        chance = scores.softmax(1).nan_to_num_().mul_(RIVALS).clamp_(max=1).masked_fill_(wanted, 1).view(-1)
+        wanted = torch.from_numpy(nearness[users][:, : holdout.items].toarray()) * scores.isfinite()
+        chance = scores.softmax(1).nan_to_num_().mul_(RIVALS).clamp_(max=1).masked_fill_(wanted > 0, 1).view(-1)
         chance[signals.own_pair] = scores.view(-1)[signals.own_pair].isfinite().float()
         kept = (torch.rand(len(chance)) < chance).nonzero().squeeze(1)
         row, item = kept // holdout.items, kept % holdout.items
@@ -90,7 +104,7 @@ def _sample(ranker: Ranker, holdout: Holdout, blend: Blend) -> tuple[Signals, Te
                 signals.own[own],
                 torch.from_numpy(users)[row],
                 -chance[kept].log(),
-                wanted[row, item].float(),
+                wanted[row, item],
             )
         )
         count += len(kept)

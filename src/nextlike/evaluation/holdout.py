@@ -48,6 +48,14 @@ class Holdout:
         events = self.events.of_users(self._judged)
         return pairs(events[events.taken], max(self.items, int(self.events.item.max(initial=0)) + 1))
 
+    def nearness(self, fade: float) -> sparse.csr_array:
+        """`wanted`, with 1 for a user's first held-out basket and `fade` times less for each later one."""
+        events = self.events.of_users(self._judged)
+        events = events[events.taken]
+        basket = np.cumsum(events.opens)
+        weight = (fade ** (basket - basket[events.offsets[events.user]]) + 1e-6).astype(np.float32)
+        return sparse.csr_array((weight, (events.user, events.item)), shape=self.wanted.shape).minimum(1)
+
     @cached_property
     def labelled(self) -> Events:
         events = self.events[self.events.label >= 0]

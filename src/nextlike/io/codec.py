@@ -10,7 +10,6 @@ import pandas as pd
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
 from nextlike.io.features.catalogue import Catalogue, Conditions
-from nextlike.io.features.encoder import FeatureEncoder
 from nextlike.io.findings import Finding, file_notes, listed
 from nextlike.io.formats.source_types import as_given
 from nextlike.io.item_lists import ItemList, read_item_list, read_user_list
@@ -68,15 +67,6 @@ class Codec:
     @property
     def has_items(self) -> bool:
         return self.schema.roles.item is not None
-
-    @property
-    def item_encoder(self) -> FeatureEncoder | None:
-        """How the file of item features was encoded, if there was one."""
-        return self.schema.encoders.get("item")
-
-    @property
-    def user_encoder(self) -> FeatureEncoder | None:
-        return self.schema.encoders.get("user")
 
     def titles(self, codes: Iterable[int] | Array) -> Array | None:
         return self.catalogue.titles_of(codes)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from nextlike.layers.dropout import Dropout
 
 USER_SIDE, ITEM_SIDE, NO_SIDE = 0, 1, 2
-MOST_PAIRS = 300  # of columns; those of the first columns, the user and the item, come first
+WIDEST_GATE = 512  # a wider one has a narrow middle layer, or its weights would grow with the square of the columns
 Activation = Callable[[int], nn.Module]  # from a layer's size
 
 
@@ -53,7 +53,8 @@ class Arfm(nn.Module):
         size = len(sides) * width
         self.fm, self.residual, self.aging = fm, residual, aging
         self.hidden = hidden_layers([size, *hidden], dropout, size)
-        self.gate = nn.Linear(size, size) if gate else None
+        through = [size, size] if size <= WIDEST_GATE else [size, WIDEST_GATE // 4, size]
+        self.gate = nn.Sequential(*(nn.Linear(*ends) for ends in pairwise(through))) if gate else None
         self.strength = nn.Parameter(torch.full((2,), -1.0)) if aging == "learned" else None
         self.out = nn.Linear(size, 1)
         self.register_buffer("sides", nn.functional.one_hot(torch.tensor(sides), 3).T[:2].float(), persistent=False)
@@ -73,22 +74,23 @@ class Arfm(nn.Module):
 
 
 class CrossProducts(nn.Module):
-    """The wide half of Wide & Deep: a weight for each pair of values of two columns, found by hashing."""
+    """The wide half of Wide & Deep: a weight for each pair of values of two columns, found by hashing.
+
+    Each row of the weights is a hash table of its own, so that a user's pairs can be erased with the user.
+    """
 
     pairs: Tensor
 
-    def __init__(self, columns: int, buckets: int) -> None:
+    def __init__(self, pairs: Tensor, tables: int, buckets: int, scale: float) -> None:
         super().__init__()
-        self.register_buffer("pairs", torch.triu_indices(columns, columns, 1)[:, :MOST_PAIRS], persistent=False)
-        self.weight = nn.Parameter(torch.zeros(buckets))
-        self.scale = max(self.pairs.shape[1], 1) ** -0.5  # all pairs move at once, and should move like one weight
+        self.register_buffer("pairs", pairs, persistent=False)  # [2, pairs] of columns
+        self.weight, self.scale = nn.Parameter(torch.zeros(tables, buckets)), scale
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        """[rows, columns] to [rows]."""
-        left, right = tokens.index_select(1, self.pairs[0]), tokens.index_select(1, self.pairs[1])
-        pair = torch.arange(left.shape[1], device=tokens.device)
-        hashed = (left * 1_000_003 + right) * 7_919 + pair * 15_485_863
-        return self.weight.index_select(0, hashed.flatten() % len(self.weight)).view(hashed.shape).sum(1) * self.scale
-
-    def square_sum(self) -> Tensor:
-        return self.weight @ self.weight * self.scale**2
+    def forward(self, tokens: Tensor, given: Tensor, table: Tensor) -> Tensor:
+        """[rows] from the columns' tokens and whether each was given, both [rows, columns], and each row's table."""
+        left, right = self.pairs
+        hashed = (tokens.index_select(1, left) * 1_000_003 + tokens.index_select(1, right)) * 7_919
+        hashed = (hashed + (left * 10_007 + right) * 15_485_863) % self.weight.shape[1]
+        places = hashed + table[:, None] * self.weight.shape[1]
+        weights = self.weight.flatten().index_select(0, places.flatten()).view(places.shape)
+        return (weights * (given.index_select(1, left) & given.index_select(1, right))).sum(1) * self.scale

@@ -6,10 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from nextlike.data.batch import Candidates
+from nextlike.errors import NextlikeError
 from nextlike.layers.crossing import hidden_layers
 from nextlike.layers.dropout import Dropout
 from nextlike.models.base import Sizes
 from nextlike.models.fields import FieldModel
+
+MOST_COLUMNS = 100
 
 
 class Afm(FieldModel):
@@ -19,6 +22,10 @@ class Afm(FieldModel):
 
     def __init__(self, settings: FieldModel.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
+        if len(self.sides) > MOST_COLUMNS:
+            raise NextlikeError(
+                f"afm weighs every pair of columns, and takes up to {MOST_COLUMNS}. Use arfm or --ignore."
+            )
         self.attention = hidden_layers([settings.width, *self.hidden_sizes], out=1)
         self.dropout = Dropout(settings.dropout)
         self.projection = nn.Parameter(torch.ones(settings.width))

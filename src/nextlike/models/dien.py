@@ -42,6 +42,6 @@ class Dien(ClickModel):
     def extra_losses(self, batch: Batch, state: State | None, vectors: Tensor) -> dict[str, Tensor]:
         assert state is not None and batch.negatives is not None
         interest, negatives = gathered(state.outputs, batch.candidates.slot), vectors[batch.negatives.vector]
-        right = (interest * vectors.index_select(0, batch.candidates.vector)).sum(1)
+        right = (interest * vectors.index_select(0, batch.target)).sum(1)
         losses = one_negative(right, interest, negatives, negatives.new_zeros(len(negatives)))
         return {"auxiliary": self.settings.auxiliary * masked_mean(losses, batch.taken)}

@@ -22,7 +22,7 @@ class DuoRec(SasRec):
 
     def extra_losses(self, batch: Batch, state: State | None, vectors: Tensor) -> dict[str, Tensor]:
         assert state is not None
-        slot, target = batch.candidates.slot[batch.taken], batch.candidates.vector[batch.taken]
+        slot, target = batch.candidates.slot[batch.taken], batch.target[batch.taken]
         if not len(slot):
             return {}
         again = self.encode(state.history, vectors).outputs  # the same histories under other dropout masks

@@ -15,7 +15,12 @@ from nextlike.layers.embeddings import IdEmbedding
 from nextlike.models.base import LIKE, Model, Sizes, State
 from nextlike.settings import setting
 
+MOST_PAIRS = 300  # of columns; those of the first columns, the user and the item, come first
 FIRST_ORDER_SCALE = 2.0  # under one prior, a field's own weight may be larger than an entry of its vector
+
+
+def _buckets(sizes: Sizes) -> int:
+    return int(np.clip(sizes.events * 4, 2**10, 2**20))
 
 
 def has_rare_values(sizes: Sizes) -> bool:
@@ -37,6 +42,7 @@ class FieldModel(Model):
         spread: float = setting(0.01, "Size of the embeddings' entries at the start.", minimum=1e-4)
         shrinkage: float = setting(0.0, "Precision of a normal prior on the weights, which holds rare ids' small.")
         crosses: bool = setting(False, "A wide part: a weight for each pair of values of two columns.")
+        user_buckets: int = setting(64, "Weights of the wide part that each user has.", minimum=1, maximum=2**16)
         id_dropout: float = setting(0.02, "Share of users and items that a step sees as unknown.", maximum=0.95)
 
     @classmethod
@@ -47,6 +53,7 @@ class FieldModel(Model):
             "epochs": int(np.clip(10_000_000 // sizes.events, 3, 30)),
             "patience": 2 if sizes.events > 10_000 else 4,
             "dropout": 0.1,
+            "user_buckets": int(np.clip(2 * _buckets(sizes) // sizes.users, 7, 2**12)) | 1,
         }
         if has_rare_values(sizes):
             return defaults | {
@@ -73,10 +80,20 @@ class FieldModel(Model):
             + [ITEM_SIDE] * ((sizes.items > 1) + self.item_features.columns)
             + [NO_SIDE] * self.context.columns
         )
-        buckets = int(np.clip(sizes.events * 8, 2**10, 2**20)) | 1
-        self.crosses = CrossProducts(len(self.sides), buckets) if settings.crosses else None
+        self.crosses = self._cross_products() if settings.crosses else []
         self.size = len(self.sides) * settings.width  # of all fields side by side
         self.hidden_sizes = [max(1, settings.hidden >> layer) for layer in range(settings.layers)]
+
+    def _cross_products(self) -> list[CrossProducts]:
+        """The pairs with the user, if there is one, are kept in `users`, where `forget` finds them."""
+        sizes, pairs = self.sizes, torch.triu_indices(len(self.sides), len(self.sides), 1)[:, :MOST_PAIRS]
+        scale = max(pairs.shape[1], 1) ** -0.5  # all pairs move at once, and should move like one weight
+        personal = (pairs[0] == 0) & (sizes.users > 1)
+        self.shared_crosses = CrossProducts(pairs[:, ~personal], 1, _buckets(sizes) | 1, scale)
+        if not personal.any():
+            return [self.shared_crosses]
+        self.users.crosses = own = CrossProducts(pairs[:, personal], sizes.users, self.settings.user_buckets, scale)
+        return [self.shared_crosses, own]
 
     @torch.no_grad()
     def observe(self, statistics: Statistics, neighbours: sparse.csr_array, rng: np.random.Generator) -> None:
@@ -104,23 +121,30 @@ class FieldModel(Model):
             parts.append(self.context(*candidates.context))
         fields, weights = (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).split(self.settings.width, 2)
         logit = self.bias + self.combine(fields.contiguous(), FIRST_ORDER_SCALE * weights.sum((1, 2)), candidates)
-        return logit if self.crosses is None else logit + self.crosses(self._first_tokens(candidates))
+        if self.crosses:
+            tokens, given = self._first_tokens(candidates)
+            for crosses, table in zip(self.crosses, (candidates.user * 0, candidates.user), strict=False):
+                logit = logit + crosses(tokens, given, table)
+        return logit
 
-    def _first_tokens(self, candidates: Candidates) -> Tensor:
+    def _first_tokens(self, candidates: Candidates) -> tuple[Tensor, Tensor]:
+        """A column takes part in the cross products by its first token, if it was given."""
+        user, item = candidates.user[:, None], candidates.item[:, None]
         columns = [
-            candidates.user[:, None][:, : self.sizes.users - 1],
-            candidates.item[:, None][:, : self.sizes.items - 1],
-            candidates.user_fields.tokens[:, self.user_features.offsets],
-            self.item_tokens[candidates.item][:, self.item_features.offsets],
-            candidates.context.tokens[:, self.context.offsets],
+            (user[:, : self.sizes.users - 1] * 0, user[:, : self.sizes.users - 1]),
+            (item[:, : self.sizes.items - 1], item[:, : self.sizes.items - 1]),
+            [part[:, self.user_features.offsets] for part in candidates.user_fields],
+            [part[candidates.item][:, self.item_features.offsets] for part in (self.item_tokens, self.item_weights)],
+            [part[:, self.context.offsets] for part in candidates.context],
         ]
-        return torch.cat(columns, 1)
+        return torch.cat([tokens for tokens, _ in columns], 1), torch.cat([weight != 0 for _, weight in columns], 1)
 
     def extra_losses(self, batch: Batch, state: State | None, vectors: Tensor) -> dict[str, Tensor]:
         if not self.settings.shrinkage:
             return {}
-        weights = torch.cat([parameter.flatten() for parameter in self.parameters() if parameter.ndim > 1])
-        squares = weights @ weights + (0 if self.crosses is None else self.crosses.square_sum())
+        scales = {id(crosses.weight): crosses.scale for crosses in self.crosses}
+        matrices = [(each.flatten(), scales.get(id(each), 1)) for each in self.parameters() if each.ndim > 1]
+        squares = torch.stack([weights @ weights * scale**2 for weights, scale in matrices]).sum()
         return {"prior": squares * (self.settings.shrinkage / 2 / self.sizes.events)}
 
     def combine(self, fields: Tensor, first_order: Tensor, candidates: Candidates) -> Tensor:

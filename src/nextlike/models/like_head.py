@@ -10,12 +10,14 @@ from nextlike.data.batch import Candidates, History
 from nextlike.data.statistics import ITEM_STATISTICS
 from nextlike.data.timeline import USER_STATISTICS
 from nextlike.layers.crossing import ITEM_SIDE, NO_SIDE, USER_SIDE, Arfm, hidden_layers
+from nextlike.layers.dropout import Dropout
 from nextlike.layers.embeddings import FieldEmbedding
 from nextlike.models.base import Sizes, State
 from nextlike.models.sequence import unit
 from nextlike.settings import setting
 
 FIELD_WIDTH, HIDDEN = 12, 48
+DROPOUT = 0.5  # on the learned inputs, which would overfit long before the next-item task does
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class LikeHead(nn.Module):
         inputs = (width, USER_STATISTICS, width, ITEM_STATISTICS, width, width)
         sides = [USER_SIDE, USER_SIDE, ITEM_SIDE, ITEM_SIDE, NO_SIDE, NO_SIDE] + [NO_SIDE] * len(sizes.context.slots)
         self.projections = nn.ModuleList(nn.Linear(size, FIELD_WIDTH, bias=False) for size in inputs)
+        self.dropout = Dropout(DROPOUT)
         self.context = FieldEmbedding(sizes.context.slots, sizes.context.tokens, FIELD_WIDTH)
         self.arfm = arfm.arfm(sides, FIELD_WIDTH, [HIDDEN], 0) if arfm else None
         self.mlp = None if arfm else hidden_layers([len(sides) * FIELD_WIDTH, HIDDEN, HIDDEN], out=1)
@@ -55,7 +58,9 @@ class LikeHead(nn.Module):
         of_item, of_user = candidates.statistics.split([ITEM_STATISTICS, USER_STATISTICS], dim=1)
         taste = running_taste(state.history, vectors.detach()) if state.taste is None else state.taste
         affinity = taste.index_select(0, candidates.slot) * item
-        inputs = zip(self.projections, (user, of_user, item, of_item, user * item, affinity), strict=True)
+        learned = [user, item, user * item, affinity]
+        user, item, product, liking = map(self.dropout, learned) if self.training else learned
+        inputs = zip(self.projections, (user, of_user, item, of_item, product, liking), strict=True)
         fields = torch.stack([nn.functional.linear(values, each.weight) for each, values in inputs], dim=1)
         if self.context.columns:
             fields = torch.cat([fields, self.context(*candidates.context)], dim=1)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from nextlike.data.batch import History
 from nextlike.data.cooccurrence import spectral_vectors
-from nextlike.data.events import LEVELS
+from nextlike.data.events import LEVELS, UNKNOWN
 from nextlike.data.statistics import Statistics
 from nextlike.data.timeline import GAPS
 from nextlike.layers.dropout import Dropout
@@ -58,7 +58,8 @@ class SequenceModel(Model):
             "width": 32 if sizes.events < 10_000 else 64 if sizes.events < LARGE_LOG else 96,
             "window": 100 if sizes.typical_steps > 100 else 50,
             "batch": int(np.clip(sizes.events // 40, 64, 2048 if sizes.repeats else 4096)),
-            "epochs": int(np.clip(2_000_000 // sizes.events, 4, 30)),
+            "epochs": int(np.clip((1_800_000 if sizes.has_like else 2_000_000) // sizes.events, 4, 30)),
+            "patience": 5 if sizes.users < 1_000 else 3,  # few users give a noisy validation figure
             "id_dropout": 0.15 if sizes.item_fields.slots else 0.01,
         }
 
@@ -105,7 +106,8 @@ class SequenceModel(Model):
         self.prior.copy_(0.7 * torch.log(counts + 0.5))
 
     def item_vectors(self, items: Tensor) -> Tensor:
-        return self.item_features.added_to(self.items(items), self.item_tokens[items], self.item_weights[items])
+        ids, items = self.items(items.clamp(min=UNKNOWN)), items.abs()
+        return self.item_features.added_to(ids, self.item_tokens[items], self.item_weights[items])
 
     def embed(self, history: History, vectors: Tensor) -> Tensor:
         """[rows, steps, width]. A basket is the sum of its events, so it has no inner order."""
@@ -123,7 +125,7 @@ class SequenceModel(Model):
     def keys(self, items: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
         if self.settings.scoring == "dot":
             return vectors, vectors.new_zeros(len(vectors))
-        return unit(vectors), self.item_bias.index_select(0, items) + self.prior[items]
+        return unit(vectors), self.item_bias.index_select(0, items.abs()) + self.prior[items.abs()]
 
 
 def unit(vectors: Tensor, length: float = 1.0) -> Tensor:

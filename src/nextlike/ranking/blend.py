@@ -37,6 +37,12 @@ class Blend(nn.Module):
         blend.weights.zero_()[: len(weights)] = torch.tensor(weights)
         return blend
 
+    @torch.no_grad()
+    def scaled(self, factor: float) -> "Blend":
+        for parameter in (self.weights, *self.own_linear.parameters(), self.own_out.weight):
+            parameter.mul_(factor)
+        return self
+
     def forward(self, signals: Signals) -> Tensor:
         scores = signals.general[0] * self.weights[0]
         for weight, signal in zip(self.weights[1:], signals.general[1:], strict=True):

@@ -141,7 +141,7 @@ class Recommender:
     def evaluate(self, data: Source) -> Evaluation:
         """Figures on later events, or on more rows of a table, beside the simple baselines."""
         began = time.monotonic()
-        figures = judged_on(data, self._codec, self._cohort, self._ranker)
+        figures = judged_on(data, self._parts)
         seconds = {"total": round(time.monotonic() - began, 2)}
         return Evaluation(model=self.evaluation["model"], seconds=seconds, **figures)
 
@@ -164,13 +164,17 @@ class Recommender:
         self.last_update = report
         return self
 
+    @property
+    def _anonymous_record(self) -> dict[str, Any]:
+        """The guess about ids quotes one."""
+        return self._record | {"guesses": [line for line in self._record["guesses"] if not line.startswith("ids ")]}
+
     def forget(self, users: Any = (), *, listed_in: Source | None = None) -> Self:
         """Remove these users, and those `listed_in` a file or frame, in place. A note says what cannot be removed."""
         if isinstance(users, os.PathLike | pd.DataFrame):
             raise NextlikeError("forget takes ids. Give a file or a frame of them as listed_in.")
         ids = [*audience.many(users), *([] if listed_in is None else self._codec.read_users(listed_in))]
-        guesses = [line for line in self._record["guesses"] if not line.startswith("ids ")]  # it quotes an id
-        self._become(forgotten(self._parts, ids), self._record | {"guesses": guesses})
+        self._become(forgotten(self._parts, ids), self._anonymous_record)
         return self
 
     @property
@@ -223,6 +227,8 @@ class Recommender:
             holds = f"its users' ids{histories}: treat it as you treat the data"
         if "row" in self._codec.ledger.marks:
             holds += ". It has hashes of the table's rows, which can confirm that a given row was in the data"
+        if context := self._codec.schema.encoders.get("context"):
+            holds += f". It knows the recurring values of {listed(context.names)}" if context.names else ""
         return {
             **self.evaluation,
             "format": FORMAT_VERSION,
@@ -241,8 +247,9 @@ class Recommender:
         if not histories:
             codec, cohort = codec.without_users(), cohort.select(np.array([UNKNOWN]))
             arrays = storage.without_users(arrays)
+        record = self._record if histories else self._anonymous_record
         reading, codec_arrays = codec.to_state()
-        description = {"codec": reading, "ranker": ranker, "evaluation": self.evaluation, "record": self._record}
+        description = {"codec": reading, "ranker": ranker, "evaluation": self.evaluation, "record": record}
         arrays |= nested("codec", codec_arrays) | nested("users", storage.pack_cohort(cohort))
         if histories and self._digests is not None:
             arrays["digests"] = self._digests

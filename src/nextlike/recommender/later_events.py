@@ -7,10 +7,12 @@ import pandas as pd
 
 from nextlike.data.cohort import Cohort
 from nextlike.data.events import Events
+from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.evaluation import judge
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.metrics import Figures
+from nextlike.io.additions import with_events
 from nextlike.io.codec import Codec
 from nextlike.io.findings import counted
 from nextlike.io.reading import Source
@@ -18,20 +20,27 @@ from nextlike.ranking.memory import Memory
 from nextlike.ranking.ranker import Ranker
 from nextlike.recommender.audience import named_events, stored
 from nextlike.recommender.console import note, note_reading
+from nextlike.recommender.parts import Parts
 
 
-def judged_on(source: Source, codec: Codec, cohort: Cohort, ranker: Ranker) -> dict[str, Figures | dict[str, Figures]]:
+def judged_on(source: Source, parts: Parts) -> dict[str, Figures | dict[str, Figures]]:
+    codec, cohort, ranker = parts
     reading = codec.read_events(source)
     note_reading(reading.findings)
-    events = reading.events
-    if not codec.is_table:
-        events = named_events(reading)
-        if codec.ordered or not codec.schema.roles.repeats_rows:
-            events = _unseen(events, cohort.events[cohort.codes[cohort.events.user] > 0])
-    test, baselines = figures_on(replace(events, users=len(reading.users)), codec, cohort, ranker)
+    events, named = reading.events if codec.is_table else named_events(reading), len(reading.users)
+    trained_on = cohort.events[cohort.codes[cohort.events.user] > 0]
+    if codec.is_table:
+        events = _unseen(events, _known_rows(source, parts, len(events)))
+    elif codec.schema.tells_by_time and not any(finding.topic == "time" for finding in reading.findings):
+        events = _unseen(events, _among(events, trained_on, "user", "item", "time"))
+    elif not (ranker.model.sizes.repeats or codec.schema.roles.repeats_rows):
+        events = _unseen(events, _among(events, trained_on, "user", "item"))
+    else:
+        note(["with repeats and no times, events that the model was trained on cannot be told from new ones"])
+    test, baselines = figures_on(replace(events, users=named), codec, cohort, ranker)
     if not test:
         raise NextlikeError("The data has no labelled row or taken item to judge by. Give it the training columns.")
-    return {"data": sizes_of(events, len(reading.users), codec), "test": test, "baselines": baselines}
+    return {"data": sizes_of(events, named, codec), "test": test, "baselines": baselines}
 
 
 def sizes_of(events: Events, named: int, codec: Codec) -> Figures:
@@ -51,11 +60,22 @@ def figures_on(events: Events, codec: Codec, cohort: Cohort, ranker: Ranker) -> 
     return judge.judge(ranker, holdout, memory)
 
 
-def _unseen(events: Events, trained_on: Events) -> Events:
+def _among(events: Events, trained_on: Events, *columns: str) -> Array:
     def keys(of: Events) -> pd.MultiIndex:
-        return pd.MultiIndex.from_arrays([of.user, of.item, of.time])
+        return pd.MultiIndex.from_arrays([getattr(of, name) for name in columns])
 
-    seen = keys(events).isin(keys(trained_on)) if len(trained_on) else np.zeros(len(events), bool)
+    return keys(events).isin(keys(trained_on)) if len(trained_on) else np.zeros(len(events), bool)
+
+
+def _known_rows(source: Source, parts: Parts, count: int) -> Array:
+    """A table's rows may repeat by chance, so only a file that `update` would skip is taken for the training data."""
+    skipped = with_events(parts.dataset(), source).known if "row" in parts.codec.ledger.marks else 0
+    if 0 < skipped < count:
+        note([f"{counted(skipped, 'row')} of {count:,} trained the model, so these figures flatter it"])
+    return np.full(count, skipped == count)
+
+
+def _unseen(events: Events, seen: Array) -> Events:
     if seen.all():
         raise NextlikeError(
             "The model was trained on all of these events, so they cannot judge it. Give later events, or see the "

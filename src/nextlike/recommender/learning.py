@@ -69,7 +69,8 @@ class Learner:
         counting = time.monotonic() - began
         trainer = Trainer(model, np.random.default_rng(self.seed), self.interrupted)
         data = training.epochs_for(trainer, self.problem)
-        validation = self._holdout(training, VALIDATION).sample(VALIDATION_USERS, VALIDATION_LABELS)
+        users = VALIDATION_USERS if model.reads_history else VALIDATION_LABELS  # a row costs far less than a history
+        validation = self._holdout(training, VALIDATION).sample(users, VALIDATION_LABELS)
 
         def validate(average: Model) -> float:
             figure = judge.validation_figure(training.ranker(average), validation)

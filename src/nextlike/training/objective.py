@@ -30,7 +30,7 @@ class Objective(nn.Module):
     def _next_item_loss(self, batch: Batch, negatives: Negatives, state: State, vectors: Tensor) -> Tensor:
         queries = self.model.query(state).flatten(0, 1)
         keys, bias = self.model.keys(batch.items, vectors)
-        slot, target = batch.candidates.slot, batch.candidates.vector
+        slot, target = batch.candidates.slot, batch.target
         right = (queries.index_select(0, slot) * keys.index_select(0, target)).sum(1) + bias.index_select(0, target)
         drawn, drawn_bias = keys.index_select(0, negatives.vector), bias.index_select(0, negatives.vector)
         if self.model.settings.loss == "binary":

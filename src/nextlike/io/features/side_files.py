@@ -10,6 +10,7 @@ from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
 from nextlike.io import names
 from nextlike.io.cells.columns import columns_of, find_column, is_link, is_mostly_distinct, is_row_number, sample
+from nextlike.io.cells.distinct import Distinct
 from nextlike.io.cells.groups import firsts, groups
 from nextlike.io.cells.numbers import is_numeric
 from nextlike.io.features.encoder import FeatureEncoder
@@ -145,7 +146,7 @@ def _reason_to_leave_out(table: Table, name: str) -> str | None:
         return "links"
     if names.is_statistic_name(name) and is_numeric(cells.values):
         return "statistics of the ratings, which would give them away"
-    if is_row_number(table, name) or (names.is_id_name(name) and is_mostly_distinct(cells)):
+    if is_row_number(table, name) or (names.is_id_name(name) and is_mostly_distinct(Distinct.of(table.columns[name]))):
         return "other ids"
     return None
 

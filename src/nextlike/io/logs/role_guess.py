@@ -186,8 +186,23 @@ def _guess_log_columns(table: Table, roles: Roles, command: Command) -> None:
     roles.strength = roles.strength or next(counts, None)
     candidates = [*roles.free, *filter(None, [roles.label])]
     roles.clicked = next((name for name in names.CLICKED.among(candidates) if _says_yes_or_no(table, name)), None)
-    roles.title = next(iter(names.TITLE.among(roles.free)), None)
+    roles.title = next((name for name in names.TITLE.among(roles.free) if _names_items(table, name, roles)), None)
     roles.label = roles.label or _log_label(table, roles, command)
+
+
+def _names_items(table: Table, name: str, roles: Roles) -> bool:
+    """A column called `name` may be the customer's, which must never become a product's title."""
+    if roles.user is None or roles.item is None:
+        return True
+    texts = Distinct.of(table.columns[name]).index
+
+    def texts_each(role: str) -> float:
+        owner = Distinct.of(table.columns[role]).index
+        both = (texts >= 0) & (owner >= 0)
+        pairs = np.unique(owner[both].astype(np.int64) << 32 | texts[both])
+        return len(pairs) / max(len(np.unique(pairs >> 32)), 1)
+
+    return texts_each(roles.item) <= min(2, texts_each(roles.user))
 
 
 def _log_label(table: Table, roles: Roles, command: Command) -> str | None:
@@ -252,7 +267,9 @@ def _assign_the_rest(table: Table, roles: Roles, *, reads_history: bool) -> None
     rest = [name for name in roles.free if not is_row_number(table, name)]
     cells = {name: sample(table.columns[name]) for name in rest}
     if roles.keeps_every_row:
-        keys = [name for name in rest if names.is_id_name(name) and is_mostly_distinct(cells[name])]
+        keys = [
+            name for name in rest if names.is_id_name(name) and is_mostly_distinct(Distinct.of(table.columns[name]))
+        ]
         features = {*rest, *roles.context, *(roles.time if roles.is_table else ())} - set(keys)
         roles.context = [name for name in roles.columns if name in features]
         return
