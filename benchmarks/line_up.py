@@ -23,9 +23,7 @@ SWEEPS = {
     "width": (16, 32, 64, 128, 256),
     "heads": (2, 3, 4, 5, 6),
 }
-DEFAULT_BLOCKS = (
-    "filter=false", "layers=0", "decoder_layers=1", "memory=false", "like_head=mlp", "alpha=0", "like_weight=0",
-)  # fmt: skip
+BLOCKS = ("layers=0", "decoder_layers=1", "memory=false", "like_head=mlp", "alpha=0", "like_weight=0")
 # Precision, recall and accuracy in the paper's tables 2 to 4.
 TABLE = {
     "bst": ((0.6742, 0.7586, 0.6190), (0.6932, 0.7366, 0.6102)),
@@ -47,7 +45,7 @@ ABLATIONS = {
 PARTS = {
     "table": (["fatrec", *TABLE, "fmlp"], 30),
     "ablations": (["fatrec-paper", *ABLATIONS], 30),
-    "blocks": (["fatrec", *(f"fatrec:{block}" for block in DEFAULT_BLOCKS)], 25),
+    "blocks": (["fatrec:filter=true", "fatrec:filter=false", *(f"fatrec:filter=true,{each}" for each in BLOCKS)], 25),
     "sweeps": ([f"fatrec:{name}={value},epochs=3" for name, values in SWEEPS.items() for value in values], 30),
 }
 DATA_SETS = ("ml-latest-small", "goodbooks")

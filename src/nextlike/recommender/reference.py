@@ -9,7 +9,7 @@ from nextlike.settings import allowed, declared
 
 # Data of many shapes, to find which defaults follow it.
 SHAPES = [
-    Sizes(events, ids, ids, steps, True, True, repeats, features, Layout(), Layout(), Layout())
+    Sizes(events, ids, ids, steps, True, repeats, repeats, features, Layout(), Layout(), Layout())
     for events in (600, 100_000, 10_000_000)
     for ids in (40, 20_000)
     for steps, repeats, features in ((8, False, Layout()), (300, True, Layout((1,), 10)))
