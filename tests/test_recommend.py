@@ -193,8 +193,8 @@ def test_refusals(model, question, cause):
 def test_a_model_refuses_the_task_that_it_lacks(caplog):
     with pytest.raises(NextlikeError, match="no like probability"):
         shop_fit().recommend("c0", rank_by="both")
-    with pytest.raises(NextlikeError, match="--among"):
-        default_fit("arfm").recommend("u01")
+    assert default_fit("din").recommend("u01").like.is_monotonic_decreasing
+    assert "re-ranks candidates, and cannot search the whole catalogue" in caplog.text
     with pytest.raises(NextlikeError, match="no next-item score"):
         default_fit("arfm").explain("u01", "i01")
     assert default_fit("arfm").recommend(history=["i01"], among=ITEMS).like.is_monotonic_decreasing
@@ -265,3 +265,10 @@ def test_a_misspelled_keyword_is_not_ignored(model):
         model.recommend("u01", amongst=ITEMS)
     with pytest.raises(TypeError, match="'sead'"):
         nextlike.fit(CLEAN, sead=1)
+
+
+def test_a_model_of_likes_alone_ranks_the_most_popular_items():
+    rng = np.random.default_rng(0)
+    item = np.concatenate([np.arange(100).repeat(5), np.arange(100, 300)])
+    log = pd.DataFrame({"user": np.arange(700) % 70, "item": item, "rating": rng.choice([1, 5], 700)})
+    assert set(quick_fit(log, "fm").recommend("nobody", k=100).item) == set(range(100))

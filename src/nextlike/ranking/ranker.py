@@ -137,6 +137,8 @@ class Ranker:
         scores = selection.mask_seen(self.scores(reading), cohort.events, seen)
         total = selection.log_total(scores)  # before the filters, so that they change no item's score
         scores = key = selection.apply_filters(scores, request.for_users(users))
+        if request.shortlist:
+            scores = selection.most_popular(scores, self.statistics.item_counts, request.shortlist)
         if request.rank_by != "next" or NEXT not in learns:
             row, item = np.nonzero(scores.numpy() > -np.inf)
             key = scores.clone()

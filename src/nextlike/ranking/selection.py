@@ -27,6 +27,7 @@ class Request:
     allowed: Array | None = None  # bool [items]
     allowed_pairs: sparse.csr_array | None = None  # [users, items]
     excluded_pairs: sparse.csr_array | None = None
+    shortlist: int | None = None  # rank only so many, the most popular that the rest allows
 
     def for_users(self, users: Array) -> "Request":
         if self.allowed_pairs is None and self.excluded_pairs is None:
@@ -91,6 +92,11 @@ def apply_filters(scores: Tensor, request: Request) -> Tensor:
     if request.excluded_pairs is not None:
         scores.numpy()[request.excluded_pairs.nonzero()] = -np.inf
     return scores
+
+
+def most_popular(scores: Tensor, item_counts: Array, count: int) -> Tensor:
+    row, _, item = top(torch.from_numpy(item_counts).float().where(scores.isfinite(), -torch.inf), count)
+    return keep_pairs(scores, row, item)
 
 
 def favour_tail(scores: Tensor, events: Events, item_counts: Array, tail: float) -> Tensor:

@@ -17,6 +17,7 @@ from nextlike.ranking.selection import Request
 from nextlike.recommender.audience import Audience
 from nextlike.recommender.console import note
 
+SHORTLIST = 100
 CHOICES = {"seen": ("auto", "exclude", "include", "only"), "rank_by": ("next", "like", "both")}
 
 
@@ -47,7 +48,13 @@ def request_for(codec: Codec, audience: Audience, learns: frozenset[str], k: int
         if mask is not None:
             allowed = mask if allowed is None else allowed & mask
     seen, rank_by = controls.get("seen", "auto"), controls.get("rank_by", "next")
-    return Request(int(k), seen, rank_by, controls.get("tail", 0.0), allowed, allowed_pairs, excluded_pairs)
+    shortlist = None
+    if NEXT not in learns and controls.get("among") is None and not where:
+        shortlist = max(SHORTLIST, int(k))
+        reason = "this model re-ranks candidates, and cannot search the whole catalogue"
+        note([f"{reason}: it ranks the {shortlist:,} most popular items open to each user. Give your own with --among"])
+    tail = controls.get("tail", 0.0)
+    return Request(int(k), seen, rank_by, tail, allowed, allowed_pairs, excluded_pairs, shortlist)
 
 
 def _check(controls: Controls, learns: frozenset[str]) -> None:
@@ -60,10 +67,6 @@ def _check(controls: Controls, learns: frozenset[str]) -> None:
         raise NextlikeError(f"tail must be from 0 to 1, not {controls['tail']}.")
     if controls.get("rank_by", "next") != "next" and LIKE not in learns:
         raise NextlikeError("This model has no like probability to rank by. Fit it on ratings or event types.")
-    if NEXT not in learns and controls.get("among") is None and not controls.get("where"):
-        raise NextlikeError(
-            "This model re-ranks candidates and cannot list from the whole catalogue. Give them with --among."
-        )
 
 
 def _listed(codec: Codec, audience: Audience, source: Any, option: str) -> tuple[Array | None, sparse.csr_array | None]:
