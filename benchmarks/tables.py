@@ -36,6 +36,8 @@ PUBLISHED = {
     "deepfm": {"adult": (0.3295, 0.8495), "ml-1m": (0.4350, 0.8220), "ml-10m": (0.4570, 0.8115)},
     "afm": {"adult": (0.3327, 0.8427), "ml-1m": (0.4633, 0.8238), "ml-10m": (0.4649, 0.8157)},
 }
+# A wide hidden layer and no prior, so that each block has room to matter.
+ABLATED = {"epochs": 3, "refit": 0, "hidden": 128, "shrinkage": 0, "decay": 0.2, "dropout": 0.1}
 ABLATIONS = ({}, {"fm": False}, {"residual": False}, {"gate": False}, {"aging": "off"})
 
 
@@ -99,7 +101,11 @@ def paper(asked: argparse.Namespace) -> Rows:
     }
     for data_name, (rows, options, schedule) in trials.items():
         for name, published in PUBLISHED.items():
-            settings = schedule | {"dropout": 0} | ({"width": 8} if name == "afm" else PAPER_NETWORK)
+            settings = (
+                schedule
+                | {"dropout": 0, "shrinkage": 0}
+                | ({"width": 8, "hidden": 16} if name == "afm" else PAPER_NETWORK)
+            )
             plan = nextlike.fit(
                 rows, model=name, split="random:0.2", settings=settings, dry_run=True, quiet=True, **options
             )
@@ -136,7 +142,7 @@ def ablation(asked: argparse.Namespace) -> Rows:
     }
     for seed in range(asked.seeds):
         for switch in ABLATIONS:
-            settings = switch | {"epochs": 3, "refit": 0}
+            settings = ABLATED | switch
             model = nextlike.fit(train, model="arfm", like=">=3", settings=settings, seed=seed, quiet=True, **features)
             like, row = model.predict(test)["like"], {"case": "".join(f"no {name}" for name in switch) or "arfm"}
             for group, rows in groups.items():

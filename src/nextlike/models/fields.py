@@ -64,7 +64,10 @@ class FieldModel(Model):
                 "hidden": 32,
                 "patience": 3,
             }
-        return defaults | ({"width": 16, "rate": 0.01, "decay": 0.2} if sizes.events >= 200_000 else {})
+        if sizes.events >= 200_000:
+            large = {"shrinkage": 10.0, "dropout": 0.3, "hidden": 64, "refit": 0.1}
+            return defaults | {"width": 16, "rate": 0.01} | large
+        return defaults
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
