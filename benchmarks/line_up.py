@@ -2,7 +2,7 @@
 
 python benchmarks/line_up.py table ablations blocks sweeps [--on ml-latest-small goodbooks] [--seconds S]
 
-`ablations` takes blocks out of the paper's model, and `blocks` takes them out of the default one or puts them in.
+`ablations` runs the paper's own model, whole and with blocks taken out. `blocks` does that for the default one.
 """
 
 from collections.abc import Iterator
@@ -43,8 +43,8 @@ ABLATIONS = {
 }
 # Each part's models, the reference first, and the seconds that a run gets.
 PARTS = {
-    "table": (["fatrec", *TABLE, "fmlp"], 30),
-    "ablations": (["fatrec-paper", *ABLATIONS], 30),
+    "table": (["fatrec", *list(TABLE)[:-1], "fmlp"], 30),
+    "ablations": (["fatrec-paper", *ABLATIONS], 60),
     "blocks": (["fatrec:filter=true", "fatrec:filter=false", *(f"fatrec:filter=true,{each}" for each in BLOCKS)], 25),
     "sweeps": ([f"fatrec:{name}={value},epochs=3" for name, values in SWEEPS.items() for value in values], 30),
 }

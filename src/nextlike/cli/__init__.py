@@ -1,5 +1,6 @@
 """The command line: parse, call the library, print."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -45,6 +46,7 @@ def _root(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # or the collector walks torch's modules again and again while they are imported
     try:
         app(prog_name="nextlike")
     except NextlikeError as error:

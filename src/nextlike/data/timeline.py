@@ -142,5 +142,5 @@ def plain_candidates(
         user_fields=Tokens.of(cohort.fields[user]),
         context=Tokens.of(context),
         statistics=torch.empty(len(item), 0),
-        aging=torch.from_numpy(np.stack([activity, statistics.popularity[item]], axis=1)),
+        aging=torch.from_numpy(np.array([activity, statistics.popularity[item]]).T.copy()),
     )

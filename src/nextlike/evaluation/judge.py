@@ -86,12 +86,12 @@ def can_judge(model: Model, holdout: Holdout) -> bool:
 
 def validation_figure(ranker: Ranker, holdout: Holdout) -> float:
     """One number to stop on: a relative gain in ndcg counts as much as the same relative fall in log loss."""
-    figure = 0.0
-    if judges_lists(ranker.model, holdout):
+    figure, likes = 0.0, judges_likes(ranker.model, holdout)
+    if judges_lists(ranker.model, holdout) and (NEXT in ranker.model.chosen_on or not likes):
         row, rank, _, hit = top_lists(scorer_of(ranker), holdout, ranker.seen_policy(), VALIDATION_K)
         by_user = metrics.per_user(row, rank, hit, np.diff(holdout.wanted.indptr), VALIDATION_K)
         figure += np.log(by_user[f"ndcg@{VALIDATION_K}"].mean() + 1e-6)
-    if judges_likes(ranker.model, holdout):
+    if likes:
         figure -= np.log(metrics.log_loss(holdout.labelled.label > 0, expit(like_logits(ranker, holdout))) + 1e-6)
     return float(figure)
 

@@ -47,6 +47,7 @@ class Model(nn.Module):
     tasks: ClassVar[frozenset[str]]  # which of NEXT and LIKE it can learn
     reads_history: ClassVar[bool]
     causal: ClassVar[bool] = True  # one pass answers every step
+    chosen_on: ClassVar[frozenset[str]] = frozenset({NEXT, LIKE})  # the tasks that pick its best epoch
     fixed_blend: ClassVar[tuple[float, ...]] = ()  # the first signals' weights, where they are not to be fitted
     item_tokens: Tensor
     item_weights: Tensor

@@ -18,6 +18,7 @@ USERS_IN_A_BATCH = 128
 
 class FatRecPaper(SequenceModel):
     causal = False
+    chosen_on = frozenset({LIKE})  # the paper scores nothing else
 
     @dataclass(frozen=True)
     class Settings(TransformerSettings, SequenceModel.Settings):

@@ -55,7 +55,7 @@ class LikeHead(nn.Module):
         # With a gradient into the candidate, the head memorises labels while the next-item task is still learning.
         item = (vectors if self.trains_items else vectors.detach()).index_select(0, candidates.vector)
         item = unit(item, item.shape[1] ** 0.5)
-        of_item, of_user = candidates.statistics.split([ITEM_STATISTICS, USER_STATISTICS], dim=1)
+        of_item, of_user = candidates.statistics.split_with_sizes([ITEM_STATISTICS, USER_STATISTICS], dim=1)
         taste = running_taste(state.history, vectors.detach()) if state.taste is None else state.taste
         affinity = taste.index_select(0, candidates.slot) * item
         learned = [user, item, user * item, affinity]

@@ -180,4 +180,4 @@ class Ranker:
             judged = self.model.like(reading.state, moved(candidates, self.model.device), self.vectors)
             logits[part] = judged.cpu().numpy()
         slope, intercept = self.calibration
-        return np.clip(logits * slope + intercept, -15, 15)  # in float32 a larger logit is a probability of exactly 1
+        return (logits * slope + intercept).clip(-15, 15)  # in float32 a larger logit is a probability of exactly 1

@@ -58,7 +58,7 @@ class Lists(NamedTuple):
 
 def chunks(cohort: Cohort, items: int) -> Iterator[tuple[Array, Cohort]]:
     """The users, a few of like history length at a time, with their places in the cohort."""
-    size = int(np.clip(SCORES_AT_ONCE // items, 1, MOST_USERS_AT_ONCE))
+    size = min(max(SCORES_AT_ONCE // items, 1), MOST_USERS_AT_ONCE)
     if len(cohort) <= 1:
         yield np.arange(len(cohort)), cohort
         return
