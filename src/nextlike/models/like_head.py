@@ -61,7 +61,7 @@ class LikeHead(nn.Module):
         learned = [user, item, user * item, affinity]
         user, item, product, liking = map(self.dropout, learned) if self.training else learned
         inputs = zip(self.projections, (user, of_user, item, of_item, product, liking), strict=True)
-        fields = torch.stack([nn.functional.linear(values, each.weight) for each, values in inputs], dim=1)
+        fields = torch.stack([each.forward(values) for each, values in inputs], dim=1)
         if self.context.columns:
             fields = torch.cat([fields, self.context(*candidates.context)], dim=1)
         plain = torch.cat([candidates.statistics, affinity.mean(1, keepdim=True) * 8], dim=1)

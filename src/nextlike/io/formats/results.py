@@ -23,7 +23,9 @@ def frame_of(columns: dict[str, Any]) -> pd.DataFrame:
 def _block(values: Any) -> Any:
     if not isinstance(values, np.ndarray):
         return values
-    return pd.arrays.ArrowStringArray(pa.array(values, TEXT), dtype=STRINGS) if values.dtype == object else values[None]
+    if values.dtype != object:
+        return values[None]
+    return pd.arrays.ArrowStringArray(pa.array(values, TEXT), dtype=STRINGS)  # type: ignore[call-arg]  # stale stubs
 
 
 @cache
