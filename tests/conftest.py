@@ -60,3 +60,8 @@ def browser():
     offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=offline)
+
+
+def pytest_make_parametrize_id(val):
+    """A compressed file holds the time of its making, and every worker must find the same test names."""
+    return "bytes" if isinstance(val, bytes) else None
