@@ -39,6 +39,11 @@ def checked(settings: type, given: Mapping[str, object]) -> dict[str, Any]:
     return values
 
 
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < 2**63:
+        raise NextlikeError("--seed must be a whole number from 0 to 2**63 - 1.")
+
+
 def allowed(declaration: Field[Any]) -> str:
     if declaration.type is bool:
         return "true or false"

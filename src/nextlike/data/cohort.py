@@ -27,13 +27,13 @@ class Cohort:
 
     def shuffled(self, rng: np.random.Generator) -> Self:
         """Each user's baskets in a random order."""
-        basket = np.cumsum(self.events.opens) - 1
+        basket = self.events.basket_number
         return self._ordered_by(rng.integers(0, 2**31, len(basket))[basket])
 
     def in_canonical_order(self) -> Self:
         """Each user's baskets in an arbitrary order that depends only on what they hold."""
         events = self.events
-        basket = np.cumsum(events.opens) - 1
+        basket = events.basket_number
         scrambled = (events.item.astype(np.int64) + 1) * 2654435761 % 2**31
         return self._ordered_by(np.bincount(basket, scrambled).astype(np.int64)[basket] % 2**31)
 

@@ -29,7 +29,7 @@ def neighbours(events: Events, items: int, *, ordered: bool, keep: int) -> spars
 
 def _baskets(taken: Events, items: int, ordered: bool) -> tuple[sparse.csr_array, sparse.csr_array]:
     """Baskets by items, and how near each basket is to each other."""
-    whole = np.cumsum(taken.opens) - 1 if ordered else taken.user.astype(np.int64)
+    whole = taken.basket_number if ordered else taken.user.astype(np.int64)
     pieces = -(-np.bincount(whole) // GROUP)
     basket = (np.cumsum(pieces) - pieces)[whole] + np.random.default_rng(0).integers(0, pieces[whole])
     count = int(pieces.sum())

@@ -80,9 +80,6 @@ class Events:
             joined[name] = join([column, getattr(later, name)])
         return replace(self, **joined)
 
-    def sorted(self) -> Self:
-        return self[np.lexsort((self.basket, self.time, self.user))]
-
     @cached_property
     def offsets(self) -> Array:
         """User u's events are `offsets[u]:offsets[u + 1]`."""
@@ -94,6 +91,11 @@ class Events:
         opens = np.ones(len(self), bool)
         opens[1:] = (self.user[1:] != self.user[:-1]) | (self.basket[1:] != self.basket[:-1])
         return opens
+
+    @property
+    def basket_number(self) -> Array:
+        """Each event's basket, counted from 0 across all users."""
+        return np.cumsum(self.opens) - 1
 
     @property
     def taken(self) -> Array:

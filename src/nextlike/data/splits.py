@@ -63,7 +63,7 @@ def split(events: Events, rule: Rule) -> Array:
 
 def _inseparable(events: Events) -> Array:
     """A group for each event: its basket, joined with those of its funnel. A purchase gives its view's label away."""
-    basket = np.cumsum(events.opens) - 1
+    basket = events.basket_number
     if not (events.kind == Kind.FOLLOW_UP).any():
         return basket
     from scipy.sparse.csgraph import connected_components
@@ -96,7 +96,7 @@ def returning_users(events: Events, part: Array, held: int) -> int:
 
 def _baskets_from_the_end(events: Events) -> tuple[Array, Array]:
     """For each event, how many of its user's baskets come later; and how many baskets each user has."""
-    basket = np.cumsum(events.opens) - 1
+    basket = events.basket_number
     counts = np.bincount(basket, events.taken | (events.kind == Kind.SHOWN)) > 0
     per_user = np.bincount(events.user[events.opens], counts, events.users).astype(np.int64)
     return np.cumsum(per_user)[events.user] - np.cumsum(counts)[basket], per_user

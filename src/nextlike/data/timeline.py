@@ -22,7 +22,7 @@ class Timeline:
         self.cohort, self.statistics, self.out_of_fold = cohort, statistics, out_of_fold
         events = self.events = cohort.events
         self._read = events.in_history
-        basket = np.cumsum(events.opens) - 1
+        basket = events.basket_number
         size = np.bincount(basket, self._read)
         is_step = size > 0
         per_user = np.bincount(events.user[events.opens], is_step, events.users).astype(np.int64)

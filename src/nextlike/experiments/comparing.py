@@ -16,7 +16,7 @@ from nextlike.experiments.report import check_report, write_report
 from nextlike.experiments.runs import Run, trained_and_examined
 from nextlike.experiments.standings import BETTER, Standings
 from nextlike.experiments.variants import default_variants, parsed_variants, plans_for
-from nextlike.io.model_file import expanded
+from nextlike.io.paths import expanded
 from nextlike.io.reading import Source
 from nextlike.io.writing import TABLE_SUFFIXES, check_writable, write_frames
 from nextlike.recommender.console import lines, note, say

@@ -9,7 +9,7 @@ from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
 from sqlalchemy.exc import DatabaseError
 
 from nextlike.errors import NextlikeError
-from nextlike.io.model_file import expanded
+from nextlike.io.paths import expanded
 from nextlike.recommender.fitting import FilePath
 
 RANDOM_TRIALS = 6  # before the sampler goes by the results

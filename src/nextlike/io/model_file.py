@@ -3,7 +3,6 @@
 import json
 import os
 import zlib
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from safetensors.numpy import save_file
 
 from nextlike.errors import NextlikeError
 from nextlike.io.packing import Arrays
+from nextlike.io.paths import expanded
 from nextlike.io.writing import replacing
 
 FORMAT_VERSION = 1
@@ -48,10 +48,6 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
     if header.get("checksum") != _checksum(header.get("description", ""), arrays):
         raise _damaged(path)
     return json.loads(header["description"]), arrays
-
-
-def expanded(path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111  (Path.expanduser raises on a name such as "~old.nextlike")
 
 
 def _check_version(path: object, version: str) -> None:

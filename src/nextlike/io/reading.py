@@ -18,6 +18,7 @@ from nextlike.errors import NextlikeError
 from nextlike.io.formats.delimited import MAX_LINE_BYTES, read_delimited
 from nextlike.io.formats.frames import read_arrow, read_frame
 from nextlike.io.formats.json_lines import read_json
+from nextlike.io.paths import expanded
 from nextlike.io.table import Table
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Any  # Any: a frame with the Arrow C stream interface
@@ -42,7 +43,7 @@ def read_table(
     """
     if not isinstance(source, str | os.PathLike):
         return read_frame(source)
-    path = Path(os.path.expanduser(source))  # noqa: PTH111  (Path.expanduser raises on Excel's "~$book.xlsx")
+    path = expanded(source)
     name = path.name
     data = _read_bytes(path)
     if data.startswith(_PARQUET) or (data.startswith(b"PAR1") and path.suffix == ".parquet"):

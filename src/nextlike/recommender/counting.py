@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from scipy import sparse
 
 from nextlike.data.cohort import Cohort
@@ -30,13 +31,13 @@ class Counted(NamedTuple):
     def ranker(self, model: Model, blend: Blend | None = None, calibration: tuple[float, float] = (1, 0)) -> Ranker:
         return Ranker(model, self.statistics, self.memory if blend else None, blend, calibration)
 
-    def show(self, trainer: Trainer) -> None:
+    def show(self, model: Model, rng: np.random.Generator) -> None:
         neighbours = self.memory.neighbours if self.memory else sparse.csr_array((0, 0))
-        trainer.model.observe(self.statistics, neighbours, trainer.rng)
+        model.observe(self.statistics, neighbours, rng)
 
     def epochs_for(self, trainer: Trainer, problem: Problem) -> Epochs:
         """Show the model these counts, and batch the events."""
-        self.show(trainer)
+        self.show(trainer.model, trainer.rng)
         cohort, statistics, model, settings = self.cohort, self.statistics, trainer.model, trainer.settings
         if not model.reads_history or not trainer.optimizer.parameters:
             return RowEpochs(cohort, statistics, settings.batch, optional_context=not problem.is_table)

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nextlike.io.model_file import expanded, read_model
+from nextlike.io.model_file import read_model
+from nextlike.io.paths import expanded
 from nextlike.io.writing import locked
 from nextlike.recommender.console import note
 from nextlike.recommender.fitted import Recommender, load

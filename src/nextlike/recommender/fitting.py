@@ -10,8 +10,8 @@ from typing import Any, TypedDict, Unpack
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.holdout import Holdout
 from nextlike.io.dataset import Dataset, read_dataset
-from nextlike.io.model_file import expanded
 from nextlike.io.options import ReadOptions
+from nextlike.io.paths import expanded
 from nextlike.io.reading import Source
 from nextlike.io.writing import check_writable
 from nextlike.models import model_named
@@ -22,6 +22,7 @@ from nextlike.recommender.interruption import Checkpoint, CtrlC
 from nextlike.recommender.learning import Learner
 from nextlike.recommender.plan import Plan, planned
 from nextlike.recommender.summary import Evaluation
+from nextlike.settings import check_seed
 from nextlike.training.loop import Trainer
 
 FilePath = str | os.PathLike[str]
@@ -153,8 +154,7 @@ def check_keywords(function: str, given: Mapping[str, object], known: type) -> N
 def check_options(data: Source, options: SharedOptions, minutes: float | None, *outputs: FilePath | None) -> None:
     if minutes is not None and not minutes > 0:
         raise NextlikeError(f"--minutes must be above 0, not {minutes}.")
-    if not 0 <= options.get("seed", 0) < 2**63:
-        raise NextlikeError("--seed must be a whole number from 0 to 2**63 - 1.")
+    check_seed(options.get("seed", 0))
     named = [output for output in outputs if output is not None]
     for output in named:
         check_writable(output)

@@ -9,12 +9,12 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
 
 from nextlike.errors import NextlikeError
 from nextlike.io.model_file import read_model, write_model
+from nextlike.io.paths import expanded
 from nextlike.recommender.console import note
 from nextlike.recommender.plan import Plan
 from nextlike.recommender.storage import pack_cohort
@@ -28,7 +28,7 @@ class Checkpoint:
     """A file beside the model's, rewritten at the end of an epoch and removed when the model is saved."""
 
     def __init__(self, output: str | os.PathLike[str], plan: Plan, seed: int) -> None:
-        self.path = Path(os.path.expanduser(f"{os.fspath(output)}.checkpoint"))  # noqa: PTH111  (never raises)
+        self.path = expanded(f"{os.fspath(output)}.checkpoint")
         self._due, self._run = 0.0, zlib.crc32(json.dumps([plan.model, asdict(plan.settings), seed]).encode())
         items = plan.problem.item_fields
         for array in (plan.part, items.tokens, items.weights, *pack_cohort(plan.problem.cohort).values()):

@@ -92,7 +92,7 @@ class Learner:
         blend, calibration = self._calibrated(training, model, validation)
         importance = permutation_importance(training.ranker(model, blend, calibration), validation)
         before_test = self._counted(VALIDATION)
-        before_test.show(trainer)
+        before_test.show(model, trainer.rng)
         test = self._holdout(before_test, TEST)
         tested = before_test.ranker(model, blend, calibration)
         figures, baselines = judge.judge(tested, test, before_test.memory)

@@ -17,7 +17,6 @@ from nextlike.models.base import Model, Sizes
 from nextlike.ranking.ranker import Ranker
 from nextlike.recommender.counting import Counted
 from nextlike.recommender.problem import Problem
-from nextlike.training.loop import Trainer
 
 
 class Parts(NamedTuple):
@@ -61,7 +60,7 @@ class Rebuilt:
             statistics = _added(earlier.statistics, kept, statistics, self.share)
         self.counted, self.model = Counted(cohort, statistics, memory), _resized(earlier.model, sizes, kept)
         self.model.describe_items(dataset.item_fields)
-        self.counted.show(Trainer(self.model, rng))
+        self.counted.show(self.model, rng)
 
     def parts(self, codec: Codec) -> Parts:
         cohort = self.problem.cohort.where(slice(0)) if codec.is_table else self.problem.cohort

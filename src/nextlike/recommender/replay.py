@@ -45,7 +45,7 @@ def fine_tune(rebuilt: Rebuilt, new: Array, seed: int) -> bool:
 
 def _with_lead_up(events: Events, new: Array, window: int) -> Array:
     """The baskets that hold new events, and the `window` baskets of the same user before each."""
-    basket, user = np.cumsum(events.opens) - 1, events.user[events.opens]
+    basket, user = events.basket_number, events.user[events.opens]
     changed, every = np.unique(basket[new]), np.arange(len(user))
     following = changed[np.minimum(np.searchsorted(changed, every), len(changed) - 1)]
     return ((user[following] == user) & (every <= following) & (following - every < window))[basket]

@@ -14,6 +14,7 @@ from nextlike.recommender.console import note
 from nextlike.recommender.later_events import figures_on, sizes_of
 from nextlike.recommender.parts import Parts, Rebuilt
 from nextlike.recommender.replay import fine_tune
+from nextlike.settings import check_seed
 
 
 def updated(
@@ -61,8 +62,7 @@ def _check(parts: Parts, seed: int, *, given: bool) -> None:
         )
     if not given and "waiting" not in parts.codec.ledger.marks:
         raise NextlikeError("There is nothing to update with. Give new events, --item-features or --user-features.")
-    if not 0 <= seed < 2**63:
-        raise NextlikeError("--seed must be a whole number from 0 to 2**63 - 1.")
+    check_seed(seed)
 
 
 def _scored(parts: Parts, addition: Addition) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import torch
 import uvicorn
 
 from nextlike.errors import NextlikeError
-from nextlike.io.model_file import expanded
+from nextlike.io.paths import expanded
 from nextlike.recommender.console import say
 from nextlike.server.access import check_exposure
 from nextlike.server.app import application

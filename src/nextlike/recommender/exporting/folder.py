@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nextlike.errors import NextlikeError
 from nextlike.io.findings import listed
-from nextlike.io.model_file import expanded
+from nextlike.io.paths import expanded
 
 MANIFEST, FORMAT_KEY = "manifest.json", "nextlike_export"
 LITTER = {"__pycache__", ".DS_Store"}
