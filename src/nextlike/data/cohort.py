@@ -1,11 +1,12 @@
 """A group of users with all that is known of them: what every model is trained on and asked about."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from nextlike.data.events import Events
+from nextlike.data.events import Events, spans
 from nextlike.data.fields import Array, Fields
 
 
@@ -40,3 +41,20 @@ class Cohort:
     def _ordered_by(self, key: Array) -> Self:
         order = np.argsort(self.events.user.astype(np.int64) << 31 | key, kind="stable")
         return replace(self, events=self.events[order])
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Some of a cohort's events, such as those that train. They are copied only a block or a few users at a time."""
+
+    whole: Cohort
+    keep: Array | None = None  # bool, for each event; None keeps all
+
+    def blocks(self) -> Iterator[Events]:
+        """The kept events, whole users at a time, under the whole cohort's user codes."""
+        for rows, block in self.whole.events.blocks():
+            yield block if self.keep is None else block[self.keep[rows]]
+
+    def select(self, users: Array) -> Cohort:
+        chosen, offsets = self.whole.select(users), self.whole.events.offsets
+        return chosen if self.keep is None else chosen.where(self.keep[spans(offsets[users], offsets[users + 1])[0]])

@@ -1,8 +1,10 @@
 """The event store: flat arrays sorted by user and time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +16,7 @@ SECOND = 1_000_000
 DAY = 86_400 * SECOND
 NO_TIME = np.iinfo(np.int64).min
 LEVELS = 32  # the most reactions that are told apart, "none given" included
+BLOCK = 1_000_000  # about so many events are worked on at once
 
 
 class Kind(IntEnum):
@@ -104,6 +107,15 @@ class Events:
     @property
     def in_history(self) -> Array:
         return self.kind <= Kind.FOLLOW_UP.value
+
+    def blocks(self) -> Iterator[tuple[slice, Self]]:
+        """Views of whole users' events, with their places, so that no job needs a copy of a large log."""
+        if len(self) <= BLOCK:
+            yield slice(0, len(self)), self
+            return
+        cuts = np.unique([0, *np.searchsorted(self.user, self.user[BLOCK::BLOCK]), len(self)]).tolist()
+        for start, stop in pairwise(cuts):
+            yield slice(start, stop), self[start:stop]
 
     def of_users(self, users: Array) -> Self:
         """These users' events, with the users renumbered 0, 1, 2 in the order given."""
