@@ -9,6 +9,7 @@ import torch
 from fit_helpers import CLEAN, ITEMS, START, assert_same, clean, default_fit, history_of, quick_fit, rich_fit, rich_log
 
 import nextlike
+from nextlike.data.cohort import Excerpt
 from nextlike.data.epochs import WindowEpochs
 from nextlike.data.events import DAY
 from nextlike.data.statistics import ITEM_STATISTICS, Statistics
@@ -106,7 +107,7 @@ def test_no_prediction_sees_its_own_basket_or_later(name, change):
     events, end = cohort.events, cohort.events.offsets[USER + 1]
     if change == "own and later labels":
         reorder_reactions(events, slice(target, end))
-        statistics = Statistics.of(events, network.sizes.items, network.sizes.users)
+        statistics = Statistics.of(Excerpt(cohort), network.sizes.items, network.sizes.users)
     else:
         places = slice(target + 1, target + 2) if change == "basket-mate" else slice(target + 2, end)
         events.item[places] = events.item[places] % 30 + 1
@@ -141,7 +142,7 @@ def test_training_statistics_leave_out_the_users_own_labels():
     cohort = copy.deepcopy(default_fit()._cohort)
     events, seen = cohort.events, []
     for _ in range(2):
-        candidates = one_batch(cohort, Statistics.of(events, 31, 41)).candidates
+        candidates = one_batch(cohort, Statistics.of(Excerpt(cohort), 31, 41)).candidates
         seen.append(candidates.statistics[:, :ITEM_STATISTICS])
         reorder_reactions(events, events.user == USER)
     own = candidates.user == USER

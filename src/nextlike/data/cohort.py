@@ -1,8 +1,8 @@
 """A group of users with all that is known of them: what every model is trained on and asked about."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -54,6 +54,22 @@ class Excerpt:
         """The kept events, whole users at a time, under the whole cohort's user codes."""
         for rows, block in self.whole.events.blocks():
             yield block if self.keep is None else block[self.keep[rows]]
+
+    def marked(self) -> Iterator[tuple[Events, Array]]:
+        """Views of the whole cohort's blocks, and which events of each are kept: for work on only a few columns."""
+        for rows, block in self.whole.events.blocks():
+            yield block, np.ones(len(block), bool) if self.keep is None else self.keep[rows]
+
+    def counts(self, chosen: Callable[[Events], Array], by: Literal["user", "item"], size: int) -> Array:
+        """How many of the kept and `chosen` events each user or item has."""
+        counts = np.zeros(size, np.int64)
+        for block, kept in self.marked():
+            np.add.at(counts, getattr(block, by)[kept & chosen(block)], 1)
+        return counts
+
+    def users_with(self, chosen: Callable[[Events], Array]) -> Array:
+        """For each user, whether any kept event is `chosen`."""
+        return self.counts(chosen, "user", len(self.whole)) > 0
 
     def select(self, users: Array) -> Cohort:
         chosen, offsets = self.whole.select(users), self.whole.events.offsets

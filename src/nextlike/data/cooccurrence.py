@@ -1,57 +1,124 @@
 """Which items go with which: the counts behind the memory term and the item vectors' start."""
 
+from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from nextlike.data.events import Events
+from nextlike.data.baskets import Baskets
+from nextlike.data.cohort import Excerpt
+from nextlike.data.events import spans
 from nextlike.data.fields import Array
+from nextlike.lanes import lanes
 
 REACH = 20  # baskets
 BACKWARD = 0.5  # the weight of "came before", against 1 for "came after"
-GROUP = 100  # a larger basket, or history without order, is counted in random groups of this many events
-PAIRS_AT_ONCE = 4_000_000
+NEIGHBOURS = 200  # of an item, in a catalogue that is small enough
+MOST_ENTRIES = 32_000_000
+FEWEST_NEIGHBOURS = 16
+EXACT_EVENTS = 2_000_000  # a larger log is counted within a budget of pairs
+PAIR_BUDGET = 70_000  # times the root of the number of events
+SHORT_REACH = 10
+PAIRS_AT_ONCE = 1_000_000
+OCCURRENCES_AT_ONCE = 4_000_000
 
 
-def neighbours(events: Events, items: int, *, ordered: bool, keep: int) -> sparse.csr_array:
+class Occurrences(NamedTuple):
+    """The baskets that hold each of a range of items."""
+
+    first_item: int
+    starts: Array  # [items + 1], into the other two
+    basket: Array
+    weight: Array
+
+
+def neighbours(excerpt: Excerpt, counts: Array, *, ordered: bool) -> sparse.csr_array:
     """[a, b] is how strongly b goes with or follows a, damped by both counts; each row keeps its strongest."""
-    taken = events[events.taken]
-    baskets, nearness = _baskets(taken, items, ordered)
-    counts = np.bincount(taken.item, minlength=items).astype(np.float32)
-    holders = baskets.T.tocsr()
-    damped = baskets @ sparse.diags_array((counts + 10) ** -0.2)
-    work = np.cumsum(holders.astype(bool) @ (nearness.astype(bool) @ np.diff(baskets.indptr).astype(float)))
-    edges = np.unique([0, *np.searchsorted(work, np.arange(0, work[-1], PAIRS_AT_ONCE)), items])
-    blocks = [_strongest(holders[start:stop] @ nearness @ damped, start, keep) for start, stop in pairwise(edges)]
-    return (sparse.diags_array((counts + 10) ** -0.7) @ sparse.vstack(blocks)).tocsr()
+    if not counts.any():
+        return sparse.csr_array((len(counts), len(counts)), dtype=np.float32)
+    return sparse.vstack(list(_rows(excerpt, counts, ordered)), format="csr")
 
 
-def _baskets(taken: Events, items: int, ordered: bool) -> tuple[sparse.csr_array, sparse.csr_array]:
-    """Baskets by items, and how near each basket is to each other."""
-    whole = taken.basket_number if ordered else taken.user.astype(np.int64)
-    pieces = -(-np.bincount(whole) // GROUP)
-    basket = (np.cumsum(pieces) - pieces)[whole] + np.random.default_rng(0).integers(0, pieces[whole])
-    count = int(pieces.sum())
-    weight = np.bincount(basket)[basket].astype(np.float32) ** -0.5
-    baskets = sparse.csr_array((weight, (basket.astype(np.int32), taken.item)), shape=(count, items))
-    owner = np.full(count, -1)
-    owner[basket] = taken.user
-    bands, offsets = [np.ones(count, np.float32)], [0]
-    for distance in range(1, min(REACH + 1, count) if ordered else 0):
-        band = (owner[distance:] == owner[:-distance]).astype(np.float32) / distance
-        bands += [band, band * BACKWARD]
-        offsets += [distance, -distance]
-    return baskets, sparse.diags_array(bands, offsets=offsets, shape=(count, count), format="csr")
+def _rows(excerpt: Excerpt, counts: Array, ordered: bool) -> Iterator[sparse.csr_array]:
+    damping = (counts + 10).astype(np.float32)
+    baskets = Baskets.of(excerpt, int(counts.sum()), damping**-0.2, ordered=ordered)
+    reach, chance = _affordable(baskets, counts, REACH if ordered else 0)
+    keep = int(np.clip(MOST_ENTRIES // len(counts), FEWEST_NEIGHBOURS, NEIGHBOURS))
+    at_once = PAIRS_AT_ONCE / max(baskets.pairs(reach) / counts.sum(), 2 * reach + 1)
+    occurrences = _occurrences(baskets.contents, counts * chance, chance, damping**-0.5 / chance, at_once)
+    with lanes() as mapped:
+        yield from mapped(partial(_strongest_near, baskets, reach, keep), occurrences)
+
+
+def _affordable(baskets: Baskets, counts: Array, reach: int) -> tuple[int, Array]:
+    """How far to look, and at what share of each item's occurrences. Rare items keep all theirs."""
+    events = int(counts.sum())
+    budget = PAIR_BUDGET * events**0.5
+    if events <= EXACT_EVENTS or baskets.pairs(reach) <= budget:
+        return reach, np.ones(len(counts), np.float32)
+    reach = min(reach, SHORT_REACH)
+    wanted, roots = events * budget / baskets.pairs(reach), np.sqrt(np.maximum(counts, 1), dtype=np.float32)
+    factor = float(roots.max())  # an item keeps this many times the root of its count
+    while factor > 2 and np.minimum(counts, factor * roots).sum() > wanted:
+        factor *= 0.9
+    return reach, np.minimum(factor / roots, 1)
+
+
+def _occurrences(
+    contents: sparse.csr_array, expected: Array, chance: Array, scale: Array, at_once: float
+) -> Iterator[Occurrences]:
+    """A transpose of a sample of `contents`, made in several sweeps so that it is never whole in memory."""
+    rng = np.random.default_rng(0)
+    for low, high in _ranges(expected, OCCURRENCES_AT_ONCE):
+        found = []
+        for start in range(0, contents.nnz, OCCURRENCES_AT_ONCE):
+            item = contents.indices[start : start + OCCURRENCES_AT_ONCE]
+            place = np.flatnonzero((item >= low) & (item < high))
+            place = place[rng.random(len(place), np.float32) < chance[item[place]]]
+            item, place = item[place], (place + start).astype(np.int32)
+            basket = contents.indptr.searchsorted(place, "right").astype(np.int32) - 1
+            found.append((contents.data[place] * scale[item], item - low, basket))
+        weight, row, basket = map(np.concatenate, zip(*found, strict=True))
+        holders = sparse.csr_array((weight, (row, basket)), shape=(high - low, contents.shape[0]))
+        for first, stop in _ranges(np.diff(holders.indptr), at_once):
+            starts = holders.indptr[first : stop + 1]
+            own = slice(starts[0], starts[-1])
+            yield Occurrences(low + first, starts - starts[0], holders.indices[own], holders.data[own])
+
+
+def _ranges(sizes: Array, total: float) -> Iterator[tuple[int, int]]:
+    """Consecutive ranges whose sizes add up to about `total` each."""
+    cuts = np.flatnonzero(np.diff(sizes.cumsum() // total)) + 1
+    return pairwise([0, *cuts.tolist(), len(sizes)])
+
+
+def _strongest_near(baskets: Baskets, reach: int, keep: int, found: Occurrences) -> sparse.csr_array:
+    distance = np.arange(-reach, reach + 1, dtype=np.int32)
+    nearness = (np.where(distance < 0, BACKWARD, 1) / np.maximum(abs(distance), 1)).astype(np.float32)
+    near, count = found.basket[:, None] + distance, len(baskets.owner)
+    same = (baskets.owner.take(near, mode="clip") == baskets.owner[found.basket, None]) & (near >= 0) & (near < count)
+    starts = np.append(0, np.count_nonzero(same, axis=1).cumsum())[found.starts].astype(np.int32)
+    weights = (found.weight[:, None] * nearness)[same]
+    nearby = sparse.csr_array((weights, near[same], starts), shape=(len(starts) - 1, count))
+    return _strongest(nearby @ baskets.contents, found.first_item, keep)
 
 
 def _strongest(block: sparse.csr_array, first_item: int, keep: int) -> sparse.csr_array:
-    row = rows_of(block)
-    weight = np.where(block.indices == row + first_item, 0, block.data).astype(np.float32)
-    # Positive floats sort as their bits do, so one integer sort orders by row and then by falling weight.
-    order = np.argsort((row << 32) - weight.view(np.int32))
-    kept = order[(np.arange(len(row)) - block.indptr[row] < keep) & (weight[order] > 0)]
-    return sparse.csr_array((weight[kept], (row[kept].astype(np.int32), block.indices[kept])), shape=block.shape)
+    sizes, stops = np.diff(block.indptr), block.indptr[1:]
+    block.data[block.indices == np.arange(first_item, first_item + len(sizes), dtype=np.int32).repeat(sizes)] = 0
+    # Positive floats order as their bits do, so one integer orders by weight and carries the item along.
+    keys = block.data.view(np.int32).astype(np.int64) << 32 | block.indices
+    for start, stop in zip(block.indptr[:-1][sizes > keep].tolist(), stops[sizes > keep].tolist(), strict=True):
+        keys[start:stop].partition(stop - start - keep)
+    sizes = np.minimum(sizes, keep)
+    keys, starts = keys[spans(stops - sizes, stops)[0]], np.append(0, sizes.cumsum()).astype(np.int32)
+    weights = (keys >> 32).astype(np.int32).view(np.float32)
+    strongest = sparse.csr_array((weights, keys.astype(np.int32), starts), shape=block.shape)
+    strongest.eliminate_zeros()
+    return strongest
 
 
 def rows_of(matrix: sparse.csr_array) -> Array:

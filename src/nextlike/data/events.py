@@ -17,6 +17,7 @@ DAY = 86_400 * SECOND
 NO_TIME = np.iinfo(np.int64).min
 LEVELS = 32  # the most reactions that are told apart, "none given" included
 BLOCK = 1_000_000  # about so many events are worked on at once
+QUANTILE_SAMPLE = 2_000_000
 
 
 class Kind(IntEnum):
@@ -108,6 +109,10 @@ class Events:
     def in_history(self) -> Array:
         return self.kind <= Kind.FOLLOW_UP.value
 
+    @property
+    def labelled(self) -> Array:
+        return self.label >= 0
+
     def blocks(self) -> Iterator[tuple[slice, Self]]:
         """Views of whole users' events, with their places, so that no job needs a copy of a large log."""
         if len(self) <= BLOCK:
@@ -116,6 +121,12 @@ class Events:
         cuts = np.unique([0, *np.searchsorted(self.user, self.user[BLOCK::BLOCK]), len(self)]).tolist()
         for start, stop in pairwise(cuts):
             yield slice(start, stop), self[start:stop]
+
+    def sampled_rows(self) -> Array | slice:
+        """Enough events to find a quantile by: all of them, or a fixed random sample of a large log."""
+        if len(self) <= QUANTILE_SAMPLE:
+            return slice(None)
+        return np.sort(np.random.default_rng(0).integers(0, len(self), QUANTILE_SAMPLE))
 
     def of_users(self, users: Array) -> Self:
         """These users' events, with the users renumbered 0, 1, 2 in the order given."""

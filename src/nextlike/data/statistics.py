@@ -1,11 +1,13 @@
 """Counts and means of the training events. What is made from labels is out of fold, by user."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from nextlike.data.cohort import Excerpt
 from nextlike.data.events import Events, Kind
 from nextlike.data.fields import Array
 
@@ -24,22 +26,25 @@ class Statistics:
     typical: Array  # the grades' mean and spread, and the share of events that are liked
 
     @classmethod
-    def of(cls, events: Events, items: int, named_users: int, *, reactions: bool = True) -> Self:
+    def of(cls, excerpt: Excerpt, items: int, named_users: int, *, reactions: bool = True) -> Self:
         """`reactions=False` skips the label statistics, for a model that does not use them."""
-        # For a model of rows, counting only the clicked ones would hand it their labels.
-        counted = events.taken if reactions else events.taken | (events.kind == Kind.SHOWN)
-        item_counts = np.bincount(events.item[counted], minlength=items)
-        user_counts = np.bincount(events.user[counted], minlength=events.users)[:named_users]
+
+        def counted(block: Events) -> Array:
+            # For a model of rows, counting only the clicked ones would hand it their labels.
+            return block.taken if reactions else block.taken | (block.kind == Kind.SHOWN.value)
+
+        item_counts = excerpt.counts(counted, "item", items)
+        user_counts = excerpt.counts(counted, "user", len(excerpt.whole))[:named_users]
         item_counts[0] = user_counts[0] = 0
-        labelled = events.label >= 0
-        if not (reactions and labelled.any()):
-            typical = np.array([0, 1, events.label[labelled].mean() if labelled.any() else 0.5])
-            return cls(item_counts, user_counts, np.zeros((1, 1, ITEM_STATISTICS), np.float32), typical)
-        rated = events[labelled]
-        # In a funnel an event's own grade is a mere view; the label says how it ended.
-        grade = np.where((rated.liked == rated.label) & np.isfinite(rated.grade), rated.grade, rated.label)
-        typical = np.array([grade.mean(dtype=float), grade.std(dtype=float) or 1, rated.label.mean()])
-        return cls(item_counts, user_counts, _reception(rated, (grade - typical[0]) / typical[1], items), typical)
+        sums = np.zeros(4)
+        for _, _, grade, label in _rated(excerpt):
+            sums += len(label), np.count_nonzero(label), grade.sum(), np.square(grade).sum()
+        rate, mean, square = sums[1:] / sums[0] if sums[0] else (0.5, 0, 0)
+        if not (reactions and sums[0]):
+            return cls(item_counts, user_counts, np.zeros((1, 1, ITEM_STATISTICS), np.float32), np.array([0, 1, rate]))
+        varied = square - mean**2 > 1e-13 * square  # by more than rounding
+        typical = np.array([mean, np.sqrt(square - mean**2) if varied else 1, rate])
+        return cls(item_counts, user_counts, _reception(excerpt, typical, items), typical)
 
     def of_items(self, items: Array, fold: Array | int) -> Array:
         if len(self.reception) == 1:
@@ -71,25 +76,28 @@ class Statistics:
         return float(np.log1p(max(self.user_counts.max(), 1)))
 
 
-def _reception(rated: Events, grade: Array, items: int) -> Array:
-    user_mean = np.bincount(rated.user, grade) / (np.bincount(rated.user) + PRIOR_EVENTS)
-    cell = rated.user % FOLDS * np.int64(items) + rated.item
+def _rated(excerpt: Excerpt) -> Iterator[tuple[Array, Array, Array, Array]]:
+    """The labelled events' users, items, grades and labels, a block at a time."""
+    for block, kept in excerpt.marked():
+        if (rated := kept & block.labelled).any():
+            label, grade = block.label[rated], block.grade[rated]
+            # In a funnel an event's own grade is a mere view; the label says how it ended.
+            grade = np.where((block.liked[rated] == label) & np.isfinite(grade), grade, label)
+            yield block.user[rated], block.item[rated], grade.astype(float), label
 
-    def out_of_fold(values: Array | None) -> Array:
-        sums = np.bincount(cell, values, FOLDS * items).reshape(FOLDS, items)
-        sums[:, 0] = 0
-        return sums.sum(0) - np.vstack([sums, np.zeros(items)])
 
-    count = out_of_fold(None)
-    rate = rated.label.mean()
-    liking = (rated.label - rate) / (np.sqrt(rate * (1 - rate)) or 1)
-    means = [out_of_fold(values) / (count + PRIOR_EVENTS) for values in (grade - user_mean[rated.user], grade, liking)]
+def _reception(excerpt: Excerpt, typical: Array, items: int) -> Array:
+    (mean, spread, rate), sums = typical, np.zeros((ITEM_STATISTICS, FOLDS + 1, items))
+    for user, item, grade, label in _rated(excerpt):
+        grade, rater, cell = (grade - mean) / spread, user - np.int64(user[0]), user % FOLDS * np.int64(items) + item
+        lift = grade - (np.bincount(rater, grade) / (np.bincount(rater) + PRIOR_EVENTS))[rater]
+        liking = (label - rate) / (np.sqrt(rate * (1 - rate)) or 1)
+        for total, values in zip(sums, (lift, grade, liking, 1.0), strict=True):
+            np.add.at(total.reshape(-1), cell, values)
+    sums[:, :, 0] = 0
+    out_of_fold = np.subtract(sums.sum(1, keepdims=True), sums, out=sums)
+    count = out_of_fold[-1]
+    out_of_fold[:-1] /= count + PRIOR_EVENTS
     count[:FOLDS] *= FOLDS / (FOLDS - 1)
-    return np.stack([*means, np.log1p(count) / 4], axis=-1, dtype=np.float32)
-
-
-def repeat_share(events: Events) -> float:
-    """The share of taken events whose item was in an earlier basket of the same user."""
-    taken = events.taken
-    pairs = np.sort(events.user[taken].astype(np.int64) << 32 | events.item[taken])
-    return float(np.count_nonzero(pairs[1:] == pairs[:-1]) / max(len(pairs), 1))
+    count[:] = np.log1p(count) / 4
+    return np.stack(list(out_of_fold), axis=-1, dtype=np.float32)

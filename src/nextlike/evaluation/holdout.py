@@ -1,14 +1,26 @@
 """Held-out events, with what their users had done before them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from nextlike.data.cohort import Cohort
+from nextlike.data.cohort import Cohort, Excerpt
 from nextlike.data.events import Events
+from nextlike.data.fields import Array
+from nextlike.data.splits import VALIDATION_USERS
+
+VALIDATION_LABELS = 100_000
+VALIDATION_SCORES, FEWEST_VALIDATED = 1_000_000_000, 2_000
+TEST_SCORES, FEWEST_TESTED = 2_000_000_000, 5_000
+MOST_EVENTS = 3_000_000  # about so many earlier events are copied, for each of the judged users and the others
+
+
+def most_tested(cohort: Cohort, items: int) -> int:
+    """How many users' lists a test judges."""
+    return max(FEWEST_TESTED, min(TEST_SCORES // items, MOST_EVENTS * len(cohort) // max(len(cohort.events), 1)))
 
 
 @dataclass(frozen=True)
@@ -18,24 +30,39 @@ class Holdout:
     items: int  # events may name items beyond these, which no model can recommend
     returning_only: bool = True  # judge lists only for users with a history
 
-    def sample(self, users: int, labels: int) -> Self:
-        """A fixed random sample of the users; or of the rows, where the data has no users."""
-        rng = np.random.default_rng(0)
-        present = np.unique(self.events.user)
-        if len(present) == 1:
-            rows = np.sort(rng.permutation(len(self.events))[:labels])
-            return type(self)(self.before, self.events[rows], self.items, self.returning_only)
-        chosen = np.sort(np.concatenate([rng.permutation(part)[:users] for part in self._judged_and_others(present)]))
-        return type(self)(self.before.select(chosen), self.events.of_users(chosen), self.items, self.returning_only)
+    @classmethod
+    def for_test(cls, before: Excerpt, held: Excerpt, items: int, *, table: bool, returning_only: bool = True) -> Self:
+        """A fixed random sample of the users if they are too many, and other users for the baselines to learn from."""
+        users = len(held.whole) if table else most_tested(before.whole, items)
+        chosen = _sampled_users(before, held, users, returning_only)
+        everyone = np.union1d(chosen, _raters(before))
+        events = held.select(chosen).events
+        events = replace(events, users=len(everyone), user=everyone.searchsorted(chosen).astype(np.int32)[events.user])
+        return cls(before.select(everyone), events, items, returning_only)
 
-    def _judged_and_others(self, present: np.ndarray) -> list[np.ndarray]:
-        return [self._judged, np.setdiff1d(present, self._judged)]
+    @classmethod
+    def for_validation(cls, before: Excerpt, held: Excerpt, items: int, *, reads_history: bool) -> Self:
+        users = min(VALIDATION_USERS, max(FEWEST_VALIDATED, VALIDATION_SCORES // items))
+        users = users if reads_history else VALIDATION_LABELS  # a row costs far less than a history
+        return cls._sampled(before, held, items, users, VALIDATION_LABELS, True)
+
+    def sample(self, users: int, labels: int) -> Self:
+        held = Excerpt(replace(self.before, events=self.events))
+        return self._sampled(Excerpt(self.before), held, self.items, users, labels, self.returning_only)
+
+    @classmethod
+    def _sampled(cls, before: Excerpt, held: Excerpt, items: int, users: int, labels: int, returning: bool) -> Self:
+        """A fixed random sample of the users; or of the rows, where the data has no users."""
+        chosen = _sampled_users(before, held, users, returning)
+        events = held.select(chosen).events
+        if len(chosen) == 1:
+            events = events[np.sort(np.random.default_rng(0).permutation(len(events))[:labels])]
+        return cls(before.select(chosen), events, items, returning)
 
     @cached_property
-    def _judged(self) -> np.ndarray:
-        users = np.unique(self.events.user[self.events.taken])
-        past = self.before.events
-        return np.intersect1d(users, past.user[past.in_history]) if self.returning_only else users
+    def _judged(self) -> Array:
+        held = Excerpt(replace(self.before, events=self.events))
+        return np.flatnonzero(with_lists(Excerpt(self.before), held, self.returning_only))
 
     @cached_property
     def listed(self) -> Cohort:
@@ -58,9 +85,29 @@ class Holdout:
 
     @cached_property
     def labelled(self) -> Events:
-        events = self.events[self.events.label >= 0]
+        events = self.events[self.events.labelled]
         events.item[events.item >= self.items] = 0
         return events
+
+
+def with_lists(before: Excerpt, held: Excerpt, returning_only: bool = True) -> Array:
+    """For each user, whether their list can be judged."""
+    took = held.users_with(lambda block: block.taken)
+    return took & before.users_with(lambda block: block.in_history) if returning_only else took
+
+
+def _sampled_users(before: Excerpt, held: Excerpt, most: int, returning_only: bool) -> Array:
+    """At most so many of the users with a list to judge, and as many of the others with held-out events."""
+    rng, listed = np.random.default_rng(0), with_lists(before, held, returning_only)
+    others = held.users_with(lambda block: np.ones(len(block), bool)) & ~listed
+    return np.sort(np.concatenate([rng.permutation(np.flatnonzero(group))[:most] for group in (listed, others)]))
+
+
+def _raters(before: Excerpt) -> Array:
+    """The users with labels, or a fixed random sample of them if their events are too many."""
+    users = np.random.default_rng(0).permutation(np.flatnonzero(before.users_with(lambda block: block.labelled)))
+    sizes = np.diff(before.whole.events.offsets)[users]
+    return users[sizes.cumsum() - sizes < MOST_EVENTS]
 
 
 def pairs(events: Events, items: int) -> sparse.csr_array:

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nextlike.data.fields import Array
-from nextlike.data.splits import TEST
+from nextlike.data.splits import VALIDATION
 from nextlike.data.statistics import Statistics
-from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.judge import Answers, baseline_answers
 from nextlike.experiments import bootstrap
 from nextlike.experiments.runs import Run
@@ -37,15 +36,15 @@ class Difference(NamedTuple):
 
 class Standings:
     def __init__(self, plan: Plan, runs: Mapping[str, Sequence[Run]]) -> None:
-        problem, everyone = plan.problem, plan.problem.cohort
-        sizes, before = problem.sizes, everyone.where(plan.part < TEST)
+        problem = plan.problem
+        sizes, before = problem.sizes, problem.up_to(plan.part, VALIDATION)
         self.plan = plan
-        self.test = Holdout(before, everyone.events[plan.part == TEST], sizes.items)
-        self.item_counts = Statistics.of(before.events, sizes.items, problem.named_users).item_counts
+        self.test = problem.test(plan.part)
+        self.item_counts = Statistics.of(before, sizes.items, problem.named_users).item_counts
         self.answers: dict[str, list[Answers]] = {name: [run.answers for run in own] for name, own in runs.items()}
         memory = None
         if self.having("ndcg@10"):
-            memory = Memory.of(before.events, sizes.items, ordered=problem.ordered, calendar=problem.calendar)
+            memory = Memory.of(before, sizes.items, ordered=problem.ordered, calendar=problem.calendar)
         simple = baseline_answers(self.test, sizes, self.item_counts, memory, likes=bool(self.having("logloss")))
         self.baselines = list(simple)
         self.answers |= {name: [answers] for name, answers in simple.items()}

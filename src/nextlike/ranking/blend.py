@@ -5,7 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from nextlike.ranking.memory import FADES, ITEM_SIGNALS, OWN_SIGNALS
+from nextlike.data.popularity import ITEM_SIGNALS
+from nextlike.ranking.memory import FADES, OWN_SIGNALS
 
 SIGNALS = 1 + len(FADES) + ITEM_SIGNALS
 OWN_HIDDEN = 16

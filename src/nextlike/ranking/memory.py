@@ -9,16 +9,15 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from nextlike.data import popularity
+from nextlike.data.cohort import Excerpt
 from nextlike.data.cooccurrence import neighbours
 from nextlike.data.events import DAY, NO_TIME, Events, Kind
 from nextlike.data.fields import Array
 
-NEIGHBOURS = 200
 FADES = (0.75, 0.98)  # how much a basket still counts after each later one: the moment, and the taste
 FLOOR = 1e-3
 FAINTEST = 0.02  # a basket that has faded below this is left out
-TREND_HALF_LIVES = (1 / 100, 1 / 20)  # as shares of the time that the log covers
-ITEM_SIGNALS = 1 + len(TREND_HALF_LIVES)
 OWN_SIGNALS = 12
 
 
@@ -38,22 +37,10 @@ class Memory:
     ordered: bool
 
     @classmethod
-    def of(cls, events: Events, items: int, *, ordered: bool, calendar: bool) -> Self:
-        taken = events.taken
-        item, time = events.item[taken], events.time[taken]
-        counts = np.bincount(item, minlength=items)
-        signals = np.zeros((ITEM_SIGNALS, items), np.float32)
-        signals[0] = np.log(counts + 0.5)
-        if calendar and len(time):
-            # The first events are left out of the span, so that a stray date in 1970 does not stretch it.
-            age = (time.max() - time) / max(time.max() - np.quantile(time, 0.01), 1)
-            for row, half_life in enumerate(TREND_HALF_LIVES, 1):
-                weight = 0.5 ** (age / half_life)
-                recent = np.bincount(item, weight, items)
-                signals[row] = np.log(recent + 0.2) - np.log(counts * weight.mean() + 0.2)
-        takers = np.bincount(np.unique(events.user[taken] * np.int64(items) + item) % items, minlength=items)
-        loyalty = np.log((counts + 3) / (takers + 3)).astype(np.float32)
-        return cls(neighbours(events, items, ordered=ordered, keep=NEIGHBOURS), signals, loyalty, ordered)
+    def of(cls, excerpt: Excerpt, items: int, *, ordered: bool, calendar: bool) -> Self:
+        counts = excerpt.counts(lambda block: block.taken, "item", items)
+        signals = popularity.item_signals(excerpt, counts, calendar=calendar)
+        return cls(neighbours(excerpt, counts, ordered=ordered), signals, popularity.loyalty(excerpt, counts), ordered)
 
     def follows(self, events: Events, fades: tuple[float, ...] = FADES) -> list[Tensor]:
         """For each fade, [users, items]: the log of the share of the history's neighbours that each item has."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nextlike.data.cohort import Cohort
+from nextlike.data.cohort import Excerpt
 from nextlike.data.epochs import Epochs, LastStepEpochs, RowEpochs, WindowEpochs
 from nextlike.data.statistics import Statistics
 from nextlike.models.base import Model
@@ -17,16 +17,16 @@ from nextlike.training.loop import Trainer
 
 
 class Counted(NamedTuple):
-    cohort: Cohort
+    excerpt: Excerpt
     statistics: Statistics
     memory: Memory | None
 
     @classmethod
-    def of(cls, problem: Problem, cohort: Cohort, kind: type[Model]) -> "Counted":
-        events, items, sequential = cohort.events, len(problem.item_fields), kind.reads_history
-        statistics = Statistics.of(events, items, problem.named_users, reactions=sequential)
-        memory = Memory.of(events, items, ordered=problem.ordered, calendar=problem.calendar) if sequential else None
-        return cls(cohort, statistics, memory)
+    def of(cls, problem: Problem, excerpt: Excerpt, kind: type[Model]) -> "Counted":
+        items, sequential = len(problem.item_fields), kind.reads_history
+        statistics = Statistics.of(excerpt, items, problem.named_users, reactions=sequential)
+        memory = Memory.of(excerpt, items, ordered=problem.ordered, calendar=problem.calendar) if sequential else None
+        return cls(excerpt, statistics, memory)
 
     def ranker(self, model: Model, blend: Blend | None = None, calibration: tuple[float, float] = (1, 0)) -> Ranker:
         return Ranker(model, self.statistics, self.memory if blend else None, blend, calibration)
@@ -38,7 +38,9 @@ class Counted(NamedTuple):
     def epochs_for(self, trainer: Trainer, problem: Problem) -> Epochs:
         """Show the model these counts, and batch the events."""
         self.show(trainer.model, trainer.rng)
-        cohort, statistics, model, settings = self.cohort, self.statistics, trainer.model, trainer.settings
+        whole, keep = self.excerpt.whole, self.excerpt.keep
+        cohort = whole if keep is None else whole.where(keep)
+        statistics, model, settings = self.statistics, trainer.model, trainer.settings
         if not model.reads_history or not trainer.optimizer.parameters:
             return RowEpochs(cohort, statistics, settings.batch, optional_context=not problem.is_table)
         kind = WindowEpochs if model.causal else LastStepEpochs

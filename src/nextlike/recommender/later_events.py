@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from nextlike.data.cohort import Cohort
+from nextlike.data.cohort import Cohort, Excerpt
 from nextlike.data.events import Events
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
@@ -18,7 +18,7 @@ from nextlike.io.findings import counted
 from nextlike.io.reading import Source
 from nextlike.ranking.memory import Memory
 from nextlike.ranking.ranker import Ranker
-from nextlike.recommender.audience import named_events, stored
+from nextlike.recommender.audience import named_events, stored_codes
 from nextlike.recommender.console import note, note_reading
 from nextlike.recommender.parts import Parts
 
@@ -28,13 +28,12 @@ def judged_on(source: Source, parts: Parts) -> dict[str, Figures | dict[str, Fig
     reading = codec.read_events(source)
     note_reading(reading.findings)
     events, named = reading.events if codec.is_table else named_events(reading), len(reading.users)
-    trained_on = cohort.events[cohort.codes[cohort.events.user] > 0]
     if codec.is_table:
         events = _unseen(events, _known_rows(source, parts, len(events)))
     elif codec.schema.tells_by_time and not any(finding.topic == "time" for finding in reading.findings):
-        events = _unseen(events, _among(events, trained_on, "user", "item", "time"))
+        events = _unseen(events, _among(events, cohort, "user", "item", "time"))
     elif not (ranker.model.sizes.repeats or codec.schema.roles.repeats_rows):
-        events = _unseen(events, _among(events, trained_on, "user", "item"))
+        events = _unseen(events, _among(events, cohort, "user", "item"))
     else:
         note(["with repeats and no times, events that the model was trained on cannot be told from new ones"])
     test, baselines = figures_on(replace(events, users=named), codec, cohort, ranker)
@@ -52,19 +51,28 @@ def sizes_of(events: Events, named: int, codec: Codec) -> Figures:
 
 def figures_on(events: Events, codec: Codec, cohort: Cohort, ranker: Ranker) -> tuple[Figures, dict[str, Figures]]:
     """The model's and the baselines', on named users' events. Codes beyond the model's are new users and items."""
-    items = len(codec.items)
-    holdout = Holdout(stored(codec, cohort, np.arange(events.users)), events, items, returning_only=False)
+    items, codes = len(codec.items), stored_codes(codec, np.arange(events.users))
+    named = cohort.events[: cohort.events.offsets[min(len(codec.users), events.users)]]
+    before = Cohort(replace(named, users=events.users), cohort.fields[codes], cohort.codes[codes])
+    held = Excerpt(replace(before, events=events))
+    holdout = Holdout.for_test(Excerpt(before), held, items, table=codec.is_table, returning_only=False)
     memory = ranker.memory
     if memory is None and judge.judges_lists(ranker.model, holdout) and len(cohort.events):
-        memory = Memory.of(cohort.events, items, ordered=codec.ordered, calendar=codec.calendar)
+        memory = Memory.of(Excerpt(cohort), items, ordered=codec.ordered, calendar=codec.calendar)
     return judge.judge(ranker, holdout, memory)
 
 
-def _among(events: Events, trained_on: Events, *columns: str) -> Array:
-    def keys(of: Events) -> pd.MultiIndex:
-        return pd.MultiIndex.from_arrays([getattr(of, name) for name in columns])
+def _among(events: Events, trained_on: Cohort, *columns: str) -> Array:
+    def keys(of: Events, rows: Array | slice) -> pd.MultiIndex:
+        return pd.MultiIndex.from_arrays([getattr(of, name)[rows] for name in columns])
 
-    return keys(events).isin(keys(trained_on)) if len(trained_on) else np.zeros(len(events), bool)
+    among, codes = np.zeros(len(events), bool), trained_on.codes
+    asked = np.isin(np.arange(len(codes)), events.user) & (codes > 0)
+    for _, block in trained_on.events.blocks():
+        if (own := asked[block.user]).any():
+            rows = slice(*events.user.searchsorted(np.array([block.user[0], block.user[-1] + 1], np.int32)))
+            among[rows] = keys(events, rows).isin(keys(block, own))
+    return among
 
 
 def _known_rows(source: Source, parts: Parts, count: int) -> Array:

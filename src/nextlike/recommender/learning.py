@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from nextlike.data.fields import Array
-from nextlike.data.splits import TEST, TRAIN, VALIDATION, VALIDATION_USERS
+from nextlike.data.splits import TEST, TRAIN, VALIDATION
 from nextlike.evaluation import judge
 from nextlike.evaluation.calibration import fitted_blend, like_calibration
 from nextlike.evaluation.holdout import Holdout
@@ -24,7 +24,6 @@ from nextlike.recommender.problem import Problem
 from nextlike.training.loop import Curve, Trainer
 from nextlike.training.machine import chosen_device, reuse_freed_memory
 
-VALIDATION_LABELS = 100_000
 TRAINING_SHARE = 0.72  # of the time that a deadline leaves for steps; the rest is the refit's
 
 OnProgress = Callable[[str, float, float], None]  # the stage, epochs done, and the most epochs in it
@@ -69,8 +68,7 @@ class Learner:
         counting = time.monotonic() - began
         trainer = Trainer(model, np.random.default_rng(self.seed), self.interrupted)
         data = training.epochs_for(trainer, self.problem)
-        users = VALIDATION_USERS if model.reads_history else VALIDATION_LABELS  # a row costs far less than a history
-        validation = self._holdout(training, VALIDATION).sample(users, VALIDATION_LABELS)
+        validation = self.problem.validation(self.part, self.kind)
 
         def validate(average: Model) -> float:
             figure = judge.validation_figure(training.ranker(average), validation)
@@ -93,7 +91,7 @@ class Learner:
         importance = permutation_importance(training.ranker(model, blend, calibration), validation)
         before_test = self._counted(VALIDATION)
         before_test.show(model, trainer.rng)
-        test = self._holdout(before_test, TEST)
+        test = self.problem.test(self.part)
         tested = before_test.ranker(model, blend, calibration)
         figures, baselines = judge.judge(tested, test, before_test.memory)
         self.on_test(tested, test)
@@ -110,10 +108,7 @@ class Learner:
         return lambda done: self.on_progress(stage, done, epochs)
 
     def _counted(self, last_part: int) -> Counted:
-        return Counted.of(self.problem, self.problem.cohort.where(self.part <= last_part), self.kind)
-
-    def _holdout(self, before: Counted, part: int) -> Holdout:
-        return Holdout(before.cohort, self.problem.cohort.events[self.part == part], self.problem.sizes.items)
+        return Counted.of(self.problem, self.problem.up_to(self.part, last_part), self.kind)
 
     def _calibrated(
         self, counted: Counted, model: Model, validation: Holdout

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from nextlike.data.cohort import Cohort
+from nextlike.data.cohort import Cohort, Excerpt
 from nextlike.data.fields import Array, Fields
 from nextlike.data.statistics import Statistics
 from nextlike.errors import NextlikeError
@@ -54,11 +54,11 @@ class Rebuilt:
         self.earlier, self.problem = earlier, Problem.of(dataset, rows)
         self.share = len(dataset.events) / (sizes.events + len(dataset.events))  # of a table's rows, the new ones'
 
-        cohort, statistics, memory = Counted.of(self.problem, self.problem.cohort, type(earlier.model))
+        excerpt, statistics, memory = Counted.of(self.problem, Excerpt(self.problem.cohort), type(earlier.model))
         statistics = replace(statistics, user_counts=_placed(statistics.user_counts, rows, sizes.users))
         if codec.is_table:
             statistics = _added(earlier.statistics, kept, statistics, self.share)
-        self.counted, self.model = Counted(cohort, statistics, memory), _resized(earlier.model, sizes, kept)
+        self.counted, self.model = Counted(excerpt, statistics, memory), _resized(earlier.model, sizes, kept)
         self.model.describe_items(dataset.item_fields)
         self.counted.show(self.model, rng)
 

@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nextlike.data.cohort import Cohort
+from nextlike.data.cohort import Cohort, Excerpt
 from nextlike.data.fields import Array, Fields
-from nextlike.data.statistics import REPEAT_THRESHOLD, repeat_share
+from nextlike.data.popularity import repeat_share
+from nextlike.data.splits import TEST, TRAIN, VALIDATION
+from nextlike.data.statistics import REPEAT_THRESHOLD
+from nextlike.evaluation.holdout import Holdout
 from nextlike.io.dataset import Dataset
 from nextlike.models.base import Model, Sizes
 from nextlike.settings import checked
@@ -41,12 +44,11 @@ class Problem:
     @cached_property
     def sizes(self) -> Sizes:
         events = self.cohort.events
-        baskets = np.bincount(events.user[events.opens], minlength=events.users)
         return Sizes(
             events=len(events),
             users=self.named_users,
             items=len(self.item_fields),
-            typical_steps=int(np.median(baskets[events.user])),
+            typical_steps=self._typical_steps(),
             has_like=self.has_like,
             ordered=self.ordered,
             repeats=self.repeat_share >= REPEAT_THRESHOLD,
@@ -55,6 +57,25 @@ class Problem:
             context=events.context.layout,
             details=events.details.layout,
         )
+
+    def _typical_steps(self) -> int:
+        """The median, over events, of how many baskets the event's user has."""
+        events = self.cohort.events
+        baskets = Excerpt(self.cohort).counts(lambda block: block.opens, "user", events.users)
+        up_to = np.bincount(baskets, np.diff(events.offsets)).cumsum()
+        return int(up_to.searchsorted([(len(events) - 1) // 2, len(events) // 2], "right").mean())
+
+    def up_to(self, part: Array, last: int) -> Excerpt:
+        """The events whose `part` is `last` or an earlier one."""
+        return Excerpt(self.cohort, None if last == TEST else part <= last)
+
+    def validation(self, part: Array, kind: type[Model]) -> Holdout:
+        before, held = self.up_to(part, TRAIN), Excerpt(self.cohort, part == VALIDATION)
+        return Holdout.for_validation(before, held, len(self.item_fields), reads_history=kind.reads_history)
+
+    def test(self, part: Array) -> Holdout:
+        before, held = self.up_to(part, VALIDATION), Excerpt(self.cohort, part == TEST)
+        return Holdout.for_test(before, held, len(self.item_fields), table=self.is_table)
 
     def settings_for(self, model: type[Model], given: Mapping[str, object]) -> Any:
         return model.Settings(**(model.suited_to(self.sizes) | checked(model.Settings, given)))

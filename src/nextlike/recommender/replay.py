@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from nextlike.data.batch import Batch
+from nextlike.data.cohort import Excerpt
 from nextlike.data.events import Events
 from nextlike.data.fields import Array
 from nextlike.recommender.counting import Counted
@@ -70,5 +71,5 @@ class Replay:
             chosen |= np.isin(events.user, users[(sizes > 0) & (sizes.cumsum() - sizes < self.replayed)])
         else:
             chosen[rng.choice(rows, min(self.replayed, len(rows)), replace=False)] = True
-        sample = Counted(problem.cohort.where(chosen), counted.statistics, counted.memory)
+        sample = Counted(Excerpt(problem.cohort, chosen), counted.statistics, counted.memory)
         return sample.epochs_for(self.trainer, problem).epoch(rng)

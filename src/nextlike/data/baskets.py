@@ -1,0 +1,63 @@
+"""The taken events as one sparse matrix of baskets by items, built a block at a time."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from nextlike.data.cohort import Excerpt
+from nextlike.data.fields import Array
+
+GROUP = 100  # a larger basket, or history without order, is counted in random groups of this many events
+
+
+@dataclass(frozen=True)
+class Baskets:
+    contents: sparse.csr_array  # [baskets, items], in the log's order: the item's weight over the root of the size
+    owner: Array  # uint8, a running number for each basket's user: enough to tell the users of nearby baskets apart
+    user_events: Array  # for each user who has any
+    user_baskets: Array
+
+    @classmethod
+    def of(cls, excerpt: Excerpt, events: int, item_weights: Array, *, ordered: bool) -> Self:
+        """`events` is how many were taken. There must be some."""
+        items, weights = np.empty(events, np.int32), np.empty(events, np.float32)
+        starts, owner = np.zeros(events + 1, np.int32), np.empty(events, np.uint8)
+        rng, count, users, histories = np.random.default_rng(0), 0, 0, []
+        for block, kept in excerpt.marked():
+            if not (taken := kept & block.taken).any():
+                continue
+            arrives = _changes(block.user[taken])
+            opens = arrives | _changes(block.basket[taken]) if ordered else arrives
+            item, sizes, first = _in_groups(block.item[taken], np.flatnonzero(opens), rng)
+            rows, own = slice(count, count + len(sizes)), slice(starts[count], starts[count] + len(item))
+            items[own], weights[own] = item, item_weights[item] / np.sqrt(sizes, dtype=np.float32).repeat(sizes)
+            starts[1:][rows] = own.start + sizes.cumsum()
+            user = arrives[first].cumsum() - 1
+            owner[rows] = users + user
+            histories.append((np.bincount(user, sizes), np.bincount(user)))
+            count, users = rows.stop, users + user[-1] + 1
+        contents = sparse.csr_array((weights, items, starts[: count + 1]), shape=(count, len(item_weights)))
+        return cls(contents, owner[:count], *map(np.concatenate, zip(*histories, strict=True)))
+
+    def pairs(self, reach: int) -> float:
+        """About how many pairs of events are within `reach` baskets of each other."""
+        beyond = np.maximum(self.user_baskets - reach, 1)
+        return float(np.sum(self.user_events**2 * (1 - beyond * (beyond - 1) / self.user_baskets**2)))
+
+
+def _changes(values: Array) -> Array:
+    return np.append(True, values[1:] != values[:-1])
+
+
+def _in_groups(item: Array, first: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+    """Cut the large ones of the baskets that start at `first`. Returns the items, and the new sizes and starts."""
+    sizes = np.diff(first, append=len(item))
+    if sizes.max() <= GROUP:
+        return item, sizes, first
+    pieces = -(-sizes // GROUP)
+    group = (pieces.cumsum() - pieces).repeat(sizes) + rng.integers(0, pieces.repeat(sizes))
+    sizes = np.bincount(group)
+    sizes = sizes[sizes > 0]
+    return np.sort(group << 32 | item).astype(np.int32), sizes, sizes.cumsum() - sizes
