@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -136,7 +137,8 @@ def test_user_times_item_plus_bias_is_the_networks_logit(rated, folder):
     logits = np.stack(users.vector) @ np.stack(items.vector).T + items.bias.to_numpy()
     ranker, cohort = rated._ranker, rated._cohort.select(rated._codec.users.codes(users.id))
     assert sorted(users.id) == sorted(towns().user)
-    assert logits == pytest.approx(ranker.signals(ranker.read(cohort)).general[0][:, items.code].numpy(), abs=1e-4)
+    network = replace(ranker, memory=None, blend=None)
+    assert logits == pytest.approx(network.scores(network.read(cohort))[:, items.code].numpy(), abs=1e-4)
 
 
 def test_the_folder_names_items_and_keeps_users_to_one_file(folder):

@@ -20,8 +20,8 @@ from fit_helpers import (
 
 import nextlike
 from nextlike import NextlikeError
-from nextlike.ranking import selection
-from nextlike.recommender import fitted
+from nextlike.ranking import chunking
+from nextlike.recommender import questions
 
 USERS = ["u03", "u01", "u02"]
 
@@ -107,8 +107,9 @@ def test_filters_come_before_top_k_and_change_no_score():
 def test_chunks_change_nothing(model, monkeypatch):
     pairs = model.recommend(all=True, k=1)[["user", "item"]]
     whole = model.recommend(all=True, k=3, exclude=pairs)
-    monkeypatch.setattr(fitted, "ROWS_AT_ONCE", 21)
-    monkeypatch.setattr(selection, "MOST_USERS_AT_ONCE", 3)
+    monkeypatch.setattr(questions, "ROWS_A_CHUNK", 21)
+    monkeypatch.setattr(chunking, "MOST_USERS_AT_ONCE", 3)
+    monkeypatch.setattr(chunking, "TILE", 64)
     assert_same(model.recommend(all=True, k=3, exclude=pairs), whole)
 
 

@@ -1,6 +1,7 @@
 """The commands that question a fitted model. Each imports the library only when it runs."""
 
 import csv
+from itertools import chain
 from typing import Annotated
 
 import typer
@@ -67,8 +68,9 @@ def predict(
 
     check_output(output, model, rows)
     fitted = nextlike.load(model)
-    answer = fitted.predict(rows, history=_ids(history))
-    show([answer], output, as_json, fitted.id_columns(answer))
+    frames = fitted.predict_in_chunks(rows, history=_ids(history))
+    first = next(frames)
+    show(chain([first], frames), output, as_json, fitted.id_columns(first))
 
 
 def evaluate(

@@ -37,17 +37,28 @@ def show(
     frames: Iterable[pd.DataFrame], output: str | None = None, as_json: bool = False, ids: Collection[str] = IDS
 ) -> None:
     frames = iter(frames)
-    first = next(frames)
-    if as_json and output is None:
-        show_json({"rows": [row for frame in chain([first], frames) for row in _records(frame, ids)]})
-    elif output is None and sys.stdout.isatty() and len(first) <= LONGEST_TABLE:
-        for frame in chain([first], frames):
-            Console().print(_table(frame))
-    else:
-        with _standard_output():
-            note(write_frames(chain([first], frames), output, id_columns=ids))
-        if as_json:
-            show_json({"output": output})
+    head = [next(frames)]  # a refusal comes before anything is written
+    on_terminal = output is None and not as_json and sys.stdout.isatty()
+    while on_terminal and sum(map(len, head)) <= LONGEST_TABLE:
+        if (frame := next(frames, None)) is None:
+            Console().print(_table(pd.concat(head)))
+            return
+        head.append(frame)
+    with _standard_output():
+        if as_json and output is None:
+            sys.stdout.writelines(_json_rows(chain(head, frames), ids))
+        else:
+            note(write_frames(chain(head, frames), output, id_columns=ids))
+    if as_json and output is not None:
+        show_json({"output": output})
+
+
+def _json_rows(frames: Iterable[pd.DataFrame], ids: Collection[str]) -> Iterator[str]:
+    """One object, a frame at a time."""
+    yield '{"rows": ['
+    for place, frame in enumerate(filter(len, frames)):
+        yield (", " if place else "") + json.dumps(_records(frame, ids), allow_nan=False)[1:-1]
+    yield "]}\n"
 
 
 @contextmanager

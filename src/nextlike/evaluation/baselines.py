@@ -22,7 +22,7 @@ def list_baselines(memory: Memory, known: Array, *, repeats: bool) -> dict[str, 
     popular, recent = signals[0], signals[0] + signals[1]
 
     def counter(cohort: Cohort) -> Tensor:
-        return memory.follows(cohort.events, FADES[:1])[0].add_(popular, alpha=1e-4)
+        return memory.follows(cohort.events, FADES[:1])[0].add_to((popular * 1e-4).repeat(len(cohort), 1))
 
     def buy_again(cohort: Cohort) -> Tensor:
         """The user's own items by their count, halved every 60 days; then what is popular now."""

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +17,8 @@ from nextlike.data.fields import Array
 from nextlike.evaluation.holdout import Holdout
 from nextlike.ranking import selection
 from nextlike.ranking.blend import Blend, Signals
-from nextlike.ranking.ranker import Ranker
+from nextlike.ranking.chunking import tiles
+from nextlike.ranking.ranker import Ranker, Reading
 
 CALIBRATION_PRIOR = 10.0  # pulls slope and intercept to 1 and 0, which matters only with few labels
 BLEND_PRIOR = 5.0
@@ -43,17 +46,16 @@ def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:
     blend = Blend()
     if not len(holdout.listed):
         return blend
-    signals, user, log_weight, wanted = _sample(ranker, holdout, blend)
-    targets = torch.bincount(user, wanted, len(holdout.listed)).float()  # of no pairs, it gives integers
-    influence, target = targets.clamp(max=MOST_TARGETS), wanted.nonzero().squeeze(1)
-    credit = (wanted * (influence / targets.clamp(min=1))[user])[target]
+    signals, sizes, log_weight, wanted = _sample(replace(ranker, blend=blend), holdout)
+    target = wanted.nonzero().squeeze(1)
+    user = torch.from_numpy(np.searchsorted(np.cumsum(sizes), target.numpy(), "right"))
+    targets = torch.zeros(len(sizes)).index_add_(0, user, wanted[target])
+    influence = targets.clamp(max=MOST_TARGETS)
+    credit = wanted[target] * (influence / targets.clamp(min=1))[user]
     start = [parameter.detach().clone() for parameter in blend.parameters()]
 
     def log_chance(scores: Tensor) -> Tensor:
-        rivals = scores + log_weight
-        peak = torch.full_like(targets, -1e30).scatter_reduce(0, user, rivals.detach(), "amax")
-        total = torch.zeros_like(targets).index_add(0, user, (rivals - peak[user]).exp())
-        return scores[target] - (peak + (total + 1e-30).log())[user[target]]
+        return scores.index_select(0, target) - _LogTotals.apply(scores + log_weight, sizes).index_select(0, user)
 
     def ranking_loss() -> Tensor:
         # Plain likelihood would spend the weights on targets that no list of ten will reach.
@@ -82,31 +84,69 @@ def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor], steps: int) 
     evaluated(minimize(evaluated, start, jac=True, method="L-BFGS-B", options={"maxiter": steps, "ftol": 1e-6}).x)
 
 
-@torch.no_grad()
-def _sample(ranker: Ranker, holdout: Holdout, blend: Blend) -> tuple[Signals, Tensor, Tensor, Tensor]:
-    """Every wanted and own item and a sample of the rest: their signals, user, log weight and weight as a target."""
-    parts, count = [], 0
-    nearness = holdout.nearness(LATER_BASKETS if ranker.model.sizes.ordered else 1)
-    for users, cohort in selection.chunks(holdout.listed, holdout.items):
-        signals = ranker.signals(ranker.read(cohort))
-        scores = blend(signals).masked_fill_(torch.from_numpy(~ranker.recommendable), -torch.inf)
-        scores = selection.mask_seen(scores, cohort.events, ranker.seen_policy())
-        wanted = torch.from_numpy(nearness[users][:, : holdout.items].toarray()) * scores.isfinite()
-        chance = scores.softmax(1).nan_to_num_().mul_(RIVALS).clamp_(max=1).masked_fill_(wanted > 0, 1).view(-1)
-        chance[signals.own_pair] = scores.view(-1)[signals.own_pair].isfinite().float()
-        kept = (torch.rand(len(chance)) < chance).nonzero().squeeze(1)
-        row, item = kept // holdout.items, kept % holdout.items
-        own = chance[signals.own_pair] > 0
-        parts.append(
-            (
-                torch.stack([signal.expand_as(scores)[row, item] for signal in signals.general], dim=1),
-                count + torch.searchsorted(kept, signals.own_pair[own]),
-                signals.own[own],
-                torch.from_numpy(users)[row],
-                -chance[kept].log(),
-                wanted[row, item],
-            )
-        )
-        count += len(kept)
-    general, own_pair, own, user, log_weight, wanted = (torch.cat(column) for column in zip(*parts, strict=True))
-    return Signals(list(general.T.contiguous()), own_pair, own), user, log_weight, wanted
+class _LogTotals(torch.autograd.Function):
+    """The logsumexp of each run of scores, given the runs' sizes, none 0. Scattering takes several times as long."""
+
+    @staticmethod
+    def forward(context: Any, scores: Tensor, sizes: Array) -> Tensor:
+        starts = np.cumsum(sizes) - sizes
+        peak = np.maximum.reduceat(scores.detach().numpy(), starts)
+        powers = np.exp(scores.detach().numpy() - peak.repeat(sizes))
+        total = np.add.reduceat(powers, starts)
+        context.kept = powers, total, sizes
+        return torch.from_numpy(peak + np.log(total))
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        powers, total, sizes = context.kept
+        return torch.from_numpy((gradient.numpy() / total).repeat(sizes) * powers), None
+
+
+def _sample(ranker: Ranker, holdout: Holdout) -> tuple[Signals, Array, Tensor, Tensor]:
+    """Every wanted and own item and a sample of the rest, user by user.
+
+    Their signals, how many each user has, the log of how many items each stands for, and its weight as a target.
+    """
+    nearness = holdout.nearness(LATER_BASKETS if ranker.model.sizes.ordered else 1)[:, : holdout.items]
+    phases = torch.rand(len(holdout.listed), 1)  # drawn here, so that the lanes' order does not matter
+
+    def sampled(users: Array, reading: Reading) -> tuple[Tensor, Array, Tensor, Array, Tensor, Tensor]:
+        evidence, near = ranker.evidence(reading), nearness[users].tocoo()
+        scores = ranker.scoring.scores(evidence._replace(products=evidence.products.clone()))
+        scores = selection.mask_seen(scores, reading.cohort.events, ranker.seen_policy())
+        wanted = near.row.astype(np.int64) * holdout.items + near.col
+        pair, chance = _rivals(scores, phases[users], np.concatenate([wanted, evidence.own_pair]))
+        weight, own = np.zeros(len(pair), np.float32), np.zeros(len(pair), bool)
+        flat = scores.view(-1).numpy()
+        open_wanted, open_own = flat[wanted] > -np.inf, flat[evidence.own_pair] > -np.inf
+        weight[pair.searchsorted(wanted[open_wanted])] = near.data[open_wanted]
+        own[pair.searchsorted(evidence.own_pair[open_own])] = True
+        general, sizes = ranker.scoring.general(evidence, pair), np.bincount(pair // holdout.items)
+        log_weight = torch.from_numpy(-np.log(chance))
+        return general.T, own, evidence.own[open_own], sizes[sizes > 0], log_weight, torch.from_numpy(weight)
+
+    general, is_own, own, sizes, log_weight, wanted = zip(
+        *ranker.each(sampled, holdout.listed, scored=True), strict=True
+    )
+    own_pair = torch.from_numpy(np.flatnonzero(np.concatenate(is_own)))
+    signals = Signals(torch.cat(general).T.contiguous(), own_pair, torch.cat(own))
+    return signals, np.concatenate(sizes), torch.cat(log_weight), torch.cat(wanted)
+
+
+def _rivals(scores: Tensor, phases: Tensor, certain: Array) -> tuple[Array, Array]:
+    """The `certain` pairs and a sample of the others, in order and less the masked, with each one's chance to be in.
+
+    Sampling is systematic: evenly spaced points on each row's cumulative probability, from a random phase.
+    """
+    items, drawn, totals, first = scores.shape[1], [certain], selection.log_total(scores), 0
+    for tile in tiles(scores):
+        rows = slice(first, first := first + len(tile))
+        cumulative = selection.exp_(tile - torch.from_numpy(totals[rows, None])).cumsum_(1)
+        points = (torch.arange(RIVALS) + phases[rows]) / RIVALS
+        item = torch.searchsorted(cumulative, points, right=True).numpy()
+        drawn.append((np.arange(rows.start, rows.stop)[:, None] * items + item)[item < items])
+    pair, flat = np.sort(np.concatenate(drawn)), scores.view(-1).numpy()
+    chance = np.minimum(RIVALS * np.exp(flat[pair] - totals[pair // items]), 1)
+    chance[pair.searchsorted(certain)] = 1
+    kept = (np.diff(pair, prepend=-1) > 0) & (flat[pair] > -np.inf)
+    return pair[kept], chance[kept]

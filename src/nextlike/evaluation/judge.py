@@ -1,12 +1,13 @@
 """Scores a model and the baselines on held-out events, by the same masks and top-k that recommend."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy.special import expit
+from torch import Tensor
 
+from nextlike.data.cohort import Cohort
+from nextlike.data.events import spans
 from nextlike.data.fields import Array
 from nextlike.evaluation import metrics
 from nextlike.evaluation.baselines import Scorer, bias_model, list_baselines
@@ -14,8 +15,9 @@ from nextlike.evaluation.holdout import Holdout, pairs
 from nextlike.evaluation.metrics import Figures
 from nextlike.models.base import LIKE, NEXT, Model, Sizes
 from nextlike.ranking import selection
+from nextlike.ranking.chunking import in_chunks
 from nextlike.ranking.memory import Memory
-from nextlike.ranking.ranker import Ranker
+from nextlike.ranking.ranker import Ranker, Reading
 
 K = 10
 VALIDATION_K = 100  # a longer list gives a steadier figure to stop on
@@ -30,26 +32,70 @@ class Answers(NamedTuple):
     like: Array = np.zeros(0)  # for each labelled event
 
 
-@torch.inference_mode()
-def top_lists(scorer: Scorer, holdout: Holdout, seen: str, k: int) -> Sequence[Array]:
-    """Every listed item's user, rank, item and whether it was taken."""
-    parts = []
-    for users, cohort in selection.chunks(holdout.listed, holdout.items):
-        scores = selection.mask_seen(scorer(cohort), cohort.events, seen)
-        taker, taken = np.array(holdout.wanted[users][:, : holdout.items].nonzero(), np.int64)
-        # A tie counts against the model.
-        scores.numpy()[taker, taken] = np.nextafter(scores.numpy()[taker, taken], -np.inf)
-        row, rank, item = selection.top(scores, k)
-        parts.append((users[row], rank, item, np.isin(row * holdout.items + item, taker * holdout.items + taken)))
-    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+class Listed(NamedTuple):
+    """An entry for every listed item."""
+
+    user: Array
+    rank: Array
+    item: Array
+    hit: Array  # whether it was taken
 
 
-def list_answers(scorer: Scorer, holdout: Holdout, item_counts: Array, *, repeats: bool, k: int = K) -> Answers:
-    row, rank, item, hit = top_lists(scorer, holdout, "include" if repeats else "exclude", k)
-    by_user = metrics.per_user(row, rank, hit, np.diff(holdout.wanted.indptr), k)
+def top_lists(scorer: Scorer, holdout: Holdout, seen: str, k: int) -> Listed:
+    def listed(users: Array, cohort: Cohort) -> Listed:
+        return _listed(scorer(cohort), users, cohort, holdout, seen, k)
+
+    return _joined(in_chunks(listed, holdout.listed, items=holdout.items))
+
+
+def _listed(scores: Tensor, users: Array, cohort: Cohort, holdout: Holdout, seen: str, k: int) -> Listed:
+    scores, wanted = selection.mask_seen(scores, cohort.events, seen), holdout.wanted
+    places, taker = spans(wanted.indptr[users], wanted.indptr[users + 1])
+    known = wanted.indices[places] < holdout.items
+    taken, flat = (taker * holdout.items + wanted.indices[places])[known], scores.view(-1).numpy()
+    flat[taken] = np.nextafter(flat[taken], -np.inf)  # a tie counts against the model
+    row, rank, item = selection.top(scores, k)
+    return Listed(users[row], rank, item, np.isin(row * holdout.items + item, taken, kind="sort"))
+
+
+def _joined(parts: list[Listed]) -> Listed:
+    return Listed(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _model_lists(ranker: Ranker, holdout: Holdout, k: int, digests: Array | None = None) -> Listed:
+    def listed(users: Array, reading: Reading) -> Listed:
+        return _listed(ranker.scores(reading), users, reading.cohort, holdout, ranker.seen_policy(), k)
+
+    return _joined(ranker.each(listed, holdout.listed, digests=digests, scored=True))
+
+
+def _asked(ranker: Ranker, holdout: Holdout, k: int, *, lists: bool) -> tuple[Listed | None, Array | None]:
+    """The model's lists and like probabilities, where they are judged. A history that both need is read once."""
+    if not judges_likes(ranker.model, holdout):
+        return _model_lists(ranker, holdout, k) if lists else None, None
+    if not lists:
+        return None, expit(like_logits(ranker, holdout))
+    rated, digests = holdout.labelled, ranker.digests(holdout.listed)
+    shared, logits = np.isin(rated.user, holdout._judged), np.empty(len(rated), np.float32)
+    ours, others = rated[shared], rated[~shared]
+    user = np.searchsorted(holdout._judged, ours.user)
+    logits[shared] = ranker.like_logits(holdout.listed, user, ours.item, ours.context, digests)
+    logits[~shared] = ranker.like_logits(holdout.before, others.user, others.item, others.context)
+    return _model_lists(ranker, holdout, k, digests), expit(logits)
+
+
+def list_answers(scorer: Scorer, holdout: Holdout, item_counts: Array, *, repeats: bool) -> Answers:
+    return _list_answers(
+        top_lists(scorer, holdout, "include" if repeats else "exclude", K), holdout, item_counts, repeats
+    )
+
+
+def _list_answers(listed: Listed, holdout: Holdout, item_counts: Array, repeats: bool) -> Answers:
+    row, rank, item, hit = listed
+    by_user = metrics.per_user(row, rank, hit, np.diff(holdout.wanted.indptr), K)
     figures = {name: float(values.mean()) for name, values in by_user.items()}
-    figures |= metrics.spread(item, item_counts, k)
-    figures |= {f"gini@{k}": metrics.gini(item, item_counts)} if len(item) else {}
+    figures |= metrics.spread(item, item_counts, K)
+    figures |= {f"gini@{K}": metrics.gini(item, item_counts)} if len(item) else {}
     if repeats and len(row):
         past = holdout.listed.events
         had = pairs(past[past.in_history], holdout.wanted.shape[1])
@@ -58,13 +104,9 @@ def list_answers(scorer: Scorer, holdout: Holdout, item_counts: Array, *, repeat
             ("repeat", hit & again, repeated),
             ("new", hit & ~again, holdout.wanted.nnz - repeated),
         ):
-            figures[f"{name}_hits@{k}"] = hits.sum() / len(holdout.listed)
-            figures |= {f"{name}_recall@{k}": hits.sum() / wanted} if wanted else {}
-    return Answers(figures, by_user[f"ndcg@{k}"], item[hit])
-
-
-def scorer_of(ranker: Ranker) -> Scorer:
-    return lambda cohort: ranker.scores(ranker.read(cohort))
+            figures[f"{name}_hits@{K}"] = hits.sum() / len(holdout.listed)
+            figures |= {f"{name}_recall@{K}": hits.sum() / wanted} if wanted else {}
+    return Answers(figures, by_user[f"ndcg@{K}"], item[hit])
 
 
 def like_logits(ranker: Ranker, holdout: Holdout) -> Array:
@@ -86,23 +128,25 @@ def can_judge(model: Model, holdout: Holdout) -> bool:
 
 def validation_figure(ranker: Ranker, holdout: Holdout) -> float:
     """One number to stop on: a relative gain in ndcg counts as much as the same relative fall in log loss."""
-    figure, likes = 0.0, judges_likes(ranker.model, holdout)
-    if judges_lists(ranker.model, holdout) and (NEXT in ranker.model.chosen_on or not likes):
-        row, rank, _, hit = top_lists(scorer_of(ranker), holdout, ranker.seen_policy(), VALIDATION_K)
-        by_user = metrics.per_user(row, rank, hit, np.diff(holdout.wanted.indptr), VALIDATION_K)
+    figure, model = 0.0, ranker.model
+    lists = judges_lists(model, holdout) and (NEXT in model.chosen_on or not judges_likes(model, holdout))
+    listed, like = _asked(ranker, holdout, VALIDATION_K, lists=lists)
+    if listed is not None:
+        by_user = metrics.per_user(listed.user, listed.rank, listed.hit, np.diff(holdout.wanted.indptr), VALIDATION_K)
         figure += np.log(by_user[f"ndcg@{VALIDATION_K}"].mean() + 1e-6)
-    if likes:
-        figure -= np.log(metrics.log_loss(holdout.labelled.label > 0, expit(like_logits(ranker, holdout))) + 1e-6)
+    if like is not None:
+        figure -= np.log(metrics.log_loss(holdout.labelled.label > 0, like) + 1e-6)
     return float(figure)
 
 
 def model_answers(ranker: Ranker, holdout: Holdout) -> Answers:
     answers, model = Answers({}), ranker.model
-    if judges_likes(model, holdout):
-        count, rated = len(holdout.labelled), _like_answers(holdout, expit(like_logits(ranker, holdout)))
-        answers = rated._replace(figures={"n": count, "labels": count} | rated.figures)
-    if judges_lists(model, holdout):
-        lists = list_answers(scorer_of(ranker), holdout, ranker.statistics.item_counts, repeats=model.sizes.repeats)
+    listed, like = _asked(ranker, holdout, K, lists=judges_lists(model, holdout))
+    if like is not None:
+        rated = _like_answers(holdout, like)
+        answers = rated._replace(figures={"n": len(like), "labels": len(like)} | rated.figures)
+    if listed is not None:
+        lists = _list_answers(listed, holdout, ranker.statistics.item_counts, model.sizes.repeats)
         answers = lists._replace(
             figures=answers.figures | {"n": len(holdout.listed)} | lists.figures, like=answers.like
         )

@@ -9,15 +9,21 @@ from nextlike.data.popularity import ITEM_SIGNALS
 from nextlike.ranking.memory import FADES, OWN_SIGNALS
 
 SIGNALS = 1 + len(FADES) + ITEM_SIGNALS
+NETWORK, FOLLOWS, ITEMS = 0, slice(1, 1 + len(FADES)), slice(1 + len(FADES), SIGNALS)  # their places among them
 OWN_HIDDEN = 16
 
 
 class Signals(NamedTuple):
     """What is known of some user-item pairs."""
 
-    general: list[Tensor]  # SIGNALS of them, the network's first; the rest broadcast to its shape
-    own_pair: Tensor  # the flat places of the pairs whose user took the item before
+    general: Tensor  # [SIGNALS, pairs]
+    own_pair: Tensor  # the places of the pairs whose user took the item before
     own: Tensor  # [own pairs, OWN_SIGNALS + SIGNALS]
+
+
+def own_inputs(own: Tensor, general: Tensor) -> Tensor:
+    """`Signals.own`, from the same pairs' own and general signals."""
+    return torch.cat([own, general.T / 3], dim=1)
 
 
 class Blend(nn.Module):
@@ -44,11 +50,9 @@ class Blend(nn.Module):
             parameter.mul_(factor)
         return self
 
+    def bonus(self, own: Tensor) -> Tensor:
+        return (self.own_linear(own) + self.own_out(self.own_hidden(own).tanh())).squeeze(1)
+
     def forward(self, signals: Signals) -> Tensor:
-        scores = signals.general[0] * self.weights[0]
-        for weight, signal in zip(self.weights[1:], signals.general[1:], strict=True):
-            scores.addcmul_(signal, weight)
-        if len(signals.own):
-            bonus = self.own_linear(signals.own) + self.own_out(self.own_hidden(signals.own).tanh())
-            scores.view(-1).index_add_(0, signals.own_pair, bonus.squeeze(1))
-        return scores
+        scores = (self.weights[None] @ signals.general).squeeze(0)
+        return scores.index_add_(0, signals.own_pair, self.bonus(signals.own)) if len(signals.own) else scores

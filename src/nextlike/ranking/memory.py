@@ -29,6 +29,22 @@ class Own(NamedTuple):
     signals: Array  # [pairs, OWN_SIGNALS]
 
 
+class Votes(NamedTuple):
+    """The log of the share of a history's neighbours that each item has, over `FLOOR` and plus 1. It is mostly 0."""
+
+    pair: Array  # distinct flat places in [users, items]
+    value: Array
+
+    def add_to(self, scores: Tensor, weight: float = 1.0) -> Tensor:
+        scores.view(-1).index_add_(0, torch.from_numpy(self.pair), torch.from_numpy(self.value), alpha=weight)
+        return scores
+
+    def at(self, pair: Array, pairs: int) -> Array:
+        every = np.zeros(pairs, np.float32)
+        every[self.pair] = self.value
+        return every[pair]
+
+
 @dataclass(frozen=True)
 class Memory:
     neighbours: sparse.csr_array  # [items, items]
@@ -42,29 +58,30 @@ class Memory:
         signals = popularity.item_signals(excerpt, counts, calendar=calendar)
         return cls(neighbours(excerpt, counts, ordered=ordered), signals, popularity.loyalty(excerpt, counts), ordered)
 
-    def follows(self, events: Events, fades: tuple[float, ...] = FADES) -> list[Tensor]:
-        """For each fade, [users, items]: the log of the share of the history's neighbours that each item has."""
+    def follows(self, events: Events, fades: tuple[float, ...] = FADES) -> tuple[Votes, ...]:
+        """For each fade; without order, for none."""
         row, item, age = _ages(events)
         weights = np.array(fades if self.ordered else (1,), np.float32)[:, None] ** age.astype(np.float32)
         weights[weights <= FAINTEST] = 0
-        shares = []
-        for counts in self._votes(row, item, weights, events.users):
-            counts *= 1 / (counts.sum(1, keepdims=True) * np.float32(FLOOR) + np.float32(1e-30))
-            counts += 1
-            shares.append(torch.from_numpy(np.log(counts, out=counts)))
-        return shares if self.ordered else shares + [torch.zeros(1)] * (len(fades) - 1)
+        shares = self._shares(row, item, weights, events.users) if events.users > 1 else self._one_users(item, weights)
+        return tuple(Votes(pair, np.log(np.add(share, 1, out=share), out=share)) for pair, share in shares)
 
-    def _votes(self, row: Array, item: Array, weights: Array, users: int) -> Iterator[Array]:
-        """For each row of `weights`, [users, items]: the weighted sum of the history's neighbours."""
-        graph = self.neighbours
-        if users > 1:
-            for weight in weights:
-                near = weight > 0
-                starts = np.searchsorted(row[near], np.arange(users + 1)).astype(np.int32)
-                yield (sparse.csr_array((weight[near], item[near], starts), (users, graph.shape[0])) @ graph).toarray()
-            return
-        # For one user, SciPy's checks cost more than the product.
-        near = weights.any(0)
+    def _shares(self, row: Array, item: Array, weights: Array, users: int) -> Iterator[tuple[Array, Array]]:
+        """For each row of `weights`: the pairs that the weighted histories vote for, and their shares over `FLOOR`."""
+        items = self.neighbours.shape[0]
+        for weight in weights:
+            near = weight > 0
+            starts = np.searchsorted(row[near], np.arange(users + 1)).astype(np.int32)
+            votes = sparse.csr_array((weight[near], item[near], starts), (users, items)) @ self.neighbours
+            sizes = np.diff(votes.indptr)
+            yield (
+                (np.arange(users) * items).repeat(sizes) + votes.indices,
+                votes.data * _scale(votes.sum(1)).repeat(sizes),
+            )
+
+    def _one_users(self, item: Array, weights: Array) -> Iterator[tuple[Array, Array]]:
+        """`_shares` without SciPy, whose checks would cost more than the product."""
+        graph, near = self.neighbours, weights.any(0)
         first, stop = graph.indptr[item[near]], graph.indptr[item[near] + 1]
         rows = [slice(0), *map(slice, first.tolist(), stop.tolist())]
         others, votes = (np.concatenate([column[each] for each in rows]) for column in (graph.indices, graph.data))
@@ -73,7 +90,9 @@ class Memory:
             spread, counts = weight[faded:].repeat((stop - first)[faded:]), np.zeros(graph.shape[0], np.float32)
             latest = slice(len(votes) - len(spread), None)
             np.add.at(counts, others[latest], votes[latest] * spread)
-            yield counts[None]
+            voted = (counts > 0).nonzero()[0]
+            counts = counts[voted]
+            yield voted, counts * _scale(counts.sum())
 
     def own(self, events: Events) -> Own:
         """How often and how lately, in baskets and in days, each user took each of their items."""
@@ -112,6 +131,10 @@ class Memory:
 def own_fadings(age: Any, days: Any) -> tuple[Any, ...]:
     """What a purchase still counts for, by the baskets and the days since. The last is halved every 60 days."""
     return 0.7**age, 0.93**age, 0.5 ** (days / 60)
+
+
+def _scale(total: Any) -> Any:
+    return 1 / (total * np.float32(FLOOR) + np.float32(1e-30))
 
 
 def _ages(events: Events) -> tuple[Array, Array, Array]:

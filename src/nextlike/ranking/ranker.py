@@ -1,8 +1,9 @@
 """A trained network with its counts and calibration: all that answers a question, in codes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -17,9 +18,13 @@ from nextlike.data.statistics import Statistics
 from nextlike.data.timeline import RECORD, Timeline, placed_candidates, plain_candidates
 from nextlike.models.base import LIKE, NEXT, Model, State
 from nextlike.ranking import selection
-from nextlike.ranking.blend import Blend, Signals
+from nextlike.ranking.blend import Blend
+from nextlike.ranking.chunking import in_chunks
 from nextlike.ranking.memory import Memory
+from nextlike.ranking.scoring import Evidence, Scoring
 from nextlike.ranking.selection import Lists, Request
+
+R = TypeVar("R")
 
 CANDIDATES_AT_ONCE = 8192
 
@@ -46,8 +51,12 @@ class Ranker:
     @cached_property
     def vectors(self) -> Tensor:
         with torch.inference_mode():
-            blocks = torch.arange(self.model.sizes.items, device=self.model.device).split(CANDIDATES_AT_ONCE)
-            return torch.cat([self.model.item_vectors(block) for block in blocks])
+            items = torch.arange(self.model.sizes.items, device=self.model.device)
+            first = self.model.item_vectors(items[:1])
+            vectors = first.new_empty(len(items), *first.shape[1:])
+            for block, rows in zip(items.split(CANDIDATES_AT_ONCE), vectors.split(CANDIDATES_AT_ONCE), strict=True):
+                rows.copy_(self.model.item_vectors(block))
+            return vectors
 
     @cached_property
     def recommendable(self) -> Array:
@@ -55,84 +64,96 @@ class Ranker:
         return (self.statistics.item_counts > 0) | self.model.item_weights.any(1).cpu().numpy()
 
     @cached_property
-    def _keys(self) -> tuple[Tensor, Tensor]:
-        keys, bias = self.model.keys(torch.arange(len(self.vectors), device=self.model.device), self.vectors)
-        return keys.T.contiguous(), bias
+    def scoring(self) -> Scoring:
+        with torch.inference_mode():
+            return Scoring(self.model, self.vectors, self.recommendable, self.memory, self.blend)
 
-    @cached_property
-    def _availability(self) -> Tensor:
-        return torch.from_numpy(np.where(self.recommendable, 0, -np.inf).astype(np.float32))
-
-    @cached_property
-    def _item_signals(self) -> tuple[Tensor, ...]:
-        return () if self.memory is None else torch.from_numpy(self.memory.item_signals).unbind()
+    @property
+    def window(self) -> int:
+        return self.model.settings.window if self.model.reads_history else 1
 
     def seen_policy(self, seen: str = "auto") -> str:
         return seen if seen != "auto" else "include" if self.model.sizes.repeats else "exclude"
+
+    def each(
+        self,
+        answer: Callable[[Array, Reading], R],
+        cohort: Cohort,
+        users: Array | None = None,
+        digests: Array | None = None,
+        *,
+        scored: bool = False,
+    ) -> list[R]:
+        """`answer` for a few of the `users` at a time, given their places among them and their reading.
+
+        `digests` has a row for each of the cohort. `scored` says that `answer` scores the whole catalogue.
+        """
+        items = len(self.vectors)  # cached here, like the scoring, or each lane would work out its own
+        if scored and NEXT in self.model.learns:
+            _ = self.scoring
+
+        def answered(places: Array, part: Cohort) -> R:
+            if digests is None:
+                return answer(places, self.read(part))
+            return answer(places, self._recalled(part, digests[places if users is None else users[places]]))
+
+        window = self.window if digests is None else 1
+        return in_chunks(answered, cohort, users, items=items if scored else 1, window=window)
+
+    def rows(self, row_of: Callable[[Reading], Tensor], cohort: Cohort, users: Array) -> Tensor:
+        """What `row_of` makes of each user's reading, in their order."""
+        places, rows = zip(*self.each(lambda at, reading: (at, row_of(reading)), cohort, users), strict=True)
+        return torch.cat(rows)[np.argsort(np.concatenate(places))]
 
     @torch.inference_mode()
     def read(self, cohort: Cohort) -> Reading:
         if not self.model.reads_history:
             return Reading(cohort)
         timeline = Timeline(cohort if self.model.sizes.ordered else cohort.in_canonical_order(), self.statistics)
-        user, start, stop = timeline.latest(self.model.settings.window)
+        user, start, stop = timeline.latest(self.window)
         history = timeline.history(user, start, stop)
         state = self.model.encode(moved(history, self.model.device), self.vectors)
         return Reading(cohort, state, user * history.gap.shape[1] + stop - start - 1, timeline.record(user, stop - 1))
 
     @torch.inference_mode()
-    def digests(self, cohort: Cohort) -> Array | None:
-        """A row a user that stands for reading their history, if the model allows it."""
-        rows, order = [], []
-        for users, part in selection.chunks(cohort, 1):
-            _, state, slot, record = self.read(part)
-            digest = state and self.model.digest(state, torch.from_numpy(slot), self.vectors)
-            if not isinstance(digest, Tensor):
-                return None
-            rows.append(np.concatenate([digest.numpy(), record], axis=1))
-            order.append(users)
-        return np.concatenate(rows)[np.argsort(np.concatenate(order))]
+    def digests(self, cohort: Cohort, users: int | None = None) -> Array | None:
+        """A row for each user, or the first `users`, that stands for reading their history, if the model allows it."""
+
+        def digest(reading: Reading) -> Any:
+            slot = torch.from_numpy(reading.slot).to(self.model.device)
+            learned = None if reading.state is None else self.model.digest(reading.state, slot, self.vectors)
+            return None if learned is None else torch.cat([learned.cpu(), torch.from_numpy(reading.record)], dim=1)
+
+        if digest(self.read(cohort.select(np.zeros(1, np.int64)))) is None:
+            return None
+        return self.rows(digest, cohort, np.arange(users or len(cohort))).numpy()
 
     def _recalled(self, cohort: Cohort, digests: Array) -> Reading:
-        state = self.model.from_digest(torch.from_numpy(digests[:, :-RECORD]))
+        state = self.model.from_digest(torch.from_numpy(digests[:, :-RECORD]).to(self.model.device))
         return Reading(cohort, state, np.arange(len(digests)), digests[:, -RECORD:])
 
-    @torch.inference_mode()
-    def signals(self, reading: Reading) -> Signals:
+    def queries(self, reading: Reading) -> Tensor:
         assert reading.state is not None
-        keys, bias = self._keys
         queries = self.model.query(reading.state).flatten(0, 1)
-        network = torch.addmm(bias, queries.index_select(0, torch.from_numpy(reading.slot).to(keys.device)), keys).cpu()
-        general, events = [network], reading.cohort.events
-        if self.memory is not None:
-            general += [*self.memory.follows(events), *self._item_signals]
-        if self.memory is None or not self.model.sizes.repeats:
-            return Signals(general, torch.empty(0, dtype=torch.int64), torch.empty(0))
-        network -= (network + self._availability).logsumexp(1, keepdim=True) - np.log(self.recommendable.sum())
-        own = self.memory.own(events)
-        at_own = [signal.expand_as(network)[own.row, own.item] / 3 for signal in general]
-        described = torch.cat([torch.from_numpy(own.signals), torch.stack(at_own, dim=1)], dim=1)
-        return Signals(general, torch.from_numpy(own.row * network.shape[1] + own.item), described)
+        return queries.index_select(0, torch.from_numpy(reading.slot).to(queries.device))
+
+    def evidence(self, reading: Reading) -> Evidence:
+        return self.scoring.evidence(self.queries(reading), reading.cohort.events)
 
     @torch.inference_mode()
     def scores(self, reading: Reading) -> Tensor:
         """[users, items]: log P(next) but for a constant a user; minus infinity for what cannot be recommended."""
         if NEXT not in self.model.learns:
-            return self._availability.repeat(len(reading.cohort), 1)
-        signals = self.signals(reading)
-        return (self.blend(signals) if self.blend else signals.general[0]).add_(self._availability)
+            return torch.where(torch.from_numpy(self.recommendable), 0.0, -torch.inf).repeat(len(reading.cohort), 1)
+        return self.scoring.scores(self.evidence(reading))
 
-    @torch.inference_mode()
-    def lists(self, cohort: Cohort, request: Request, digests: Array | None = None) -> Lists:
-        if not len(cohort):
-            return Lists(*[np.zeros(0, np.int64)] * 3, *[np.zeros(0, np.float32)] * 2)
-        parts = []
-        for users, part in selection.chunks(cohort, len(self.vectors)):
-            reading = self.read(part) if digests is None else self._recalled(part, digests[users])
-            parts.append(self._lists(users, reading, request))
-        return Lists.joined(parts)
+    def lists(
+        self, cohort: Cohort, request: Request, users: Array | None = None, digests: Array | None = None
+    ) -> Lists:
+        """For these `users` of the cohort, or all. The request and the lists number them from 0."""
+        return Lists.joined(self.each(partial(self._lists, request), cohort, users, digests, scored=True))
 
-    def _lists(self, users: Array, reading: Reading, request: Request) -> Lists:
+    def _lists(self, request: Request, users: Array, reading: Reading) -> Lists:
         cohort, seen, learns = reading.cohort, self.seen_policy(request.seen), self.model.learns
         scores = selection.mask_seen(self.scores(reading), cohort.events, seen)
         total = selection.log_total(scores)  # before the filters, so that they change no item's score
@@ -151,7 +172,9 @@ class Ranker:
         score = scores.numpy()[row, item] - total[row] if NEXT in learns else np.log(like)
         return Lists(users[row], rank, item, score, like)
 
-    def like_logits(self, cohort: Cohort, user: Array, item: Array, context: Fields) -> Array:
+    def like_logits(
+        self, cohort: Cohort, user: Array, item: Array, context: Fields, digests: Array | None = None
+    ) -> Array:
         """Calibrated, for pairs in any order."""
         if not self.model.reads_history:
             return self._like_logits(Reading(cohort), user, item, context)
@@ -159,10 +182,13 @@ class Ranker:
         order = np.argsort(user, kind="stable")
         asked, starts = np.unique(user[order], return_index=True)
         stops = np.append(starts[1:], len(user))
-        for users, part in selection.chunks(cohort.select(asked), 1) if len(user) else ():
+
+        def judge(users: Array, reading: Reading) -> None:
             places, row = spans(starts[users], stops[users])
             pairs = order[places]
-            logits[pairs] = self._like_logits(self.read(part), row, item[pairs], context[pairs])
+            logits[pairs] = self._like_logits(reading, row, item[pairs], context[pairs])
+
+        self.each(judge, cohort, asked, digests)
         return logits
 
     @torch.inference_mode()

@@ -9,6 +9,7 @@ from torch import Tensor
 from nextlike.data.cohort import Cohort
 from nextlike.data.fields import Array
 from nextlike.ranking import selection
+from nextlike.ranking.chunking import EVENTS_AT_ONCE, rows_at_once
 from nextlike.ranking.ranker import Ranker
 
 ITEMS_TRIED = 200  # the user's latest
@@ -17,11 +18,12 @@ ITEMS_TRIED = 200  # the user's latest
 @torch.inference_mode()
 def similar(ranker: Ranker, items: Array, k: int) -> list[Array]:
     """Each neighbour's row in `items`, rank, code and cosine."""
-    directions = torch.nn.functional.normalize(ranker.vectors)
-    parts, size = [], max(1, selection.SCORES_AT_ONCE // len(directions))
+    vectors, closed = ranker.vectors, torch.from_numpy(~ranker.recommendable)
+    lengths = vectors.norm(dim=1).clamp_(min=1e-12)
+    parts, size = [], rows_at_once(len(vectors))
     for start in range(0, max(len(items), 1), size):
         asked = items[start : start + size]
-        cosines = (directions[asked] @ directions.T).masked_fill_(torch.from_numpy(~ranker.recommendable), -torch.inf)
+        cosines = (vectors[asked] / lengths[asked, None] @ vectors.T).div_(lengths).masked_fill_(closed, -torch.inf)
         cosines[np.arange(len(asked)), asked] = -torch.inf
         row, rank, item = selection.top(cosines, k)
         parts.append((start + row, rank, item, cosines.numpy()[row, item]))
@@ -37,14 +39,14 @@ def reasons(ranker: Ranker, person: Cohort, item: int, k: int) -> tuple[Array, A
     # Every copy masks the whole history, or a removed item would come back as a rival.
     masked = np.setdiff1d(history, [item]) if ranker.seen_policy() == "exclude" else np.zeros(0, np.int64)
     scores = np.empty(len(removed), np.float32)
-    size = int(np.clip(selection.SCORES_AT_ONCE // max(len(ranker.vectors), len(history)), 1, 64))
+    size = min(rows_at_once(len(ranker.vectors)), EVENTS_AT_ONCE // (len(history) + 1) + 1, 64)
     for start in range(0, len(removed), size):
         gone = removed[start : start + size]
         copies = person.select(np.zeros(len(gone), np.int64))
         copies = replace(copies, events=copies.events[copies.events.item != gone[copies.events.user]])
         logits: Tensor = ranker.scores(ranker.read(copies))
         logits[:, masked] = -torch.inf
-        scores[start : start + size] = logits.log_softmax(1)[:, item]
+        scores[start : start + size] = logits.numpy()[:, item] - selection.log_total(logits)
     effect = scores[-1] - scores[:-1]
     strongest = np.argsort(-effect, kind="stable")[: min(k, np.count_nonzero(effect > 0))]
     return tried[strongest], effect[strongest]

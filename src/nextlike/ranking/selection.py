@@ -1,6 +1,6 @@
 """From scores over the whole catalogue to lists. Every mask is applied here, before top-k."""
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,12 +9,12 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from nextlike.data.cohort import Cohort
 from nextlike.data.events import Events
 from nextlike.data.fields import Array
+from nextlike.ranking.chunking import tiles
 
-SCORES_AT_ONCE = 3_000_000
-MOST_USERS_AT_ONCE = 256
+GROUPS = 512  # of items, whose best scores bound the top k from below
+LOWEST = np.finfo(np.float32).min
 STRONGEST_TAIL = 1.5
 
 
@@ -49,23 +49,13 @@ class Lists(NamedTuple):
 
     @classmethod
     def joined(cls, parts: "list[Lists]") -> "Lists":
+        if not parts:
+            return cls(*[np.zeros(0, np.int64)] * 3, *[np.zeros(0, np.float32)] * 2)
         if len(parts) == 1 and not parts[0].user.any():
             return parts[0]
         columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
         order = np.argsort(columns[0], kind="stable")
         return cls(*(column[order] for column in columns))
-
-
-def chunks(cohort: Cohort, items: int) -> Iterator[tuple[Array, Cohort]]:
-    """The users, a few of like history length at a time, with their places in the cohort."""
-    size = min(max(SCORES_AT_ONCE // items, 1), MOST_USERS_AT_ONCE)
-    if len(cohort) <= 1:
-        yield np.arange(len(cohort)), cohort
-        return
-    order = np.argsort(np.diff(cohort.events.offsets), kind="stable")
-    for start in range(0, len(order), size):
-        users = order[start : start + size]
-        yield users, cohort.select(users)
 
 
 def mask_seen(scores: Tensor, events: Events, seen: str) -> Tensor:
@@ -86,7 +76,7 @@ def keep_pairs(scores: Tensor, row: Array, item: Array) -> Tensor:
 
 def apply_filters(scores: Tensor, request: Request) -> Tensor:
     if request.allowed is not None:
-        scores = scores.masked_fill(torch.from_numpy(~request.allowed), -torch.inf)
+        scores.masked_fill_(torch.from_numpy(~request.allowed), -torch.inf)
     if request.allowed_pairs is not None:
         scores = keep_pairs(scores, *request.allowed_pairs.nonzero())
     if request.excluded_pairs is not None:
@@ -95,7 +85,7 @@ def apply_filters(scores: Tensor, request: Request) -> Tensor:
 
 
 def most_popular(scores: Tensor, item_counts: Array, count: int) -> Tensor:
-    row, _, item = top(torch.from_numpy(item_counts).float().where(scores.isfinite(), -torch.inf), count)
+    row, _, item = top(torch.from_numpy(item_counts).float().where(scores > -torch.inf, -torch.inf), count)
     return keep_pairs(scores, row, item)
 
 
@@ -106,14 +96,40 @@ def favour_tail(scores: Tensor, events: Events, item_counts: Array, tail: float)
     return scores.addr(torch.from_numpy(strength).float(), torch.from_numpy(np.log1p(item_counts)).float(), alpha=-1)
 
 
+def exp_(values: Tensor) -> Tensor:
+    """In place, in little over half the time of torch's own."""
+    return values.mul_(1 / math.log(2)).exp2_()
+
+
 def log_total(scores: Tensor) -> Array:
-    """Each row's logsumexp. torch's own wakes its threads, which for one row takes longer than the sum."""
-    peak = np.maximum(scores.numpy().max(1, keepdims=True), np.float32(-1e30))
-    return peak[:, 0] + np.log(np.exp(scores.numpy() - peak).sum(1) + np.float32(1e-30))
+    """Each row's logsumexp. torch's own copies all the scores, and wakes its threads for one short row."""
+    totals = []
+    for tile in tiles(scores):
+        peak = np.maximum(tile.numpy().max(1), np.float32(-1e30))
+        powers = exp_(tile - torch.from_numpy(peak[:, None]))
+        totals.append(peak + np.log(powers.sum(1).numpy() + np.float32(1e-30)))
+    return np.concatenate(totals)
 
 
 def top(scores: Tensor, k: int) -> tuple[Array, Array, Array]:
-    """The row, rank from 1 and item of each row's k best, leaving out what is masked."""
-    best = scores.topk(min(k, scores.shape[1]))
-    row, place = np.nonzero(best.values.numpy() > -np.inf)
-    return row, place + 1, best.indices.numpy()[row, place]
+    """The row, rank from 1 and item of each row's k best, leaving out what is masked. Ties go to the lower code."""
+    parts, first = [], 0
+    for tile in map(Tensor.numpy, tiles(scores)):
+        pair = np.flatnonzero(tile >= _bound(tile, k))
+        row, item = np.divmod(pair, tile.shape[1])
+        item = item[np.lexsort((-tile.take(pair), row))]
+        rank = np.arange(1, len(row) + 1) - row.searchsorted(row)
+        listed = rank <= k
+        parts.append((first + row[listed], rank[listed], item[listed]))
+        first += len(tile)
+    row, rank, item = map(np.concatenate, zip(*parts, strict=True))
+    return row, rank, item
+
+
+def _bound(scores: Array, k: int) -> Array:
+    """[rows, 1]: a finite score that each row's k best reach, and few others: the k-th best of the groups' best."""
+    (rows, items), groups = scores.shape, max(GROUPS, 4 * k)
+    if items >= 2 * groups:
+        scores = scores[:, : items - items % groups].reshape(rows, items // groups, groups).max(1)
+    place = max(scores.shape[1] - k, 0)
+    return np.maximum(np.partition(scores, place, axis=1)[:, place, None], LOWEST)

@@ -1,5 +1,6 @@
 """Whom a question is about: stored users, a visitor's history, or the users of another log."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nextlike.data.cohort import Cohort
-from nextlike.data.events import UNKNOWN, Events
+from nextlike.data.events import BLOCK, UNKNOWN, Events
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
 from nextlike.io.codec import Codec, Reading
@@ -19,9 +20,27 @@ from nextlike.recommender.console import note, note_reading
 
 @dataclass(frozen=True)
 class Audience:
-    cohort: Cohort
+    """Its members' events stay in `source`, which may be far too large to copy, until a chunk of them is answered."""
+
+    source: Cohort
+    rows: Array  # each member's place in `source`
     names: Vocabulary  # the model's users, and any new ones that were asked about
     codes: Array  # each member's code in `names`; UNKNOWN for a visitor
+
+    @property
+    def cohort(self) -> Cohort:
+        return self.source.select(self.rows)
+
+    def chunks(self, most: int) -> list[Array]:
+        """The members in order, in runs of about equal work and of about `most` at most. There is always one run."""
+        members = np.arange(len(self.rows))
+        if len(members) <= 1:
+            return [members]
+        offsets = self.source.events.offsets
+        work = np.cumsum(1 / most + (offsets[self.rows + 1] - offsets[self.rows]) / BLOCK)
+        count = math.ceil(work[-1])
+        cuts = np.searchsorted(work, np.arange(1, count) * work[-1] / count, "right")
+        return [run for run in np.split(members, cuts) if len(run)]
 
 
 def many(ids: Any) -> Any:
@@ -36,17 +55,13 @@ def stored_codes(codec: Codec, codes: Array) -> Array:
     return np.where(codes < len(codec.users), codes, UNKNOWN)
 
 
-def stored(codec: Codec, cohort: Cohort, codes: Array) -> Cohort:
-    return cohort.select(stored_codes(codec, codes))
-
-
 def everyone(codec: Codec, cohort: Cohort) -> Audience:
     if len(codec.users) == 1:
         raise NextlikeError(
             "This model holds no users: its log named none, or it was saved without histories. Give --history."
         )
     codes = np.arange(1, len(codec.users))
-    return Audience(cohort.select(codes), codec.users, codes)
+    return Audience(cohort, codes, codec.users, codes)
 
 
 def of_users(codec: Codec, cohort: Cohort, users: Any) -> Audience:
@@ -63,12 +78,12 @@ def of_users(codec: Codec, cohort: Cohort, users: Any) -> Audience:
         )
     if len(codes) > 1:
         codes = codes[np.sort(np.unique(codes, return_index=True)[1])]
-    return Audience(stored(codec, cohort, codes), names, codes)
+    return Audience(cohort, stored_codes(codec, codes), names, codes)
 
 
 def visitor(codec: Codec, cohort: Cohort) -> Audience:
     codes = np.array([UNKNOWN])
-    return Audience(cohort.select(codes), codec.users, codes)
+    return Audience(cohort, codes, codec.users, codes)
 
 
 def with_history(codec: Codec, audience: Audience, history: Any) -> Audience:
@@ -80,11 +95,12 @@ def with_history(codec: Codec, audience: Audience, history: Any) -> Audience:
     if not items.all():
         unknown = [each for each, code in zip(history, items, strict=True) if not code]
         note([f"{counted(len(unknown), 'unknown item')} left out of the history: {listed(unknown, 5)}"])
-    past, items = audience.cohort.events, items[items != UNKNOWN]
+    person = audience.cohort
+    past, items = person.events, items[items != UNKNOWN]
     blank = {name: Fields.blank(len(items), getattr(past, name).layout) for name in ("context", "details")}
     basket = past.basket.max(initial=0) + 1 + np.arange(len(items))
     added = Events.build(1, np.zeros(len(items)), items, basket=basket, **blank)
-    return replace(audience, cohort=replace(audience.cohort, events=past.followed_by(added)))
+    return replace(audience, source=replace(person, events=past.followed_by(added)), rows=np.zeros(1, np.int64))
 
 
 def named_events(reading: Reading) -> Events:
@@ -97,7 +113,8 @@ def named_events(reading: Reading) -> Events:
         )
     if not named.all():
         note([f"{counted(int(np.count_nonzero(~named)), 'event')} with no user left out"])
-    return reading.events[named]
+        return reading.events[named]
+    return reading.events
 
 
 def of_events(codec: Codec, cohort: Cohort, source: Source) -> Audience:
@@ -109,4 +126,6 @@ def of_events(codec: Codec, cohort: Cohort, source: Source) -> Audience:
     known = events.item < len(codec.items)
     if not known.all():
         note([f"{counted(int(np.count_nonzero(~known)), 'event')} with an unknown item left out of the histories"])
-    return Audience(replace(stored(codec, cohort, codes), events=events[known].of_users(codes)), reading.users, codes)
+        events = events[known]
+    rows = stored_codes(codec, np.arange(events.users))
+    return Audience(Cohort(events, cohort.fields[rows], cohort.codes[rows]), codes, reading.users, codes)

@@ -1,4 +1,4 @@
-"""`Memory` and the signals that `Ranker` makes of it, for one user, in tensor operations."""
+"""`Memory` and the signals that `Scoring` makes of it, for one user, in tensor operations."""
 
 import math
 
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from nextlike.data.cooccurrence import rows_of
 from nextlike.data.events import DAY, SECOND, UNKNOWN, Kind
-from nextlike.ranking.blend import Signals
+from nextlike.ranking.blend import Signals, own_inputs
 from nextlike.ranking.memory import FADES, FAINTEST, FLOOR, Memory, own_fadings
 from nextlike.recommender.exporting.events import Past, places
 
@@ -35,13 +35,13 @@ class TensorMemory(nn.Module):
         follows = [self._follows(past.item, taken * fade**age) for fade in (FADES if self.ordered else (1.0,))]
         general = [*follows, *[torch.zeros_like(network)] * (len(FADES) - len(follows)), *self.item_signals]
         if not self.repeats:
-            return Signals([network, *general], torch.empty(0, dtype=torch.int64), torch.empty(0))
+            return Signals(torch.stack([network, *general]), torch.empty(0, dtype=torch.int64), torch.empty(0))
         total = network.masked_fill(~recommendable, -math.inf).logsumexp(0)
-        general = [network - total + recommendable.float().sum().log(), *general]
+        signals = torch.stack([network - total + recommendable.float().sum().log(), *general])
         count, own = self._own(past, taken, age, baskets)
         # Every item gets a bonus, which keeps the shapes fixed. Those not earned go to the unknown item.
         earner = torch.where(count > 0, places(count), UNKNOWN)
-        return Signals(general, earner, torch.cat([own, torch.stack(general, dim=1) / 3], dim=1))
+        return Signals(signals, earner, own_inputs(own, signals))
 
     def _follows(self, item: Tensor, weight: Tensor) -> Tensor:
         near = ((weight > FAINTEST) | (item == UNKNOWN)).nonzero()[:, 0]

@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
 from pyarrow import parquet
 from torch import Tensor
 
 from nextlike.data.cohort import Cohort
 from nextlike.io.codec import Codec
 from nextlike.models.base import NEXT
-from nextlike.ranking import selection
 from nextlike.ranking.ranker import Ranker
 from nextlike.recommender.exporting.graphs import item_keys
 
@@ -29,16 +27,9 @@ def write_items(codec: Codec, ranker: Ranker, folder: Path) -> None:
     parquet.write_table(pa.table(named | vectors), folder / "item_vectors.parquet")
 
 
-@torch.inference_mode()
 def write_user_vectors(codec: Codec, cohort: Cohort, ranker: Ranker, path: Path) -> None:
-    codes, queries = np.arange(1, len(codec.users)), None
-    for users, part in selection.chunks(cohort.select(codes), 1):
-        reading = ranker.read(part)
-        assert reading.state is not None
-        query = ranker.model.query(reading.state).flatten(0, 1)[reading.slot]
-        queries = query.new_empty(len(codes), query.shape[1]) if queries is None else queries
-        queries[users] = query
-    assert queries is not None
+    codes = np.arange(1, len(codec.users))
+    queries = ranker.rows(ranker.queries, cohort, codes)
     parquet.write_table(pa.table({"id": codec.users.ids(codes), "vector": _lists(queries)}), path)
 
 

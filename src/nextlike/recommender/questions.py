@@ -1,0 +1,187 @@
+"""What a fitted model can be asked: questions in ids, answers in frames."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from nextlike.data.cohort import Cohort
+from nextlike.data.fields import Array
+from nextlike.errors import NextlikeError
+from nextlike.io import names
+from nextlike.io.cells.columns import find_column
+from nextlike.io.codec import Codec
+from nextlike.io.findings import listed
+from nextlike.io.formats.results import frame_of
+from nextlike.io.reading import Source
+from nextlike.models.base import LIKE, NEXT
+from nextlike.ranking import reasons
+from nextlike.ranking.ranker import Ranker
+from nextlike.recommender import audience
+from nextlike.recommender.audience import Audience
+from nextlike.recommender.console import note
+from nextlike.recommender.controls import Controls, check_k, request_for
+from nextlike.recommender.row_notes import RowNotes
+from nextlike.recommender.summary import Evaluation
+
+USERS_A_CHUNK = 2048
+ROWS_A_CHUNK = 500_000
+MOST_DIGESTS = 200_000  # users; each takes about 600 bytes
+
+
+class Questions:
+    """The half of `Recommender` that changes nothing."""
+
+    def __init__(
+        self, codec: Codec, cohort: Cohort, ranker: Ranker, evaluation: Evaluation, digests: Array | None
+    ) -> None:
+        self._codec, self._cohort, self._ranker, self._learns = codec, cohort, ranker, ranker.model.learns
+        self.evaluation = evaluation
+        if digests is not None:
+            self._digests = digests
+
+    @cached_property
+    def _digests(self) -> Array | None:
+        """The stored users' histories, read once and kept in the model file, so that a request skips the encoder."""
+        users = len(self._codec.users)
+        return self._ranker.digests(self._cohort, users) if 1 < users <= MOST_DIGESTS else None
+
+    def recommend(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        history: Any = None,
+        events: Source | None = None,
+        all: bool = False,
+        **controls: Unpack[Controls],
+    ) -> pd.DataFrame:
+        """The top k as a frame: user, rank, item, score, and where the model has them like and title.
+
+        Give stored `users`, a visitor's `history` (oldest item first), one user and what they have taken since,
+        a log of `events`, or `all=True`.
+        """
+        frames = list(self.recommend_in_chunks(users, k, history=history, events=events, all=all, **controls))
+        return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+
+    def recommend_in_chunks(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        history: Any = None,
+        events: Source | None = None,
+        all: bool = False,
+        shard: tuple[int, int] = (0, 1),
+        **controls: Unpack[Controls],
+    ) -> Iterator[pd.DataFrame]:
+        """`recommend` as a stream of frames, for lists too large to hold at once.
+
+        `shard=(index, count)` makes only every count-th frame, from that index, so that processes can share the work.
+        """
+        self._require_log("recommend")
+        index, count = shard
+        if not 0 <= index < count:
+            raise NextlikeError(f"shard must be (index, count) with an index from 0 to count - 1, not {shard}.")
+        whom = self._audience(users, history, events, all)
+        request = request_for(self._codec, whom, self._learns, k, controls)
+        digests = self._digests if whom.source is self._cohort else None
+        size = min(max(ROWS_A_CHUNK // min(k, len(self._codec.items)), 1), USERS_A_CHUNK)
+        for members in whom.chunks(size)[index::count]:
+            lists = self._ranker.lists(whom.source, request.for_users(members), whom.rows[members], digests)
+            user = whom.names.ids(whom.codes[members[lists.user]])
+            figures = {"score": lists.score} | ({"like": lists.like} if LIKE in self._learns else {})
+            yield self._frame({"user": user, "rank": lists.rank}, "item", lists.item, figures)
+
+    def predict(self, rows: Source, *, history: Any = None) -> pd.DataFrame:
+        """The rows given, in their order, plus `like`. With a visitor's `history` they need no user column."""
+        frames = list(self.predict_in_chunks(rows, history=history))
+        return frames[0] if len(frames) == 1 else pd.concat(frames)
+
+    def predict_in_chunks(self, rows: Source, *, history: Any = None) -> Iterator[pd.DataFrame]:
+        """`predict` as a stream of frames, for files too large to hold at once. The notes come after the last."""
+        if LIKE not in self._learns:
+            raise NextlikeError("This model has no like probability: it did not learn from ratings or event types.")
+        cohort, notes = self._cohort, RowNotes(self._codec.has_users and history is None, self._codec.has_items)
+        if history is not None:
+            self._require_log("predict for a history")
+            cohort = self._audience(None, history).cohort
+        digests = self._digests if history is None else None
+        for given in [self._codec.read_rows(rows, need_user=history is None)]:
+            user = given.user if history is None else np.zeros_like(given.user)
+            like = expit(self._ranker.like_logits(cohort, user, given.item, given.context, digests))
+            frame, kept_as = given.frame, "like"
+            while kept_as in frame.columns:
+                kept_as += "_given"
+            notes.add(given, [] if kept_as == "like" else [f"the rows' own column like is kept as {kept_as}"])
+            yield frame.rename(columns={"like": kept_as}).assign(like=like)
+        note(notes.texts())
+
+    def id_columns(self, rows: pd.DataFrame) -> list[str]:
+        """The columns of `predict`'s answer that name users or items."""
+        columns, roles = list(map(str, rows.columns)), self._codec.schema.roles
+        trained_on = [find_column(columns, name) for name in (roles.user, roles.item) if name]
+        return [*filter(None, trained_on), *names.USER.among(columns), *names.ITEM.among(columns)]
+
+    def similar(self, items: Any, k: int = 10) -> pd.DataFrame:
+        """Each item's nearest items by the cosine of their vectors: query, rank, item, score and title."""
+        self._require_log("find similar items")
+        check_k(k)
+        asked = self._known_items(items)
+        row, rank, item, cosine = reasons.similar(self._ranker, asked, k)
+        return self._frame({"query": self._codec.items.ids(asked[row]), "rank": rank}, "item", item, {"score": cosine})
+
+    def explain(self, user: Any = None, item: Any = None, k: int = 5, *, history: Any = None) -> pd.DataFrame:
+        """The history items whose removal lowers `item`'s score most: rank, item, effect (the fall) and title."""
+        if NEXT not in self._learns:
+            raise NextlikeError("This model has no next-item score to explain. Fit fatrec on a log.")
+        if item is None or (user is None and history is None):
+            raise NextlikeError("explain needs an item, and a user or a history.")
+        check_k(k)
+        person = self._audience(None if user is None else [user], history).cohort
+        because, effect = reasons.reasons(self._ranker, person, int(self._known_items([item])[0]), k)
+        return self._frame({"rank": np.arange(1, len(because) + 1)}, "item", because, {"effect": effect})
+
+    def catalogue(self) -> pd.DataFrame:
+        """The items that can be recommended, the most taken first: item, events and title."""
+        self._require_log("list its items")
+        counts, items = self._ranker.statistics.item_counts, np.flatnonzero(self._ranker.recommendable)
+        items = items[np.argsort(-counts[items], kind="stable")]
+        return self._frame({}, "item", items, {"events": counts[items]})
+
+    def stored_users(self, users: Any) -> list[str | None]:
+        """Each user's id as the model spells it, or None for a user that it does not hold."""
+        codes = self._codec.users.codes(audience.many(users))
+        return [str(name) if code else None for name, code in zip(self._codec.users.ids(codes), codes, strict=True)]
+
+    def _audience(self, users: Any, history: Any, events: Source | None = None, everyone: bool = False) -> Audience:
+        codec, cohort = self._codec, self._cohort
+        if (users is not None or history is not None) + (events is not None) + bool(everyone) != 1:
+            raise NextlikeError("Say for whom, with one of --user, --history, --events and --all.")
+        if (history is not None or events is not None) and not self._ranker.model.reads_history:
+            note([f"{self.evaluation['model']} reads no history, so the one given changes no probability"])
+        if everyone:
+            return audience.everyone(codec, cohort)
+        if events is not None:
+            return audience.of_events(codec, cohort, events)
+        whom = audience.visitor(codec, cohort) if users is None else audience.of_users(codec, cohort, users)
+        return whom if history is None else audience.with_history(codec, whom, history)
+
+    def _known_items(self, items: Any) -> Array:
+        items = audience.many(items)
+        codes = self._codec.items.codes(items)
+        if unknown := [each for each, code in zip(items, codes, strict=True) if not self._ranker.recommendable[code]]:
+            raise NextlikeError(f"The model knows no item {listed(unknown, 5)}. Give ids as they stand in the log.")
+        return codes
+
+    def _require_log(self, action: str) -> None:
+        if self._codec.is_table:
+            raise NextlikeError(f"This model was fitted on a table, so it cannot {action}. Use predict.")
+
+    def _frame(self, before: dict[str, Any], name: str, items: Array, after: dict[str, Any]) -> pd.DataFrame:
+        titles = self._codec.titles(items)
+        columns = before | {name: self._codec.items.ids(items)} | after | ({} if titles is None else {"title": titles})
+        return frame_of(columns)
