@@ -42,9 +42,10 @@ class Baskets:
         return cls(contents, owner[:count], *map(np.concatenate, zip(*histories, strict=True)))
 
     def pairs(self, reach: int) -> float:
-        """About how many pairs of events are within `reach` baskets of each other."""
+        """About how many pairs of events are within `reach` baskets of each other. Looking in vain counts too."""
         beyond = np.maximum(self.user_baskets - reach, 1)
-        return float(np.sum(self.user_events**2 * (1 - beyond * (beyond - 1) / self.user_baskets**2)))
+        near = self.user_events * (1 - beyond * (beyond - 1) / self.user_baskets**2)
+        return float(self.user_events @ np.maximum(near, 2 * reach + 1))
 
 
 def _changes(values: Array) -> Array:

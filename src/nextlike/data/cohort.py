@@ -43,6 +43,10 @@ class Cohort:
         return replace(self, events=self.events[order])
 
 
+def every(events: Events) -> Array:
+    return np.ones(len(events), bool)
+
+
 @dataclass(frozen=True)
 class Excerpt:
     """Some of a cohort's events, such as those that train. They are copied only a block or a few users at a time."""
@@ -58,7 +62,7 @@ class Excerpt:
     def marked(self) -> Iterator[tuple[Events, Array]]:
         """Views of the whole cohort's blocks, and which events of each are kept: for work on only a few columns."""
         for rows, block in self.whole.events.blocks():
-            yield block, np.ones(len(block), bool) if self.keep is None else self.keep[rows]
+            yield block, every(block) if self.keep is None else self.keep[rows]
 
     def counts(self, chosen: Callable[[Events], Array], by: Literal["user", "item"], size: int) -> Array:
         """How many of the kept and `chosen` events each user or item has."""
@@ -67,7 +71,10 @@ class Excerpt:
             np.add.at(counts, getattr(block, by)[kept & chosen(block)], 1)
         return counts
 
-    def users_with(self, chosen: Callable[[Events], Array]) -> Array:
+    def any(self, chosen: Callable[[Events], Array]) -> bool:
+        return any((kept & chosen(block)).any() for block, kept in self.marked())
+
+    def users_with(self, chosen: Callable[[Events], Array] = every) -> Array:
         """For each user, whether any kept event is `chosen`."""
         return self.counts(chosen, "user", len(self.whole)) > 0
 

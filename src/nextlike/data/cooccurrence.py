@@ -6,7 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy import sparse
+from torch.nn.functional import embedding_bag
 
 from nextlike.data.baskets import Baskets
 from nextlike.data.cohort import Excerpt
@@ -24,6 +26,7 @@ PAIR_BUDGET = 70_000  # times the root of the number of events
 SHORT_REACH = 10
 PAIRS_AT_ONCE = 1_000_000
 OCCURRENCES_AT_ONCE = 4_000_000
+FACTORISED_ITEMS, FACTORISED_ENTRIES = 100_000, 8_000_000
 
 
 class Occurrences(NamedTuple):
@@ -47,7 +50,7 @@ def _rows(excerpt: Excerpt, counts: Array, ordered: bool) -> Iterator[sparse.csr
     baskets = Baskets.of(excerpt, int(counts.sum()), damping**-0.2, ordered=ordered)
     reach, chance = _affordable(baskets, counts, REACH if ordered else 0)
     keep = int(np.clip(MOST_ENTRIES // len(counts), FEWEST_NEIGHBOURS, NEIGHBOURS))
-    at_once = PAIRS_AT_ONCE / max(baskets.pairs(reach) / counts.sum(), 2 * reach + 1)
+    at_once = PAIRS_AT_ONCE * counts.sum() / baskets.pairs(reach)
     occurrences = _occurrences(baskets.contents, counts * chance, chance, damping**-0.5 / chance, at_once)
     with lanes() as mapped:
         yield from mapped(partial(_strongest_near, baskets, reach, keep), occurrences)
@@ -61,7 +64,7 @@ def _affordable(baskets: Baskets, counts: Array, reach: int) -> tuple[int, Array
         return reach, np.ones(len(counts), np.float32)
     reach = min(reach, SHORT_REACH)
     wanted, roots = events * budget / baskets.pairs(reach), np.sqrt(np.maximum(counts, 1), dtype=np.float32)
-    factor = float(roots.max())  # an item keeps this many times the root of its count
+    factor = 100.0  # an item keeps this many times the root of its count
     while factor > 2 and np.minimum(counts, factor * roots).sum() > wanted:
         factor *= 0.9
     return reach, np.minimum(factor / roots, 1)
@@ -126,17 +129,42 @@ def rows_of(matrix: sparse.csr_array) -> Array:
 
 
 def spectral_vectors(graph: sparse.csr_array, width: int, rng: np.random.Generator) -> Array:
-    """Unit item vectors from a randomised truncated SVD (Halko et al. 2011); zero for an item with no neighbours."""
-    graph = graph + graph.T
+    """Unit item vectors; zero for an item with no neighbours. A large catalogue's tail is placed by its neighbours."""
+    items = graph.shape[0]
+    factorised = min(FACTORISED_ITEMS, FACTORISED_ENTRIES * items // max(graph.nnz, 1))
+    if items <= factorised:
+        return _factorised(graph, width, rng)
+    core = np.sort(np.argpartition(-(graph.sum(0) + graph.sum(1)), factorised)[:factorised])
+    known, vectors = _factorised(graph[core][:, core], width, rng), np.zeros((items, width), np.float32)
+    for _ in range(2):  # the second round reaches items with no neighbour in the core
+        vectors[core] = known
+        vectors = _to_unit(_times(graph, vectors))
+    vectors[core] = np.where(known.any(1, keepdims=True), known, vectors[core])
+    return vectors
+
+
+def _factorised(graph: sparse.csr_array, width: int, rng: np.random.Generator) -> Array:
+    """A randomised truncated SVD (Halko et al. 2011)."""
+    graph = (graph + graph.T).astype(np.float32, copy=False)
     degree = graph.sum(1)
-    scale = sparse.diags_array((degree + 0.3 * degree.mean() + 1e-9) ** -0.5)
-    graph = (scale @ graph @ scale).astype(np.float32)
+    scale = (degree + 0.3 * degree.mean() + 1e-9) ** -0.5
+    graph.data *= scale.repeat(np.diff(graph.indptr)) * scale[graph.indices]
     basis = rng.standard_normal((graph.shape[0], width + 9), np.float32)
     for _ in range(3):
-        basis = graph @ (graph @ basis)
+        basis = _times(graph, _times(graph, basis))
         strengths, turn = np.linalg.eigh((basis.T @ basis).astype(float))
         basis = basis @ (turn / np.sqrt(np.maximum(strengths, 1e-6 * strengths[-1] + 1e-30))).astype(np.float32)
-    values, turn = np.linalg.eigh(basis.T @ (graph @ basis))
+    values, turn = np.linalg.eigh(basis.T @ _times(graph, basis))
     leading = slice(-2, -width - 2, -1)  # the first component is only popularity
-    vectors = basis @ turn[:, leading] * np.sqrt(np.abs(values[leading]))
-    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)
+    return _to_unit(basis @ turn[:, leading] * np.sqrt(np.abs(values[leading])))
+
+
+def _times(graph: sparse.csr_array, vectors: Array) -> Array:
+    """`graph @ vectors`, several times faster than SciPy's."""
+    items, table, starts, weights = map(torch.from_numpy, (graph.indices, vectors, graph.indptr[:-1], graph.data))
+    return embedding_bag(items, table, starts, mode="sum", per_sample_weights=weights).numpy()
+
+
+def _to_unit(vectors: Array) -> Array:
+    vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None] + 1e-12
+    return vectors

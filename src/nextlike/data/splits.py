@@ -1,11 +1,13 @@
 """Which events train, which validate and which test. No split cuts a basket."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from scipy import sparse
 
+from nextlike.data.cohort import Cohort, Excerpt
 from nextlike.data.events import NO_TIME, Events, Kind
 from nextlike.data.fields import Array
 
@@ -25,18 +27,19 @@ class Rule:
     test_users: int | None = None  # "last" tests a sample of this many users, and validates on no more
 
 
-def default_rule(events: Events, *, ordered: bool, calendar: bool, table: bool) -> Rule:
+def default_rule(cohort: Cohort, *, ordered: bool, calendar: bool, table: bool) -> Rule:
+    events = cohort.events
     share = min(0.1, round(DEFAULT_TEST_EVENTS / len(events), 4))
     if not ordered:
         return Rule("random", share)
     cut = Rule("time", share)
     if table:
-        return cut if len(np.unique(_by_time(events, cut))) == 3 else Rule("random", share)
+        return cut if all(part_sizes(_by_time(events, cut))) else Rule("random", share)
     if calendar:
         part = _by_time(events, cut)
-        if returning_users(events, part, TEST) >= ENOUGH_USERS and returning_users(events, part, VALIDATION):
+        if returning_users(cohort, part, TEST) >= ENOUGH_USERS and returning_users(cohort, part, VALIDATION):
             return cut
-    baskets = _baskets_from_the_end(events)[1]
+    baskets = _baskets_by_user(events)
     steps = int(np.maximum(baskets - 1, 0).sum())
     if not steps:
         return Rule("random", share)
@@ -44,27 +47,54 @@ def default_rule(events: Events, *, ordered: bool, calendar: bool, table: bool) 
     return Rule("last", held, test_users=int(np.clip(MOST_STEPS_TESTED * steps / held, 1, DEFAULT_TEST_USERS)))
 
 
-def has_steps(events: Events) -> bool:
+def has_steps(excerpt: Excerpt) -> bool:
     """Whether any user took something after an earlier basket."""
-    taken = events[events.taken]
-    return bool((taken.opens[1:] & (taken.user[1:] == taken.user[:-1])).any())
+    for block, kept in excerpt.marked():
+        user, basket = block.user[taken := kept & block.taken], block.basket[taken]
+        if ((user[1:] == user[:-1]) & (basket[1:] != basket[:-1])).any():
+            return True
+    return False
+
+
+def returning_users(cohort: Cohort, part: Array, held: int) -> int:
+    before, after = (
+        Excerpt(cohort, kept).users_with(lambda block: block.taken) for kept in (part < held, part == held)
+    )
+    return int(np.count_nonzero(before & after))
+
+
+def part_sizes(part: Array) -> list[int]:
+    return [int(np.count_nonzero(part == each)) for each in (TRAIN, VALIDATION, TEST)]
 
 
 def split(events: Events, rule: Rule) -> Array:
     """TRAIN, VALIDATION or TEST for each event. The seed is fixed, so that every model meets the same split."""
-    rng = np.random.default_rng(0)
     if rule.kind == "time":
         return _by_time(events, rule)
-    if rule.kind == "last":
-        return _last(events, rule, rng)
-    draw = rng.random(len(events))[_inseparable(events)]
-    return (draw < rule.amount).astype(np.int8) + (draw < rule.amount + _validation_share(rule.amount))
+    return (_last if rule.kind == "last" else _at_random)(events, rule, np.random.default_rng(0))
+
+
+def _parts(events: Events, held_out: Callable[[Events], tuple[Array, Array]]) -> Array:
+    """`held_out` says which of a block's events do not train, and which test."""
+    part = np.empty(len(events), np.int8)
+    for rows, block in events.blocks():
+        np.add(*held_out(block), out=part[rows], dtype=np.int8)
+    return part
+
+
+def _at_random(events: Events, rule: Rule, rng: np.random.Generator) -> Array:
+    def held_out(block: Events) -> tuple[Array, Array]:
+        group = _inseparable(block)
+        draw = rng.random(group.max() + 1)[group]
+        return draw < rule.amount + _validation_share(rule.amount), draw < rule.amount
+
+    return _parts(events, held_out)
 
 
 def _inseparable(events: Events) -> Array:
     """A group for each event: its basket, joined with those of its funnel. A purchase gives its view's label away."""
     basket = events.basket_number
-    if not (events.kind == Kind.FOLLOW_UP).any():
+    if not (events.kind == Kind.FOLLOW_UP.value).any():
         return basket
     from scipy.sparse.csgraph import connected_components
 
@@ -81,34 +111,44 @@ def _validation_share(test_share: float) -> float:
 
 
 def _by_time(events: Events, rule: Rule) -> Array:
-    times = np.sort(events.time[events.time != NO_TIME])
+    times = events.time[events.sampled_rows()]
+    times = np.sort(times[times != NO_TIME])
     share = rule.amount if rule.instant is None else float(np.mean(times >= rule.instant))
     places = len(times) * (1 - np.array([share + _validation_share(share), share]))
     validation, test = times[np.minimum(places.round().astype(int), len(times) - 1)]
-    return (events.time >= validation).astype(np.int8) + (events.time >= test if share else False)
+    test = test if rule.instant is None else rule.instant
+    return _parts(events, lambda block: (block.time >= min(validation, test), block.time >= test))
 
 
-def returning_users(events: Events, part: Array, held: int) -> int:
-    before = np.bincount(events.user[events.taken & (part < held)], minlength=events.users)
-    after = np.bincount(events.user[events.taken & (part == held)], minlength=events.users)
-    return int(np.count_nonzero(before * after))
+def _step_openers(events: Events) -> Array:
+    """The first event of each basket in which something was taken or shown."""
+    counted = events.taken | (events.kind == Kind.SHOWN.value)
+    if counted.all():
+        return events.opens
+    openers = np.zeros(len(events), bool)
+    openers[events.opens] = np.logical_or.reduceat(counted, np.flatnonzero(events.opens))
+    return openers
 
 
-def _baskets_from_the_end(events: Events) -> tuple[Array, Array]:
-    """For each event, how many of its user's baskets come later; and how many baskets each user has."""
-    basket = events.basket_number
-    counts = np.bincount(basket, events.taken | (events.kind == Kind.SHOWN)) > 0
-    per_user = np.bincount(events.user[events.opens], counts, events.users).astype(np.int64)
-    return np.cumsum(per_user)[events.user] - np.cumsum(counts)[basket], per_user
+def _baskets_by_user(events: Events) -> Array:
+    baskets = np.zeros(events.users, np.int64)
+    for _, block in events.blocks():
+        np.add.at(baskets, block.user[_step_openers(block)], 1)
+    return baskets
 
 
 def _last(events: Events, rule: Rule, rng: np.random.Generator) -> Array:
-    later, baskets = _baskets_from_the_end(events)
-    spare = np.maximum(baskets - 1, 0)  # a user's first basket always trains
+    baskets = _baskets_by_user(events)
+    spare, ends = np.maximum(baskets - 1, 0), baskets.cumsum()  # a user's first basket always trains
     users = rule.test_users or events.users
     test = _sampled(np.minimum(spare, int(rule.amount)), users, rng)
-    validation = _sampled(np.minimum(spare - test, int(rule.amount)), min(users, VALIDATION_USERS), rng)
-    return (later < test[events.user]).astype(np.int8) + (later < (test + validation)[events.user])
+    held = test + _sampled(np.minimum(spare - test, int(rule.amount)), min(users, VALIDATION_USERS), rng)
+
+    def held_out(block: Events) -> tuple[Array, Array]:
+        later = ends[block.user] - (ends[block.user[0]] - baskets[block.user[0]]) - _step_openers(block).cumsum()
+        return later < held[block.user], later < test[block.user]
+
+    return _parts(events, held_out)
 
 
 def _sampled(held: Array, most_users: int, rng: np.random.Generator) -> Array:

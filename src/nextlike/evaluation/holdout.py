@@ -62,7 +62,7 @@ class Holdout:
     @cached_property
     def _judged(self) -> Array:
         held = Excerpt(replace(self.before, events=self.events))
-        return np.flatnonzero(with_lists(Excerpt(self.before), held, self.returning_only))
+        return np.flatnonzero(_with_lists(Excerpt(self.before), held, self.returning_only))
 
     @cached_property
     def listed(self) -> Cohort:
@@ -90,7 +90,7 @@ class Holdout:
         return events
 
 
-def with_lists(before: Excerpt, held: Excerpt, returning_only: bool = True) -> Array:
+def _with_lists(before: Excerpt, held: Excerpt, returning_only: bool) -> Array:
     """For each user, whether their list can be judged."""
     took = held.users_with(lambda block: block.taken)
     return took & before.users_with(lambda block: block.in_history) if returning_only else took
@@ -98,8 +98,8 @@ def with_lists(before: Excerpt, held: Excerpt, returning_only: bool = True) -> A
 
 def _sampled_users(before: Excerpt, held: Excerpt, most: int, returning_only: bool) -> Array:
     """At most so many of the users with a list to judge, and as many of the others with held-out events."""
-    rng, listed = np.random.default_rng(0), with_lists(before, held, returning_only)
-    others = held.users_with(lambda block: np.ones(len(block), bool)) & ~listed
+    rng, listed = np.random.default_rng(0), _with_lists(before, held, returning_only)
+    others = held.users_with() & ~listed
     return np.sort(np.concatenate([rng.permutation(np.flatnonzero(group))[:most] for group in (listed, others)]))
 
 

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from nextlike.data import splits
-from nextlike.data.events import Events, Kind
+from nextlike.data.cohort import Cohort, Excerpt, every
+from nextlike.data.events import Kind
 from nextlike.data.fields import Array
-from nextlike.data.splits import TEST, TRAIN, VALIDATION, Rule
+from nextlike.data.splits import TEST, TRAIN, Rule
 from nextlike.errors import NextlikeError
+from nextlike.evaluation.holdout import most_tested
 from nextlike.io.codec import Codec
 from nextlike.io.dataset import Dataset
 from nextlike.io.findings import Finding, counted
@@ -45,8 +47,9 @@ class Plan:
         if self.codec.is_table:
             return {"rows": len(events)}
         active = np.count_nonzero(np.diff(events.offsets)[: len(self.codec.users)])
-        counts = {"events": np.count_nonzero(events.kind != Kind.RETURNED), "users": active}
-        return {name: int(count) for name, count in counts.items()} | {"items": len(np.unique(events.item))}
+        returns = sum(np.count_nonzero(block.kind == Kind.RETURNED.value) for _, block in events.blocks())
+        items = np.count_nonzero(Excerpt(self.problem.cohort).counts(every, "item", self.problem.sizes.items))
+        return {"events": len(events) - int(returns), "users": int(active), "items": int(items)}
 
     def __repr__(self) -> str:
         return lines(self.findings)
@@ -63,7 +66,7 @@ def planned(dataset: Dataset, model: str | None, settings: Mapping[str, object],
     shown = [key for key in ("width", "window", "batch", "epochs") if hasattr(chosen, key)]
     own = [
         *([] if codec.is_table else [_repeat_policy(problem)]),
-        *([ONE_BASKET_EACH] if NEXT in learns and not splits.has_steps(dataset.events) else []),
+        *([ONE_BASKET_EACH] if NEXT in learns and not splits.has_steps(Excerpt(problem.cohort)) else []),
         Finding("split", held_out, "--split"),
         Finding("model", f"{name}: " + ", ".join(f"{key}={getattr(chosen, key)}" for key in shown), "--model, --set"),
     ]
@@ -71,14 +74,14 @@ def planned(dataset: Dataset, model: str | None, settings: Mapping[str, object],
 
 
 def _tasks(problem: Problem, name: str, settings: Any) -> frozenset[str]:
-    kind, events = model_named(name), problem.cohort.events
+    kind, cohort = model_named(name), problem.cohort
     if problem.is_table and kind.reads_history:
         raise NextlikeError(f"{name} learns from a log with a user and an item column. For a table, use --model arfm.")
     learns = kind.learnable(settings, problem.sizes)
     if not learns:
         cause = "all its tasks are switched off" if problem.has_like or NEXT in kind.tasks else "the data has no likes"
         raise NextlikeError(f"{name} has nothing to learn: {cause}. Check --set, --label-col and --like.")
-    if NEXT in learns and np.bincount(events.user[events.taken]).max(initial=0) < 2:
+    if NEXT in learns and Excerpt(cohort).counts(lambda block: block.taken, "user", len(cohort)).max() < 2:
         cure = " To learn only what is liked, use --model arfm." if LIKE in learns else ""
         raise NextlikeError(f"There is no next item to learn: no user has more than one event. Check --user-col.{cure}")
     return learns
@@ -86,37 +89,37 @@ def _tasks(problem: Problem, name: str, settings: Any) -> frozenset[str]:
 
 def _split(problem: Problem, learns: frozenset[str], spec: str | None, codec: Codec) -> tuple[str, Array, str]:
     """Its label, each event's part, and both in words. A useless split is refused if chosen, and else given up."""
-    events = problem.cohort.events
+    cohort = problem.cohort
     if spec is None:
         table = codec.is_table or codec.schema.roles.keeps_every_row
-        rule = splits.default_rule(events, ordered=codec.ordered, calendar=codec.calendar, table=table)
+        rule = splits.default_rule(cohort, ordered=codec.ordered, calendar=codec.calendar, table=table)
     else:
         rule = _parsed_rule(spec, codec)
-    label, part = spec or f"{rule.kind}:{rule.amount:g}", splits.split(events, rule)
-    lack = _lack(events, part, learns)
+    label, part = spec or f"{rule.kind}:{rule.amount:g}", splits.split(cohort.events, rule)
+    lack = _lack(cohort, part, learns)
     if lack is None:
-        return label, part, _described_split(events, rule, part, label)
+        return label, part, _described_split(problem, rule, part, label)
     if spec is not None:
         raise NextlikeError(f"--split {label} leaves {lack}. Choose another cut, or leave the option out.")
     return "none", np.full_like(part, TRAIN), f"none, since {label} would leave {lack}: all events train"
 
 
-def _lack(events: Events, part: Array, learns: frozenset[str]) -> str | None:
-    trains, tests, labelled = part == TRAIN, part == TEST, events.label >= 0
-    if not tests.any():
+def _lack(cohort: Cohort, part: Array, learns: frozenset[str]) -> str | None:
+    trains, tests = Excerpt(cohort, part == TRAIN), Excerpt(cohort, part == TEST)
+    if not tests.any(every):
         return "no events to test on"
-    if not trains.any():
+    if not trains.any(every):
         return "no events to train on"
-    if LIKE in learns and not (trains & labelled).any():
+    if LIKE in learns and not trains.any(lambda block: block.labelled):
         return "no likes to train on"
-    if NEXT in learns:
-        # Where nobody has a second basket, the first ones are all there is to learn from.
-        can_train = splits.has_steps(events[trains]) if splits.has_steps(events) else (trains & events.taken).any()
-        if not can_train:
-            return "no next item to train on"
-    judges_likes = LIKE in learns and (tests & labelled).any()
-    judges_lists = NEXT in learns and splits.returning_users(events, part, TEST)
-    return None if judges_likes or judges_lists else "no like and no returning user to test on"
+    # Where nobody has a second basket, the first ones are all there is to learn from.
+    stepless = NEXT in learns and not splits.has_steps(trains)
+    if stepless and (splits.has_steps(Excerpt(cohort)) or not trains.any(lambda block: block.taken)):
+        return "no next item to train on"
+    if LIKE in learns and tests.any(lambda block: block.labelled):
+        return None
+    judges_lists = NEXT in learns and splits.returning_users(cohort, part, TEST)
+    return None if judges_lists else "no like and no returning user to test on"
 
 
 def _parsed_rule(spec: str, codec: Codec) -> Rule:
@@ -142,14 +145,17 @@ def _repeat_policy(problem: Problem) -> Finding:
     return Finding("repeats", f"{problem.repeat_share:.1%} of events are repeats, so {policy}", "recommend --seen")
 
 
-def _described_split(events: Events, rule: Rule, part: Array, label: str) -> str:
-    tested = counted(len(np.unique(events.user[part == TEST])), "user")
+def _described_split(problem: Problem, rule: Rule, part: Array, label: str) -> str:
+    cohort, most = problem.cohort, most_tested(problem.cohort, problem.sizes.items)
+    tested = int(np.count_nonzero(Excerpt(cohort, part == TEST).users_with()))
     baskets = "basket" if rule.amount == 1 else f"{rule.amount:.0f} baskets"
     how = {
-        "last": f"the last {baskets} of each of {tested}, not one cut in time",
+        "last": f"the last {baskets} of each of {counted(tested, 'user')}, not one cut in time",
         "time": "one cut in time",
         "random": "held out at random",
     }[rule.kind]
-    train, validate, test = (np.count_nonzero(part == each) for each in (TRAIN, VALIDATION, TEST))
+    train, validate, test = splits.part_sizes(part)
+    returning = splits.returning_users(cohort, part, TEST) if tested > most and not problem.is_table else 0
+    sampled = f"; a fixed sample of {most:,} of the {returning:,} returning users is judged" if returning > most else ""
     unguided = "" if validate else "; with nothing to validate on, all epochs run and nothing is calibrated"
-    return f"{label}, {how}: {train:,} train, {validate:,} validate, {test:,} test{unguided}"
+    return f"{label}, {how}: {train:,} train, {validate:,} validate, {test:,} test{sampled}{unguided}"
