@@ -19,8 +19,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nextlike.errors import NextlikeError
-from nextlike.io.formats.delimited import MAX_LINE_BYTES
 from nextlike.io.formats.grid import MAX_COLUMNS
+from nextlike.io.formats.text import MAX_LINE_BYTES
 from nextlike.io.reading import read_table
 
 CASES = Path(__file__).parent / "cases"

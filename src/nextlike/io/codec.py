@@ -1,6 +1,6 @@
 """Between the user's files and ids and the model's codes, by the guesses stored at training."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from nextlike.io.features.catalogue import Catalogue, Conditions
 from nextlike.io.findings import Finding, file_notes, listed
 from nextlike.io.formats.source_types import as_given
 from nextlike.io.item_lists import ItemList, read_item_list, read_user_list
-from nextlike.io.later_files import aligned, read_later, require
+from nextlike.io.later_files import aligned, read_later, read_later_pieces, require
 from nextlike.io.ledger import Ledger
 from nextlike.io.logs.reader import LogReader, Reading, blank_itemless_rows, row_times
 from nextlike.io.packing import Arrays, nested, pack_texts, unnested, unpack_texts
@@ -87,7 +87,7 @@ class Codec:
     def read_lines(self, source: Source, *, funnels: bool = True) -> tuple[Table, Reading, Array]:
         """A later log's table, its events, and the row that each came from."""
         roles, clock = self.schema.roles, self.schema.clock
-        table, _ = self._read(source, need_user=True)
+        table = self._aligned(read_later(source, self.schema), need_user=True)
         findings = file_notes(table) + [Finding("context", note) for note in self._absent_context(table)]
         table = blank_itemless_rows(table, roles)
         time = row_times(table) if self.ordered else None
@@ -100,7 +100,26 @@ class Codec:
         return table, replace(reading, events=events, findings=findings + reading.findings), rows
 
     def read_rows(self, source: Source, *, need_user: bool = True) -> Rows:
-        table, given = self._read(source, need_user)
+        return self._rows(read_later(source, self.schema), need_user)
+
+    def read_rows_in_pieces(self, source: Source, *, need_user: bool = True) -> Iterator[Rows]:
+        """The same rows, a piece at a time. All the frames have the first one's columns, and no note comes twice."""
+        start, said, columns = 0, set[str](), None
+        for given in read_later_pieces(source, self.schema):
+            rows = self._rows(given, need_user)
+            frame, notes = rows.frame, rows.notes
+            columns = columns or len(given.columns)
+            if late := list(given.columns)[columns:]:
+                frame = frame.iloc[:, :columns]
+                notes = notes + [f"The answers leave out {name}, which the first rows lack." for name in late]
+            if not isinstance(given.typed, pd.DataFrame):
+                frame.index += start
+            yield replace(rows, frame=frame, notes=[note for note in notes if note not in said])
+            start += len(given)
+            said.update(notes)
+
+    def _rows(self, given: Table, need_user: bool) -> Rows:
+        table = self._aligned(given, need_user)
         user, item = (
             vocabulary.codes(table.columns[name]) if name in table.columns else np.zeros(len(table), np.int32)
             for vocabulary, name in (
@@ -117,13 +136,12 @@ class Codec:
     def read_users(self, source: Source) -> list[str]:
         return read_user_list(source, self.schema, self.users)
 
-    def _read(self, source: Source, need_user: bool) -> tuple[Table, Table]:
-        """The table under the training data's names, and as given."""
-        given = read_later(source, self.schema)
+    def _aligned(self, given: Table, need_user: bool) -> Table:
+        """The table under the training data's names."""
         table = aligned(given, self.schema.roles)
         for role in ("item", "user") if need_user else ("item",):
             require(table, given, self.schema.roles, role)
-        return table, given
+        return table
 
     def _absent_context(self, table: Table) -> list[str]:
         encoder = self.schema.encoders.get("context")

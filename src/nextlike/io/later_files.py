@@ -1,19 +1,25 @@
 """Match the columns of a later file to those of the training file."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from nextlike.errors import NextlikeError
 from nextlike.io import names
 from nextlike.io.cells.columns import columns_of, find_column
 from nextlike.io.logs.roles import Roles
-from nextlike.io.reading import Source, read_table
+from nextlike.io.pieces import joined
+from nextlike.io.reading import Source, read_pieces
 from nextlike.io.schema import Schema
 from nextlike.io.table import Table
 
 
 def read_later(source: Source, schema: Schema, *, header: bool | None = None) -> Table:
+    return joined(read_later_pieces(source, schema, header=header))
+
+
+def read_later_pieces(source: Source, schema: Schema, *, header: bool | None = None) -> Iterator[Table]:
     known = [*names.HEADER_NAMES, *(schema.roles.columns if schema.roles.has_header else ())]
-    return read_table(source, encoding=schema.encoding, header=header, known_names=known)
+    return read_pieces(source, encoding=schema.encoding, header=header, known_names=known)
 
 
 def aligned(table: Table, roles: Roles) -> Table:

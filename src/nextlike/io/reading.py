@@ -4,33 +4,32 @@ import gzip
 import os
 import re
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from io import BufferedIOBase, BytesIO
+from io import BufferedIOBase
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
-from charset_normalizer import from_bytes
 
 from nextlike.errors import NextlikeError
-from nextlike.io.formats.delimited import MAX_LINE_BYTES, read_delimited
-from nextlike.io.formats.frames import read_arrow, read_frame
+from nextlike.io.formats.delimited import read_delimited
+from nextlike.io.formats.frames import read_frame, read_parquet
 from nextlike.io.formats.json_lines import read_json
+from nextlike.io.formats.text import text_blocks
 from nextlike.io.paths import expanded
+from nextlike.io.pieces import column_or_blank, joined
 from nextlike.io.table import Table
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Any  # Any: a frame with the Arrow C stream interface
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _GZIP = b"\x1f\x8b"
 _PARQUET = b"PAR1\x15"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'\s*(?:\[\s*)?\{\s*["}]')
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
-_NUL_PADDING = re.compile(rb'(?<!\0)\0++(?=[,;\t|"\r\n])')  # fixed-width exports end cells so
-_FORMATS = "Give CSV, TSV, JSON Lines (any of them gzipped), Parquet or xlsx"
 
 
 def read_table(
@@ -41,29 +40,58 @@ def read_table(
     `header` says whether the first row of a text file or a sheet names the columns; None detects it. A first row that
     holds one of `known_names`, whatever its case and punctuation, is a header.
     """
-    if not isinstance(source, str | os.PathLike):
-        return read_frame(source)
-    path = expanded(source)
+    return joined(read_pieces(source, encoding=encoding, header=header, known_names=known_names))
+
+
+def read_pieces(
+    source: Source, *, encoding: str | None = None, header: bool | None = None, known_names: Collection[str] = ()
+) -> Iterator[Table]:
+    """The same in pieces, at least one. Each has the columns of those before it, and no note is on two of them."""
+    is_path = isinstance(source, str | os.PathLike)
+    names: dict[str, None] = {}
+    for piece in _read_file(expanded(source), encoding, header, known_names) if is_path else read_frame(source):
+        names |= dict.fromkeys(piece.columns)
+        yield replace(piece, columns={name: column_or_blank(piece, name) for name in names})
+
+
+def _read_file(path: Path, encoding: str | None, header: bool | None, known_names: Collection[str]) -> Iterator[Table]:
     name = path.name
-    data = _read_bytes(path)
-    if data.startswith(_PARQUET) or (data.startswith(b"PAR1") and path.suffix == ".parquet"):
-        return _read_parquet(name, data)
-    if data.startswith(_WORKBOOKS):
-        from nextlike.io.formats.workbook import read_workbook
+    with _explaining_failure(path):
+        file = path.open("rb")
 
-        return read_workbook(name, data, header, known_names)
+    def read(size: int = -1) -> bytes:
+        with _explaining_failure(path):
+            return stream.read(size)
 
-    data, notes = _as_utf8(name, data, encoding)
-    data = _as_lines(name, data)
-    is_json = _JSON.match(data) or {".json", ".jsonl", ".ndjson"} & set(path.suffixes[-2:])
-    table = read_json(name, data) if is_json else read_delimited(name, data, header, known_names)
-    return replace(table, notes=notes + table.notes)
+    with file:
+        with _explaining_failure(path):
+            stream: BufferedIOBase = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
+        if not (head := read(len(_PARQUET))):
+            raise NextlikeError(f"{name} is empty. Check the export or the download that made it.")
+        if head == _PARQUET or (head.startswith(b"PAR1") and path.suffix == ".parquet"):
+            yield from read_parquet(
+                name, file if stream is file and file.seekable() else pa.BufferReader(head + read())
+            )
+        elif head.startswith(_WORKBOOKS):
+            from nextlike.io.formats.workbook import read_workbook
+
+            yield from read_workbook(name, head + read(), header, known_names)
+        else:
+            notes: list[str] = []
+            blocks = text_blocks(name, head, read, encoding, notes)
+            first = next(blocks)
+            is_json = bool(_JSON.match(first.data) or {".json", ".jsonl", ".ndjson"} & set(path.suffixes[-2:]))
+            blocks = chain(iter([first]), blocks)
+            del first
+            for piece in read_json(name, blocks) if is_json else read_delimited(name, blocks, header, known_names):
+                yield replace(piece, notes=notes + piece.notes)
+                notes.clear()
 
 
-def _read_bytes(path: Path) -> bytes:
+@contextmanager
+def _explaining_failure(path: Path) -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            data = _read_bounded(gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file)
+        yield
     except FileNotFoundError:
         raise NextlikeError(f"There is no file {path}. Check the name and the folder.") from None
     except IsADirectoryError:
@@ -73,82 +101,3 @@ def _read_bytes(path: Path) -> bytes:
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise NextlikeError(f"Cannot read {path}: {reason}. Check the path and its permissions.") from error
-    if not data:
-        raise NextlikeError(f"{path.name} is empty. Check the export or the download that made it.")
-    return data
-
-
-def _read_bounded(stream: BufferedIOBase) -> bytes:
-    """Stop early in text that is sure to be refused for a long line: a small gzip file can hold gigabytes of one."""
-    content = BytesIO()
-    block = stream.read(2**16)
-    is_text = not block.startswith((_PARQUET, *_WORKBOOKS))
-    while block:
-        content.write(block)
-        if is_text and len(block) > MAX_LINE_BYTES and b"\n" not in block and b"\r" not in block:
-            break
-        block = stream.read(4 * MAX_LINE_BYTES)
-    return content.getvalue()
-
-
-def _read_parquet(name: str, data: bytes) -> Table:
-    from pyarrow import parquet
-
-    try:
-        table = parquet.ParquetFile(pa.BufferReader(data)).read()
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise NextlikeError(f"{name} is a damaged or cut-short Parquet file. Copy or export it again.") from error
-    # pandas stores the row numbers of a filtered frame under such names.
-    table = table.drop_columns([n for n in table.column_names if n.startswith("__index_level_")])
-    return replace(read_arrow(name, table), typed=table)
-
-
-def _as_utf8(name: str, data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
-    notes = []
-    if encoding is None:
-        matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0)
-        if not matches:
-            raise _not_text(name)
-        # Not .best(): it ranks valid UTF-8 below Windows-1252 when the text holds rare Chinese characters.
-        encoding = min((fit for match in matches for fit in match.could_be_from_charset), key=_ENCODINGS.index)
-        if encoding == "cp1252" and not data.isascii():
-            notes.append("Read the text as Windows-1252. If letters look wrong, name the encoding with --encoding.")
-    try:
-        return data.decode(encoding).removeprefix("\ufeff").encode(), notes
-    except LookupError:
-        raise NextlikeError(f"Unknown encoding {encoding!r}. Use a name such as utf-8, cp1250 or shift_jis.") from None
-    except UnicodeError as error:
-        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise NextlikeError(
-            f"{name}, line {line}: the text is not {encoding}. Name its encoding with --encoding."
-        ) from None
-
-
-def _as_lines(name: str, data: bytes) -> bytes:
-    """End every line with one line feed, and refuse what is not lines of text."""
-    if b"\0" in data:
-        data = _NUL_PADDING.sub(b"", data)
-    if b"\0" in data or len(_CONTROL.findall(data, 0, 1024)) > 16:
-        raise _not_text(name)
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    data = data.removesuffix(b"\x1a")  # the end-of-file mark of old Windows tools
-    if not data.endswith(b"\n"):
-        data += b"\n"
-    start = 0
-    while start < len(data):
-        end = data.rfind(b"\n", start, start + MAX_LINE_BYTES)
-        if end < 0:
-            line = data.count(b"\n", 0, start) + 1
-            raise NextlikeError(
-                f"{name}, line {line}: longer than the limit of {MAX_LINE_BYTES >> 20} MB. Give each row its own line."
-            )
-        start = end + 1
-    return data
-
-
-def _not_text(name: str) -> NextlikeError:
-    return NextlikeError(
-        f"{name} is binary, or text in an encoding other than UTF-8, UTF-16 and Windows-1252. "
-        f"{_FORMATS}, or name the encoding with --encoding."
-    )

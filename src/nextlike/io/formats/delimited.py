@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -14,15 +15,15 @@ from nextlike.errors import NextlikeError
 from nextlike.io.findings import counted, shortened
 from nextlike.io.formats import grid
 from nextlike.io.formats.grid import Row
+from nextlike.io.formats.quotes import QUOTED, Quotes, padding
 from nextlike.io.formats.spelling import FORMULA, as_text
+from nextlike.io.formats.text import MAX_LINE_BYTES, Block
 from nextlike.io.table import Table
-
-MAX_LINE_BYTES = 16 * 2**20
 
 _SAMPLE_BYTES = 2**16
 _UNIT = "\x1f"  # stands in for "::", since Arrow splits on one character; also the separator of a one-column list
 _SEPARATORS = ("\t", _UNIT, ";", ",", "|")  # on a tie the first wins: commas and pipes often occur inside cells
-_QUOTED = r'"[^"]*(?:""[^"]*)*"'
+_GUARDED = f"^'('*{FORMULA})"
 _SEP_LINE = re.compile(rb'"?sep=([\t !#-~])"?[,; ]*\n', re.IGNORECASE)
 
 
@@ -32,19 +33,15 @@ class _Text:
     data: bytes  # UTF-8, with every line ended by \n
     separator: str
     quoting: bool = True
-
-    @property
-    def padding(self) -> str:
-        """A pattern for the spaces that may stand around a quoted cell."""
-        return "" if self.separator == " " else " *"
+    first_line: int = 1
 
     def line_at(self, offset: int) -> int:
-        return self.data.count(b"\n", 0, offset) + 1
+        return self.first_line + self.data.count(b"\n", 0, offset)
 
     def sample(self, start: int) -> tuple[list[Row], list[int]]:
         """The first rows from `start`, with the offset of each and of the row after the last."""
         separator = re.escape(self.separator)
-        quoted = f"{self.padding}({_QUOTED}){self.padding}" if self.quoting else "((?!))"
+        quoted = f"{padding(self.separator)}({QUOTED}){padding(self.separator)}"
         cell = re.compile(f"(?:{quoted}|([^{separator}\n]*))({separator}|\n)".encode())
         rows: list[Row] = []
         offsets = [start]
@@ -63,9 +60,10 @@ class _Text:
         return rows, offsets
 
 
-def read_delimited(name: str, data: bytes, header: bool | None, known_names: Collection[str]) -> Table:
-    """Read UTF-8 text in which every line ends with a line feed."""
-    text, start = _with_separator(name, data)
+def read_delimited(
+    name: str, blocks: Iterator[Block], header: bool | None, known_names: Collection[str]
+) -> Iterator[Table]:
+    text, start, double_colon = _with_separator(name, next(blocks).data)
     rows, offsets = text.sample(start)
     if not any(map(any, rows)):
         raise grid.no_rows(name)
@@ -81,32 +79,48 @@ def read_delimited(name: str, data: bytes, header: bool | None, known_names: Col
             width = len(first)
         names = (first + [""] * width)[:width]
 
-    first_line = text.line_at(offsets[body])
-    if offsets[body] == len(text.data):
-        raise grid.no_rows(name)
-    text, quote_notes = _with_sound_quotes(text, offsets[body], text.data.startswith(b'"', offsets[top.start]))
-    columns, line_of = _parse(text, offsets[body], width, first_line)
-    for column in columns[len(first) :]:
-        if column.null_count < len(column):
-            row = pc.index(column.is_valid(), True).as_py()
-            raise _ragged(text, line_of(row), width, len(first), column[row].as_py())
-    notes = top.notes + quote_notes
-    if b"'" in data:
-        names, columns = _without_formula_guards(names, columns, notes)
-    return grid.build_table(name, names, columns, lambda row: f"line {line_of(row)}", notes)
+    if double_colon:
+        blocks = (Block(_with_units(data), line) for data, line in blocks)
+    blocks = chain(iter([Block(text.data[offsets[body] :], text.line_at(offsets[body]))]), blocks)
+    # Tab and :: files are often written with no quoting.
+    may_be_plain = text.separator in ("\t", _UNIT) and not text.data.startswith(b'"', offsets[top.start])
+    notes = list(top.notes)
+    parts = _parts(Quotes(name, text.separator, may_be_plain, notes=notes), blocks, width, len(first))
+    return grid.build_tables(name, names and [re.sub(_GUARDED, r"\1", each) for each in names], parts, notes)
 
 
-def _with_separator(name: str, data: bytes) -> tuple[_Text, int]:
-    """The text with the separator that splits its rows most evenly, and the offset of its first row."""
+def _parts(quotes: Quotes, blocks: Iterator[Block], width: int, named: int) -> Iterator[grid.Part]:
+    guards = 0
+    for block, quoting in quotes.whole_rows(block for block in blocks if block.data):
+        text = _Text(quotes.name, block.data, quotes.separator, quoting, block.first_line)
+        columns, lines = _parse(text, width)
+        for column in columns[named:]:
+            if column.null_count < len(column):
+                row = pc.index(column.is_valid(), True).as_py()
+                raise _ragged(text, lines.line(row), width, named, column[row].as_py())
+        if b"'" in text.data:
+            columns, count = _without_formula_guards(columns)
+            guards += count
+        yield columns, lines
+    if guards:
+        quotes.notes.append(f"Removed the apostrophe that guards a formula from {counted(guards, 'cell')}.")
+
+
+def _with_units(data: bytes) -> bytes:
+    return data.replace(b"::", _UNIT.encode())
+
+
+def _with_separator(name: str, data: bytes) -> tuple[_Text, int, bool]:
+    """The text with the separator that splits its rows most evenly, its first row's offset, and whether that is ::."""
     if declared := _SEP_LINE.match(data):
-        return _Text(name, data, declared[1].decode()), declared.end()
+        return _Text(name, data, declared[1].decode()), declared.end(), False
     content = re.search(rb"[^\s,;]", data)
     if content is None:
         raise grid.no_rows(name)
     start = data.rfind(b"\n", 0, content.start()) + 1
     head = data[start : data.find(b"\n", start + 16 * _SAMPLE_BYTES) + 1 or None]
     samples = {
-        separator: _Text(name, head.replace(b"::", _UNIT.encode()) if separator == _UNIT else head, separator)
+        separator: _Text(name, _with_units(head) if separator == _UNIT else head, separator)
         for separator in _SEPARATORS
     }
     evenness = {separator: _evenness(text.sample(0)[0]) for separator, text in samples.items()}
@@ -117,8 +131,8 @@ def _with_separator(name: str, data: bytes) -> tuple[_Text, int]:
         ids_only = len(rows) > 1 and all(re.search(r"\d", cell) for row in rows[1:] for cell in row if cell)
         separator = " " if ids_only and _evenness([list(filter(None, row)) for row in rows]) == 1 else _UNIT
     elif separator == _UNIT:
-        data = data.replace(b"::", _UNIT.encode())
-    return _Text(name, data, separator), start
+        return _Text(name, _with_units(data), separator), start, True
+    return _Text(name, data, separator), start, False
 
 
 def _evenness(rows: list[Row]) -> float:
@@ -140,44 +154,6 @@ def _usual(widths: list[int]) -> int:
     return Counter(widths).most_common(1)[0][0]
 
 
-def _with_sound_quotes(text: _Text, start: int, quoted_top: bool) -> tuple[_Text, list[str]]:
-    """Arrow lets a stray quote swallow the rows after it, so the quotes are checked first."""
-    if text.data.find(b'"', start) < 0:
-        return replace(text, quoting=False), []
-    separator = f"\\x{ord(text.separator):02x}"
-    padding = text.padding
-    cell = f'(?:{padding}{_QUOTED}{padding}| *(?:[^ "{separator}\n][^{separator}\n]*)?)'
-    cells = f"^(?:{cell}[{separator}\n])*"
-
-    def is_sound(data: bytes) -> bool:
-        return bool(pc.match_substring_regex(_as_one_value(data, start), cells + "$")[0].as_py())
-
-    head, data = text.data[:start], text.data
-    if not is_sound(data):
-        data = head + data[start:].replace(b'\\"', b'""')  # as MySQL and Spark escape a quote
-        if not is_sound(data):
-            sound = pc.extract_regex(_as_one_value(text.data, start), f"(?P<sound>{cells})").field(0)
-            offset = start + pc.binary_length(sound)[0].as_py()
-            line = text.line_at(offset)
-            if text.separator in ("\t", _UNIT) and not quoted_top:  # these formats are often written with no quoting
-                return replace(text, quoting=False), [f"Read quotes as plain text, since line {line} has a stray one."]
-            found = shortened(text.data[offset : text.data.find(b"\n", offset)].decode())
-            raise NextlikeError(
-                f"{text.name}, line {line}: the quote that opens {found} is not closed at the end of its cell. "
-                'Close it, and write a quote inside a quoted cell twice ("").'
-            )
-    if b' "' in data and padding:  # Arrow sees a quote only as a cell's first character
-        unpadded = pc.replace_substring_regex(_as_one_value(data, start), f"(?m)(^|{separator}) *({_QUOTED})", r"\1\2")
-        data = head + unpadded[0].as_py()
-    return replace(text, data=data), []
-
-
-def _as_one_value(data: bytes, start: int) -> pa.Array:
-    """The bytes from `start`, uncopied, for Arrow's linear-time regular expressions."""
-    offsets = pa.py_buffer(np.array([start, len(data)], dtype=np.int64))
-    return pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])
-
-
 @dataclass(frozen=True)
 class _Lines:
     """Maps a parsed row to its line, without keeping a number for every row."""
@@ -186,11 +162,14 @@ class _Lines:
     skipped: np.ndarray  # the blank records that the parser left out
     breaks: np.ndarray  # a row's index, once for each line break inside its cells
 
-    def __call__(self, row: int) -> int:
+    def __call__(self, row: int) -> str:
+        return f"line {self.line(row)}"
+
+    def line(self, row: int) -> int:
         return self.first + grid.index_before_dropping(row, self.skipped) + int((self.breaks < row).sum())
 
 
-def _parse(text: _Text, start: int, width: int, first_line: int) -> tuple[list[pa.Array], _Lines]:
+def _parse(text: _Text, width: int) -> tuple[list[pa.Array], _Lines]:
     skipped: list[int] = []
     ragged: list[csv.InvalidRow] = []
 
@@ -204,7 +183,7 @@ def _parse(text: _Text, start: int, width: int, first_line: int) -> tuple[list[p
     names = [str(position) for position in range(width)]
     try:
         parsed = csv.read_csv(
-            pa.BufferReader(pa.py_buffer(text.data)[start:]),
+            pa.BufferReader(text.data),
             # Rows are numbered only on one thread.
             csv.ReadOptions(column_names=names, use_threads=False, block_size=MAX_LINE_BYTES),
             csv.ParseOptions(
@@ -222,15 +201,14 @@ def _parse(text: _Text, start: int, width: int, first_line: int) -> tuple[list[p
                 f"{text.name} has a row longer than the limit of {MAX_LINE_BYTES >> 20} MB. Shorten its quoted text."
             ) from error
         row = ragged[0]
-        offset = text.data.find(f"\n{row.text}\n".encode(), max(start - 1, 0)) + 1
-        line = first_line if row.number == 1 else text.line_at(offset)
+        line = text.line_at(0 if row.number == 1 else text.data.find(f"\n{row.text}\n".encode()) + 1)
         raise _ragged(text, line, row.actual_columns, width, row.text) from None
 
     breaks = [np.empty(0, dtype=np.int64)]
-    if text.quoting and text.data.count(b"\n", start) > len(parsed[0]) + len(skipped):
+    if text.quoting and text.data.count(b"\n") > len(parsed[0]) + len(skipped):
         breaks += [np.repeat(np.arange(len(cells)), pc.count_substring(cells, "\n").to_numpy()) for cells in parsed]
     columns = [as_text(parsed.pop(0)) for _ in names]  # popping frees each raw column once it is copied
-    return columns, _Lines(first_line, np.array(skipped, dtype=np.int64), np.concatenate(breaks))
+    return columns, _Lines(text.first_line, np.array(skipped, dtype=np.int64), np.concatenate(breaks))
 
 
 def _ragged(text: _Text, line: int, found: int, expected: int, content: str) -> NextlikeError:
@@ -241,18 +219,13 @@ def _ragged(text: _Text, line: int, found: int, expected: int, content: str) -> 
     )
 
 
-def _without_formula_guards(
-    names: Row | None, columns: list[pa.Array], notes: list[str]
-) -> tuple[Row | None, list[pa.Array]]:
+def _without_formula_guards(columns: list[pa.Array]) -> tuple[list[pa.Array], int]:
     """Undo the apostrophe that keeps `=cell` as text, so that our own CSV output gives the same ids back."""
-    guarded = f"^'('*{FORMULA})"
     count = 0
     restored = []
     for column in columns:
         if pc.starts_with(column, "'").true_count:
-            count += pc.match_substring_regex(column, guarded).true_count
-            column = as_text(pc.replace_substring_regex(column, guarded, r"\1"))
+            count += pc.match_substring_regex(column, _GUARDED).true_count
+            column = as_text(pc.replace_substring_regex(column, _GUARDED, r"\1"))
         restored.append(column)
-    if count:
-        notes.append(f"Removed the apostrophe that guards a formula from {counted(count, 'cell')}.")
-    return names and [re.sub(guarded, r"\1", name) for name in names], restored
+    return restored, count

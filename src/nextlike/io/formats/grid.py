@@ -1,7 +1,7 @@
 """Find the table in a grid of cells, from a text file or a sheet: where it starts, its header, its real rows."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from statistics import median_high
@@ -20,6 +20,7 @@ MAX_COLUMNS = 10_000
 SAMPLE_ROWS = 200
 
 Row = list[str]  # trimmed cells; an empty one is ""
+Part = tuple[list[pa.Array], Callable[[int], str]]  # columns of text, and where each of their rows stands
 
 _NUMBER_OR_DATE = re.compile(r"[-+$€£]?\.?\d[\d.,:/ +TZ-]*(?:[eE][-+]?\d+| ?[AP]M|%)?")
 _ID = re.compile(r"[^\s\d]*\d\S*")
@@ -109,26 +110,44 @@ def _is_header(row: Row, below: Sequence[Row], known: set[str]) -> bool | None:
     return False if values or alike or all(map(_DIGIT.search, row)) else None
 
 
-def build_table(
-    name: str, header: Row | None, columns: list[pa.Array], place: Callable[[int], str], notes: list[str]
-) -> Table:
-    """Name the columns of text, and leave out the rows and the unnamed columns that hold nothing."""
-    if all(column.null_count == len(column) for column in columns):
+def build_tables(name: str, header: Row | None, parts: Iterable[Part], notes: list[str]) -> Iterator[Table]:
+    """Leave out the rows that hold nothing. The last table has the notes, to which `parts` may add as it goes."""
+    held: tuple[list[pa.Array], Callable[[int], str], np.ndarray] | None = None
+    empty, repeated, first_repeat = 0, 0, ""
+    for columns, place in parts:
+        keep = np.ones(len(columns[0]), dtype=bool)
+        if all(column.null_count for column in columns):
+            keep = to_numpy(reduce(pc.or_, (column.is_valid() for column in columns)))
+            empty += int((~keep).sum())
+        if header and len(columns) > 1 and len(repeats := _repeats_of(header, columns)):
+            keep[repeats] = False
+            repeated, first_repeat = repeated + len(repeats), first_repeat or place(repeats[0])
+        if keep.any():
+            if held:
+                yield _named(name, header, *held, [])
+            held = columns, place, keep
+    if not held:
         raise no_rows(name)
-    keep = np.ones(len(columns[0]), dtype=bool)
-    if all(column.null_count for column in columns):
-        keep = to_numpy(reduce(pc.or_, (column.is_valid() for column in columns)))
-        if not keep.all():
-            notes = [*notes, f"Skipped {counted(int((~keep).sum()), 'empty row')}."]
-    if header and len(columns) > 1 and len(repeats := _repeats_of(header, columns)):
-        keep[repeats] = False
-        notes = [*notes, f"Skipped {counted(len(repeats), 'repeat')} of the header, the first on {place(repeats[0])}."]
-    if not keep.any():
-        raise no_rows(name)
+    notes = [*notes, f"Skipped {counted(empty, 'empty row')}."] if empty else list(notes)
+    if repeated:
+        notes.append(f"Skipped {counted(repeated, 'repeat')} of the header, the first on {first_repeat}.")
+    columns, place, keep = held
     last = len(keep) - 1 - int(keep[::-1].argmax())
     if _is_total(columns, last):
         keep[last] = False
-        notes = [*notes, f"Skipped the totals on {place(last)}."]
+        notes.append(f"Skipped the totals on {place(last)}.")
+    yield _named(name, header, *held, notes)
+
+
+def _named(
+    name: str,
+    header: Row | None,
+    columns: list[pa.Array],
+    place: Callable[[int], str],
+    keep: np.ndarray,
+    notes: list[str],
+) -> Table:
+    """The rows to keep, without the unnamed columns that hold nothing."""
     dropped = np.flatnonzero(~keep)
     if len(dropped):
         columns = [column.filter(keep) for column in columns]

@@ -1,7 +1,7 @@
 """JSON Lines: one object a line. A file that is one array of objects is read too."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,30 +12,39 @@ import pyarrow.json
 from nextlike.errors import NextlikeError
 from nextlike.io.findings import shortened
 from nextlike.io.formats import grid
-from nextlike.io.formats.delimited import MAX_LINE_BYTES
 from nextlike.io.formats.frames import read_arrow, typed_table
 from nextlike.io.formats.spelling import objects_as_text
+from nextlike.io.formats.text import MAX_LINE_BYTES, Block
 from nextlike.io.table import TEXT, Table
 
 _CURE = 'Write one object on each line, such as {"user": "u1", "item": "i1"}.'
 
 
-def read_json(name: str, data: bytes) -> Table:
-    """Read UTF-8 text in which every line ends with a line feed."""
-    if data.lstrip().startswith(b"["):
-        return _read_records(name, _loads(name, data, 1), lambda row: f"record {row + 1}")
+def read_json(name: str, blocks: Iterator[Block]) -> Iterator[Table]:
+    found = False
+    for data, line in (block for block in blocks if not block.data.isspace()):
+        if not found and data.lstrip().startswith(b"["):
+            records = _loads(name, b"".join([data, *(block.data for block in blocks)]), line)
+            yield _read_records(name, records, lambda row: f"record {row + 1}")
+        else:
+            yield _read_lines(name, data, line)
+        found = True
+    if not found:
+        raise grid.no_rows(name)
 
+
+def _read_lines(name: str, data: bytes, first_line: int) -> Table:
     lines = pc.list_flatten(pc.split_pattern(pa.array([data], TEXT), "\n"))
     filled = pc.not_equal(pc.ascii_trim_whitespace(lines), "").to_numpy(zero_copy_only=False)
     blank = np.flatnonzero(~filled)
     del lines
 
     def place(row: int) -> str:
-        return f"line {grid.index_before_dropping(row, blank) + 1}"
+        return f"line {grid.index_before_dropping(row, blank) + first_line}"
 
     if (table := _parse_uniform(data)) is not None:
         return read_arrow(name, table, place)
-    records = [_loads(name, line, number) for number, line in enumerate(data.split(b"\n"), start=1) if line.strip()]
+    records = [_loads(name, line, number) for number, line in enumerate(data.split(b"\n"), first_line) if line.strip()]
     return _read_records(name, records, place)
 
 

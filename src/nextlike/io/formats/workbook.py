@@ -1,6 +1,6 @@
 """Excel workbooks."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import fastexcel
 import pyarrow as pa
@@ -11,7 +11,7 @@ from nextlike.io.formats.spelling import as_text
 from nextlike.io.table import Table
 
 
-def read_workbook(name: str, data: bytes, header: bool | None, known_names: Collection[str]) -> Table:
+def read_workbook(name: str, data: bytes, header: bool | None, known_names: Collection[str]) -> Iterator[Table]:
     try:
         columns, notes = _main_sheet(fastexcel.read_excel(data))
     except fastexcel.FastExcelError as error:
@@ -28,7 +28,7 @@ def read_workbook(name: str, data: bytes, header: bool | None, known_names: Coll
     body = top.start + top.has_header
     names = rows[top.start] if top.has_header else None
     columns = [column[body:] for column in columns]
-    return grid.build_table(name, names, columns, lambda row: f"row {body + row + 1}", notes + top.notes)
+    return grid.build_tables(name, names, [(columns, lambda row: f"row {body + row + 1}")], notes + top.notes)
 
 
 def _main_sheet(book: fastexcel.ExcelReader) -> tuple[list[pa.Array], list[str]]:
