@@ -5,23 +5,29 @@ import sys
 from pathlib import Path
 
 TORCH = "torch==2.13.0"
-# For each environment: what to install, and what to add without its dependencies, which pin old ray and keras.
+# For each environment: what to install, and what to add without its dependencies, whose pins are too old or too heavy.
 PACKAGES = {
     "rectools": ([TORCH, "rectools[torch]==0.19.0", "numpy<2"], []),
     "recbole": (
-        [TORCH, "numpy<2", "pandas<3", "scipy", "scikit-learn", "pyyaml", "tqdm", "tensorboard"]
-        + ["colorlog", "colorama", "texttable", "tabulate", "thop", "psutil"],
+        [
+            *(TORCH, "numpy<2", "pandas<3", "scipy", "scikit-learn", "pyyaml", "tqdm", "tensorboard"),
+            *("colorlog", "colorama", "texttable", "tabulate", "thop", "psutil"),
+        ],
         ["recbole==1.2.1"],
     ),
-    "deepctr": ([TORCH, "numpy<2", "pandas<3", "scikit-learn", "tqdm", "requests"], ["deepctr-torch==0.3.0"]),
-    "fuxictr": (
-        [TORCH, "numpy<2", "pandas<3", "scikit-learn", "pyyaml", "h5py", "tqdm", "pyarrow", "polars"],
-        ["fuxictr", "keras_preprocessing"],
+    "deepctr": (
+        [TORCH, "numpy<2", "pandas<3", "scikit-learn", "tqdm", "requests", "packaging"],
+        ["deepctr-torch==0.3.0"],
     ),
-    "catboost": (["catboost"], []),
+    "fuxictr": (
+        [TORCH, "numpy>=2", "pandas<3", "scikit-learn", "pyyaml", "h5py", "tqdm", "pyarrow", "polars", "ray"],
+        ["fuxictr==2.3.10", "keras_preprocessing==1.1.2"],
+    ),
+    "catboost": (["catboost==1.2.10"], []),
     "lightgbm": (["lightgbm", "pandas"], []),
-    "implicit": (["implicit", "pandas"], []),
+    "implicit": (["implicit==0.7.3", "pandas"], []),
 }
+FUXICTR = "https://github.com/reczoo/FuxiCTR", "0245987fdc1d43c36164ea496a02324885a8557a"  # version 2.3.10
 
 
 def python_of(peer: str, folder: Path) -> Path:
@@ -37,3 +43,14 @@ def python_of(peer: str, folder: Path) -> Path:
             subprocess.run([*pip, "--no-deps", *bare], check=True)
         stamp.write_text(wanted)
     return python
+
+
+def fuxictr_zoo(folder: Path) -> Path:
+    """FuxiCTR's wheel has its layers and its training loop. The models are only in its repository."""
+    home = folder.resolve() / "fuxictr-repository"
+    if not (home / "model_zoo").exists():
+        print(f"Cloning FuxiCTR into {home}", file=sys.stderr)
+        subprocess.run(["git", "init", "--quiet", home], check=True)
+        subprocess.run(["git", "fetch", "--quiet", "--depth=1", *FUXICTR], cwd=home, check=True)
+        subprocess.run(["git", "checkout", "--quiet", "FETCH_HEAD"], cwd=home, check=True)
+    return home / "model_zoo"

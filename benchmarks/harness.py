@@ -3,7 +3,6 @@
 import argparse
 import json
 import subprocess
-import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,13 +18,31 @@ Figures = dict[str, float]
 def arguments(description: str | None, parts: Iterable[str], seeds: int = 3) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="+", choices=list(parts))
-    parser.add_argument("--data", type=Path, default=Path("data"), help="the folder of data sets")
     parser.add_argument("--seeds", type=int, default=seeds, help="run seeds 0, 1, ... below this")
-    parser.add_argument("--peer-python", default=sys.executable, help="a Python that has the peers installed")
+    add_folders(parser)
     return parser
 
 
-def run_peer(python: str, script: str, **frames: pd.DataFrame) -> dict[str, Any]:
+def add_folders(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--data", type=Path, default=Path("data"), help="the folder of data sets")
+    parser.add_argument("--peers", type=Path, default=Path(".peers"), help="where the peers are installed on first use")
+
+
+def some_or_all(description: str | None, parts: Iterable[str]) -> argparse.ArgumentParser:
+    """A parser whose `parts` are all of them unless some are named."""
+    known = list(parts)
+
+    def part(name: str) -> str:  # before Python 3.12, `choices` refuses an empty list
+        if name not in known:
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(known)}")
+        return name
+
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", type=part, default=known, help=f"{', '.join(known)}; all by default")
+    return parser
+
+
+def run_peer(python: Path, script: str, **frames: pd.DataFrame) -> dict[str, Any]:
     """Run peers/SCRIPT.py on these frames, in the peer's own environment. Its last line of output is JSON."""
     with TemporaryDirectory() as folder:
         for name, frame in frames.items():
@@ -64,13 +81,22 @@ def like_figures(liked: pd.Series, like: pd.Series) -> Figures:
 
 def show(title: str, rows: Iterable[Mapping[str, object]], by: str | list[str]) -> None:
     """Print each run as it ends, then the means as a Markdown table."""
+    means = collected(rows).groupby(by, sort=False).mean().reset_index()
+    print(f"\n{title}\n\n{markdown(means)}", flush=True)
+
+
+def collected(rows: Iterable[Mapping[str, object]]) -> pd.DataFrame:
+    """The runs as a frame. Each is printed as it ends."""
     runs = []
     for row in rows:
         runs.append(row)
         print(" ".join(f"{name}={_cell(value)}" for name, value in row.items()), flush=True)
-    means = pd.DataFrame(runs).groupby(by, sort=False).mean().reset_index()
-    lines = [list(means), ["---"] * means.shape[1], *([_cell(value) for value in row] for row in means.to_numpy())]
-    print(f"\n{title}\n", *(f"| {' | '.join(line)} |" for line in lines), "", sep="\n", flush=True)
+    return pd.DataFrame(runs)
+
+
+def markdown(table: pd.DataFrame) -> str:
+    lines = [list(table), ["---"] * table.shape[1], *([_cell(value) for value in row] for row in table.to_numpy())]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def _cell(value: object) -> str:

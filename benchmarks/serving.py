@@ -1,15 +1,12 @@
 """How fast ml-latest-small is answered: over HTTP with a model swap, and in process beside RecTools' SASRec.
 
-python benchmarks/serving.py http latency --peer-python PEERS/bin/python
+python benchmarks/serving.py http latency [--peers FOLDER]
 
-`http` needs wrk on PATH. The peer's environment needs: pip install "rectools[torch]" "numpy<2"
+`http` needs wrk on PATH.
 """
 
 import json
-import os
-import re
 import subprocess
-import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -21,7 +18,9 @@ import httpx2
 import numpy as np
 import pandas as pd
 import torch
+from environments import python_of
 from harness import arguments, run_peer, show
+from timings.routes import served
 
 import nextlike
 
@@ -45,23 +44,16 @@ def http(model: nextlike.Recommender, asked: Namespace, folder: Path) -> Rows:
     file, script = folder / "served.nextlike", folder / "users.lua"
     model.save(file)
     script.write_text(WRK_SCRIPT.replace("USERS", str(model.evaluation["data"]["users"])))
-    command = [sys.executable, "-m", "nextlike", "serve", file, "--port", "0"]
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, env=os.environ | {"NEXTLIKE_TOKEN": ""}
-    ) as server:
-        try:
-            url = re.search(r"http://\S+", server.stderr.readline())[0]
-            for connections in asked.connections:
-                model.save(successor := folder / "successor.nextlike")
-                before = generation(url)
-                load = ["wrk", "-t1", f"-c{connections}", f"-d{asked.seconds}s", "-s", script, f"{url}recommend"]
-                with subprocess.Popen(load, stdout=subprocess.PIPE, text=True) as wrk:
-                    time.sleep(asked.seconds / 2)
-                    successor.replace(file)
-                    figures = json.loads(wrk.stdout.readlines()[-1])
-                yield {"case": f"{connections} connections"} | figures | {"swaps": generation(url) - before}
-        finally:
-            server.terminate()
+    with served(file) as (url, _):
+        for connections in asked.connections:
+            model.save(successor := folder / "successor.nextlike")
+            before = generation(url)
+            load = ["wrk", "-t1", f"-c{connections}", f"-d{asked.seconds}s", "-s", script, f"{url}recommend"]
+            with subprocess.Popen(load, stdout=subprocess.PIPE, text=True) as wrk:
+                time.sleep(asked.seconds / 2)
+                successor.replace(file)
+                figures = json.loads(wrk.stdout.readlines()[-1])
+            yield {"case": f"{connections} connections"} | figures | {"swaps": generation(url) - before}
 
 
 def generation(url: str) -> int:
@@ -83,7 +75,8 @@ def latency(model: nextlike.Recommender, asked: Namespace, _: Path) -> Rows:
 
     yield row("nextlike", ours)
     settings = pd.DataFrame([model.inspect()["settings"]])
-    yield row("RecTools SASRec", run_peer(asked.peer_python, "rectools_latency", log=log, settings=settings)["seconds"])
+    answer = run_peer(python_of("rectools", asked.peers), "rectools_latency", log=log, settings=settings)
+    yield row("RecTools SASRec", answer["seconds"])
 
 
 PARTS = {"http": http, "latency": latency}

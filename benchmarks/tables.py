@@ -1,6 +1,6 @@
 """ARFM and its baselines on tables.
 
-python benchmarks/tables.py default boosted throughput paper ablation [--movielens FOLDER] [--peer-python PYTHON]
+python benchmarks/tables.py default boosted throughput paper ablation [--movielens FOLDER] [--peers FOLDER]
 
 `--movielens` names a folder in MovieLens 1M's format, which MovieLens 10M shares.
 """
@@ -13,12 +13,12 @@ from typing import Any
 import corpora
 import numpy as np
 import pandas as pd
+from environments import python_of
 from harness import arguments, like_figures, run_peer, show
 from scipy.special import expit
 
 import nextlike
-from nextlike.data.splits import TEST, TRAIN
-from nextlike.evaluation.holdout import Holdout
+from nextlike.data.splits import TEST, TRAIN, VALIDATION
 from nextlike.evaluation.judge import like_logits
 from nextlike.models import MODELS
 from nextlike.recommender.counting import Counted
@@ -73,7 +73,7 @@ def boosted(asked: argparse.Namespace) -> Rows:
         model = nextlike.fit(train, model="arfm", label_col="liked", seed=seed, quiet=True)
         figures = like_figures(test["liked"] > 0, model.predict(test)["like"])
         yield {"case": "arfm"} | figures | {"seconds": model.evaluation["seconds"]["total"]}
-    answer = run_peer(asked.peer_python, "lightgbm_table", train=train, test=test)
+    answer = run_peer(python_of("lightgbm", asked.peers), "lightgbm_table", train=train, test=test)
     yield {"case": "LightGBM"} | like_figures(test["liked"] > 0, answer["like"]) | {"seconds": answer["seconds"]}
 
 
@@ -84,7 +84,7 @@ def throughput(asked: argparse.Namespace) -> Rows:
     for seed in range(asked.seeds):
         model = nextlike.fit(rows, model="deepfm", settings=settings, seed=seed, quiet=True, **ADULT)
         yield {"case": "nextlike", "rows/s": float(model.inspect()["training"]["targets_per_second"])}
-        yield {"case": "DeepCTR-Torch"} | run_peer(asked.peer_python, "deepctr_deepfm", rows=rows)
+        yield {"case": "DeepCTR-Torch"} | run_peer(python_of("deepctr", asked.peers), "deepctr_deepfm", rows=rows)
 
 
 def paper(asked: argparse.Namespace) -> Rows:
@@ -116,8 +116,8 @@ def paper(asked: argparse.Namespace) -> Rows:
 
 def _by_epoch(plan: Any) -> list[dict[str, float]]:
     problem, kind, tested, curve = plan.problem, MODELS[plan.model], plan.part == TEST, []
-    counted = Counted.of(problem, problem.cohort.where(~tested), kind)
-    test = Holdout(counted.cohort, problem.cohort.events[tested], problem.sizes.items)
+    counted = Counted.of(problem, problem.up_to(plan.part, VALIDATION), kind)
+    test = problem.test(plan.part)
     liked = pd.Series(test.labelled.label > 0)
 
     def record(trainer: Trainer) -> None:

@@ -13,7 +13,7 @@ from rectools.dataset import Dataset
 from rectools.models import SASRecModel
 
 CHECKS = 0.12  # it trains this much longer between two scores
-PATIENCE = 120  # seconds with no better score, and as long again as the best took
+PATIENCE = 480  # seconds with no better score, and as long again as the best took
 
 
 def dataset(name: str) -> Dataset:

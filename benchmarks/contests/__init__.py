@@ -1,0 +1,1 @@
+"""The parts of versus.py. Each has a `run` that returns its tables."""

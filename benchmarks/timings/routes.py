@@ -1,0 +1,76 @@
+"""The three ways to a command. Each gives the milliseconds of one job, and a process also its peak memory."""
+
+import os
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx2
+from harness import Figures
+
+import nextlike
+from timings.jobs import MODEL, Job
+
+NEXTLIKE = [sys.executable, "-m", "nextlike"]
+REPEAT_SECONDS = 0.5
+# A child's peak memory starts at its parent's, so the parent must be a small process and not this one.
+LAUNCHER = """
+import os, subprocess, sys, time
+began = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(time.perf_counter() - began, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+sys.exit(status != 0)
+"""
+
+
+def _milliseconds(call: Callable[[], object], repeatable: bool) -> float:
+    """The median of as many calls as fit in a short while."""
+    seconds: list[float] = []
+    while not seconds or (repeatable and sum(seconds) < REPEAT_SECONDS):
+        began = time.perf_counter()
+        call()
+        seconds.append(time.perf_counter() - began)
+    return 1000 * statistics.median(seconds)
+
+
+def library(job: Job) -> Figures:
+    model = nextlike.load(MODEL) if Path(MODEL).exists() else None
+    return {"ms": _milliseconds(lambda: job.call(model), job.repeatable)}
+
+
+def command_line(job: Job) -> Figures:
+    done = subprocess.run([sys.executable, "-c", LAUNCHER, *NEXTLIKE, *job.words.split()], capture_output=True)
+    if done.returncode:
+        sys.exit(f"nextlike {job.words} failed:\n{done.stderr.decode()}")
+    seconds, peak = map(float, done.stdout.split())
+    return {"ms": 1000 * seconds, "peak MB": peak}
+
+
+def http(job: Job, client: httpx2.Client) -> Figures:
+    path, body = job.request
+    return {"ms": _milliseconds(lambda: client.post(path, json=body).raise_for_status(), job.repeatable)}
+
+
+@contextmanager
+def served(model: str | os.PathLike[str]) -> Iterator[tuple[str, int]]:
+    """The address and the process id of a `nextlike serve` on a free port of this machine."""
+    command, no_token = [*NEXTLIKE, "serve", model, "--port", "0"], os.environ | {"NEXTLIKE_TOKEN": ""}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=no_token) as server:
+        try:
+            if not (address := re.search(r"http://\S+", said := server.stderr.readline())):
+                sys.exit(f"nextlike serve failed:\n{said}")
+            yield address[0], server.pid
+        finally:
+            server.terminate()
+
+
+def peak_so_far(pid: int) -> Figures:
+    """Only Linux tells this of a running process."""
+    if sys.platform != "linux":
+        return {}
+    return {"peak MB": int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024}
