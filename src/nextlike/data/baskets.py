@@ -4,18 +4,20 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
 from nextlike.data.cohort import Excerpt
 from nextlike.data.fields import Array
 
+REACH = 20  # baskets further apart than this say nothing of each other
 GROUP = 100  # a larger basket, or history without order, is counted in random groups of this many events
 
 
 @dataclass(frozen=True)
 class Baskets:
     contents: sparse.csr_array  # [baskets, items], in the log's order: the item's weight over the root of the size
-    owner: Array  # uint8, a running number for each basket's user: enough to tell the users of nearby baskets apart
+    owner: Array  # each basket's user, with REACH of nobody's at both ends; a uint8 tells nearby users apart
     user_events: Array  # for each user who has any
     user_baskets: Array
 
@@ -23,7 +25,7 @@ class Baskets:
     def of(cls, excerpt: Excerpt, events: int, item_weights: Array, *, ordered: bool) -> Self:
         """`events` is how many were taken. There must be some."""
         items, weights = np.empty(events, np.int32), np.empty(events, np.float32)
-        starts, owner = np.zeros(events + 1, np.int32), np.empty(events, np.uint8)
+        starts, owner = np.zeros(events + 1, np.int32), np.full(events + 2 * REACH, 255, np.uint8)
         rng, count, users, histories = np.random.default_rng(0), 0, 0, []
         for block, kept in excerpt.marked():
             if not (taken := kept & block.taken).any():
@@ -35,11 +37,17 @@ class Baskets:
             items[own], weights[own] = item, item_weights[item] / np.sqrt(sizes, dtype=np.float32).repeat(sizes)
             starts[1:][rows] = own.start + sizes.cumsum()
             user = arrives[first].cumsum() - 1
-            owner[rows] = users + user
+            owner[REACH:][rows] = users + user
             histories.append((np.bincount(user, sizes), np.bincount(user)))
             count, users = rows.stop, users + user[-1] + 1
+        owner[REACH + count :] = users % 256
         contents = sparse.csr_array((weights, items, starts[: count + 1]), shape=(count, len(item_weights)))
-        return cls(contents, owner[:count], *map(np.concatenate, zip(*histories, strict=True)))
+        return cls(contents, owner, *map(np.concatenate, zip(*histories, strict=True)))
+
+    def share_owner(self, basket: Array, reach: int) -> Array:
+        """[baskets, 2 * reach + 1]: which of the baskets around each are of the same user."""
+        owners = sliding_window_view(self.owner, 2 * reach + 1)[basket + (REACH - reach)]
+        return np.asarray(owners == owners[:, reach, None])
 
     def pairs(self, reach: int) -> float:
         """About how many pairs of events are within `reach` baskets of each other. Looking in vain counts too."""

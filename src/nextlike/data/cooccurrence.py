@@ -10,20 +10,19 @@ import torch
 from scipy import sparse
 from torch.nn.functional import embedding_bag
 
-from nextlike.data.baskets import Baskets
+from nextlike.data.baskets import REACH, Baskets
 from nextlike.data.cohort import Excerpt
 from nextlike.data.events import spans
 from nextlike.data.fields import Array
 from nextlike.lanes import lanes
 
-REACH = 20  # baskets
 BACKWARD = 0.5  # the weight of "came before", against 1 for "came after"
 NEIGHBOURS = 200  # of an item, in a catalogue that is small enough
 MOST_ENTRIES = 32_000_000
 FEWEST_NEIGHBOURS = 16
 EXACT_EVENTS = 2_000_000  # a larger log is counted within a budget of pairs
 PAIR_BUDGET = 70_000  # times the root of the number of events
-SHORT_REACH = 10
+SHORTEST_REACH = 5
 PAIRS_AT_ONCE = 1_000_000
 OCCURRENCES_AT_ONCE = 4_000_000
 FACTORISED_ITEMS, FACTORISED_ENTRIES = 100_000, 8_000_000
@@ -62,7 +61,8 @@ def _affordable(baskets: Baskets, counts: Array, reach: int) -> tuple[int, Array
     budget = PAIR_BUDGET * events**0.5
     if events <= EXACT_EVENTS or baskets.pairs(reach) <= budget:
         return reach, np.ones(len(counts), np.float32)
-    reach = min(reach, SHORT_REACH)
+    while reach > SHORTEST_REACH and baskets.pairs(reach) > 1.5 * budget:
+        reach //= 2
     wanted, roots = events * budget / baskets.pairs(reach), np.sqrt(np.maximum(counts, 1), dtype=np.float32)
     factor = 100.0  # an item keeps this many times the root of its count
     while factor > 2 and np.minimum(counts, factor * roots).sum() > wanted:
@@ -101,11 +101,10 @@ def _ranges(sizes: Array, total: float) -> Iterator[tuple[int, int]]:
 def _strongest_near(baskets: Baskets, reach: int, keep: int, found: Occurrences) -> sparse.csr_array:
     distance = np.arange(-reach, reach + 1, dtype=np.int32)
     nearness = (np.where(distance < 0, BACKWARD, 1) / np.maximum(abs(distance), 1)).astype(np.float32)
-    near, count = found.basket[:, None] + distance, len(baskets.owner)
-    same = (baskets.owner.take(near, mode="clip") == baskets.owner[found.basket, None]) & (near >= 0) & (near < count)
+    near, same = found.basket[:, None] + distance, baskets.share_owner(found.basket, reach)
     starts = np.append(0, np.count_nonzero(same, axis=1).cumsum())[found.starts].astype(np.int32)
     weights = (found.weight[:, None] * nearness)[same]
-    nearby = sparse.csr_array((weights, near[same], starts), shape=(len(starts) - 1, count))
+    nearby = sparse.csr_array((weights, near[same], starts), shape=(len(starts) - 1, baskets.contents.shape[0]))
     return _strongest(nearby @ baskets.contents, found.first_item, keep)
 
 

@@ -44,6 +44,8 @@ class Fields:
         return len(self.tokens)
 
     def __getitem__(self, rows: Array | slice) -> Self:
+        if not self.layout.slots and isinstance(rows, np.ndarray):  # NumPy would walk through every empty row
+            return self.blank(int(np.count_nonzero(rows)) if rows.dtype == bool else len(rows), self.layout)
         return type(self)(self.tokens[rows], self.weights[rows], self.layout)
 
     @property

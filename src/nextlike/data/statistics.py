@@ -38,7 +38,7 @@ class Statistics:
         item_counts[0] = user_counts[0] = 0
         sums = np.zeros(4)
         for _, _, grade, label in _rated(excerpt):
-            sums += len(label), np.count_nonzero(label), grade.sum(), np.square(grade).sum()
+            sums += np.array([len(label), np.count_nonzero(label), grade.sum(), np.square(grade).sum()])
         rate, mean, square = sums[1:] / sums[0] if sums[0] else (0.5, 0, 0)
         if not (reactions and sums[0]):
             return cls(item_counts, user_counts, np.zeros((1, 1, ITEM_STATISTICS), np.float32), np.array([0, 1, rate]))
