@@ -95,7 +95,9 @@ class Codec:
             findings.append(Finding("time", f"{table.name} lacks {roles.shown(*absent)}, so its row order is taken"))
         elif clock.columns:
             time = clock.read(table)
-        reading, rows = LogReader(table, self.schema, time).read(self.users, self.items, funnels=funnels)
+        reader = LogReader(table, self.schema, time)
+        reading, rows = reader.read(self.users, self.items, funnels=funnels)
+        reader.account.require_rows(table)
         events = self.schema.with_fields(reading.events, table, rows)
         return table, replace(reading, events=events, findings=findings + reading.findings), rows
 

@@ -1,20 +1,23 @@
 """Read the training data: make every guess once, say what it was, and keep it in a `Codec`."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextlike.data.events import NO_TIME, Events
+from nextlike.data.events import Events
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
 from nextlike.io import names
 from nextlike.io.cells.columns import columns_of, find_column
-from nextlike.io.cells.distinct import Distinct
 from nextlike.io.cells.times import ORDERS
 from nextlike.io.cells.values import matches
 from nextlike.io.codec import Codec
-from nextlike.io.features.catalogue import Catalogue, most_frequent
+from nextlike.io.features.catalogue import Catalogue, padded_texts
 from nextlike.io.features.encoder import FeatureEncoder
 from nextlike.io.features.leaks import find_leaks
 from nextlike.io.features.side_files import Side, read_side
@@ -22,13 +25,15 @@ from nextlike.io.findings import Finding, file_notes
 from nextlike.io.formats.source_types import integer_columns
 from nextlike.io.labels.guess import fit_like_rule
 from nextlike.io.labels.report import has_both_labels, like_findings
-from nextlike.io.ledger import Ledger
+from nextlike.io.large.log import LargeLog
 from nextlike.io.logs.clock import Clock
-from nextlike.io.logs.reader import LogReader, blank_itemless_rows, find_guests, row_times
+from nextlike.io.logs.contents import Contents, FirstLook, WholeLog, time_span
+from nextlike.io.logs.reader import LogReader, row_times
 from nextlike.io.logs.role_guess import find_roles
 from nextlike.io.logs.roles import Roles
 from nextlike.io.options import Command, ReadOptions
-from nextlike.io.reading import Source, read_table
+from nextlike.io.pieces import joined
+from nextlike.io.reading import Source, read_pieces
 from nextlike.io.schema import Schema
 from nextlike.io.table import Table
 from nextlike.io.vocabulary import Vocabulary
@@ -55,45 +60,76 @@ def read_dataset(
 ) -> Dataset:
     """`tabular` says that the model reads a log with a yes/no label as rows of features."""
     command = Command(data, options, item_features, user_features)
-    table = _read(data, options)
-    item_table, user_table = (None if each is None else _read(each, options) for each in (item_features, user_features))
-    ignored, item_ignored, user_ignored = _ignored(options, table, item_table, user_table)
-    roles, notes = find_roles(table, command, ignored, tabular)
-    table = blank_itemless_rows(table, roles)
-    clock, time, timing = _fit_clock(table, roles, command)
-    rule = fit_like_rule(table, roles.label, command, is_table=roles.is_table) if roles.label else None
-    guests = find_guests(table.columns[roles.user]) if roles.user else []
-    schema = Schema(roles, clock, rule, options.file_order, options.encoding, guests)
+    with ExitStack() as files:
+        pieces = _pieces(data, options)
+        ahead = list(islice(pieces, 2))
+        sides = [None if each is None else joined(_pieces(each, options)) for each in (item_features, user_features)]
+        ignored, item_ignored, user_ignored = _ignored(options, ahead[0], *sides)
+        integers = integer_columns(ahead[0])
+        log, roles, notes = _opened(ahead, pieces, command, ignored, tabular, files)
+        schema, contents, guesses = _read(log, roles, command, integers)
 
-    integers = integer_columns(table)
-    users, items = (Vocabulary(integers=name in integers) for name in (roles.user, roles.item))
-    reading, rows = LogReader(table, schema, time).read(users, items)
-    liking = like_findings(table, schema, reading.events)
-    if not has_both_labels(reading.events):
-        schema = replace(schema, has_like=False, rule=rule if rule and rule.form != "classes" else None)
-        if rule:
-            reading, rows = LogReader(table, schema, time).read(users, items)
-    schema, encoding = _fit_encoders(table, schema, reading.events, rows, options)
-    events = schema.with_fields(reading.events, table, rows)
-
-    item_side = read_side(item_table, "item", roles.item, reading.items, item_ignored, options)
-    user_side = read_side(user_table, "user", roles.user, reading.users, user_ignored, options)
-    events = make_room_for_users(events, len(reading.users), len(user_side.vocabulary))
+    item_side = read_side(sides[0], "item", roles.item, contents.items, item_ignored, options)
+    user_side = read_side(sides[1], "user", roles.user, contents.users, user_ignored, options)
+    events = make_room_for_users(contents.events, len(contents.users), len(user_side.vocabulary))
     user_fields = padded(user_side.fields, events.users)
-    sides = {role: side.encoder for role, side in (("item", item_side), ("user", user_side)) if side.encoder}
-    schema = replace(schema, encoders=schema.encoders | sides)
-    catalogue = _catalogue(table, roles, events, rows, item_side)
-    ledger = Ledger.of(table, schema, reading.visits, rows, events.user).bounded()
-    codec = Codec(schema, user_side.vocabulary, item_side.vocabulary, catalogue, ledger)
-    findings = [*file_notes(table), *roles.findings(), *notes, *_id_warnings(codec), timing, *liking, *encoding]
-    findings += [*reading.findings, *item_side.findings, *user_side.findings]
+    encoders = {role: side.encoder for role, side in (("item", item_side), ("user", user_side)) if side.encoder}
+    schema = replace(schema, encoders=schema.encoders | encoders)
+    catalogue = _catalogue(contents.titles, item_side)
+    codec = Codec(schema, user_side.vocabulary, item_side.vocabulary, catalogue, contents.ledger)
+    findings = [*file_notes(log.sample), *roles.findings(), *notes, *_id_warnings(codec), *guesses]
+    findings += [*contents.findings, *item_side.findings, *user_side.findings]
     return Dataset(codec, events, item_side.fields, user_fields, findings)
 
 
-def _read(source: Source, options: ReadOptions) -> Table:
+def _pieces(source: Source, options: ReadOptions) -> Iterator[Table]:
     given = (options.user_col, options.item_col, options.time_col, options.label_col, options.basket_col)
     known = [*names.HEADER_NAMES, *(name for name in given if name and not name.isdigit())]
-    return read_table(source, encoding=options.encoding, known_names=known)
+    return read_pieces(source, encoding=options.encoding, known_names=known)
+
+
+def _opened(
+    ahead: list[Table], rest: Iterator[Table], command: Command, ignored: list[str], tabular: bool, files: ExitStack
+) -> tuple[WholeLog | LargeLog, Roles, list[Finding]]:
+    """A log of several pieces takes its roles from the first, and is sorted on disk. Anything else is read whole."""
+    pieces = chain((ahead.pop(0) for _ in range(len(ahead))), rest)  # popping lets each go once it is read
+    if len(ahead) > 1:
+        roles, notes = find_roles(ahead[0], command, ignored, tabular)
+        if not roles.keeps_every_row:
+            log = LargeLog(pieces, roles, files)
+            roles.columns = list(log.sample.columns)  # with any that only later pieces have
+            return log, roles, notes
+    table = joined(pieces)
+    roles, notes = find_roles(table, command, ignored, tabular)
+    return WholeLog(table, roles), roles, notes
+
+
+def _read(
+    log: WholeLog | LargeLog, roles: Roles, command: Command, integers: set[str]
+) -> tuple[Schema, Contents, list[Finding]]:
+    table, options = log.sample, command.options
+    clock, time = _fit_clock(table, roles, command)
+    rule = None
+    if roles.label:
+        labels, times = log.labels()
+        rule = fit_like_rule(labels, times, roles.label, command, is_table=roles.is_table)
+    schema = Schema(roles, clock, rule, options.file_order, options.encoding, log.guests)
+    vocabularies = [Vocabulary(integers=name in integers) for name in (roles.user, roles.item)]
+
+    def read_by(schema: Schema) -> tuple[Schema, Contents, list[Finding]]:
+        reader = LogReader(table, schema, time if schema.file_order or clock.columns else None)
+        reading, rows = reader.read(*vocabularies)
+        schema, encoding = _fit_encoders(table, schema, reading.events, rows, options)
+        return schema, log.contents(schema, FirstLook(reading, reader.account, rows, time)), encoding
+
+    schema, contents, encoding = read_by(schema)
+    liking = like_findings(table, schema, contents.events)
+    if not has_both_labels(contents.events):
+        schema = replace(schema, has_like=False, rule=rule if rule and rule.form != "classes" else None)
+        if rule:
+            schema, contents, encoding = read_by(schema)
+    _require_features(table, schema, encoding)
+    return schema, contents, [_timing(schema, contents.span), *liking, *encoding]
 
 
 def _ignored(options: ReadOptions, table: Table, *sides: Table | None) -> list[list[str]]:
@@ -108,34 +144,37 @@ def _ignored(options: ReadOptions, table: Table, *sides: Table | None) -> list[l
     return found
 
 
-def _fit_clock(table: Table, roles: Roles, command: Command) -> tuple[Clock, Array | None, Finding]:
+def _fit_clock(table: Table, roles: Roles, command: Command) -> tuple[Clock, Array | None]:
+    """The clock has no columns unless they give two different times."""
     if command.options.file_order:
         roles.time = []
-        return Clock(), row_times(table), Finding("time", "the order of the rows", "--file-order")
+        return Clock(), row_times(table)
+    if not roles.time:
+        return Clock(), None
+    try:
+        clock = Clock.fit(table, roles.time, command.options.time_format)
+    except NextlikeError as error:
+        offered = [order for order in ORDERS if f"--time-format {order}" in str(error)]
+        raise NextlikeError(str(error) + "".join(command.adding(time_format=each) for each in offered)) from None
+    time = clock.read(table)
+    return clock if len(set(time_span(time))) == 2 else Clock(), time
+
+
+def _timing(schema: Schema, span: Array) -> Finding:
+    roles, clock = schema.roles, schema.clock
+    if schema.file_order:
+        return Finding("time", "the order of the rows", "--file-order")
+    if clock.columns:
+        first, last = span.astype("datetime64[us]").astype("datetime64[D]")
+        extent = f"from {first} to {last}" if clock.calendar else "as an order without dates"
+        return Finding("time", f"{' + '.join(map(roles.shown, roles.time))}, {extent}", "--time-col, --time-format")
     reason = "no time column"
     if roles.time:
-        try:
-            clock = Clock.fit(table, roles.time, command.options.time_format)
-        except NextlikeError as error:
-            offered = [order for order in ORDERS if f"--time-format {order}" in str(error)]
-            raise NextlikeError(str(error) + "".join(command.adding(time_format=each) for each in offered)) from None
-        time = clock.read(table)
-        given = time[time != NO_TIME]
-        if len(given) and given.min() < given.max():
-            return clock, time, Finding("time", _time_span(roles, clock, given), "--time-col, --time-format")
-        reason = f"all times in {roles.shown(*roles.time)} are {'equal' if len(given) else 'blank'}"
+        reason = f"all times in {roles.shown(*roles.time)} are {'equal' if len(span) else 'blank'}"
     if roles.is_table:
-        return Clock(), None, Finding("time", f"none ({reason})", "--time-col")
+        return Finding("time", f"none ({reason})", "--time-col")
     text = f"no usable time ({reason}), and the order of the rows is not taken for history"
-    return Clock(), None, Finding("time", text, "--time-col, --file-order")
-
-
-def _time_span(roles: Roles, clock: Clock, times: Array) -> str:
-    columns = " + ".join(map(roles.shown, roles.time))
-    if not clock.calendar:
-        return f"{columns}, as an order without dates"
-    first, last = np.array([times.min(), times.max()], "datetime64[us]").astype("datetime64[D]")
-    return f"{columns}, from {first} to {last}"
+    return Finding("time", text, "--time-col, --file-order")
 
 
 def _without_leaks(
@@ -169,18 +208,25 @@ def _fit_encoders(
             )
             topic = "features" if roles.is_table else group
             findings.append(Finding(topic, encoders[group].describe() + what, "--ignore, --context"))
-    if roles.is_table and not (any(encoder.names for encoder in encoders.values()) or roles.user or roles.item):
+    return replace(schema, encoders=encoders), findings
+
+
+def _require_features(table: Table, schema: Schema, findings: list[Finding]) -> None:
+    roles = schema.roles
+    if roles.is_table and not (any(encoder.names for encoder in schema.encoders.values()) or roles.user or roles.item):
         reasons = "".join(f" ({finding.text})" for finding in findings)
         raise NextlikeError(
             f"{table.name} has no column to learn {roles.shown(roles.label or '')} from{reasons}. "
             "Add columns that vary, or name one to keep with --context."
         )
-    return replace(schema, encoders=encoders), findings
 
 
 def make_room_for_users(events: Events, named: int, start: int) -> Events:
     """The anonymous users, whose codes follow the `named` ones, move up to begin at `start`."""
-    user = np.where(events.user >= named, events.user + (start - named), events.user)
+    user = events.user
+    if start != named and events.users > named:
+        user = user.copy()
+        np.add(user, start - named, out=user, where=user >= named)
     return replace(events, users=events.users + start - named, user=user)
 
 
@@ -188,11 +234,10 @@ def padded(fields: Fields, rows: int) -> Fields:
     return Fields.concatenate([fields, Fields.blank(rows - len(fields), fields.layout)])
 
 
-def _catalogue(table: Table, roles: Roles, events: Events, rows: Array, side: Side) -> Catalogue:
+def _catalogue(of_log: pa.Array | None, side: Side) -> Catalogue:
     titles = [side.columns[side.title]] if side.title else []
-    if roles.title:
-        texts = Distinct.of(table.columns[roles.title]).among(rows)
-        titles.append(most_frequent(texts, events.item, len(side.vocabulary)))
+    if of_log is not None:
+        titles.append(padded_texts(of_log, len(side.vocabulary)))
     return Catalogue(pc.coalesce(*titles) if titles else None, side.columns)
 
 

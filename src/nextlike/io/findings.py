@@ -24,7 +24,11 @@ def about_rows(topic: str, table: Table, rows: Array, what: str, option: str | N
     """The count of these rows and where the first one stands; nothing if there are none."""
     if not len(rows):
         return []
-    return [Finding(topic, f"{counted(len(rows), 'row')} {what}, the first on {table.place(int(rows.min()))}", option)]
+    return [Finding(topic, rows_in_words(table, len(rows), int(rows.min()), what), option)]
+
+
+def rows_in_words(table: Table, count: int, first: int, what: str) -> str:
+    return f"{counted(count, 'row')} {what}, the first on {table.place(first)}"
 
 
 def listed(values: Iterable[object], most: int = LISTED) -> str:

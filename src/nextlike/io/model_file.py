@@ -9,23 +9,31 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.io.packing import Arrays
 from nextlike.io.paths import expanded
 from nextlike.io.writing import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_model(path: str | os.PathLike[str], description: dict[str, Any], arrays: Arrays) -> None:
     text = json.dumps(description)
-    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    header = {"nextlike_format": str(FORMAT_VERSION), "description": text, "checksum": _checksum(text, arrays)}
+    # A large log's constant columns are views of one row, and are stored so. safetensors copies none of the others.
+    repeats = {name: len(array) for name, array in arrays.items() if _repeats_a_row(array)}
+    arrays = {name: np.asarray(array[:1] if name in repeats else array, order="C") for name, array in arrays.items()}
+    header = {"nextlike_format": str(FORMAT_VERSION), "description": text, "repeats": json.dumps(repeats)}
+    header["checksum"] = _checksum(header, arrays)
     with replacing(path) as temporary:
         try:
             save_file(arrays, temporary, header)
         except SafetensorError as error:
             raise OSError(str(error)) from error
+
+
+def _repeats_a_row(array: Array) -> bool:
+    return array.ndim > 0 and array.size > 0 and len(array) > 1 and array.strides[0] == 0
 
 
 def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
@@ -45,8 +53,10 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
         raise NextlikeError(
             f"Cannot read {path}: {error.strerror or error}. Check its name and permissions."
         ) from error
-    if header.get("checksum") != _checksum(header.get("description", ""), arrays):
+    if header.get("checksum") != _checksum(header, arrays):
         raise _damaged(path)
+    for name, rows in json.loads(header.get("repeats", "{}")).items():
+        arrays[name] = np.broadcast_to(arrays[name], (rows, *arrays[name].shape[1:]))
     return json.loads(header["description"]), arrays
 
 
@@ -68,8 +78,8 @@ def _damaged(path: object) -> NextlikeError:
     return NextlikeError(f"The model file {path} is truncated or damaged. Copy it again, or fit the model again.")
 
 
-def _checksum(text: str, arrays: Arrays) -> str:
-    checksum = zlib.crc32(text.encode())
+def _checksum(header: dict[str, str], arrays: Arrays) -> str:
+    checksum = zlib.crc32((header.get("description", "") + header.get("repeats", "")).encode())
     for name, array in sorted(arrays.items()):
         checksum = zlib.crc32(array.ravel().data, zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), checksum))
     return f"{checksum:08x}"

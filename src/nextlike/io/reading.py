@@ -47,9 +47,12 @@ def read_pieces(
     source: Source, *, encoding: str | None = None, header: bool | None = None, known_names: Collection[str] = ()
 ) -> Iterator[Table]:
     """The same in pieces, at least one. Each has the columns of those before it, and no note is on two of them."""
-    is_path = isinstance(source, str | os.PathLike)
+    if isinstance(source, str | os.PathLike):
+        pieces = _read_file(expanded(source), encoding, header, known_names)
+    else:
+        pieces = read_frame(source)
     names: dict[str, None] = {}
-    for piece in _read_file(expanded(source), encoding, header, known_names) if is_path else read_frame(source):
+    for piece in pieces:
         names |= dict.fromkeys(piece.columns)
         yield replace(piece, columns={name: column_or_blank(piece, name) for name in names})
 

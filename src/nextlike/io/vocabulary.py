@@ -66,8 +66,19 @@ class Vocabulary:
     def extended(self, ids: Ids) -> Self:
         """With the ids that it does not find added, in order of first appearance."""
         given = distinct_ids(as_texts(ids)).values
-        grown = replace(self, texts=pa.concat_arrays([self.texts, given.filter(self.codes(given) == UNKNOWN)]))
+        return self.holding(pa.concat_arrays([self.texts, given.filter(self.codes(given) == UNKNOWN)]))
+
+    def holding(self, texts: pa.Array) -> Self:
+        """These ids in place of its own. They go back as integers only if all of them can."""
+        grown = replace(self, texts=texts)
         return replace(grown, integers=self.integers and grown._integer_type is not None)
+
+    def coded(self, ids: Distinct) -> tuple[Self, Array]:
+        """Extended by these ids, and each row's code."""
+        if not len(self.texts) and not _floated(ids.values).any():
+            return self.holding(ids.values), (ids.index + 1).astype(np.int32)
+        grown = self.extended(ids.values)
+        return grown, ids.spread(grown.codes(ids.values), UNKNOWN)
 
     @cached_property
     def _integer_type(self) -> pa.DataType | None:
@@ -78,7 +89,7 @@ class Vocabulary:
     def _keys(self) -> tuple[pa.Array, Array]:
         """Every text that finds an id, and the code that it finds."""
         codes = np.arange(1, len(self), dtype=np.int32)
-        floated = matches(self.texts, FLOATED.pattern)
+        floated = _floated(self.texts)
         if not floated.any():
             return self.texts, codes
         plain = Distinct.of(unfloated(self.texts))
@@ -94,11 +105,17 @@ class Vocabulary:
 def distinct_ids(column: pa.Array) -> Distinct:
     """A column's ids. Where all are whole numbers, 14075 and 14075.0 are one, spelled as it first appears."""
     ids = Distinct.of(column)
-    floated = matches(ids.values, FLOATED.pattern)
+    floated = _floated(ids.values)
     if not floated.any() or matches(ids.values.filter(~floated), r"^[0-9]+[.,][0-9]+$").any():
         return ids
     merged = Distinct.of(unfloated(ids.values)).index
     return Distinct(ids.values.filter(firsts(merged)), ids.spread(merged))
+
+
+def _floated(texts: pa.Array) -> Array:
+    letters = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
+    has_marks = (letters == ord(".")).any() or (letters == ord(",")).any()  # far quicker to rule out than to match
+    return matches(texts, FLOATED.pattern) if has_marks else np.zeros(len(texts), bool)
 
 
 def as_texts(ids: Ids) -> pa.Array:

@@ -24,6 +24,14 @@ def spread(per_value: Array, codes: Array, missing: float) -> Array:
     return np.concatenate([per_value, np.full((1, *per_value.shape[1:]), missing, per_value.dtype)])[codes]
 
 
+def counted_values(values: Array, given: Array, times: Array | None) -> tuple[Array, Array]:
+    """The `given` values sorted, and their counts. A row counts as many `times` as it says, or else once."""
+    if times is None:
+        return np.unique(values[given], return_counts=True)
+    found, index = np.unique(values[given], return_inverse=True)
+    return found, np.bincount(index, times[given]).astype(np.int64)
+
+
 @dataclass(frozen=True)
 class Distinct:
     values: pa.Array  # in order of first appearance

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.io.cells.columns import find_column
-from nextlike.io.cells.distinct import Distinct, distinct, spread
+from nextlike.io.cells.distinct import Distinct, counted_values, distinct, spread
 from nextlike.io.cells.groups import changes
 from nextlike.io.cells.numbers import is_numeric
 from nextlike.io.cells.values import matches, to_numpy
@@ -41,7 +41,7 @@ class Catalogue:
     @cached_property
     def _titles(self) -> Array:
         """With a last, missing one for the items that came later."""
-        return to_numpy(_padded(self.titles, len(self.titles or ()) + 1))
+        return to_numpy(padded_texts(self.titles, len(self.titles or ()) + 1))
 
     def where(self, conditions: Conditions, items: int) -> Array:
         allowed = np.arange(items) > 0
@@ -69,13 +69,13 @@ class Catalogue:
 
     def filled(self, titles: pa.Array) -> Self:
         """With these titles for the items that have none."""
-        return replace(self, titles=pc.coalesce(_padded(self.titles, len(titles)), titles))
+        return replace(self, titles=pc.coalesce(padded_texts(self.titles, len(titles)), titles))
 
     def overlaid(self, columns: Mapping[str, pa.Array], title: str | None, given: Array) -> Self:
         """With these columns' cells for the `given` items. A blank title keeps the earlier one."""
-        earlier = {name: _padded(self.attributes.get(name), len(given)) for name in columns}
+        earlier = {name: padded_texts(self.attributes.get(name), len(given)) for name in columns}
         attributes = self.attributes | {name: pc.if_else(given, columns[name], earlier[name]) for name in columns}
-        titles = pc.coalesce(columns[title], _padded(self.titles, len(given))) if title else self.titles
+        titles = pc.coalesce(columns[title], padded_texts(self.titles, len(given))) if title else self.titles
         return type(self)(titles, attributes)
 
     def equals(self, other: "Catalogue") -> bool:
@@ -93,10 +93,10 @@ class Catalogue:
         return cls(unpack_texts("titles", arrays) if meta["titles"] else None, columns)
 
 
-def most_frequent(texts: Distinct, item: Array, items: int) -> pa.Array:
-    """For each item code, the text that most of its rows have."""
+def most_frequent(texts: Distinct, item: Array, items: int, times: Array | None = None) -> pa.Array:
+    """For each item code, the text that most of its rows have. A row counts as many `times` as given."""
     given = texts.index >= 0
-    pairs, counts = np.unique(item[given] * np.int64(len(texts)) + texts.index[given], return_counts=True)
+    pairs, counts = counted_values(item * np.int64(len(texts)) + texts.index, given, times)
     owner, text = np.divmod(pairs, max(len(texts), 1))
     order = np.lexsort((-counts, owner))
     best = order[changes(owner[order])]
@@ -105,7 +105,7 @@ def most_frequent(texts: Distinct, item: Array, items: int) -> pa.Array:
     return texts.values.take(pa.array(index, mask=index < 0))
 
 
-def _padded(texts: pa.Array | None, count: int) -> pa.Array:
+def padded_texts(texts: pa.Array | None, count: int) -> pa.Array:
     if texts is None:
         return pa.nulls(count, TEXT)
     return pa.concat_arrays([texts, pa.nulls(count - len(texts), TEXT)])

@@ -8,7 +8,7 @@ from nextlike.data.events import LEVELS
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.io import names
-from nextlike.io.cells.distinct import Distinct
+from nextlike.io.cells.distinct import counted_values
 from nextlike.io.cells.numbers import is_numeric
 from nextlike.io.cells.values import matches
 from nextlike.io.findings import listed
@@ -22,21 +22,24 @@ _THRESHOLDS = {1: 0.7, 2: 2, 3: 3, 5: 3.5, 7: 5, 10: 7, 20: 14, 100: 70}
 _NEGATED = re.compile(r"<|(not?|non)\b")
 
 
-def fit_like_rule(table: Table, name: str, command: Command, *, is_table: bool) -> LikeRule | None:
-    """None if the column is empty."""
+def fit_like_rule(table: Table, times: Array | None, name: str, command: Command, *, is_table: bool) -> LikeRule | None:
+    """None if the column is empty. Each row stands for as many `times` as given, or else for one."""
     cells = read_words(table, name, command.options.unrated)
-    where = f"Column {name} of {table.name}"
-    # A few words among many numbers are mistakes, which `read_ratings` reports with their row.
-    digits = cells.counts[matches(cells.values, r"^[-+]?[0-9.,]+$")].sum() > 0.9 * cells.counts.sum()
     if not len(cells):
         return None
+    counts = cells.counts if times is None else counted_values(cells.index, cells.index >= 0, times)[1]
+    where = f"Column {name} of {table.name}"
+    # A few words among many numbers are mistakes, which `read_ratings` reports with their row.
+    digits = counts[matches(cells.values, r"^[-+]?[0-9.,]+$")].sum() > 0.9 * counts.sum()
     if digits or is_numeric(cells.values):
-        return _rating_rule(read_ratings(table, name, command.options.unrated), name, where, command, is_table)
-    return _word_rule(cells, name, where, command, is_table)
+        ratings = read_ratings(table, name, command.options.unrated)
+        return _rating_rule(*counted_values(ratings, ~np.isnan(ratings), times), name, where, command, is_table)
+    return _word_rule(cells.values.to_pylist(), counts, name, where, command, is_table)
 
 
-def _rating_rule(ratings: Array, name: str, where: str, command: Command, is_table: bool) -> RatingRule | None:
-    values, counts = np.unique(ratings[~np.isnan(ratings)], return_counts=True)
+def _rating_rule(
+    values: Array, counts: Array, name: str, where: str, command: Command, is_table: bool
+) -> RatingRule | None:
     if not len(values):
         return None
     if command.options.like is not None:
@@ -109,10 +112,10 @@ def _usual_comparison(values: Array, name: str, where: str, command: Command) ->
     return ">=", [float(threshold)]
 
 
-def _word_rule(cells: Distinct, name: str, where: str, command: Command, is_table: bool) -> WordRule:
+def _word_rule(texts: list[str], times: Array, name: str, where: str, command: Command, is_table: bool) -> WordRule:
     spelled: dict[str, str] = {}
     counts: dict[str, int] = {}
-    for text, count in zip(cells.values.to_pylist(), cells.counts, strict=True):
+    for text, count in zip(texts, times, strict=True):
         value = spelled.setdefault(label_key(text), text)
         counts[value] = counts.get(value, 0) + count
     values = sorted(counts)

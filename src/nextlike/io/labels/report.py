@@ -1,8 +1,11 @@
 """What the like rule makes of the data, in words."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nextlike.data.events import Events, Kind
+from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.io.findings import Finding, counted, listed
 from nextlike.io.labels.rules import RatingRule, WordRule
@@ -11,7 +14,11 @@ from nextlike.io.table import Table
 
 
 def has_both_labels(events: Events) -> bool:
-    return bool((events.label == 0).any() and (events.label == 1).any())
+    return all(any((block.label == label).any() for _, block in events.blocks()) for label in (0, 1))
+
+
+def _count(events: Events, which: Callable[[Events], Array]) -> int:
+    return sum(int(np.count_nonzero(which(block))) for _, block in events.blocks())
 
 
 def like_findings(table: Table, schema: Schema, events: Events) -> list[Finding]:
@@ -20,7 +27,7 @@ def like_findings(table: Table, schema: Schema, events: Events) -> list[Finding]
     if roles.label is None:
         return [Finding("like", "none, since no column holds ratings or event types: next item only", "--label-col")]
     column = roles.shown(roles.label)
-    yes, labelled = int((events.label == 1).sum()), int((events.label >= 0).sum())
+    yes, labelled = _count(events, lambda each: each.label == 1), _count(events, lambda each: each.label >= 0)
     stated = f"{column} is {rule}" if isinstance(rule, WordRule) else f"{column} {rule}"
     if rule is None or not has_both_labels(events):
         reason = f"{'every row' if yes else 'no row'} meets the rule ({stated})"
@@ -38,10 +45,11 @@ def like_findings(table: Table, schema: Schema, events: Events) -> list[Finding]
         session = roles.session or ("30 minutes without an event ends a session" if schema.clock.calendar else "user")
         text = f"{listed(rule.values)}; one label for each item in a session ({session})"
         findings.append(Finding("funnel", text, "--label-col"))
-    elif unrated := int(((events.label < 0) & (events.kind != Kind.RETURNED)).sum()):
+    elif unrated := _count(events, lambda each: (each.label < 0) & (each.kind != Kind.RETURNED.value)):
         findings.append(Finding("unrated", f"{counted(unrated, noun)} with no label", "--unrated"))
-    if isinstance(rule, RatingRule) and rule.steps[-1] > 3 and (zeros := np.mean(events.grade == 0)) > 0.25:
+    may_have_zeros = isinstance(rule, RatingRule) and rule.steps[0] <= 0 and rule.steps[-1] > 3
+    if may_have_zeros and (zeros := _count(events, lambda each: each.grade == 0) / len(events)) > 0.25:
         findings.append(Finding("unrated", f"{zeros:.0%} of the ratings are 0, taken as a real rating", "--unrated"))
-    if not roles.keeps_every_row and (shown := int(np.sum(events.kind == Kind.SHOWN))):
+    if not roles.keeps_every_row and (shown := _count(events, lambda each: each.kind == Kind.SHOWN.value)):
         findings.append(Finding("impressions", f"{counted(shown, 'row')} shown and not clicked: like labels only"))
     return findings

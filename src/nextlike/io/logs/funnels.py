@@ -6,7 +6,7 @@ import numpy as np
 
 from nextlike.data.events import NO_TIME, SECOND, Events, Kind
 from nextlike.data.fields import Array
-from nextlike.io.cells.groups import changes, groups
+from nextlike.io.cells.groups import changes, groups, sorted_by
 
 SESSION_GAP = 30 * 60 * SECOND
 
@@ -16,7 +16,7 @@ def in_funnels(events: Events, session: Array, *, by_gap: bool) -> tuple[Events,
     if by_gap:
         session = np.where(session >= 0, session, -_sessions_by_gap(events))
     events, keep = _joined(events, session)
-    order = np.lexsort((events.basket, events.time, events.user))
+    order = sorted_by(events.user, events.time, events.basket)
     return events[order[keep[order]]], order[keep[order]]
 
 
@@ -27,7 +27,7 @@ def _sessions_by_gap(events: Events) -> Array:
     if (follows := events.kind == Kind.FOLLOW_UP).any():
         # A funnel stays whole, though the impressions that kept its session going are no longer stored.
         rows = np.flatnonzero(events.in_history)
-        rows = rows[np.lexsort((events.item[rows], events.user[rows]))]
+        rows = rows[sorted_by(events.user[rows], events.item[rows])]
         session[rows] = session[rows[np.maximum.accumulate(np.where(follows[rows], 0, np.arange(len(rows))))]]
     return session
 
@@ -41,7 +41,7 @@ def _joined(events: Events, session: Array) -> tuple[Events, Array]:
     rows = np.flatnonzero(events.kind != Kind.RETURNED)
     funnel = groups(events.user[rows], session[rows], events.item[rows])
     shown = events.kind[rows] == Kind.SHOWN
-    order = np.lexsort((events.level[rows], events.time[rows], shown, funnel))
+    order = sorted_by(funnel, shown, events.time[rows], events.level[rows])
     rows, shown, opens = rows[order], shown[order], changes(funnel[order])
     kind, label, keep = events.kind.copy(), events.label.copy(), np.ones(len(events), bool)
     label[rows[opens]] = np.maximum.reduceat(events.label[rows], np.flatnonzero(opens))

@@ -4,26 +4,26 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextlike.data.events import NO_TIME, SECOND, UNKNOWN, Events, Kind
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.io.cells.distinct import Distinct, distinct
-from nextlike.io.cells.groups import changes, firsts, groups
+from nextlike.io.cells.groups import changes, firsts, groups, sorted_by
 from nextlike.io.cells.numbers import parse_numbers
-from nextlike.io.cells.values import blank_missing, to_numpy
-from nextlike.io.findings import Finding, about_rows, counted
+from nextlike.io.cells.values import blank_missing
+from nextlike.io.findings import Finding
 from nextlike.io.labels.rules import Reactions
 from nextlike.io.labels.words import answer, label_key
+from nextlike.io.logs.account import Account
 from nextlike.io.logs.funnels import in_funnels
+from nextlike.io.logs.owners import Owners, ids_in
 from nextlike.io.logs.roles import Roles
 from nextlike.io.schema import Schema
-from nextlike.io.table import TEXT, Table
-from nextlike.io.vocabulary import Vocabulary, distinct_ids
+from nextlike.io.table import Table
+from nextlike.io.vocabulary import Vocabulary
 
-_GUESTS = ("guest", "anonymous", "anon", "unknown", "(not set)", "-1", "-1.0")
 _SCATTER = np.int64(0x2545F4914F6CDD1D)  # any large odd number
 _LATEST = np.iinfo(np.int64).max
 
@@ -37,12 +37,12 @@ class Reading:
     visits: dict[str, Distinct]  # each row's "order" and "session", where the training data had them
 
 
-def blank_itemless_rows(table: Table, roles: Roles) -> Table:
+def blank_itemless_rows(table: Table, roles: Roles, *, is_piece: bool = False) -> Table:
     """Done before any cell is parsed, since a row of totals has no item and no proper time or rating either."""
     if roles.keeps_every_row or roles.item is None:
         return table
     given = blank_missing(table.columns[roles.item]).is_valid()
-    if not given.true_count:
+    if not given.true_count and not is_piece:
         raise NextlikeError(
             f"Column {roles.item} of {table.name} is empty. Name the items' column with --item-col, "
             "or for a plain table its yes/no column with --label-col."
@@ -52,90 +52,55 @@ def blank_itemless_rows(table: Table, roles: Roles) -> Table:
     return replace(table, columns={name: pc.if_else(given, column, None) for name, column in table.columns.items()})
 
 
-def find_guests(column: pa.Array) -> list[str]:
-    """Ids that a shop gives to everyone who is not signed in. 0 is one only if it dwarfs every other user."""
-    users = Distinct.of(column)
-    guests = users.values.filter(pc.is_in(pc.utf8_lower(users.values), pa.array(_GUESTS, TEXT))).to_pylist()
-    if len(users) > 20:
-        second, busiest = np.argsort(users.counts)[-2:]
-        if users.values[busiest].as_py() in ("0", "0.0") and users.counts[busiest] > 5 * users.counts[second]:
-            guests.append(users.values[busiest].as_py())
-    return guests
-
-
 class LogReader:
     """Reads one table. Only the item column need be there: any other role may be absent from a later file."""
 
     def __init__(self, table: Table, schema: Schema, time: Array | None) -> None:
         self.table, self.schema, self.roles = table, schema, schema.roles
-        self.findings: list[Finding] = []
+        self.account = Account(len(table))
         self.keep = np.ones(len(table), bool)
         self.timed = time is not None
-        self.item, orders, sessions = map(self._ids, (self.roles.item, self.roles.basket, self.roles.session))
-        self.order, self.session = orders.index, sessions.index
-        self.visits = {"order": orders} if self.roles.basket else {}
-        self.visits |= {"session": sessions} if self.roles.session else {}
-        self.user = self._users()
-        self.owner = self._owners()
+        self.item, owners = ids_in(table, self.roles.item), Owners(table, self.roles, schema.guests)
+        self.order, self.session = owners.orders.index, owners.sessions.index
+        self.visits = {"order": owners.orders} if self.roles.basket else {}
+        self.visits |= {"session": owners.sessions} if self.roles.session else {}
+        self.user, self.owner = owners.user, owners.numbered()
         self.time = self._order_times(np.full(len(table), NO_TIME) if time is None else time)
 
     def read(self, users: Vocabulary, items: Vocabulary, *, funnels: bool = True) -> tuple[Reading, Array]:
-        """The events, with blank context and details, and the row that each came from."""
+        """The events, with blank context and details, and the row that each came from. There may be none."""
         columns = self._reactions()
         if not self.roles.keeps_every_row:
             self._drop_unusable(columns["kind"], columns["strength"])
         elif self._has(self.roles.item):
             itemless = np.flatnonzero(self.item.index < 0)
-            self.findings += about_rows("no item", self.table, itemless, "kept, with the item unknown", "--item-col")
+            self.account.record("no item", itemless, "kept, with the item unknown", "--item-col")
         columns["strength"][columns["strength"] == 0] = 1
-        rows, dropped = np.flatnonzero(self.keep), np.flatnonzero(~self.keep)
-        total = [finding.text for finding in about_rows("rows", self.table, dropped, "dropped")]
-        self.findings.insert(0, Finding("rows", "; ".join([f"{counted(len(self.table), 'row')} read", *total])))
-        items, item = _coded(self.item.among(rows), items)
-        users, user = _coded(self.user.among(rows), users)
+        rows = np.flatnonzero(self.keep)
+        items, item = items.coded(self.item.among(rows))
+        users, user = users.coded(self.user.among(rows))
         owners = len(users) if self.roles.is_table else self._number_anonymous(user, rows, len(users))
         given = {name: column[rows] for name, column in columns.items()}
         events = Events.build(owners, user, item, time=self.time[rows], basket=self._baskets(rows), **given)
+        self._unsorted = rows, user, item
         order = in_order(events)
         events, rows = events[order], rows[order]
         if not self.roles.keeps_every_row:
             events, rows = self._merge_lines(events, rows)
         if funnels and self.schema.has_funnels and self._has_event_types:
             events, rows = self._join_funnels(events, rows)
-        return Reading(with_baskets_numbered(events), users, items, self.findings, self.visits), rows
+        findings = self.account.findings(self.table, self.roles)
+        return Reading(with_baskets_numbered(events), users, items, findings, self.visits), rows
+
+    def first_rows(self) -> tuple[Array, Array]:
+        """After a log is read into empty vocabularies: the first row kept of each user and each item, by code."""
+        rows, user, item = self._unsorted
+        first = np.full(user.max(initial=0) + 1, _LATEST)
+        np.minimum.at(first, user, rows)
+        return first[1:], rows[firsts(item - 1)]
 
     def _has(self, name: str | None) -> bool:
         return name in self.table.columns
-
-    def _ids(self, name: str | None) -> Distinct:
-        if name is None or not self._has(name):
-            return Distinct(pa.array([], TEXT), np.full(len(self.table), -1, np.int32))
-        return distinct_ids(self.table.columns[name])
-
-    @property
-    def _visit(self) -> Array:
-        """Each row's session or else its order, as one range of numbers; -1 for neither."""
-        return np.where(self.session >= 0, self.session + np.int64(self.order.max() + 1), self.order)
-
-    def _users(self) -> Distinct:
-        """A blank user is the one named elsewhere in the same order or session."""
-        users = self._ids(self.roles.user)
-        users = users.where(~to_numpy(pc.is_in(users.values, pa.array(self.schema.guests, TEXT))))
-        if (users.index >= 0).all():
-            return users
-        visit = self._visit
-        named = (users.index >= 0) & (visit >= 0)
-        of_visit = np.full(visit.max() + 2, -1, np.int32)
-        of_visit[visit[named]] = users.index[named]
-        of_visit[visit[named & (of_visit[visit] != users.index)]] = -1  # shared by several users
-        return replace(users, index=np.where(users.index >= 0, users.index, of_visit[visit]))
-
-    def _owners(self) -> Array:
-        """Whose history each row is in: a user's, or an anonymous visit's; -1 for nobody's."""
-        visit = self._visit
-        if self.roles.keeps_every_row:
-            visit = np.where(visit >= 0, visit, visit.max() + 1 + np.arange(len(visit)))
-        return np.where(self.user.index >= 0, self.user.index, np.where(visit >= 0, visit + len(self.user), -1))
 
     def _order_times(self, time: Array) -> Array:
         """An order takes the time of its first line."""
@@ -151,13 +116,13 @@ class LogReader:
     def _reactions(self) -> dict[str, Array]:
         table, rule = self.table, self.schema.rule
         reactions = rule.read(table) if rule and self._has(rule.column) else Reactions.none(len(table))
-        self.findings += reactions.findings
+        self.account.notes = reactions.findings
         kind, liked, strength = reactions.kind, reactions.liked, np.ones(len(table), np.float32)
         if self.roles.strength and self._has(self.roles.strength):
             strength = np.nan_to_num(parse_numbers(table, self.roles.strength), nan=1).clip(-1e30, 1e30)
             kind[strength < 0] = Kind.RETURNED
         if self._has(self.roles.clicked):
-            clicks = self._ids(self.roles.clicked)
+            clicks = ids_in(table, self.roles.clicked)
             no = [answer(label_key(value)) is False for value in clicks.values.to_pylist()]
             kind[clicks.spread(np.array(no, bool), False)] = Kind.SHOWN
         label = np.select([kind == Kind.SHOWN, kind == Kind.RETURNED], [0, -1], liked).astype(np.int8)
@@ -168,7 +133,7 @@ class LogReader:
         return columns | {"strength": np.abs(strength).astype(np.float32)}
 
     def _drop(self, rows: Array, reason: str, option: str | None = None) -> None:
-        self.findings += about_rows("dropped", self.table, np.flatnonzero(rows & self.keep), reason, option)
+        self.account.record("dropped", np.flatnonzero(rows & self.keep), reason, option)
         self.keep &= ~rows
 
     def _drop_unusable(self, kind: Array, strength: Array) -> None:
@@ -182,22 +147,16 @@ class LogReader:
         self._drop((kind == Kind.RETURNED) & (self.user.index < 0), "returned by no known user")
         if self.schema.rule is None:
             self._drop((strength == 0) & (kind == Kind.TAKEN), f"where {self.roles.strength} is 0", "--ignore")
-        if not self.keep.any():
-            reasons = "; ".join(finding.text for finding in self.findings if finding.topic == "dropped")
-            raise NextlikeError(
-                f"No row of {self.table.name} is left: {reasons}. Fill those cells, or name other columns with "
-                "--user-col and --time-col."
-            )
         returned = np.flatnonzero(self.keep & (kind == Kind.RETURNED))
-        self.findings += about_rows("returns", self.table, returned, "read as returns, not purchases", "--strength-col")
+        self.account.record("returns", returned, "read as returns, not purchases", "--strength-col")
 
     def _duplicates(self) -> Array:
         # Only rows that share a hash of these three need all their cells compared.
         hashes = (self.owner * np.int64(len(self.item) + 1) + self.item.index) * _SCATTER + self.time
         ordered = np.sort(hashes)
-        rows = np.flatnonzero(pd.Index(hashes).isin(ordered[~changes(ordered)]))
         duplicate = np.zeros(len(self.table), bool)
-        if len(rows):
+        if len(shared := ordered[~changes(ordered)]):
+            rows = np.flatnonzero(pd.Index(hashes).isin(shared))
             cells = (distinct(column.take(rows))[1] for column in self.table.columns.values())
             duplicate[rows] = ~firsts(groups(*cells))
         return duplicate
@@ -208,8 +167,7 @@ class LogReader:
         visits = groups(self.owner[rows[anonymous]])
         user[anonymous] = start + visits
         count = int(visits.max(initial=-1)) + 1
-        what = f"with no user, kept as {count:,} anonymous {'sessions' if self.roles.session else 'baskets'}"
-        self.findings += about_rows("anonymous", self.table, rows[anonymous], what, "--user-col")
+        self.account.record_anonymous(rows[anonymous], count)
         return start + count
 
     def _baskets(self, rows: Array) -> Array:
@@ -223,13 +181,14 @@ class LogReader:
         """Lines of one item in one basket are one event. Of two ratings, the later line holds."""
         keys = [events.user, events.time, events.basket, events.item, events.kind]
         opens = changes(*keys, *([events.level] if self._has_event_types else []))
+        what = "merged with another line of the same item in the same basket"
         if opens.all():
+            self.account.record("merged", rows[:0], what)
             return events, rows
         starts = np.flatnonzero(opens)
         standing = rows + len(self.table) * (events.level > 0)
         chosen = standing == np.maximum.reduceat(standing, starts)[opens.cumsum() - 1]
-        what = "merged with another line of the same item in the same basket"
-        self.findings += about_rows("merged", self.table, rows[~chosen], what)
+        self.account.record("merged", rows[~chosen], what)
         return replace(events[chosen], strength=np.add.reduceat(events.strength, starts)), rows[chosen]
 
     @property
@@ -239,14 +198,14 @@ class LogReader:
     def _join_funnels(self, events: Events, rows: Array) -> tuple[Events, Array]:
         events, kept = in_funnels(events, self.session[rows], by_gap=self.timed and self.schema.clock.calendar)
         what = "showing an item again, or one that was taken"
-        self.findings += about_rows("merged", self.table, np.delete(rows, kept), what)
+        self.account.record("merged", np.delete(rows, kept), what)
         return events, rows[kept]
 
 
 def in_order(events: Events) -> Array:
     """The order that sorts the events. Within a basket it does not depend on the order of the rows."""
     kind = events.kind * ~events.in_history
-    return np.lexsort((events.level, kind, events.item, events.basket, events.time, events.user))
+    return sorted_by(events.user, events.time, events.basket, events.item, kind, events.level)
 
 
 def with_baskets_numbered(events: Events) -> Events:
@@ -255,8 +214,3 @@ def with_baskets_numbered(events: Events) -> Events:
 
 def row_times(table: Table) -> Array:
     return np.arange(len(table), dtype=np.int64) * SECOND
-
-
-def _coded(ids: Distinct, vocabulary: Vocabulary) -> tuple[Vocabulary, Array]:
-    vocabulary = vocabulary.extended(ids.values)
-    return vocabulary, ids.spread(vocabulary.codes(ids.values), UNKNOWN)
