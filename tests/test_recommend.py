@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import torch
 from fit_helpers import (
     CLEAN,
     ITEMS,
@@ -20,8 +21,9 @@ from fit_helpers import (
 
 import nextlike
 from nextlike import NextlikeError
-from nextlike.ranking import chunking
-from nextlike.recommender import questions
+from nextlike.io import pieces
+from nextlike.ranking import chunking, selection
+from nextlike.recommender import audience, questions
 
 USERS = ["u03", "u01", "u02"]
 
@@ -111,6 +113,32 @@ def test_chunks_change_nothing(model, monkeypatch):
     monkeypatch.setattr(chunking, "MOST_USERS_AT_ONCE", 3)
     monkeypatch.setattr(chunking, "TILE", 64)
     assert_same(model.recommend(all=True, k=3, exclude=pairs), whole)
+
+
+def test_shards_interleave_to_the_whole(model, monkeypatch):
+    monkeypatch.setattr(questions, "USERS_A_CHUNK", 6)
+    whole = list(model.recommend_in_chunks(all=True))
+    assert len(whole) == 7
+    for index in range(3):
+        own = model.recommend_in_chunks(all=True, shard=(index, 3))
+        assert all(frame.equals(same) for frame, same in zip(own, whole[index::3], strict=True))
+    assert not list(model.recommend_in_chunks("u01", shard=(1, 2)))
+    with pytest.raises(NextlikeError, match="shard must be"):
+        next(model.recommend_in_chunks(all=True, shard=(2, 2)))
+
+
+def test_a_chunk_is_bounded_by_its_events_too(model, monkeypatch):
+    monkeypatch.setattr(audience, "BLOCK", 100)
+    assert max(frame.user.nunique() for frame in model.recommend_in_chunks(all=True)) == 6  # of 15 events each
+
+
+@pytest.mark.parametrize("k", [1, 10, 400, 5000])
+def test_top_k_is_that_of_a_full_sort(k):
+    scores = np.random.default_rng(0).normal(size=(4, 3333)).astype(np.float32)
+    scores[0, -1], scores[1], scores[2, 7:], scores[3] = 9, scores[1].round(), -np.inf, -np.inf
+    order = np.argsort(-scores, kind="stable")[:, :k]
+    row, place = np.nonzero(np.take_along_axis(scores, order, 1) > -np.inf)
+    np.testing.assert_equal(selection.top(torch.from_numpy(scores), k), (row, place + 1, order[row, place]))
 
 
 def test_seen(model):
@@ -212,6 +240,19 @@ def test_predict_keeps_rows_order_and_index_and_notes_unknown_ids(model, caplog)
         "note: 2 rows with an unknown user",
         "note: 1 row with an unknown item",
     ]
+
+
+def test_predict_in_pieces_notes_each_thing_once_for_the_whole_file(model, tmp_path, monkeypatch, caplog):
+    rows = clean()[["user_id", "item_id"]].assign(like=0)
+    rows.loc[[299, 599], "user_id"] = "x"
+    rows.to_csv(path := tmp_path / "rows.csv", index=False)
+    whole, notes = model.predict(path), caplog.messages
+    assert notes[1].startswith("note: 2 rows with an unknown user") and notes[1].endswith("row 300")
+    caplog.clear()
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 1000)
+    frames = list(model.predict_in_chunks(path))
+    assert len(frames) > 2 and caplog.messages == notes
+    assert_same(pd.concat(frames), whole)
 
 
 def test_predict_for_a_visitor(model, caplog):

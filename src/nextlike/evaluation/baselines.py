@@ -10,6 +10,7 @@ from torch import Tensor
 from nextlike.data.cohort import Cohort
 from nextlike.data.events import Events
 from nextlike.data.fields import Array
+from nextlike.ranking.chunking import blank_scores
 from nextlike.ranking.memory import FADES, Memory
 
 Scorer = Callable[[Cohort], Tensor]
@@ -21,18 +22,21 @@ def list_baselines(memory: Memory, known: Array, *, repeats: bool) -> dict[str, 
     signals = torch.from_numpy(np.where(known, memory.item_signals, -np.inf))
     popular, recent = signals[0], signals[0] + signals[1]
 
+    def for_each(scores: Tensor, cohort: Cohort) -> Tensor:
+        return blank_scores(len(cohort), len(scores)).copy_(scores)
+
     def counter(cohort: Cohort) -> Tensor:
-        return memory.follows(cohort.events, FADES[:1])[0].add_to((popular * 1e-4).repeat(len(cohort), 1))
+        return memory.follows(cohort.events, FADES[:1]).add_to(for_each(popular * 1e-4, cohort), [1])
 
     def buy_again(cohort: Cohort) -> Tensor:
         """The user's own items by their count, halved every 60 days; then what is popular now."""
-        own, scores = memory.own(cohort.events), (recent * 1e-4).repeat(len(cohort), 1)
+        own, scores = memory.own(cohort.events), for_each(recent * 1e-4, cohort)
         scores.numpy()[own.row, own.item] += own.signals[:, 4] + 10
         return scores
 
-    baselines: dict[str, Scorer] = {"popular": lambda cohort: popular.repeat(len(cohort), 1), "counter": counter}
+    baselines: dict[str, Scorer] = {"popular": lambda cohort: for_each(popular, cohort), "counter": counter}
     if memory.item_signals[1].any():
-        baselines["recently-popular"] = lambda cohort: recent.repeat(len(cohort), 1)
+        baselines["recently-popular"] = lambda cohort: for_each(recent, cohort)
     if repeats:
         baselines["buy-again"] = buy_again
     return baselines

@@ -112,7 +112,7 @@ def _sample(ranker: Ranker, holdout: Holdout) -> tuple[Signals, Array, Tensor, T
 
     def sampled(users: Array, reading: Reading) -> tuple[Tensor, Array, Tensor, Array, Tensor, Tensor]:
         evidence, near = ranker.evidence(reading), nearness[users].tocoo()
-        scores = ranker.scoring.scores(evidence._replace(products=evidence.products.clone()))
+        scores = ranker.scoring.scores(evidence, keep=True)
         scores = selection.mask_seen(scores, reading.cohort.events, ranker.seen_policy())
         wanted = near.row.astype(np.int64) * holdout.items + near.col
         pair, chance = _rivals(scores, phases[users], np.concatenate([wanted, evidence.own_pair]))
@@ -123,13 +123,13 @@ def _sample(ranker: Ranker, holdout: Holdout) -> tuple[Signals, Array, Tensor, T
         own[pair.searchsorted(evidence.own_pair[open_own])] = True
         general, sizes = ranker.scoring.general(evidence, pair), np.bincount(pair // holdout.items)
         log_weight = torch.from_numpy(-np.log(chance))
-        return general.T, own, evidence.own[open_own], sizes[sizes > 0], log_weight, torch.from_numpy(weight)
+        return general, own, evidence.own[:, open_own], sizes[sizes > 0], log_weight, torch.from_numpy(weight)
 
     general, is_own, own, sizes, log_weight, wanted = zip(
         *ranker.each(sampled, holdout.listed, scored=True), strict=True
     )
     own_pair = torch.from_numpy(np.flatnonzero(np.concatenate(is_own)))
-    signals = Signals(torch.cat(general).T.contiguous(), own_pair, torch.cat(own))
+    signals = Signals(torch.cat(general, dim=1), own_pair, torch.cat(own, dim=1))
     return signals, np.concatenate(sizes), torch.cat(log_weight), torch.cat(wanted)
 
 

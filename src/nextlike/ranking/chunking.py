@@ -28,6 +28,11 @@ def rows_at_once(items: int) -> int:
     return max(min(wanted, MOST_SCORES_AT_ONCE // items, MOST_USERS_AT_ONCE), 1)
 
 
+def blank_scores(users: int, items: int) -> Tensor:
+    """NumPy asks for huge pages. With torch's small ones, the page faults take as long as the matrix product."""
+    return torch.from_numpy(np.empty((users, items), np.float32))
+
+
 def tiles(scores: Tensor) -> list[Tensor]:
     """Views of a few rows each."""
     rows = max(TILE // scores.shape[1], 1)

@@ -1,11 +1,10 @@
 """The wide half of the model: counts of what follows what, of what is popular now, and of a user's own items."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
 from scipy import sparse
 from torch import Tensor
 
@@ -30,19 +29,23 @@ class Own(NamedTuple):
 
 
 class Votes(NamedTuple):
-    """The log of the share of a history's neighbours that each item has, over `FLOOR` and plus 1. It is mostly 0."""
+    """For each fade, log(1 + an item's share of the history's neighbours / FLOOR), wherever one is not 0."""
 
     pair: Array  # distinct flat places in [users, items]
-    value: Array
+    values: Array  # [fades, pairs]
 
-    def add_to(self, scores: Tensor, weight: float = 1.0) -> Tensor:
-        scores.view(-1).index_add_(0, torch.from_numpy(self.pair), torch.from_numpy(self.value), alpha=weight)
+    def add_to(self, scores: Tensor, weights: Sequence[float]) -> Tensor:
+        weighted = sum(weight * values for weight, values in zip(weights, self.values, strict=False))
+        np.add.at(scores.view(-1).numpy(), self.pair, weighted)
         return scores
 
-    def at(self, pair: Array, pairs: int) -> Array:
-        every = np.zeros(pairs, np.float32)
-        every[self.pair] = self.value
-        return every[pair]
+    def at(self, pair: Array, size: int) -> Array:
+        """[fades, pairs], for any places among `size`."""
+        place = np.zeros(size, np.int32)
+        place[self.pair] = np.arange(1, len(self.pair) + 1, dtype=np.int32)
+        found, values = place[pair], np.zeros((len(self.values), len(pair)), np.float32)
+        values[:, found > 0] = self.values[:, found[found > 0] - 1]
+        return values
 
 
 @dataclass(frozen=True)
@@ -58,41 +61,44 @@ class Memory:
         signals = popularity.item_signals(excerpt, counts, calendar=calendar)
         return cls(neighbours(excerpt, counts, ordered=ordered), signals, popularity.loyalty(excerpt, counts), ordered)
 
-    def follows(self, events: Events, fades: tuple[float, ...] = FADES) -> tuple[Votes, ...]:
-        """For each fade; without order, for none."""
+    def follows(self, events: Events, fades: tuple[float, ...] = FADES) -> Votes:
+        """For one or two rising `fades`; without order, for one that does not fade."""
         row, item, age = _ages(events)
         weights = np.array(fades if self.ordered else (1,), np.float32)[:, None] ** age.astype(np.float32)
         weights[weights <= FAINTEST] = 0
-        shares = self._shares(row, item, weights, events.users) if events.users > 1 else self._one_users(item, weights)
-        return tuple(Votes(pair, np.log(np.add(share, 1, out=share), out=share)) for pair, share in shares)
+        near = weights[-1].nonzero()[0]
+        row, item, weights = row[near], item[near], weights.take(near, axis=1)
+        pair, shares = self._shares(row, item, weights, events.users) if events.users > 1 else self._one(item, weights)
+        return Votes(pair, np.log(np.add(shares, 1, out=shares), out=shares))
 
-    def _shares(self, row: Array, item: Array, weights: Array, users: int) -> Iterator[tuple[Array, Array]]:
-        """For each row of `weights`: the pairs that the weighted histories vote for, and their shares over `FLOOR`."""
-        items = self.neighbours.shape[0]
-        for weight in weights:
-            near = weight > 0
-            starts = np.searchsorted(row[near], np.arange(users + 1)).astype(np.int32)
-            votes = sparse.csr_array((weight[near], item[near], starts), (users, items)) @ self.neighbours
-            sizes = np.diff(votes.indptr)
-            yield (
-                (np.arange(users) * items).repeat(sizes) + votes.indices,
-                votes.data * _scale(votes.sum(1)).repeat(sizes),
-            )
+    def _shares(self, row: Array, item: Array, weights: Array, users: int) -> tuple[Array, Array]:
+        """The pairs that the histories vote for, and for each row of `weights` their shares over `FLOOR`."""
+        voters, column = np.unique(item, return_inverse=True)
+        graph = self.neighbours[voters]
+        totals = np.array([np.bincount(row, each) for each in weights * graph.sum(1)[column]], np.float32)
+        # Finding the pairs costs more than summing. As the parts of a complex number, two fades share that work.
+        kind = np.complex64 if len(weights) == 2 else np.float32
+        joined = np.ascontiguousarray((weights * _scale(totals)[:, row]).T).view(kind).ravel()
+        starts = np.searchsorted(row, np.arange(users + 1)).astype(np.int32)
+        votes = sparse.csr_array((joined, column.astype(np.int32), starts), (users, len(voters))) @ graph
+        pair = (np.arange(users) * graph.shape[1]).repeat(np.diff(votes.indptr)) + votes.indices
+        return pair, votes.data.view(np.float32).reshape(-1, len(weights)).T
 
-    def _one_users(self, item: Array, weights: Array) -> Iterator[tuple[Array, Array]]:
-        """`_shares` without SciPy, whose checks would cost more than the product."""
-        graph, near = self.neighbours, weights.any(0)
-        first, stop = graph.indptr[item[near]], graph.indptr[item[near] + 1]
+    def _one(self, item: Array, weights: Array) -> tuple[Array, Array]:
+        """`_shares` for one user, for whom SciPy's checks would cost more than the product."""
+        graph = self.neighbours
+        first, stop = graph.indptr[item], graph.indptr[item + 1]
         rows = [slice(0), *map(slice, first.tolist(), stop.tolist())]
         others, votes = (np.concatenate([column[each] for each in rows]) for column in (graph.indices, graph.data))
-        for weight in weights[:, near]:
+        counts = np.zeros((len(weights), graph.shape[1]), np.float32)
+        for weight, count in zip(weights, counts, strict=True):
             faded = np.count_nonzero(weight == 0)  # the oldest
-            spread, counts = weight[faded:].repeat((stop - first)[faded:]), np.zeros(graph.shape[0], np.float32)
+            spread = weight[faded:].repeat((stop - first)[faded:])
             latest = slice(len(votes) - len(spread), None)
-            np.add.at(counts, others[latest], votes[latest] * spread)
-            voted = (counts > 0).nonzero()[0]
-            counts = counts[voted]
-            yield voted, counts * _scale(counts.sum())
+            np.add.at(count, others[latest], votes[latest] * spread)
+        voted = (counts[-1] > 0).nonzero()[0]
+        counts = counts.take(voted, axis=1)
+        return voted, counts * _scale(counts.sum(1, keepdims=True))
 
     def own(self, events: Events) -> Own:
         """How often and how lately, in baskets and in days, each user took each of their items."""
@@ -133,8 +139,8 @@ def own_fadings(age: Any, days: Any) -> tuple[Any, ...]:
     return 0.7**age, 0.93**age, 0.5 ** (days / 60)
 
 
-def _scale(total: Any) -> Any:
-    return 1 / (total * np.float32(FLOOR) + np.float32(1e-30))
+def _scale(totals: Array) -> Array:
+    return 1 / (totals * np.float32(FLOOR) + np.float32(1e-30))
 
 
 def _ages(events: Events) -> tuple[Array, Array, Array]:

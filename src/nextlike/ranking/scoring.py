@@ -11,7 +11,7 @@ from nextlike.data.events import Events
 from nextlike.data.fields import Array
 from nextlike.models.base import Model
 from nextlike.ranking.blend import FOLLOWS, ITEMS, NETWORK, SIGNALS, Blend, own_inputs
-from nextlike.ranking.chunking import tiles
+from nextlike.ranking.chunking import blank_scores, tiles
 from nextlike.ranking.memory import Memory, Votes
 from nextlike.ranking.selection import log_total
 
@@ -22,10 +22,10 @@ class Evidence(NamedTuple):
     """What is known of each user's next item. A pair is a flat place in [users, items]."""
 
     products: Tensor  # [users, items]: query times key
-    votes: tuple[Votes, ...] = ()
+    votes: Votes | None = None
     shift: Array | None = None  # [users]: what makes the network's logits comparable between users
     own_pair: Array = np.zeros(0, np.int64)
-    own: Tensor = torch.empty(0)  # as in `Signals`
+    own: Tensor = torch.empty(0, 0)  # as in `Signals`
 
 
 class Scoring:
@@ -48,7 +48,8 @@ class Scoring:
         return self._bias.masked_fill(self._closed, -torch.inf)
 
     def evidence(self, queries: Tensor, events: Events) -> Evidence:
-        products = (queries @ self._keys).cpu()
+        out = blank_scores(len(queries), len(self._bias)) if queries.is_cpu else None
+        products = torch.mm(queries, self._keys, out=out).cpu()
         if self._memory is None or self._blend is None:
             return Evidence(products)
         evidence = Evidence(products, self._memory.follows(events))
@@ -62,23 +63,23 @@ class Scoring:
 
     def general(self, evidence: Evidence, pair: Array) -> Tensor:
         """[SIGNALS, pairs]"""
-        assert self._memory is not None
+        assert self._memory is not None and evidence.votes is not None
         products, signals = evidence.products.numpy(), np.zeros((SIGNALS, len(pair)), np.float32)
         row, item = np.divmod(pair, products.shape[1])
         signals[NETWORK] = products.take(pair) + self._bias.numpy()[item]
         if evidence.shift is not None:
             signals[NETWORK] += evidence.shift[row]
-        for signal, votes in zip(signals[FOLLOWS], evidence.votes, strict=False):
-            signal[:] = votes.at(pair, products.size)
+        signals[FOLLOWS][: len(evidence.votes.values)] = evidence.votes.at(pair, products.size)
         signals[ITEMS] = self._memory.item_signals[:, item]
         return torch.from_numpy(signals)
 
-    def scores(self, evidence: Evidence) -> Tensor:
-        """Written over the evidence's products."""
-        scores = torch.add(self._base, evidence.products, alpha=self._weights[NETWORK], out=evidence.products)
-        for weight, votes in zip(self._weights[FOLLOWS], evidence.votes, strict=False):
-            votes.add_to(scores, weight)
-        if self._blend is not None and len(evidence.own):
+    def scores(self, evidence: Evidence, *, keep: bool = False) -> Tensor:
+        """Written over the evidence's products, unless those are to be kept."""
+        out = blank_scores(*evidence.products.shape) if keep else evidence.products
+        scores = torch.add(self._base, evidence.products, alpha=self._weights[NETWORK], out=out)
+        if evidence.votes is not None:
+            evidence.votes.add_to(scores, self._weights[FOLLOWS])
+        if self._blend is not None and len(evidence.own_pair):
             scores.view(-1).index_add_(0, torch.from_numpy(evidence.own_pair), self._blend.bonus(evidence.own))
         return scores
 

@@ -27,7 +27,7 @@ from nextlike.recommender.controls import Controls, check_k, request_for
 from nextlike.recommender.row_notes import RowNotes
 from nextlike.recommender.summary import Evaluation
 
-USERS_A_CHUNK = 2048
+USERS_A_CHUNK = 2048  # of a stream: few enough for shards to get even shares
 ROWS_A_CHUNK = 500_000
 MOST_DIGESTS = 200_000  # users; each takes about 600 bytes
 
@@ -64,7 +64,7 @@ class Questions:
         Give stored `users`, a visitor's `history` (oldest item first), one user and what they have taken since,
         a log of `events`, or `all=True`.
         """
-        frames = list(self.recommend_in_chunks(users, k, history=history, events=events, all=all, **controls))
+        frames = list(self._lists(users, k, history, events, all, controls, slice(None), ROWS_A_CHUNK))
         return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
 
     def recommend_in_chunks(
@@ -82,15 +82,28 @@ class Questions:
 
         `shard=(index, count)` makes only every count-th frame, from that index, so that processes can share the work.
         """
-        self._require_log("recommend")
         index, count = shard
         if not 0 <= index < count:
             raise NextlikeError(f"shard must be (index, count) with an index from 0 to count - 1, not {shard}.")
-        whom = self._audience(users, history, events, all)
+        yield from self._lists(users, k, history, events, all, controls, slice(index, None, count), USERS_A_CHUNK)
+
+    def _lists(
+        self,
+        users: Any,
+        k: int,
+        history: Any,
+        events: Source | None,
+        everyone: bool,
+        controls: Controls,
+        chunks: slice,
+        most: int,
+    ) -> Iterator[pd.DataFrame]:
+        self._require_log("recommend")
+        whom = self._audience(users, history, events, everyone)
         request = request_for(self._codec, whom, self._learns, k, controls)
         digests = self._digests if whom.source is self._cohort else None
-        size = min(max(ROWS_A_CHUNK // min(k, len(self._codec.items)), 1), USERS_A_CHUNK)
-        for members in whom.chunks(size)[index::count]:
+        size = min(max(ROWS_A_CHUNK // min(k, len(self._codec.items)), 1), most)
+        for members in whom.chunks(size)[chunks]:
             lists = self._ranker.lists(whom.source, request.for_users(members), whom.rows[members], digests)
             user = whom.names.ids(whom.codes[members[lists.user]])
             figures = {"score": lists.score} | ({"like": lists.like} if LIKE in self._learns else {})
@@ -110,7 +123,7 @@ class Questions:
             self._require_log("predict for a history")
             cohort = self._audience(None, history).cohort
         digests = self._digests if history is None else None
-        for given in [self._codec.read_rows(rows, need_user=history is None)]:
+        for given in self._codec.read_rows_in_pieces(rows, need_user=history is None):
             user = given.user if history is None else np.zeros_like(given.user)
             like = expit(self._ranker.like_logits(cohort, user, given.item, given.context, digests))
             frame, kept_as = given.frame, "like"

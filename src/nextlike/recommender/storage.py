@@ -9,8 +9,8 @@ from scipy import sparse
 from torch import nn
 
 from nextlike.data.cohort import Cohort
-from nextlike.data.events import BLOCK, Events
-from nextlike.data.fields import Array, Fields, Layout
+from nextlike.data.events import Events
+from nextlike.data.fields import Fields, Layout
 from nextlike.data.statistics import Statistics
 from nextlike.io.packing import Arrays, nested, unnested
 from nextlike.models import model_named
@@ -64,7 +64,7 @@ def pack_cohort(cohort: Cohort) -> Arrays:
         if isinstance(column, Fields):
             arrays |= nested(name, {"tokens": column.tokens, "weights": column.weights})
         else:
-            arrays[name] = np.asarray(column) if name in ("user", "item", "codes") else _once_if_constant(column)
+            arrays[name] = np.asarray(column)
     return arrays
 
 
@@ -73,17 +73,9 @@ def unpack_cohort(arrays: Arrays, sizes: Sizes) -> Cohort:
         return Fields(**unnested(name, arrays), layout=layout)
 
     columns: dict[str, Any] = {name: array for name, array in arrays.items() if "." not in name}
-    codes, count = columns.pop("codes"), len(columns["user"])
-    columns |= {name: np.broadcast_to(column, count) for name, column in columns.items() if len(column) != count}
+    codes = columns.pop("codes")
     columns |= {"context": features("context", sizes.context), "details": features("details", sizes.details)}
     return Cohort(Events(len(codes), **columns), features("fields", sizes.user_fields), codes)
-
-
-def _once_if_constant(column: Array) -> Array:
-    """A column that the log did not have is one value throughout."""
-    bits = column.view(f"i{column.itemsize}")  # NaN does not equal itself
-    varies = any((bits[start : start + BLOCK] != bits[0]).any() for start in range(0, len(bits), BLOCK))
-    return column if varies else column[:1].copy()
 
 
 def _layout(value: Any) -> Any:
