@@ -39,6 +39,7 @@ class LargeLog:
     """Guesses are made on `sample`, the first partition: whole users, drawn from all over the log."""
 
     def __init__(self, pieces: Iterator[Table], roles: Roles, files: ExitStack) -> None:
+        files.callback(pa.default_memory_pool().release_unused)  # training has no use for what Arrow would keep
         self._mapped = files.enter_context(lanes())
         self._partitions = Partitions(pieces, roles, self._mapped, files)
         self.guests = self._partitions.guests
