@@ -128,7 +128,9 @@ class Runs:
                     store[name] = Column(self._files.enter_context(closing(TemporaryFile())), column)
                 store[name].append(column)
         arrays = {name: column.mapped() for name, column in store.items()}
-        fields = {name: Fields(**unnested(name, arrays), layout=layout) for name, layout in self._layouts.items()}
+        fields: dict[str, Any] = {
+            name: Fields(**unnested(name, arrays), layout=layout) for name, layout in self._layouts.items()
+        }
         plain: dict[str, Any] = {name: column for name, column in arrays.items() if "." not in name}
         return Store(Events(len(order) + 1, **(plain | fields)), unnested("marks", arrays), names, items.values)
 
