@@ -15,6 +15,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from nextlike.data.fields import Array
 from nextlike.evaluation.holdout import Holdout
+from nextlike.lanes import lanes
 from nextlike.ranking import selection
 from nextlike.ranking.blend import Blend, Signals
 from nextlike.ranking.chunking import tiles
@@ -81,7 +82,8 @@ def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor], steps: int) 
         return value.item(), parameters_to_vector(gradients).double().numpy()
 
     start = parameters_to_vector(parameters).detach().double().numpy()
-    evaluated(minimize(evaluated, start, jac=True, method="L-BFGS-B", options={"maxiter": steps, "ftol": 1e-6}).x)
+    with lanes():  # for one lane's share of PyTorch's threads: SciPy's own spin between steps, and would stall the rest
+        evaluated(minimize(evaluated, start, jac=True, method="L-BFGS-B", options={"maxiter": steps, "ftol": 1e-6}).x)
 
 
 class _LogTotals(torch.autograd.Function):
