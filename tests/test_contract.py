@@ -9,10 +9,11 @@ import torch
 from fit_helpers import CLEAN, ITEMS, START, assert_same, clean, default_fit, history_of, quick_fit, rich_fit, rich_log
 
 import nextlike
+from nextlike import chance
 from nextlike.data.cohort import Excerpt
-from nextlike.data.epochs import WindowEpochs
+from nextlike.data.epochs import Share, WindowEpochs
 from nextlike.data.events import DAY
-from nextlike.data.statistics import ITEM_STATISTICS, Statistics
+from nextlike.data.statistics import FOLDS, ITEM_STATISTICS, Statistics
 from nextlike.data.timeline import Timeline
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.judge import top_lists
@@ -20,8 +21,9 @@ from nextlike.io.model_file import read_model
 from nextlike.models import MODELS
 from nextlike.models.base import LIKE, NEXT
 from nextlike.recommender.storage import pack_cohort
-from nextlike.training.objective import Objective
+from nextlike.training.objective import Objective, looked_up
 
+CPU = torch.device("cpu")
 IMPERSONAL = {"popular"}  # one list for everybody cannot follow a ring
 
 
@@ -84,7 +86,7 @@ def reorder_reactions(events, places):
 @torch.no_grad()
 def predictions(network, cohort, statistics, target):
     """For the user's events up to the target. A causal model is shown the whole history, as in training."""
-    timeline, events = Timeline(cohort, statistics, out_of_fold=True), cohort.events
+    timeline, events = Timeline(cohort, statistics, np.arange(len(cohort)) % FOLDS), cohort.events
     index = np.arange(events.offsets[USER], target + 1) if network.causal else np.array([target])
     user, step = np.array([USER]), timeline.step[index]
     start, stop = timeline.first[user], timeline.first[user + 1] if network.causal else step + 1
@@ -134,8 +136,10 @@ def test_noise_is_not_learned(name):
 
 
 def one_batch(cohort, statistics, window=50):
-    [(_, batch)] = WindowEpochs(cohort, statistics, 10**6, window, 512, True).epoch(np.random.default_rng(0))
-    return batch
+    epochs = WindowEpochs(Excerpt(cohort), statistics, 10**6, Share(CPU), window, 512, True)
+    [(_, recipe)] = epochs.epoch(np.random.default_rng(0))
+    chance.reseed(0, CPU)
+    return recipe()
 
 
 def test_training_statistics_leave_out_the_users_own_labels():
@@ -280,8 +284,9 @@ def test_padding_reaches_no_loss(name):
     losses = []
     for filling in (3, 30):
         objective = Objective(copy.deepcopy(model._ranker.model)).train()
-        torch.manual_seed(0)
-        losses.append(objective(batch._replace(history=batch.history._replace(gap=gap.masked_fill(padding, filling)))))
+        chance.reseed(0, CPU)
+        filled = batch._replace(history=batch.history._replace(gap=gap.masked_fill(padding, filling)))
+        losses.append(objective(filled, looked_up(objective.model, filled)))
     assert losses[0].item() == pytest.approx(losses[1].item(), rel=1e-6)
 
 

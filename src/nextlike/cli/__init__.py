@@ -1,11 +1,13 @@
 """The command line: parse, call the library, print."""
 
 import gc
+import logging
 import sys
 from typing import Annotated
 
 import typer
 
+from nextlike import launch
 from nextlike.cli import asking, experiments, exporting, listing, serving, training, updating
 from nextlike.errors import NextlikeError
 
@@ -40,9 +42,14 @@ def _print_version(asked: bool) -> None:
 
 @app.callback(context_settings={"help_option_names": ["-h", "--help"]})
 def _root(
+    context: typer.Context,
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """From a log of who did what: what each user takes next, and how likely they are to like it."""
+    if launch.is_follower():
+        if context.invoked_subcommand not in ("fit", "recommend"):  # the others' work is not divided
+            raise typer.Exit
+        logging.getLogger("nextlike").disabled = True
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import nextlike
+from nextlike import launch
 from nextlike.cli.options import AsJson, Count, History, ModelFile, Output, option
 
 
@@ -36,24 +37,31 @@ def recommend(
 ) -> None:
     """List the next items for users, for a visitor, or for the users of a log."""
     from nextlike.cli.output import check_output, show
+    from nextlike.training.team import assembled
 
     if more_users and not user:
         raise nextlike.NextlikeError(f"Unexpected argument {more_users[0]}. For a user, write --user {more_users[0]}.")
-    check_output(output, model, events, among, exclude)
-    frames = nextlike.load(model).recommend_in_chunks(
-        [*user, *(more_users or [])] if user else None,
-        k,
-        history=_ids(history),
-        events=events,
-        all=everyone,
-        among=among,
-        exclude=exclude,
-        where=where,
-        seen=seen,
-        rank_by=rank_by,
-        tail=tail,
-    )
-    show(frames, output, as_json)
+    check_output(None if launch.is_follower() else output, model, events, among, exclude)
+    fitted = nextlike.load(model)
+    with assembled() as team:
+        own = fitted.recommend_in_chunks(
+            [*user, *(more_users or [])] if user else None,
+            k,
+            history=_ids(history),
+            events=events,
+            all=everyone,
+            shard=(team.rank, team.size),
+            among=among,
+            exclude=exclude,
+            where=where,
+            seen=seen,
+            rank_by=rank_by,
+            tail=tail,
+        )
+        if team.leads:
+            show(team.interleaved(own), output, as_json)
+        else:
+            list(team.interleaved(own))
 
 
 def predict(

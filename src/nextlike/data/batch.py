@@ -1,5 +1,6 @@
 """What a model is handed."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -58,7 +59,7 @@ class Negatives(NamedTuple):
 
     vector: Tensor
     log_weight: Tensor  # how many items of the catalogue each stands for
-    excluded: Tensor  # slot * negatives + negative, where that item is a right answer
+    clash: Tensor  # for each candidate that is a target, its own place among them; otherwise -1
 
 
 class Batch(NamedTuple):
@@ -73,10 +74,17 @@ class Batch(NamedTuple):
     negatives: Negatives | None
 
 
+def each_tensor(change: Callable[..., Tensor], *wholes: T) -> T:
+    """`change` applied to the tensors at each place in nested tuples of one type."""
+    nested: Any = wholes
+    if isinstance(nested[0], Tensor):
+        return change(*nested)  # type: ignore[return-value]
+    return type(nested[0])(*(each_tensor(change, *parts) for parts in zip(*nested, strict=True)))
+
+
 def moved(parts: T, device: torch.device) -> T:
-    if device.type == "cpu" or parts is None:
-        return parts
-    nested: Any = parts
-    if isinstance(parts, Tensor):
-        return nested.to(device, non_blocking=True)
-    return type(nested)(*(moved(part, device) for part in nested))
+    def send(tensor: Tensor) -> Tensor:
+        # A copy from memory that is not pinned waits for the GPU.
+        return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+    return parts if device.type == "cpu" else each_tensor(send, parts)

@@ -1,155 +1,188 @@
-"""One pass over the training events, as batches. Every event is a target once."""
+"""One pass over the training events, a block at a time. Every event is a target once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 
-from nextlike.data.batch import Batch, Negatives
-from nextlike.data.cohort import Cohort
+from nextlike.data import events as store
+from nextlike.data.batch import Batch
+from nextlike.data.cohort import Excerpt
 from nextlike.data.events import Kind, spans
 from nextlike.data.fields import Array
 from nextlike.data.statistics import FOLDS, Statistics
+from nextlike.data.tape import NegativeSampler, RowTape, WindowTape
 from nextlike.data.timeline import Timeline, plain_candidates
 
-BARE_SHARE = 0.08  # of histories and contexts are hidden in training, because a visitor comes without them
+Recipe = Callable[[], Batch]  # so that the steps before a checkpoint cost nothing to skip
+Steps = Iterator[tuple[float, Recipe]]  # each batch, after the share of the epoch that is done with it
 
 
 class Epochs(Protocol):
-    def epoch(self, rng: np.random.Generator) -> Iterator[tuple[float, Batch]]:
-        """Each batch, after the share of the epoch that is done with it."""
+    def epoch(self, rng: np.random.Generator) -> Steps: ...
+
+
+class Share(NamedTuple):
+    """One process's part in each step."""
+
+    device: torch.device
+    rank: int = 0
+    processes: int = 1
 
 
 @dataclass
-class RowEpochs:
+class BlockEpochs:
+    """The events are dealt into blocks, and the blocks to the processes, which all take the same number of steps."""
+
+    excerpt: Excerpt
+    statistics: Statistics
+    size: int  # of a step, over all processes
+    share: Share
+
+    def epoch(self, rng: np.random.Generator) -> Steps:
+        _, rank, processes = self.share
+        steps = -(-self._units // self.size)
+        blocks = min(steps, -(-self._events // (processes * store.BLOCK)))
+        turns = pairwise(steps * number // blocks for number in range(blocks + 1))
+        for block, (first, stop) in zip(rng.permutation(blocks), turns, strict=True):
+            recipes = self._recipes(rank + processes * block, processes * blocks, stop - first, rng)
+            for step in range(first, stop):
+                yield (step + 1) / steps, recipes.pop()
+
+    @property
+    def _events(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def _units(self) -> int:
+        """How many an epoch has of what `size` counts."""
+        return self._events
+
+    def _recipes(self, block: int, blocks: int, count: int, rng: np.random.Generator) -> list[Recipe]:
+        raise NotImplementedError
+
+
+def _exactly(count: int, groups: list[Array], rng: np.random.Generator) -> list[Array]:
+    """In random order. Too little data for so many is used twice, since every process must take every step."""
+    groups = [group for group in groups if len(group)]
+    return [groups[choice] for choice in np.resize(rng.permutation(len(groups)), count)]
+
+
+@dataclass
+class RowEpochs(BlockEpochs):
     """Labelled rows in random order, for a model that reads no history."""
 
-    cohort: Cohort
-    statistics: Statistics
-    size: int
     optional_context: bool
 
-    def epoch(self, rng: np.random.Generator) -> Iterator[tuple[float, Batch]]:
-        events = self.cohort.events
-        order = rng.permutation(np.flatnonzero(events.label >= 0))
-        parts = np.array_split(order, -(-len(order) // self.size))
-        for done, rows in enumerate(parts, 1):
-            context = events.context[rows]
-            if self.optional_context:
-                context.weights[rng.random(len(rows)) < BARE_SHARE] = 0
-            candidates = plain_candidates(self.cohort, self.statistics, events.user[rows], events.item[rows], context)
-            label = torch.from_numpy(events.label[rows])
-            items, vector = map(torch.from_numpy, np.unique(candidates.item.numpy(), return_inverse=True))
-            yield (
-                done / len(parts),
-                Batch(items, None, candidates._replace(vector=vector), label, vector, label < 0, None),
-            )
+    def __post_init__(self) -> None:
+        keep = self.excerpt.keep
+        self._usable = (self.excerpt.whole.events.label >= 0) & (True if keep is None else keep)
+        self._kept: tuple[int, RowTape] | None = None
+
+    @cached_property
+    def _events(self) -> int:
+        return int(np.count_nonzero(self._usable))
+
+    def _recipes(self, block: int, blocks: int, count: int, rng: np.random.Generator) -> list[Recipe]:
+        if self._kept is None or self._kept[0] != block:
+            self._kept = block, self._tape(block, blocks)
+        tape = self._kept[1]
+        groups = np.array_split(rng.permutation(len(tape.label)), count)
+        return [partial(tape.batch, rows) for rows in _exactly(count, groups, rng)]
+
+    def _tape(self, block: int, blocks: int) -> RowTape:
+        cohort, rows = self.excerpt.whole, block + blocks * np.flatnonzero(self._usable[block::blocks])
+        events = cohort.events[rows if len(rows) else np.array([self._usable.argmax()])]
+        candidates = plain_candidates(cohort, self.statistics, events.user, events.item, events.context)
+        candidates = candidates._replace(slot=candidates.item)
+        return RowTape(candidates, events.label, self.share.device, optional_context=self.optional_context)
 
 
 @dataclass
-class WindowEpochs:
+class WindowEpochs(BlockEpochs):
     """Histories cut into windows at a fresh offset each epoch, and batched with windows of like length."""
 
-    cohort: Cohort
-    statistics: Statistics
-    size: int
     window: int
     negatives: int
     ordered: bool
 
     def __post_init__(self) -> None:
-        self._timeline = Timeline(self.cohort, self.statistics, out_of_fold=True) if self.ordered else None
-        chance = np.sqrt(self.statistics.item_counts)
-        self._chance = chance / max(chance.sum(), 1)
-        self._cumulative = np.cumsum(self._chance)
-        self._place = np.full(len(chance), -1)  # scratch, so that a step costs nothing per item of the catalogue
-        events, self._clicks_elsewhere = self.cohort.events, None
-        if (events.kind == Kind.SHOWN).any():
-            clicks = np.zeros((FOLDS, len(chance)), np.int32)
+        offsets, keep = self.excerpt.whole.events.offsets, self.excerpt.keep
+        counts = np.diff(offsets)
+        if keep is not None:
+            counts[counts > 0] = np.add.reduceat(keep.view(np.uint8), offsets[:-1][counts > 0], dtype=np.int32)
+        self._counts, self._kept = counts, dict[int, WindowTape]()
+        self._users = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]  # dealt in turn, evenly
+        self._sampler = NegativeSampler(self.statistics.item_counts, self.negatives, self.share.device)
+
+    @property
+    def _events(self) -> int:
+        return int(self._counts.sum())
+
+    @cached_property
+    def _clicks_elsewhere(self) -> Array | None:
+        """[folds, items], in a log with impressions."""
+        if not (self.excerpt.whole.events.kind == Kind.SHOWN.value).any():
+            return None
+        clicks = np.zeros((FOLDS, len(self.statistics.item_counts)), np.int32)
+        for events in self.excerpt.blocks():
             np.add.at(clicks, (events.user[events.taken] % FOLDS, events.item[events.taken]), 1)
-            self._clicks_elsewhere = clicks.sum(0) > clicks
+        return clicks.sum(0) > clicks
 
-    def epoch(self, rng: np.random.Generator) -> Iterator[tuple[float, Batch]]:
-        timeline = self._shuffled(rng)
-        user, start, stop = self._windows(timeline, rng)
+    def _tape(self, block: int, blocks: int, rng: np.random.Generator) -> WindowTape:
+        if block in self._kept:
+            return self._kept[block]
+        self._kept.clear()
+        users = np.sort(self._users[block % len(self._users) :: blocks])
+        cohort, folds, judged = self.excerpt.select(users), users % FOLDS, None
+        timeline = Timeline(cohort if self.ordered else cohort.shuffled(rng), self.statistics, folds)
+        if self._clicks_elsewhere is not None:
+            # Only a clicked item has a trained vector, so having one must not depend on this user's own click.
+            item = timeline.events.item
+            judged = np.where(self._clicks_elsewhere[folds[timeline.events.user], item], item, -item)
+        tape = WindowTape(timeline, judged, self._sampler)
+        self._kept |= {block: tape} if self.ordered else {}
+        return tape
+
+    def _recipes(self, block: int, blocks: int, count: int, rng: np.random.Generator) -> list[Recipe]:
+        tape = self._tape(block, blocks, rng)
+        user, start, stop = self._windows(tape, rng)
         order = np.argsort(stop - start + rng.random(len(user)))
-        targets = np.cumsum((timeline.starts[stop] - timeline.starts[start])[order])
-        count = -(-targets[-1] // self.size)
-        cuts = np.searchsorted(targets, np.arange(1, count) * targets[-1] / count)
-        groups = [group for group in np.split(order, cuts) if len(group)]
-        for done, choice in enumerate(rng.permutation(len(groups)), 1):
-            rows = groups[choice]
-            yield done / len(groups), self._batch(timeline, user[rows], start[rows], stop[rows], rng)
+        targets = np.cumsum((tape.starts[stop] - tape.starts[start])[order])
+        groups = np.split(order, np.searchsorted(targets, np.arange(1, count) * targets[-1] / count))
+        return [partial(tape.batch, user[rows], start[rows], stop[rows]) for rows in _exactly(count, groups, rng)]
 
-    def _shuffled(self, rng: np.random.Generator) -> Timeline:
-        return self._timeline or Timeline(self.cohort.shuffled(rng), self.statistics, out_of_fold=True)
-
-    def _windows(self, timeline: Timeline, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-        first, future = timeline.first[:-1], timeline.first[1:] - 1
-        end = future + (timeline.starts[future + 1] > timeline.starts[future])
+    def _windows(self, tape: WindowTape, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        first, future = tape.first[:-1], tape.first[1:] - 1
+        end = future + (tape.starts[future + 1] > tape.starts[future])
         shift = np.where(end - first > self.window, rng.integers(0, self.window, len(first)), 0)
         number, user = spans(np.zeros_like(first), -(-(end - first + shift) // self.window))
         start = (first - shift)[user] + number * self.window
         return user, np.maximum(start, first[user]), np.minimum(start + self.window, end[user])
 
-    def _batch(self, timeline: Timeline, user: Array, start: Array, stop: Array, rng: np.random.Generator) -> Batch:
-        events = timeline.events
-        bare = rng.random(len(user)) < BARE_SHARE
-        history = timeline.history(user, start, stop, bare)
-        index, row = spans(timeline.starts[start], timeline.starts[stop])
-        step, item, context = timeline.step[index], events.item[index], events.context[index]
-        context.weights[rng.random(len(index)) < BARE_SHARE] = 0
-        slot = row * history.gap.shape[1] + step - start[row]
-        candidates = timeline.candidates(user[row], step, slot, item, context, bare[row])
-        taken = events.kind[index] == Kind.TAKEN
-        drawn, log_weight = self._draw(rng)
-
-        self._place[drawn] = np.arange(len(drawn))
-        clash = self._place[item]
-        self._place[drawn] = -1
-        excluded = (slot * len(drawn) + clash)[taken & (clash >= 0)]
-
-        judged = item
-        if self._clicks_elsewhere is not None:
-            # Only a clicked item has a trained vector, so having one must not depend on this user's own click.
-            judged = np.where(self._clicks_elsewhere[user[row] % FOLDS, item], item, -item)
-        parts = [history.vector.numpy(), item, judged, drawn]
-        items, vector = np.unique(np.concatenate(parts), return_inverse=True)
-        read, target, candidate, negative = torch.from_numpy(vector).split([len(part) for part in parts])
-        return Batch(
-            items=torch.from_numpy(items),
-            history=history._replace(vector=read),
-            candidates=candidates._replace(vector=candidate),
-            label=torch.from_numpy(events.label[index]),
-            target=target,
-            taken=torch.from_numpy(taken),
-            negatives=Negatives(negative, torch.from_numpy(log_weight), torch.from_numpy(excluded)),
-        )
-
-    def _draw(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """A stratified sample of items by the root of their count; a small catalogue whole."""
-        if len(self._chance) <= self.negatives:
-            drawn = np.flatnonzero(self._chance)
-            return drawn, np.zeros(len(drawn), np.float32)
-        points = (np.arange(self.negatives) + rng.random(self.negatives)) / self.negatives * self._cumulative[-1]
-        drawn, times = np.unique(np.searchsorted(self._cumulative, points, "right"), return_counts=True)
-        return drawn, np.log(times / (self.negatives * self._chance[drawn])).astype(np.float32)
-
 
 class LastStepEpochs(WindowEpochs):
     """For a model whose steps see later ones: one window a user, cut at random, with a like label only at its end."""
 
-    def epoch(self, rng: np.random.Generator) -> Iterator[tuple[float, Batch]]:
-        timeline = self._shuffled(rng)
-        first, steps = timeline.first[:-1], np.diff(timeline.first) - 1
-        users = rng.permutation(np.flatnonzero(steps))
-        groups = np.array_split(users, -(-len(users) // self.size))
-        for done, user in enumerate(groups, 1):
-            stop = first[user] + 1 + rng.integers(0, steps[user])
-            batch = self._batch(timeline, user, np.maximum(first[user], stop - self.window), stop, rng)
-            assert batch.history is not None
-            slot, width = batch.candidates.slot, batch.history.gap.shape[1]
-            is_last = slot % width == batch.history.length[slot // width] - 1
-            yield done / len(groups), batch._replace(label=batch.label.where(is_last, -1))
+    @property
+    def _units(self) -> int:
+        return len(self._users)
+
+    def _recipes(self, block: int, blocks: int, count: int, rng: np.random.Generator) -> list[Recipe]:
+        tape = self._tape(block, blocks, rng)
+        first = tape.first[:-1]
+        stop = first + 1 + rng.integers(0, np.maximum(np.diff(tape.first) - 1, 1))
+        start, groups = np.maximum(first, stop - self.window), np.array_split(rng.permutation(len(first)), count)
+        return [partial(_labelled_last, tape, user, start[user], stop[user]) for user in _exactly(count, groups, rng)]
+
+
+def _labelled_last(tape: WindowTape, user: Array, start: Array, stop: Array) -> Batch:
+    batch = tape.batch(user, start, stop)
+    assert batch.history is not None
+    slot, width = batch.candidates.slot, batch.history.gap.shape[1]
+    is_last = slot % width == batch.history.length[slot // width] - 1
+    return batch._replace(label=batch.label.where(is_last, -1))

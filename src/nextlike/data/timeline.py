@@ -7,7 +7,7 @@ from nextlike.data.batch import Candidates, History, Tokens
 from nextlike.data.cohort import Cohort
 from nextlike.data.events import NO_TIME, SECOND, spans
 from nextlike.data.fields import Array, Fields
-from nextlike.data.statistics import ALL_FOLDS, FOLDS, Statistics
+from nextlike.data.statistics import ALL_FOLDS, Statistics
 
 NO_GAP, START, FIRST_BASKET, GAPS = 0, 1, 2, 34
 LOOK_BACK = np.array([2**40, 20, 4])  # steps that the running means cover
@@ -18,8 +18,9 @@ RECORD = USER_STATISTICS + 1
 class Timeline:
     """A cohort's steps, numbered end to end, with everything that a batch reads from them."""
 
-    def __init__(self, cohort: Cohort, statistics: Statistics, *, out_of_fold: bool = False) -> None:
-        self.cohort, self.statistics, self.out_of_fold = cohort, statistics, out_of_fold
+    def __init__(self, cohort: Cohort, statistics: Statistics, folds: Array | None = None) -> None:
+        """In training, `folds` has each user's, which the items' statistics then leave out."""
+        self.cohort, self.statistics, self._folds = cohort, statistics, folds
         events = self.events = cohort.events
         self._read = events.in_history
         basket = events.basket_number
@@ -43,7 +44,7 @@ class Timeline:
         self._running = running
 
     def _fold(self, users: Array) -> Array | int:
-        return users % FOLDS if self.out_of_fold else ALL_FOLDS
+        return ALL_FOLDS if self._folds is None else self._folds[users]
 
     def _gaps(self, openers: Array) -> Array:
         time, user = self.events.time[openers], self.events.user[openers]
@@ -59,37 +60,28 @@ class Timeline:
         """Each user, and the start and stop of the window that ends in their future."""
         return np.arange(len(self.cohort)), np.maximum(self.first[:-1], self.first[1:] - window), self.first[1:]
 
-    def history(self, user: Array, start: Array, stop: Array, bare: Array | None = None) -> History:
-        """The inputs of steps `start:stop`. A `bare` row is shown as a visitor's would be: items and nothing else."""
+    def history(self, user: Array, start: Array, stop: Array) -> History:
+        """The inputs of steps `start:stop`."""
         steps = int((stop - start).max())
         index, row = spans(self.starts[np.maximum(start - 1, self.first[user])], self.starts[stop - 1])
         read = self._read[index]
         index, row = index[read], row[read]
         gap = self._gap[np.minimum(start[:, None] + np.arange(steps), stop[:, None] - 1)].astype(np.int64)
-        level, values = self.events.level[index].astype(np.int64), self._values[index]
-        details, user_fields = self.events.details[index], self.cohort.fields[user]
-        if bare is not None:
-            gap[bare[:, None] & (gap != START)] = NO_GAP
-            level[bare[row]] = values[bare[row]] = details.weights[bare[row]] = user_fields.weights[bare] = 0
         return History(
             gap=torch.from_numpy(gap),
             length=torch.from_numpy(stop - start),
-            user_fields=Tokens.of(user_fields),
+            user_fields=Tokens.of(self.cohort.fields[user]),
             slot=torch.from_numpy(row * steps + self.step[index] + 1 - start[row]),
             vector=torch.from_numpy(self.events.item[index].astype(np.int64)),
-            level=torch.from_numpy(level),
-            values=torch.from_numpy(values),
+            level=torch.from_numpy(self.events.level[index].astype(np.int64)),
+            values=torch.from_numpy(self._values[index]),
             share=torch.from_numpy(self._share[index]),
-            details=Tokens.of(details),
+            details=Tokens.of(self.events.details[index]),
         )
 
-    def candidates(
-        self, user: Array, step: Array, slot: Array, item: Array, context: Fields, bare: Array | None = None
-    ) -> Candidates:
+    def candidates(self, user: Array, step: Array, slot: Array, item: Array, context: Fields) -> Candidates:
         """Items to be judged from what came strictly before `step`."""
         record = self.record(user, step)
-        if bare is not None:
-            record[bare, :USER_STATISTICS] = 0
         return placed_candidates(self.cohort, self.statistics, user, item, context, slot, record, self._fold(user))
 
     def record(self, user: Array, step: Array) -> Array:

@@ -3,6 +3,7 @@
 import time
 from typing import Literal, Unpack, overload
 
+from nextlike import launch
 from nextlike.experiments.comparison import Comparison
 from nextlike.experiments.report import check_report, write_report
 from nextlike.experiments.runs import trained_and_examined
@@ -12,6 +13,7 @@ from nextlike.recommender.console import say
 from nextlike.recommender.fitted import Recommender
 from nextlike.recommender.fitting import FilePath, FitOptions, check_options, prepare, train
 from nextlike.recommender.plan import Plan
+from nextlike.training.team import assembled
 
 
 @overload
@@ -29,9 +31,11 @@ def fit(
 
     `data` and the feature tables are paths, or pandas, Polars or Arrow frames. The keywords are those of
     `FitOptions`. What was guessed and how the model did go to standard error unless `quiet`. `report` names an
-    HTML file to write. With `dry_run`, the guesses are returned and nothing is trained.
+    HTML file to write. With `dry_run`, the guesses are returned and nothing is trained. Under torchrun, every
+    process makes this call and gets the model; the first alone prints and writes.
     """
     began = time.monotonic()
+    options, report = own_part(options, report)
     plan = prepare_with_report(data, options, report)
     if dry_run:
         return plan
@@ -39,6 +43,13 @@ def fit(
     if not options.get("quiet"):
         say(repr(fitted.evaluation))
     return fitted
+
+
+def own_part(options: FitOptions, report: FilePath | None) -> tuple[FitOptions, FilePath | None]:
+    """What this process does of them, under torchrun."""
+    if launch.is_follower():
+        return options | {"quiet": True, "output": None, "resume": False}, None
+    return (options | {"resume": True} if launch.restarts() and options.get("output") else options), report
 
 
 def prepare_with_report(data: Source, options: FitOptions, report: FilePath | None) -> Plan:
@@ -50,8 +61,9 @@ def prepare_with_report(data: Source, options: FitOptions, report: FilePath | No
 def train_with_report(
     data: Source, plan: Plan, options: FitOptions, began: float, report: FilePath | None
 ) -> Recommender:
-    if report is None:
-        return train(plan, options, began)
-    fitted, run = trained_and_examined(plan, options, began)
+    with assembled() as team:
+        if report is None:
+            return train(plan, options, began, team=team)
+        fitted, run = trained_and_examined(plan, options, began, team)
     write_report(report, Comparison(Standings(plan, {plan.model: [run]})), data)
     return fitted

@@ -15,6 +15,7 @@ from nextlike.recommender.console import note
 from nextlike.recommender.fitted import Recommender
 from nextlike.recommender.fitting import FitOptions, train
 from nextlike.recommender.plan import Plan
+from nextlike.training.team import ALONE, Team
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,14 @@ class Run:
         return cls(Answers(description.pop("answers"), **arrays), **description)
 
 
-def trained_and_examined(plan: Plan, options: FitOptions, began: float) -> tuple[Recommender, Run]:
+def trained_and_examined(plan: Plan, options: FitOptions, began: float, team: Team = ALONE) -> tuple[Recommender, Run]:
     """The run describes a copy of the model as it was tested, so that examining takes none of its minutes."""
     started, tested = time.monotonic(), []
 
     def keep(ranker: Ranker, test: Holdout) -> None:
         tested.append((replace(ranker, model=copy.deepcopy(ranker.model)), test, time.monotonic() - started))
 
-    fitted = train(plan, options, began, keep)
+    fitted = train(plan, options, began, keep, team)
     [(ranker, test, seconds)], facts = tested, fitted.inspect()
     costs = {
         "seconds": round(seconds, 2),

@@ -15,6 +15,7 @@ from nextlike.models import model_named
 from nextlike.recommender.console import say
 from nextlike.recommender.learning import Learner
 from nextlike.recommender.plan import Plan
+from nextlike.training.loop import Trainer
 
 MOST_FAILURES = 5  # with no success; by then the cause is not a setting that is being varied
 STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
@@ -71,15 +72,17 @@ class Search:
             if time.monotonic() > self.deadline:
                 raise OutOfTime
 
-        def judge_the_epoch(figure: float) -> None:
-            figures.append(figure)
+        def judge_the_epoch(trainer: Trainer) -> None:
+            figures[:] = trainer.curve.validation
+            if not figures:
+                return
             trial.report(max(figures), len(figures))  # the best so far, which is what early stopping keeps
             if len(figures) < settings.epochs and not is_default and trial.should_prune():
                 raise optuna.TrialPruned
 
         learner = Learner(plan.problem, plan.part, model_named(plan.model), settings, self.seed, validation_only=True)
         try:
-            curve = replace(learner, on_progress=watch_the_time, on_validation=judge_the_epoch).learn().curve
+            curve = replace(learner, on_progress=watch_the_time, on_epoch=judge_the_epoch).learn().curve
         except optuna.TrialPruned:
             return {"state": "pruned", "validation": max(figures), "epochs": len(figures)}
         except (NextlikeError, RuntimeError, MemoryError) as error:  # divergence, or too large a model

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from nextlike.chance import below, uniform
+
 
 def crop(steps: Tensor, length: Tensor, share: float) -> tuple[Tensor, Tensor]:
     """A run of `share` of each row, and its length."""
@@ -11,20 +13,20 @@ def crop(steps: Tensor, length: Tensor, share: float) -> tuple[Tensor, Tensor]:
 
 
 def mask(steps: Tensor, token: Tensor, share: float) -> Tensor:
-    return torch.where(torch.rand(*steps.shape[:2], 1, device=steps.device) < share, token, steps)
+    return torch.where(uniform((*steps.shape[:2], 1), steps.device) < share, token, steps)
 
 
 def reorder(steps: Tensor, length: Tensor, share: float) -> Tensor:
     """Shuffle a run of `share` of each row."""
     start, size = (each[:, None] for each in _run(length, share))
     places = _places(steps)
-    shuffled = start + torch.rand(steps.shape[:2], device=steps.device) * (size - 1)
+    shuffled = start + uniform(steps.shape[:2], steps.device) * (size - 1)
     return _reordered(steps, torch.where((places >= start) & (places < start + size), shuffled, places).argsort(1))
 
 
 def _run(length: Tensor, share: float) -> tuple[Tensor, Tensor]:
     size = (length * share).long().clamp(min=1)
-    return (torch.rand(len(length), device=length.device) * (length - size + 1)).long(), size
+    return below(length - size + 1, length.shape, length.device), size
 
 
 def _places(steps: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from nextlike.layers.dropout import Dropout
+from nextlike.layers.embeddings import RowTable
 
 USER_SIDE, ITEM_SIDE, NO_SIDE = 0, 1, 2
 WIDEST_GATE = 512  # a wider one has a narrow middle layer, or its weights would grow with the square of the columns
@@ -36,6 +37,7 @@ class Arfm(nn.Module):
     """ARFM from fields to a logit. Every part keeps the fields' shape, so that Eq. 15 can add them."""
 
     sides: Tensor
+    entries: Tensor
 
     def __init__(
         self,
@@ -57,23 +59,27 @@ class Arfm(nn.Module):
         self.gate = nn.Sequential(*(nn.Linear(*ends) for ends in pairwise(through))) if gate else None
         self.strength = nn.Parameter(torch.full((2,), -1.0)) if aging == "learned" else None
         self.out = nn.Linear(size, 1)
-        self.register_buffer("sides", nn.functional.one_hot(torch.tensor(sides), 3).T[:2].float(), persistent=False)
+        # A CPU is slow on rows as short as one field, so sums over fields are products with these.
+        of_side = nn.functional.one_hot(torch.tensor(sides), 3).T[:2].float()
+        self.register_buffer("sides", of_side.repeat_interleave(width, 1), persistent=False)
+        self.register_buffer("entries", torch.eye(width).repeat(1, len(sides)), persistent=False)
 
     def forward(self, fields: Tensor, counts: Tensor) -> Tensor:
-        """`counts` is [rows, 2]: user activity and item popularity, from 0 to 1."""
-        mixed = self.hidden(fields.flatten(1)).view_as(fields)  # Eq. 9 to 11
+        """`fields` are side by side; `counts` is [rows, 2]: user activity and item popularity, from 0 to 1."""
+        mixed = self.hidden(fields)  # Eq. 9 to 11
         if self.fm:
-            mixed = mixed + pair_products(fields)  # Eq. 8
+            others = torch.addmm(fields, fields @ self.entries.T, self.entries, beta=-1)
+            mixed = torch.addcmul(mixed, fields, others, value=0.5)  # Eq. 8
         mixed = (mixed + fields if self.residual else mixed).relu()  # Eq. 15
         if self.gate is not None:
-            mixed = mixed * self.gate(mixed.flatten(1)).sigmoid().view_as(mixed)
+            mixed = mixed * self.gate(mixed).sigmoid()
         if self.aging != "off":
             age = counts if self.strength is None else counts * self.strength.sigmoid()
-            mixed = mixed * (1 - age @ self.sides)[..., None]  # Eq. 16
-        return self.out(mixed.flatten(1)).squeeze(1)
+            mixed = torch.addcmul(mixed, mixed, age @ self.sides, value=-1)  # Eq. 16
+        return self.out(mixed).squeeze(1)
 
 
-class CrossProducts(nn.Module):
+class CrossProducts(RowTable):
     """The wide half of Wide & Deep: a weight for each pair of values of two columns, found by hashing.
 
     Each row of the weights is a hash table of its own, so that a user's pairs can be erased with the user.
@@ -81,16 +87,19 @@ class CrossProducts(nn.Module):
 
     pairs: Tensor
 
-    def __init__(self, pairs: Tensor, tables: int, buckets: int, scale: float) -> None:
-        super().__init__()
+    def __init__(self, pairs: Tensor, tables: int, buckets: int, scale: float, *, by_rows: bool = False) -> None:
+        super().__init__(torch.zeros(tables, buckets), by_rows=by_rows)
         self.register_buffer("pairs", pairs, persistent=False)  # [2, pairs] of columns
-        self.weight, self.scale = nn.Parameter(torch.zeros(tables, buckets)), scale
+        self.scale = scale
 
     def forward(self, tokens: Tensor, given: Tensor, table: Tensor) -> Tensor:
         """[rows] from the columns' tokens and whether each was given, both [rows, columns], and each row's table."""
         left, right = self.pairs
         hashed = (tokens.index_select(1, left) * 1_000_003 + tokens.index_select(1, right)) * 7_919
         hashed = (hashed + (left * 10_007 + right) * 15_485_863) % self.weight.shape[1]
-        places = hashed + table[:, None] * self.weight.shape[1]
-        weights = self.weight.flatten().index_select(0, places.flatten()).view(places.shape)
+        if self.by_rows:
+            weights = self.rows(table).gather(1, hashed)
+        else:  # few rows, and long ones
+            places = hashed + table[:, None] * self.weight.shape[1]
+            weights = self.weight.flatten().index_select(0, places.flatten()).view(places.shape)
         return (weights * (given.index_select(1, left) & given.index_select(1, right))).sum(1) * self.scale

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from nextlike.chance import uniform
+
 OFFSETS = 2**18
 
 
@@ -25,8 +27,14 @@ class Dropout(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         if not self.training or not self.rate:
             return values
-        if not values.is_cpu:
-            return nn.functional.dropout(values, self.rate)
-        size, offset = values.numel(), int(torch.randint(OFFSETS, ()))
-        noise = _noise(self.rate, max(2**20, 1 << size.bit_length()))
-        return values * noise[offset : offset + size].view(values.shape)
+        return values * self._mask(values) if values.is_cpu else nn.functional.dropout(values, self.rate)
+
+    def residual(self, values: Tensor, onto: Tensor) -> Tensor:
+        """`onto + self(values)`, written over `values` where that saves a CPU the fetching of fresh memory."""
+        if not (self.training and values.is_cpu and values.dtype == onto.dtype):
+            return onto + self.forward(values)
+        return (values.mul_(self._mask(values)) if self.rate else values).add_(onto)
+
+    def _mask(self, values: Tensor) -> Tensor:
+        size, offset = values.numel(), int(uniform((), values.device).item() * OFFSETS)
+        return _noise(self.rate, max(2**20, 1 << size.bit_length()))[offset : offset + size].view(values.shape)

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nextlike.chance import uniform
+
 
 class FieldEmbedding(nn.Module):
     """A vector a column: the weighted sum of the embeddings of its tokens."""
@@ -50,24 +52,46 @@ class _WeightedBags(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None, None]:
         tokens, weights, bag = context.saved_tensors
-        used = weights.nonzero().squeeze(1)
-        parts = gradient.index_select(0, bag[used]).mul_(weights[used, None])
-        return gradient.new_zeros(context.shape).index_add_(0, tokens[used], parts), None, None, None, None
+        if weights.is_cpu:  # on a GPU, finding them would make the host wait
+            used = weights.nonzero().squeeze(1)
+            tokens, weights, bag = tokens[used], weights[used], bag[used]
+        parts = gradient.index_select(0, bag).mul_(weights[:, None])
+        return gradient.new_zeros(context.shape).index_add_(0, tokens, parts), None, None, None, None
 
 
-class IdEmbedding(nn.Module):
+class RowTable(nn.Module):
+    """A row of weights an id. Trained `by_rows`, only the rows that a step looked up get a gradient."""
+
+    def __init__(self, weight: Tensor, *, by_rows: bool) -> None:
+        super().__init__()
+        self.weight, self.by_rows = nn.Parameter(weight, requires_grad=not by_rows), by_rows
+        self.prior = 0.0  # by rows: the precision, for each step, of a normal prior that the optimizer applies
+        self._looked_up: tuple[Tensor, Tensor] | None = None
+
+    def rows(self, ids: Tensor) -> Tensor:
+        rows = self.weight.index_select(0, ids)
+        if self.by_rows and self.training and torch.is_grad_enabled():
+            self._looked_up = ids, rows.requires_grad_()
+        return rows
+
+    def taken_gradients(self) -> tuple[Tensor, Tensor] | None:
+        """The ids and gradients of the look-up since the last call. A step makes one at most."""
+        looked_up, self._looked_up = self._looked_up, None
+        return None if looked_up is None or looked_up[1].grad is None else (looked_up[0], looked_up[1].grad)
+
+
+class IdEmbedding(RowTable):
     """Row 0 is "unknown". It stands in for ids without events, and for a random few in training so that it learns."""
 
     known: Tensor
 
-    def __init__(self, count: int, width: int, spread: float, dropout: float) -> None:
-        super().__init__()
+    def __init__(self, count: int, width: int, spread: float, dropout: float, *, by_rows: bool) -> None:
+        super().__init__(torch.empty(count, width).normal_(std=spread), by_rows=by_rows)
         self.dropout = dropout
-        self.weight = nn.Parameter(torch.randn(count, width) * spread)
         self.register_buffer("known", torch.zeros(count, dtype=torch.bool))
 
     def forward(self, codes: Tensor) -> Tensor:
         own = self.known[codes]
         if self.training and self.dropout:
-            own = own & (torch.rand(codes.shape, device=codes.device) >= self.dropout)
-        return self.weight.index_select(0, codes * own)
+            own = own & (uniform(codes.shape, codes.device) >= self.dropout)
+        return self.rows(codes * own)

@@ -1,14 +1,76 @@
 """FAT-Rec's frequency filter (Eq. 1 to 3). Each takes [rows, steps, width], and its `kernel` is [lag, width]."""
 
 import math
+from functools import cache
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fft, nn
+
+from nextlike.layers.precision import full_precision
+
+LONGEST_BY_MATRIX = 64  # steps; up to here a CPU takes a product with the transform's matrix faster than an FFT
 
 
-def _convolved(steps: Tensor, spectrum: Tensor, size: int) -> Tensor:
-    filtered = torch.fft.irfft(torch.fft.rfft(steps.transpose(1, 2), size) * spectrum, size)
-    return filtered[..., : steps.shape[1]].transpose(1, 2)
+class _ByMatrix:
+    """A spectrum is [2, frequencies, rows, width], at frequencies halfway between the usual ones: none is real."""
+
+    def __init__(self, length: int) -> None:
+        with torch.inference_mode(False):
+            angles = torch.pi * torch.outer(torch.arange(length) + 0.5, torch.arange(length).double()) / length
+            self.there = torch.cat([angles.cos(), angles.sin()]).float()
+            self.back = self.there.T / length
+
+    def spectrum(self, steps: Tensor) -> Tensor:
+        return (self.there @ steps.transpose(0, 1).flatten(1)).view(2, steps.shape[1], len(steps), -1)
+
+    def steps(self, one: Tensor, other: Tensor, *, conjugate: bool = False, summed: bool = False) -> Tensor:
+        """Back from the product of two spectra."""
+        product, sign = one * other[0], 1 if conjugate else -1
+        product[0].addcmul_(one[1], other[1], value=sign)
+        product[1].addcmul_(one[0], other[1], value=-sign)
+        product = product.sum(2, keepdim=True) if summed else product
+        return (self.back @ product.flatten(0, 1).flatten(1)).view(product.shape[1:]).transpose(0, 1)
+
+
+class _ByFft:
+    """A spectrum is [rows, width, frequencies]."""
+
+    def __init__(self, length: int) -> None:
+        # A power of two, or three quarters of one. A size with a large prime factor takes three times as long.
+        power = 1 << (2 * length - 1).bit_length()
+        self.length, self.size = length, power * 3 // 4 if power * 3 // 4 >= 2 * length else power
+
+    def spectrum(self, steps: Tensor) -> Tensor:
+        return fft.rfft(steps.mT, self.size)
+
+    def steps(self, one: Tensor, other: Tensor, *, conjugate: bool = False, summed: bool = False) -> Tensor:
+        product = one * (other.conj() if conjugate else other)
+        return fft.irfft(product.sum(0, keepdim=True) if summed else product, self.size)[..., : self.length].mT
+
+
+@cache
+def _transform(length: int, on_cpu: bool) -> _ByMatrix | _ByFft:
+    """Both pad with zeros to twice the length, or the end would wrap round to the start."""
+    return _ByMatrix(length) if on_cpu and length <= LONGEST_BY_MATRIX else _ByFft(length)
+
+
+class _Convolution(torch.autograd.Function):
+    """The backward pass is two more products of spectra, which is half of what autograd would do."""
+
+    @staticmethod
+    def forward(context: Any, steps: Tensor, kernel: Tensor) -> Tensor:
+        transform = _transform(len(kernel), steps.is_cpu)
+        signal, response = transform.spectrum(steps), transform.spectrum(kernel[None])
+        context.save_for_backward(signal, response)
+        return transform.steps(signal, response)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        (signal, response), transform = context.saved_tensors, _transform(gradient.shape[1], gradient.is_cpu)
+        spectrum = transform.spectrum(gradient)
+        to_kernel = transform.steps(spectrum, signal, conjugate=True, summed=True)[0]
+        return transform.steps(spectrum, response, conjugate=True), to_kernel
 
 
 class CausalFilter(nn.Module):
@@ -25,8 +87,8 @@ class CausalFilter(nn.Module):
         if torch.compiler.is_exporting():  # the same sum, by an operator that every ONNX runtime has
             padded, taps = nn.functional.pad(steps.mT, (length - 1, 0)), self.kernel[:length].flip(0).T[:, None]
             return nn.functional.conv1d(padded, taps, groups=steps.shape[2]).mT
-        size = 2 * length  # zero-padded, or the end would wrap round to the start
-        return _convolved(steps, torch.fft.rfft(self.kernel[:length].T, size), size)
+        with full_precision(steps):
+            return _Convolution.apply(steps.float(), self.kernel[:length])
 
 
 class FrequencyFilter(nn.Module):
@@ -39,7 +101,8 @@ class FrequencyFilter(nn.Module):
 
     @property
     def kernel(self) -> Tensor:
-        return torch.fft.irfft(torch.view_as_complex(self.weight), self.window).T
+        return fft.irfft(torch.view_as_complex(self.weight), self.window).T
 
     def forward(self, steps: Tensor) -> Tensor:
-        return _convolved(steps, torch.view_as_complex(self.weight), self.window)
+        spectrum = fft.rfft(steps.mT, self.window) * torch.view_as_complex(self.weight)
+        return fft.irfft(spectrum, self.window)[..., : steps.shape[1]].mT

@@ -1,53 +1,95 @@
 """The two tasks' losses."""
 
-from typing import Any
+import math
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from nextlike.chance import below
 
-class _LogPartition(torch.autograd.Function):
-    """Each query's logsumexp over the keys. The logits are a step's largest tensor, so all is done in place on one."""
+BITS = 1 / math.log(2)  # logits are in base 2, since a CPU's exp2 takes half the time of its exp
+LOGITS_AT_ONCE = 2**18  # on a CPU, so that they stay in its cache
+
+
+class Targets(NamedTuple):
+    """Of a softmax. Items are given by their rows in the keys."""
+
+    slot: Tensor  # the query of each; these ascend
+    item: Tensor
+    weight: Tensor  # of its loss in the sum
+    negatives: Tensor
+    log_weight: Tensor  # of each negative: the log-Q correction
+    clash: Tensor  # each target's place among the negatives, or -1. It is no rival to itself or its basket-mates.
+
+
+class _SampledSoftmax(torch.autograd.Function):
+    """The logits are a step's largest tensor, so they are worked on in place and give their gradients at once."""
 
     @staticmethod
-    def forward(context: Any, queries: Tensor, keys: Tensor, bias: Tensor, excluded: Tensor) -> Tensor:
-        logits = torch.addmm(bias, queries, keys.T)
-        logits.view(-1).index_fill_(0, excluded, -1e4)
-        peak = logits.amax(1, keepdim=True)
-        total = logits.sub_(peak).exp_().sum(1, keepdim=True)
-        context.save_for_backward(queries, keys, logits, total)
-        return (peak + total.log()).squeeze(1)
+    def forward(context: Any, queries: Tensor, all_keys: Tensor, all_bias: Tensor, targets: Targets) -> Tensor:
+        slot, item, weight, negatives, log_weight, clash = targets
+        asking, wanted = queries.index_select(0, slot), all_keys.index_select(0, item)
+        gap = torch.linalg.vecdot(asking, wanted).add_(all_bias.index_select(0, item)).neg_()
+        keys, bias = all_keys.index_select(0, negatives), all_bias.index_select(0, negatives).add_(log_weight)
+        pull, to_queries = torch.empty_like(gap), torch.empty_like(queries)
+        to_keys, to_bias = torch.zeros_like(keys), torch.zeros_like(bias)
+        barred, clash, chunks = (clash >= 0) * -1e4, clash.clamp(min=0), _chunks(slot, len(queries), len(keys))
+        logits, in_bits = queries.new_empty(chunks[0][0].stop, len(keys)), (keys * BITS).T
+        for rows, own in chunks:
+            mass, row = logits[: rows.stop - rows.start], slot[own] - rows.start
+            torch.mm(queries[rows], in_bits, out=mass).add_(bias, alpha=BITS)
+            mass.view(-1).index_add_(0, torch.add(clash[own], row, alpha=len(keys)), barred[own])
+            peak = mass.amax(1)
+            total = mass.sub_(peak[:, None]).exp2_().sum(1)
+            gap[own].add_(total.log().add_(peak, alpha=1 / BITS).index_select(0, row))
+            torch.mul(gap[own].sigmoid(), weight[own], out=pull[own])
+            scale = torch.zeros_like(total).index_add_(0, row, pull[own]).div_(total)
+            torch.mm(mass, keys, out=to_queries[rows]).mul_(scale[:, None])
+            to_keys.addmm_(mass.T, queries[rows] * scale[:, None])
+            to_bias.addmv_(mass.T, scale)
+        pull = pull.neg_()[:, None]
+        context.save_for_backward(
+            to_queries.index_add_(0, slot, wanted.mul_(pull)),
+            torch.zeros_like(all_keys).index_add_(0, item, asking.mul_(pull)).index_add_(0, negatives, to_keys),
+            torch.zeros_like(all_bias).index_add_(0, item, pull[:, 0]).index_add_(0, negatives, to_bias),
+        )
+        return nn.functional.softplus(gap) @ weight
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        queries, keys, mass, total = context.saved_tensors
-        scale = gradient[:, None] / total
-        return (mass @ keys).mul_(scale), mass.T @ (queries * scale), (scale.T @ mass).squeeze(0), None
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return *(each.mul_(gradient) for each in context.saved_tensors), None
 
 
-def sampled_softmax(
-    right: Tensor, slot: Tensor, queries: Tensor, negatives: Tensor, negative_bias: Tensor, excluded: Tensor
-) -> Tensor:
-    """Each target's loss, from its own logit `right` and the query at its `slot`. Basket-mates are not rivals."""
-    wrong: Tensor = _LogPartition.apply(queries, negatives, negative_bias, excluded)
-    return nn.functional.softplus(wrong.index_select(0, slot) - right)
+def _chunks(slot: Tensor, queries: int, keys: int) -> list[tuple[slice, slice]]:
+    """Runs of queries, each with its run of targets."""
+    if not slot.is_cpu or queries * keys <= LOGITS_AT_ONCE:
+        return [(slice(0, queries), slice(None))]
+    count = -(-queries // max(256, LOGITS_AT_ONCE // keys))
+    edges = [*range(0, queries, -(-queries // count)), queries]
+    firsts = torch.searchsorted(slot, torch.tensor(edges)).tolist()
+    return [(slice(*rows), slice(*own)) for rows, own in zip(pairwise(edges), pairwise(firsts), strict=True)]
+
+
+def sampled_softmax(queries: Tensor, keys: Tensor, bias: Tensor, targets: Targets) -> Tensor:
+    return _SampledSoftmax.apply(queries, keys, bias, targets)
 
 
 def one_negative(right: Tensor, queries: Tensor, negatives: Tensor, negative_bias: Tensor) -> Tensor:
     """The sigmoid loss of SASRec and of FAT-Rec's Eq. 5: each target against one negative picked at random."""
-    pick = torch.randint(len(negatives), right.shape, device=right.device)
+    pick = below(len(negatives), right.shape, right.device)
     wrong = (queries * negatives.index_select(0, pick)).sum(1) + negative_bias.index_select(0, pick)
     return nn.functional.softplus(-right) + nn.functional.softplus(wrong)
 
 
 def contrastive(first: Tensor, second: Tensor, group: Tensor) -> Tensor:
-    """InfoNCE between two views of each row. Other rows of the same `group` are no negatives."""
+    """Each row's InfoNCE between its two views. Other rows of the same `group` are no negatives."""
     views, group = torch.cat([first, second]), group.repeat(2)
     rows = torch.arange(len(views), device=views.device)
     partner = rows.roll(len(first))
-    barred = group[:, None] == group
-    barred[rows, partner] = False
-    return nn.functional.cross_entropy((views @ views.T).masked_fill(barred, -torch.inf), partner)
+    logits = (views @ views.T).masked_fill((group[:, None] == group) & (partner[:, None] != rows), -torch.inf)
+    return nn.functional.cross_entropy(logits, partner, reduction="none").view(2, -1).mean(0)
 
 
 def masked_mean(losses: Tensor, counts: Tensor) -> Tensor:

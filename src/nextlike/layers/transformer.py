@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 
+from nextlike.layers.crossing import hidden_layers
 from nextlike.layers.dropout import Dropout
 
 
@@ -16,13 +17,13 @@ class Attention(nn.Module):
         self.value = nn.Linear(width, heads * head_width, bias=False)
         self.out = nn.Linear(heads * head_width, width, bias=False)
 
-    def forward(self, steps: Tensor, source: Tensor, visible: Tensor | None) -> Tensor:
-        """Causal, or both ways over the `visible` [rows, steps]."""
+    def forward(self, steps: Tensor, source: Tensor, rows: int, visible: Tensor | None) -> Tensor:
+        """Of [rows * steps, width]. Causal, or both ways over the `visible` [rows, steps]."""
         mask = None if visible is None else visible[:, None, None]
         parts = (self.query(steps), self.key(source), self.value(source))
-        query, key, value = (part.unflatten(2, self.shape).transpose(1, 2) for part in parts)
+        query, key, value = (part.view(rows, -1, *self.shape).transpose(1, 2) for part in parts)
         mixed = nn.functional.scaled_dot_product_attention(query, key, value, mask, is_causal=mask is None)
-        return self.out(mixed.transpose(1, 2).flatten(2))
+        return self.out(mixed.transpose(1, 2).reshape(parts[0].shape))
 
 
 class Block(nn.Module):
@@ -33,12 +34,13 @@ class Block(nn.Module):
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2 + cross))
         self.attention = Attention(width, heads, head_width)
         self.cross_attention = Attention(width, heads, head_width) if cross else None
-        self.feed_forward = nn.Sequential(nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width))
+        self.feed_forward = hidden_layers([width, 2 * width], out=width)
         self.dropout = Dropout(dropout)
 
     def forward(self, steps: Tensor, encoded: Tensor | None = None, visible: Tensor | None = None) -> Tensor:
-        normed = self.norms[0](steps)
-        steps = steps + self.dropout(self.attention(normed, normed, visible if encoded is None else None))
-        if self.cross_attention is not None:
-            steps = steps + self.dropout(self.cross_attention(self.norms[2](steps), encoded, visible))
-        return steps + self.dropout(self.feed_forward(self.norms[1](steps)))
+        rows, flat, residual = steps.shape[0], steps.flatten(0, 1), self.dropout.residual
+        normed = self.norms[0](flat)
+        flat = residual(self.attention(normed, normed, rows, visible if encoded is None else None), flat)
+        if self.cross_attention is not None and encoded is not None:
+            flat = residual(self.cross_attention(self.norms[2](flat), encoded.flatten(0, 1), rows, visible), flat)
+        return residual(self.feed_forward(self.norms[1](flat)), flat).view(steps.shape)

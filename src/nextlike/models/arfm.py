@@ -26,7 +26,7 @@ class Arfm(FieldModel):
         self.arfm = settings.arfm(self.sides, settings.width, self.hidden_sizes, settings.dropout)
 
     def combine(self, fields: Tensor, first_order: Tensor, candidates: Candidates) -> Tensor:
-        logit = self.arfm(fields, candidates.aging)
+        logit = self.arfm(fields.flatten(1), candidates.aging)
         return logit + first_order + pair_products(fields).sum((1, 2)) if self.settings.fm else logit
 
 

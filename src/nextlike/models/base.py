@@ -64,6 +64,9 @@ class Model(nn.Module):
         averaging: float = setting(1.0, "Epochs that the moving average of the weights spans.", maximum=100)
         refit: float = setting(0.3, "Length of the refit on all events, as a share of the training.", maximum=10)
         device: str = setting("auto", "Where to train.", choices=("auto", "cpu", "cuda"))
+        precision: str = setting(
+            "auto", "Mixed trains the layers in bfloat16; auto does so on a GPU.", choices=("auto", "full", "mixed")
+        )
 
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:

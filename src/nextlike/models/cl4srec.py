@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from nextlike.chance import below, uniform
 from nextlike.data.batch import Batch
 from nextlike.layers.augmentations import crop, mask, reorder
+from nextlike.layers.directions import unit
 from nextlike.layers.losses import contrastive
 from nextlike.models.base import Sizes, State
 from nextlike.models.sasrec import SasRec
-from nextlike.models.sequence import unit
 from nextlike.settings import setting
 
 MOST_ROWS = 256  # the paper's batch
@@ -30,15 +31,16 @@ class Cl4sRec(SasRec):
 
     def extra_losses(self, batch: Batch, state: State | None, vectors: Tensor) -> dict[str, Tensor]:
         assert state is not None
-        rows = torch.randperm(len(state.inputs), device=self.device)[:MOST_ROWS]
+        rows = uniform((len(state.inputs),), self.device).argsort()[:MOST_ROWS]
         views = [self._view(state.inputs[rows], state.history.length[rows]) for _ in range(2)]
-        return {"contrast": self.settings.alpha * self.settings.contrast * contrastive(views[0], views[1], rows)}
+        loss = contrastive(views[0], views[1], rows).mean()
+        return {"contrast": self.settings.alpha * self.settings.contrast * loss}
 
     def _view(self, steps: Tensor, length: Tensor) -> Tensor:
         """The last state after one of the three augmentations, chosen at random for each row."""
         settings, rows = self.settings, torch.arange(len(steps), device=self.device)
         cropped, cropped_length = crop(steps, length, settings.crop)
         options = [cropped, mask(steps, self.mask_token, settings.mask), reorder(steps, length, settings.reorder)]
-        choice = torch.randint(len(options), rows.shape, device=self.device)
+        choice = below(len(options), rows.shape, self.device)
         last = torch.where(choice == 0, cropped_length, length) - 1
         return unit(self.trunk(torch.stack(options)[choice, rows])[rows, last], settings.temperature**-0.5)

@@ -11,8 +11,9 @@ from nextlike.data.batch import Candidates, History
 from nextlike.data.statistics import ITEM_STATISTICS
 from nextlike.data.timeline import USER_STATISTICS
 from nextlike.layers.crossing import Activation, hidden_layers, relu
+from nextlike.layers.directions import unit
 from nextlike.models.base import LIKE, Sizes, State
-from nextlike.models.sequence import SequenceModel, unit
+from nextlike.models.sequence import SequenceModel
 from nextlike.settings import setting
 
 

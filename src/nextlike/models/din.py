@@ -3,37 +3,27 @@
 import torch
 from torch import Tensor, nn
 
+from nextlike.layers.dice import Dice
 from nextlike.models.base import Sizes, State
-from nextlike.models.click import ClickModel, gathered
+from nextlike.models.click import ClickModel
 
 UNITS = 36
-
-
-class Dice(nn.Module):
-    """Eq. 3: a PReLU whose bend follows the mean of its input."""
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.norm = nn.BatchNorm1d(size, eps=1e-8, affine=False)
-        self.slope = nn.Parameter(torch.zeros(size))
-
-    def forward(self, values: Tensor) -> Tensor:
-        self.norm.train(self.training and len(values) > 1)  # one row has no variance
-        return values * torch.addcmul(self.slope, self.norm(values).sigmoid(), 1 - self.slope)
 
 
 class Din(ClickModel):
     def __init__(self, settings: ClickModel.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes, settings.width, Dice)
-        # The unit's first layer, split by input so that only the product costs anything for each pair.
-        self.of_step, self.of_item, self.of_product = (nn.Linear(settings.width, UNITS) for _ in range(3))
-        self.weight = nn.Sequential(Dice(UNITS), nn.Linear(UNITS, 1))
+        # The unit's first layer, split by input. For one candidate it is a matrix that multiplies each step.
+        self.of_step, self.of_product = (nn.Linear(settings.width, UNITS, bias=False) for _ in range(2))
+        self.of_item, self.dice, self.out = nn.Linear(settings.width, UNITS), Dice(UNITS), nn.Linear(UNITS, 1)
 
     def summary(self, state: State, slot: Tensor, item: Tensor) -> Tensor:
         slots, exists = self.look_back(state, slot)
-        candidate, slots = exists.nonzero()[:, 0], slots[exists]  # real pairs only: padding must not reach Dice
-        past = gathered(state.outputs, slots)
-        units = gathered(self.of_step(state.outputs), slots) + self.of_item(item).index_select(0, candidate)
-        weight = self.weight(units + self.of_product(past * item.index_select(0, candidate)))
+        # Each step gets a 1 for the bias, and a step that does not exist is all zeros, so its units are too.
+        steps = nn.functional.pad(nn.functional.pad(state.outputs.flatten(0, 1), (0, 1), value=1.0), (0, 0, 1, 0))
+        past = steps.index_select(0, ((slots + 1) * exists).flatten()).unflatten(0, slots.shape)
+        matrices = torch.addcmul(self.of_step.weight.T, item[..., None], self.of_product.weight.T.contiguous())
+        units = past @ torch.cat([matrices, self.of_item(item)[:, None]], dim=1)
+        weight = self.dice.projected(units, exists.sum(), self.out.weight[0]) + self.out.bias
         # No softmax: the size of the sum is the strength of the interest.
-        return torch.zeros_like(item).index_add(0, candidate, past * weight) / self.settings.span
+        return (weight[:, None] @ past)[:, 0, :-1] / self.settings.span

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from nextlike.data.batch import Candidates, History
 from nextlike.layers.crossing import hidden_layers
+from nextlike.layers.directions import unit
 from nextlike.layers.filter import FrequencyFilter
 from nextlike.models.base import LIKE, NEXT, Sizes, State
-from nextlike.models.sequence import SequenceModel, TransformerSettings, unit
+from nextlike.models.sequence import SequenceModel, TransformerSettings
 from nextlike.settings import setting
 
 USERS_IN_A_BATCH = 128

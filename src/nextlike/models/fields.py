@@ -16,6 +16,7 @@ from nextlike.models.base import LIKE, Model, Sizes, State
 from nextlike.settings import setting
 
 MOST_PAIRS = 300  # of columns; those of the first columns, the user and the item, come first
+MOST_DENSE_IDS = 100_000  # a longer table of ids is trained by the rows that each step touches
 FIRST_ORDER_SCALE = 2.0  # under one prior, a field's own weight may be larger than an entry of its vector
 
 
@@ -72,8 +73,11 @@ class FieldModel(Model):
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         width, spread = settings.width + 1, settings.spread
-        self.users = IdEmbedding(sizes.users, width, spread, settings.id_dropout)
-        self.items = IdEmbedding(sizes.items, width, spread, settings.id_dropout)
+        self.users, self.items = (
+            IdEmbedding(count, width, spread, settings.id_dropout, by_rows=count > MOST_DENSE_IDS)
+            for count in (sizes.users, sizes.items)
+        )
+        self.users.prior = self.items.prior = settings.shrinkage / sizes.events
         self.user_features = self.field_embedding(sizes.user_fields, width, spread)
         self.item_features = self.field_embedding(sizes.item_fields, width, spread)
         self.context = self.field_embedding(sizes.context, width, spread)
@@ -95,7 +99,10 @@ class FieldModel(Model):
         self.shared_crosses = CrossProducts(pairs[:, ~personal], 1, _buckets(sizes) | 1, scale)
         if not personal.any():
             return [self.shared_crosses]
-        self.users.crosses = own = CrossProducts(pairs[:, personal], sizes.users, self.settings.user_buckets, scale)
+        own = CrossProducts(
+            pairs[:, personal], sizes.users, self.settings.user_buckets, scale, by_rows=self.users.by_rows
+        )
+        self.users.crosses, own.prior = own, self.users.prior * scale**2
         return [self.shared_crosses, own]
 
     @torch.no_grad()
@@ -146,8 +153,10 @@ class FieldModel(Model):
         if not self.settings.shrinkage:
             return {}
         scales = {id(crosses.weight): crosses.scale for crosses in self.crosses}
-        matrices = [(each.flatten(), scales.get(id(each), 1)) for each in self.parameters() if each.ndim > 1]
-        squares = torch.stack([weights @ weights * scale**2 for weights, scale in matrices]).sum()
+        matrices = [each for each in self.parameters() if each.ndim > 1 and each.requires_grad]
+        squares = torch.stack(
+            [each.flatten() @ each.flatten() * scales.get(id(each), 1) ** 2 for each in matrices]
+        ).sum()
         return {"prior": squares * (self.settings.shrinkage / 2 / self.sizes.events)}
 
     def combine(self, fields: Tensor, first_order: Tensor, candidates: Candidates) -> Tensor:

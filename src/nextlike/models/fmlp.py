@@ -25,7 +25,7 @@ class FilterBlock(nn.Module):
 
     def forward(self, steps: Tensor) -> Tensor:
         steps = self.norms[0](steps + self.dropout(self.filter(steps)))
-        return self.norms[1](steps + self.dropout(self.feed_forward(steps)))
+        return self.norms[1](steps + self.dropout(self.feed_forward(steps.flatten(0, 1))).view_as(steps))
 
 
 class Fmlp(NextItemModel):

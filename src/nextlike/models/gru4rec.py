@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from torch import Tensor, nn
+from torch import Tensor
 
+from nextlike.layers.recurrent import Gru
 from nextlike.models.base import Sizes
 from nextlike.models.next_item import NextItemModel
 from nextlike.settings import setting
@@ -16,8 +17,7 @@ class Gru4Rec(NextItemModel):
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        self.gru = nn.GRU(settings.width, settings.width, settings.layers, batch_first=True)
+        self.gru = Gru(settings.width, settings.layers)
 
     def trunk(self, steps: Tensor) -> Tensor:
-        states, _ = self.gru(steps)
-        return states
+        return self.gru(steps)

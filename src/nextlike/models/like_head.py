@@ -10,10 +10,10 @@ from nextlike.data.batch import Candidates, History
 from nextlike.data.statistics import ITEM_STATISTICS
 from nextlike.data.timeline import USER_STATISTICS
 from nextlike.layers.crossing import ITEM_SIDE, NO_SIDE, USER_SIDE, Arfm, hidden_layers
+from nextlike.layers.directions import unit
 from nextlike.layers.dropout import Dropout
 from nextlike.layers.embeddings import FieldEmbedding
 from nextlike.models.base import Sizes, State
-from nextlike.models.sequence import unit
 from nextlike.settings import setting
 
 FIELD_WIDTH, HIDDEN = 12, 48
@@ -57,17 +57,16 @@ class LikeHead(nn.Module):
         item = unit(item, item.shape[1] ** 0.5)
         of_item, of_user = candidates.statistics.split_with_sizes([ITEM_STATISTICS, USER_STATISTICS], dim=1)
         taste = running_taste(state.history, vectors.detach()) if state.taste is None else state.taste
-        affinity = taste.index_select(0, candidates.slot) * item
+        affinity = taste.index_select(0, candidates.slot).mul_(item)
         learned = [user, item, user * item, affinity]
         user, item, product, liking = map(self.dropout, learned) if self.training else learned
         inputs = zip(self.projections, (user, of_user, item, of_item, product, liking), strict=True)
-        fields = torch.stack([each.forward(values) for each, values in inputs], dim=1)
-        if self.context.columns:
-            fields = torch.cat([fields, self.context(*candidates.context)], dim=1)
+        parts = [each.forward(values) for each, values in inputs]
+        fields = torch.cat([*parts, self.context(*candidates.context).flatten(1)] if self.context.columns else parts, 1)
         plain = torch.cat([candidates.statistics, affinity.mean(1, keepdim=True) * 8], dim=1)
         first_order = self.linear(plain).squeeze(1)
         if self.mlp is not None:
-            return first_order + self.mlp(fields.flatten(1)).squeeze(1)
+            return first_order + self.mlp(fields).squeeze(1)
         assert self.arfm is not None
         return first_order + self.arfm(fields, candidates.aging)
 
@@ -78,6 +77,6 @@ def running_taste(history: History, vectors: Tensor) -> Tensor:
     surprise = history.values[:, :1]
     parts = torch.cat([direction * surprise, direction, surprise, torch.ones_like(surprise)], dim=1)
     sums = parts.new_zeros(history.gap.numel(), parts.shape[1]).index_add_(0, history.slot, parts)
-    sums = sums.unflatten(0, history.gap.shape).cumsum(1).flatten(0, 1)
+    sums = sums.unflatten(0, history.gap.shape).cumsum_(1).flatten(0, 1)
     product, direction, surprise, count = sums.split([vectors.shape[1], vectors.shape[1], 1, 1], dim=1)
-    return (product - direction * surprise / count.clamp(min=1)) / (count + 20)
+    return torch.addcmul(product, direction, surprise / count.clamp(min=1), value=-1).div_(count + 20)

@@ -13,8 +13,9 @@ from nextlike.data.cooccurrence import spectral_vectors
 from nextlike.data.events import LEVELS, UNKNOWN
 from nextlike.data.statistics import Statistics
 from nextlike.data.timeline import GAPS
+from nextlike.layers.directions import unit
 from nextlike.layers.dropout import Dropout
-from nextlike.layers.embeddings import IdEmbedding
+from nextlike.layers.embeddings import IdEmbedding, RowTable
 from nextlike.layers.transformer import Block
 from nextlike.models.base import LIKE, NEXT, Model, Sizes, State
 from nextlike.settings import setting
@@ -66,7 +67,7 @@ class SequenceModel(Model):
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         width, small = settings.width, settings.spread * 0.1
-        self.items = IdEmbedding(sizes.items, width, settings.spread, settings.id_dropout)
+        self.items = IdEmbedding(sizes.items, width, settings.spread, settings.id_dropout, by_rows=True)
         self.item_features = self.field_embedding(sizes.item_fields, width, small)
         self.user_features = self.field_embedding(sizes.user_fields, width, small)
         self.details = self.field_embedding(sizes.details, width, small)
@@ -75,7 +76,7 @@ class SequenceModel(Model):
         self.values = nn.Parameter(torch.randn(2, width) * small)
         self.input_norm = nn.LayerNorm(width)
         self.input_dropout = Dropout(settings.dropout)
-        self.item_bias = nn.Parameter(torch.zeros(sizes.items))
+        self.item_bias = RowTable(torch.zeros(sizes.items, 1), by_rows=True)
         self.register_buffer("prior", torch.zeros(sizes.items))
 
     @property
@@ -93,15 +94,16 @@ class SequenceModel(Model):
         length = self.settings.spread * self.settings.width**0.5
         if known.any():
             # An item that arrives later starts among its neighbours.
-            trained = (table * known[:, None]).cpu().numpy()
-            start, length = neighbours @ trained, float(table[known].norm(dim=1).median())
+            near = neighbours[np.flatnonzero(~known.cpu().numpy())]
+            near.data *= known.cpu().numpy()[near.indices]
+            start, length = near @ table.cpu().numpy(), float(table.norm(dim=1)[known].median())
         elif self.settings.spectral_start:
             start = spectral_vectors(neighbours, self.settings.width, rng)
         else:
-            start = np.zeros(table.shape)
-        vectors = nn.functional.normalize(torch.from_numpy(start).to(table)) * length
-        fresh = ~known & vectors.any(1)
-        table[fresh] = vectors[fresh]
+            start = np.zeros((len(table), 1), np.float32)
+        vectors = torch.from_numpy(start).to(table)
+        norms = vectors.norm(dim=1, keepdim=True)
+        table[~known] = vectors.mul_(length / norms).where(norms > 1e-12, table[~known])
         known.copy_(counts > 0)
         self.prior.copy_(0.7 * torch.log(counts + 0.5))
 
@@ -111,10 +113,10 @@ class SequenceModel(Model):
 
     def embed(self, history: History, vectors: Tensor) -> Tensor:
         """[rows, steps, width]. A basket is the sum of its events, so it has no inner order."""
-        events = vectors.index_select(0, history.vector) + self.levels.index_select(0, history.level)
-        events = self.details.added_to(events.addmm(history.values, self.values), *history.details)
+        events = vectors.index_select(0, history.vector).add_(self.levels.index_select(0, history.level))
+        events = self.details.added_to(events.addmm_(history.values, self.values), *history.details)
         steps = self.gaps.index_select(0, history.gap.flatten())
-        steps = steps.index_add(0, history.slot, events * history.share[:, None]).unflatten(0, history.gap.shape)
+        steps = steps.index_add_(0, history.slot, events.mul_(history.share[:, None])).unflatten(0, history.gap.shape)
         if self.user_features.columns:
             steps = steps + self.user_features(*history.user_fields).sum(1, keepdim=True)
         return self.input_dropout(self.input_norm(steps))
@@ -125,8 +127,5 @@ class SequenceModel(Model):
     def keys(self, items: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
         if self.settings.scoring == "dot":
             return vectors, vectors.new_zeros(len(vectors))
-        return unit(vectors), self.item_bias.index_select(0, items.abs()) + self.prior[items.abs()]
-
-
-def unit(vectors: Tensor, length: float = 1.0) -> Tensor:
-    return vectors * (length * torch.rsqrt((vectors * vectors).sum(-1, keepdim=True) + 1e-12))
+        items = items.abs()
+        return unit(vectors), self.item_bias.rows(items)[:, 0] + self.prior.index_select(0, items)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from nextlike.data.cohort import Excerpt
-from nextlike.data.epochs import Epochs, LastStepEpochs, RowEpochs, WindowEpochs
+from nextlike.data.epochs import Epochs, LastStepEpochs, RowEpochs, Share, WindowEpochs
 from nextlike.data.statistics import Statistics
 from nextlike.models.base import Model
 from nextlike.ranking.blend import Blend
@@ -36,12 +36,14 @@ class Counted(NamedTuple):
         model.observe(self.statistics, neighbours, rng)
 
     def epochs_for(self, trainer: Trainer, problem: Problem) -> Epochs:
-        """Show the model these counts, and batch the events."""
-        self.show(trainer.model, trainer.rng)
-        whole, keep = self.excerpt.whole, self.excerpt.keep
-        cohort = whole if keep is None else whole.where(keep)
-        statistics, model, settings = self.statistics, trainer.model, trainer.settings
-        if not model.reads_history or not trainer.optimizer.parameters:
-            return RowEpochs(cohort, statistics, settings.batch, optional_context=not problem.is_table)
+        model, settings = trainer.model, trainer.settings
+        dealt = (
+            self.excerpt,
+            self.statistics,
+            settings.batch,
+            Share(model.device, trainer.team.rank, trainer.team.size),
+        )
+        if not model.reads_history or not trainer.stepper.has_weights:
+            return RowEpochs(*dealt, optional_context=not problem.is_table)
         kind = WindowEpochs if model.causal else LastStepEpochs
-        return kind(cohort, statistics, settings.batch, settings.window, settings.negatives, problem.ordered)
+        return kind(*dealt, settings.window, settings.negatives, problem.ordered)

@@ -18,12 +18,14 @@ from nextlike.models import model_named
 from nextlike.ranking.ranker import Ranker
 from nextlike.recommender.console import note, progress_bar, say
 from nextlike.recommender.fitted import Recommender
-from nextlike.recommender.interruption import Checkpoint, CtrlC
+from nextlike.recommender.interruption import Checkpoint, CtrlC, run_checksum
 from nextlike.recommender.learning import Learner
 from nextlike.recommender.plan import Plan, planned
 from nextlike.recommender.summary import Evaluation
 from nextlike.settings import check_seed
 from nextlike.training.loop import Trainer
+from nextlike.training.snapshot import restore
+from nextlike.training.team import ALONE, Team
 
 FilePath = str | os.PathLike[str]
 
@@ -91,22 +93,31 @@ def prepare(data: Source, options: FitOptions) -> Plan:
 
 
 def train(
-    plan: Plan, options: FitOptions, began: float, on_test: Callable[[Ranker, Holdout], None] = Learner.on_test
+    plan: Plan,
+    options: FitOptions,
+    began: float,
+    on_test: Callable[[Ranker, Holdout], None] = Learner.on_test,
+    team: Team = ALONE,
 ) -> Recommender:
     """`began` is the monotonic time from which `minutes` counts."""
     deadline = began + 60 * (options.get("minutes") or math.inf)
     seed, started = options.get("seed", 0), time.monotonic()
     output, ctrl_c = options.get("output"), CtrlC()
-    checkpoint = None if output is None else Checkpoint(output, plan, seed)
+    run = 0 if output is None and team.size == 1 else run_checksum(plan, seed)
+    if team.largest(team.leaders(run) != run):
+        raise NextlikeError("The processes of this job differ in their data or options. Give every machine the same.")
+    checkpoint = None if output is None else Checkpoint(output, [run, team.size])
 
     def on_start(trainer: Trainer) -> None:
-        if checkpoint and options.get("resume"):
-            checkpoint.restore(trainer)
+        restore(trainer, checkpoint.read() if checkpoint and options.get("resume") else None)
+
+    def on_pause(trainer: Trainer) -> None:
+        if checkpoint:
+            checkpoint.write(trainer)
 
     def on_epoch(trainer: Trainer) -> None:
         ctrl_c.arm()  # before this there is no model worth keeping
-        if checkpoint:
-            checkpoint.write(trainer)
+        on_pause(trainer)
 
     progress = nullcontext(lambda *_: None) if options.get("quiet") else progress_bar(deadline)
     with progress as on_progress, ctrl_c.deferred():
@@ -114,6 +125,8 @@ def train(
             *(plan.problem, plan.part, model_named(plan.model), plan.settings, seed, deadline, on_progress, on_test),
             on_start=on_start,
             on_epoch=on_epoch,
+            on_pause=on_pause,
+            team=team,
             interrupted=lambda: ctrl_c.pressed,
         ).learn()
     now, curve = time.monotonic(), outcome.curve
@@ -126,10 +139,11 @@ def train(
         note([f"interrupted: keeping the best model so far, that of epoch {curve.best_epoch}"])
     training = {
         "seed": seed,
+        "processes": team.size,
         "best_epoch": curve.best_epoch,
         "losses": curve.losses,
         "validation": curve.validation,
-        "targets_per_second": round(curve.targets / curve.seconds) if curve.seconds else 0,
+        "targets_per_second": round(team.size * curve.targets / curve.seconds) if curve.seconds else 0,
     }
     record: dict[str, Any] = {"guesses": repr(plan).splitlines(), "training": training}
     if outcome.importance:

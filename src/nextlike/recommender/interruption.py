@@ -13,44 +13,60 @@ from dataclasses import asdict
 import numpy as np
 
 from nextlike.errors import NextlikeError
+from nextlike.io.findings import counted
 from nextlike.io.model_file import read_model, write_model
 from nextlike.io.paths import expanded
 from nextlike.recommender.console import note
 from nextlike.recommender.plan import Plan
 from nextlike.recommender.storage import pack_cohort
-from nextlike.training.loop import Trainer
-from nextlike.training.snapshot import restore, snapshot
+from nextlike.training.loop import Curve, Trainer
+from nextlike.training.snapshot import Snapshot, snapshot
 
 WRITING_SHARE = 0.03  # of the time, at most, goes to checkpoints
+WITHIN_EPOCHS = 120.0  # seconds between checkpoints in a long epoch
+
+
+def run_checksum(plan: Plan, seed: int) -> int:
+    """Of the data, its split, the settings and the seed."""
+    checksum, items = (
+        zlib.crc32(json.dumps([plan.model, asdict(plan.settings), seed]).encode()),
+        plan.problem.item_fields,
+    )
+    for array in (plan.part, items.tokens, items.weights, *pack_cohort(plan.problem.cohort).values()):
+        checksum = zlib.crc32(np.ascontiguousarray(array).ravel().data, checksum)
+    return checksum
 
 
 class Checkpoint:
-    """A file beside the model's, rewritten at the end of an epoch and removed when the model is saved."""
+    """A file beside the model's, rewritten as training goes on and removed when the model is saved."""
 
-    def __init__(self, output: str | os.PathLike[str], plan: Plan, seed: int) -> None:
-        self.path = expanded(f"{os.fspath(output)}.checkpoint")
-        self._due, self._run = 0.0, zlib.crc32(json.dumps([plan.model, asdict(plan.settings), seed]).encode())
-        items = plan.problem.item_fields
-        for array in (plan.part, items.tokens, items.weights, *pack_cohort(plan.problem.cohort).values()):
-            self._run = zlib.crc32(np.ascontiguousarray(array).ravel().data, self._run)
+    def __init__(self, output: str | os.PathLike[str], run: list[int]) -> None:
+        """`run` is all that the steps depend on."""
+        self.path, self._run = expanded(f"{os.fspath(output)}.checkpoint"), run
+        self._due, self._written = 0.0, time.monotonic()
 
     def write(self, trainer: Trainer) -> None:
-        if (began := time.monotonic()) >= self._due:
+        began = time.monotonic()
+        if began >= max(self._due, self._written + WITHIN_EPOCHS if trainer.curve.into_epoch else 0):
             description, arrays = snapshot(trainer)
             write_model(self.path, description | {"run": self._run}, arrays)
-            self._due = began + (time.monotonic() - began) / WRITING_SHARE
+            self._written = time.monotonic()
+            self._due = began + (self._written - began) / WRITING_SHARE
 
-    def restore(self, trainer: Trainer) -> None:
+    def read(self) -> Snapshot | None:
         if not self.path.exists():
             note([f"there is no checkpoint {self.path}, so training starts afresh"])
-            return
+            return None
         description, arrays = read_model(self.path)
         if description.get("run") != self._run:
             raise NextlikeError(
-                f"{self.path} was made from other data, options or settings. Repeat that command, or drop --resume."
+                f"{self.path} was made from other data, options or settings, or by another number of processes. "
+                "Repeat that command, or drop --resume."
             )
-        restore(trainer, description, arrays)
-        note([f"resuming after epoch {len(trainer.curve.losses)}"])
+        curve = Curve(**description["curve"])
+        more = f" and {counted(curve.into_epoch, 'step')}" if curve.into_epoch else ""
+        note([f"resuming after epoch {len(curve.losses)}{more}"])
+        return description, arrays
 
 
 class CtrlC:

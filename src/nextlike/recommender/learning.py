@@ -21,8 +21,9 @@ from nextlike.ranking.blend import Blend
 from nextlike.ranking.ranker import Ranker
 from nextlike.recommender.counting import Counted
 from nextlike.recommender.problem import Problem
-from nextlike.training.loop import Curve, Trainer
+from nextlike.training.loop import Curve, Deadline, Hooks, Trainer
 from nextlike.training.machine import chosen_device, reuse_freed_memory
+from nextlike.training.team import ALONE, Team
 
 TRAINING_SHARE = 0.72  # of the time that a deadline leaves for steps; the rest is the refit's
 
@@ -47,11 +48,12 @@ class Learner:
     deadline: float = math.inf
     on_progress: OnProgress = lambda stage, done, total: None
     on_test: Callable[[Ranker, Holdout], None] = lambda ranker, test: None  # the model before it sees the test events
-    on_validation: Callable[[float], None] = lambda figure: None  # after each epoch
     validation_only: bool = False  # stop before calibrating, testing and refitting
     on_start: Callable[[Trainer], None] = lambda trainer: None  # the moment to restore a checkpoint
     on_epoch: Callable[[Trainer], None] = lambda trainer: None  # after each whole epoch and its validation
+    on_pause: Callable[[Trainer], None] = lambda trainer: None  # within an epoch, where it could be taken up again
     interrupted: Callable[[], bool] = bool  # once true, no more steps are taken
+    team: Team = ALONE
 
     def learn(self) -> Outcome:
         reuse_freed_memory()
@@ -60,49 +62,61 @@ class Learner:
             return self._learn()
 
     def _learn(self) -> Outcome:
-        began, settings = time.monotonic(), self.settings
+        began, settings, rng = time.monotonic(), self.settings, np.random.default_rng(self.seed)
         self.on_progress("Counting", 0, 0)
+        counted = self._counted(TRAIN)
         model = self.kind(settings, self.problem.sizes).to(chosen_device(settings.device))
         model.describe_items(self.problem.item_fields)
-        training = self._counted(TRAIN)
         counting = time.monotonic() - began
-        trainer = Trainer(model, np.random.default_rng(self.seed), self.interrupted)
-        data = training.epochs_for(trainer, self.problem)
+        counted.show(model, rng)
+        trainer = Trainer(model, self.seed, self.interrupted, self.team)
         validation = self.problem.validation(self.part, self.kind)
-
-        def validate(average: Model) -> float:
-            figure = judge.validation_figure(training.ranker(average), validation)
-            self.on_validation(figure)
-            return figure
 
         def stop(validating: float) -> float:
             # Calibrating and testing, with the baselines, take about as long as ten validations.
             return began + TRAINING_SHARE * (self.deadline - began - 2 * counting - 10 * validating)
 
-        trainer.begin()
-        self.on_start(trainer)
-        judged = validate if judge.can_judge(model, validation) else None
-        trainer.train(data, judged, stop, self._reporter("Training", settings.epochs), self.on_epoch)
+        self._train(trainer, counted, validation, stop)
         if self.validation_only:
-            return Outcome(training.ranker(model), trainer.curve, {}, {}, [])
+            return Outcome(counted.ranker(model), trainer.curve, {}, {}, [])
 
         self.on_progress("Calibrating and testing", 0, 0)
-        blend, calibration = self._calibrated(training, model, validation)
-        importance = permutation_importance(training.ranker(model, blend, calibration), validation)
-        before_test = self._counted(VALIDATION)
-        before_test.show(model, trainer.rng)
-        test = self.problem.test(self.part)
-        tested = before_test.ranker(model, blend, calibration)
-        figures, baselines = judge.judge(tested, test, before_test.memory)
-        self.on_test(tested, test)
+        blend, calibration = self._calibrated(counted, model, validation)
+        importance = permutation_importance(counted.ranker(model, blend, calibration), validation)
+        del counted  # a large log's counts are too large to hold twice
+        figures, baselines = self._tested(model, blend, calibration, rng)
 
         everything = self._counted(TEST)
-        data = everything.epochs_for(trainer, self.problem)
+        everything.show(model, rng)
         if epochs := math.ceil(settings.refit * trainer.curve.best_epoch):
+            data = everything.epochs_for(trainer, self.problem)
             trainer.refit(data, epochs, self.deadline, self._reporter("Refitting on all events", epochs))
         return Outcome(
             everything.ranker(model.cpu(), blend, calibration), trainer.curve, figures, baselines, importance
         )
+
+    def _train(self, trainer: Trainer, counted: Counted, validation: Holdout, stop: Deadline) -> None:
+        def validate(average: Model) -> float:
+            return judge.validation_figure(counted.ranker(average), validation)
+
+        trainer.begin()
+        self.on_start(trainer)
+        trainer.train(
+            counted.epochs_for(trainer, self.problem),
+            validate if judge.can_judge(trainer.model, validation) else None,
+            stop,
+            Hooks(self._reporter("Training", self.settings.epochs), self.on_pause, self.on_epoch),
+        )
+
+    def _tested(
+        self, model: Model, blend: Blend | None, calibration: tuple[float, float], rng: np.random.Generator
+    ) -> tuple[Figures, dict[str, Figures]]:
+        counted, test = self._counted(VALIDATION), self.problem.test(self.part)
+        counted.show(model, rng)
+        ranker = counted.ranker(model, blend, calibration)
+        judged = judge.judge(ranker, test, counted.memory)
+        self.on_test(ranker, test)
+        return judged
 
     def _reporter(self, stage: str, epochs: int) -> Callable[[float], None]:
         return lambda done: self.on_progress(stage, done, epochs)

@@ -1,14 +1,12 @@
 """Fine-tuning on new events, among enough old ones that the network does not lose them."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
-from nextlike.data.batch import Batch
 from nextlike.data.cohort import Excerpt
+from nextlike.data.epochs import Steps
 from nextlike.data.events import Events
 from nextlike.data.fields import Array
 from nextlike.recommender.counting import Counted
@@ -30,17 +28,15 @@ def fine_tune(rebuilt: Rebuilt, new: Array, seed: int) -> bool:
         return False
     reuse_freed_memory()
     model.to(chosen_device("cpu" if model.settings.device == "cpu" else "auto"))
-    trainer = Trainer(model, np.random.default_rng(seed))
+    trainer = Trainer(model, seed)
     # With nothing to replay, small steps are all that protects what the earlier rows taught.
     share = math.sqrt(rebuilt.share) if rebuilt.problem.is_table else RATE_SHARE
     trainer.settings = replace(model.settings, rate=model.settings.rate * share)
     recent = _with_lead_up(events, new, model.settings.window) if model.reads_history else new
     replayed = max(int(new.sum()), FEWEST_BATCHES * model.settings.batch)
     budget = TARGETS_FOR_EACH_NEW * replayed // (recent.sum() + replayed)
-    with torch.random.fork_rng():
-        torch.manual_seed(seed)
-        data = Replay(rebuilt, trainer, recent, usable & ~recent, replayed)
-        trainer.refit(data, int(np.clip(budget, 1, MOST_PASSES)), math.inf, lambda done: None)
+    data = Replay(rebuilt, trainer, recent, usable & ~recent, replayed)
+    trainer.refit(data, int(np.clip(budget, 1, MOST_PASSES)), math.inf, lambda done: None)
     return True
 
 
@@ -62,7 +58,7 @@ class Replay:
     rest: Array
     replayed: int  # about how many of the rest
 
-    def epoch(self, rng: np.random.Generator) -> Iterator[tuple[float, Batch]]:
+    def epoch(self, rng: np.random.Generator) -> Steps:
         problem, counted, chosen = self.rebuilt.problem, self.rebuilt.counted, self.recent.copy()
         events, rows = problem.cohort.events, np.flatnonzero(self.rest)
         if self.trainer.model.reads_history:  # whole histories

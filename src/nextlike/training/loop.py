@@ -3,25 +3,35 @@
 import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from nextlike.data.batch import Batch, moved
-from nextlike.data.epochs import Epochs
+from nextlike.data.epochs import Epochs, Recipe
 from nextlike.errors import NextlikeError
 from nextlike.models.base import Model
-from nextlike.training.objective import Objective
-from nextlike.training.optimizer import AdamW
+from nextlike.training.stepping import Stepper
+from nextlike.training.team import ALONE, Team
 
 WARM_UP_STEPS = 20
-AVERAGE_EVERY = 4  # steps
+AVERAGE_EVERY = 4  # steps, or in a large model one for each AVERAGED_A_STEP of its weights
+AVERAGED_A_STEP = 250_000
+PAUSE_EVERY = 32  # averages
+TRAINING, REFITTING = 0, 1
 
 Validate = Callable[[Model], float]  # higher is better
 Deadline = Callable[[float], float]  # when to stop, given the seconds that one validation takes
 OnProgress = Callable[[float], None]  # epochs done
+
+
+class Hooks(NamedTuple):
+    on_progress: OnProgress
+    on_pause: Callable[["Trainer"], None]  # often within an epoch, where training could be taken up again
+    on_epoch: Callable[["Trainer"], None]  # after each whole epoch and its validation
 
 
 @dataclass
@@ -32,107 +42,114 @@ class Curve:
     validation: list[float] = field(default_factory=list)
     best_epoch: int = 0
     steps: int = 0
-    targets: int = 0
+    into_epoch: int = 0  # steps of the epoch that is under way
+    targets: int = 0  # of one process
     seconds: float = 0.0  # in training steps, batches included
 
 
 class Trainer:
-    def __init__(self, model: Model, rng: np.random.Generator, interrupted: Callable[[], bool] = bool) -> None:
-        self.model, self.rng, self.settings, self.interrupted = model, rng, model.settings, interrupted
-        self.objective = Objective(model)
-        self.optimizer = AdamW(model, self.settings.decay)
+    """All that is random in an epoch follows from the seed and the epoch's number, so it can be taken up anywhere."""
+
+    def __init__(self, model: Model, seed: int, interrupted: Callable[[], bool] = bool, team: Team = ALONE) -> None:
+        self.model, self.seed, self.settings, self.interrupted = model, seed, model.settings, interrupted
+        self.team, self.stepper = team, Stepper(model, team)
         self.curve = Curve()
         self.average = self.best = model
 
     def begin(self) -> None:
         """Before `train`, and before a checkpoint is restored."""
+        self.team.copy_leaders(self.model.parameters())
         self.average, self.best = copy.deepcopy(self.model).eval(), copy.deepcopy(self.model)
 
-    def train(
-        self,
-        data: Epochs,
-        validate: Validate | None,
-        stop: Deadline,
-        on_progress: OnProgress,
-        on_epoch: Callable[["Trainer"], None],
-    ) -> None:
+    def train(self, data: Epochs, validate: Validate | None, stop: Deadline, hooks: Hooks) -> None:
         """Leave the model at its best validated epoch, or with no validation at its last."""
         curve, deadline = self.curve, stop(0)
         while not self._finished():
-            whole = self._epoch(data, deadline, on_progress)
+            with self.stepper.training():
+                whole = self._epoch(data, deadline, hooks)
             began = time.monotonic()
-            curve.validation += [validate(self.average)] if validate else []
+            curve.validation += [self.team.leaders(validate(self.average))] if validate else []
             deadline = stop(time.monotonic() - began)
             if not validate or curve.validation[-1] > max(curve.validation[:-1], default=-math.inf):
                 curve.best_epoch = len(curve.losses)
                 self.best.load_state_dict(self.average.state_dict())
             if whole:
-                on_epoch(self)
+                hooks.on_epoch(self)
             if self._must_stop(deadline):
                 break
         self.model.load_state_dict(self.best.state_dict())
-        self.model.eval()
+        self.average = self.best = self.model.eval()
 
     def _finished(self) -> bool:
         done, settings = len(self.curve.losses), self.settings
         stale = done - self.curve.best_epoch >= settings.patience
-        return stale or done >= settings.epochs or not self.optimizer.parameters
+        return stale or done >= settings.epochs or not self.stepper.has_weights
 
     def _must_stop(self, deadline: float) -> bool:
-        return time.monotonic() > deadline or self.interrupted()
+        return bool(self.team.largest(time.monotonic() > deadline or self.interrupted()))
 
-    def _epoch(self, data: Epochs, deadline: float, on_progress: OnProgress) -> bool:
+    def _steps(self, data: Epochs, stage: int, epoch: int) -> Iterator[tuple[float, Recipe, int]]:
+        rng = np.random.default_rng([self.seed, stage, epoch, self.team.rank])
+        for done, recipe in data.epoch(rng):
+            yield done, recipe, int(rng.integers(2**62))
+
+    def _epoch(self, data: Epochs, deadline: float, hooks: Hooks) -> bool:
         """Whether it ran to its end."""
-        self.model.train()
-        curve, began, losses, averaged = self.curve, time.monotonic(), [], 0.0
-        for done, batch in data.epoch(self.rng):
-            losses.append(self._step(batch, min(1, (curve.steps + 1) / WARM_UP_STEPS)))
-            curve.targets += len(batch.label)
-            late = self._must_stop(deadline)
-            if curve.steps % AVERAGE_EVERY == 0 or done == 1 or late:
+        curve, began, epoch = self.curve, time.monotonic() - self.curve.seconds, len(self.curve.losses)
+        every = max(AVERAGE_EVERY, sum(each.numel() for each in self.model.parameters()) // AVERAGED_A_STEP)
+        for done, recipe, seed in islice(self._steps(data, TRAINING, epoch), curve.into_epoch, None):
+            curve.targets += self._step(recipe, seed, min(1, (curve.steps + 1) / WARM_UP_STEPS))
+            curve.into_epoch += 1
+            ends, pauses = self._must_stop(deadline) or done == 1, curve.into_epoch % (every * PAUSE_EVERY) == 0
+            if ends or pauses:
+                self.stepper.finish_all()
+            if ends or curve.into_epoch % every == 0:
                 # Early on the average is short, or it would still hold the random start.
-                span = min(self.settings.averaging, (len(curve.losses) + done) / 4)
-                self._average_in(min(1, (done - averaged) / span) if span else 1)
-                averaged = done
-                on_progress(len(curve.losses) + done)
-            if late:
+                span = min(self.settings.averaging, (epoch + done) / 4)
+                since = ((curve.into_epoch - 1) % every + 1) * done / curve.into_epoch
+                self._average_in(min(1, since / span) if span else 1)
+                curve.seconds = time.monotonic() - began
+                hooks.on_progress(epoch + done)
+            if ends:
                 break
-        curve.losses.append(_finite(torch.stack(losses).mean()))
-        curve.seconds += time.monotonic() - began
+            if pauses:
+                hooks.on_pause(self)
+        curve.losses.append(self._taken_loss() / curve.into_epoch)
+        curve.into_epoch = 0
         return done == 1
 
     def refit(self, data: Epochs, epochs: int, deadline: float, on_progress: OnProgress) -> None:
         """Go on while the rate falls to zero, which does for the weights what averaging did."""
-        if not self.optimizer.parameters or self.interrupted():
+        if not self.stepper.has_weights or self.team.largest(self.interrupted()):
             return
-        self.model.train()
-        began, loss = time.monotonic(), torch.zeros(())
-        for epoch, (done, batch) in ((epoch, step) for epoch in range(epochs) for step in data.epoch(self.rng)):
-            spent = (time.monotonic() - began) / max(deadline - began, 1e-9)
-            loss = self._step(batch, max(0.02, 1 - max((epoch + done) / epochs, spent)))
-            on_progress(epoch + done)
-            if self._must_stop(deadline):
-                break
-        _finite(loss)
-        self.model.eval()
+        self.team.copy_leaders(self.model.parameters())
+        began = time.monotonic()
+        steps = ((epoch, step) for epoch in range(epochs) for step in self._steps(data, REFITTING, epoch))
+        with self.stepper.training():
+            for epoch, (done, recipe, seed) in steps:
+                spent = self.team.largest((time.monotonic() - began) / max(deadline - began, 1e-9))
+                self._step(recipe, seed, max(0.02, 1 - max((epoch + done) / epochs, spent)))
+                on_progress(epoch + done)
+                if self._must_stop(deadline):
+                    break
+        self._taken_loss()
 
-    def _step(self, batch: Batch, rate_share: float) -> torch.Tensor:
-        loss = self.objective(moved(batch, self.model.device))
-        loss.backward()
-        self.optimizer.step(self.settings.rate * rate_share)
+    def _step(self, recipe: Recipe, seed: int, rate_share: float) -> int:
         self.curve.steps += 1
-        return loss.detach()
+        return self.stepper.start(recipe, seed, self.settings.rate * rate_share, self.curve.steps)
+
+    def _taken_loss(self) -> float:
+        """The sum since the last call."""
+        loss = self.stepper.loss.item()
+        self.stepper.loss.zero_()
+        if self.team.largest(not math.isfinite(loss)):
+            raise NextlikeError("Training diverged: the loss is no longer a number. Lower it with --set rate=0.001.")
+        return loss
 
     @torch.no_grad()
     def _average_in(self, share: float) -> None:
         for old, new in zip(self.average.parameters(), self.model.parameters(), strict=True):
             old.lerp_(new, share)
         for name, running in self.model.named_buffers():
-            if "running_" in name:  # batch norm's statistics
+            if "running_" in name:  # Dice's statistics
                 self.average.get_buffer(name).copy_(running)
-
-
-def _finite(loss: torch.Tensor) -> float:
-    if not loss.isfinite():
-        raise NextlikeError("Training diverged: the loss is no longer a number. Lower it with --set rate=0.001.")
-    return float(loss)

@@ -1,4 +1,4 @@
-"""The device and the allocator that training runs on."""
+"""The device, the precision and the allocator that training runs on."""
 
 import ctypes
 import platform
@@ -14,6 +14,12 @@ def chosen_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise NextlikeError("device=cuda was set, but PyTorch finds no GPU. Leave the setting out to use the CPU.")
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def mixes_precision(precision: str, device: torch.device) -> bool:
+    if precision == "auto":
+        return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return precision == "mixed"
 
 
 def reuse_freed_memory() -> None:

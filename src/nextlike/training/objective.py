@@ -1,41 +1,60 @@
 """Every loss of a step, in one `forward`: DistributedDataParallel synchronises nothing else."""
 
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import torch
 from torch import Tensor, nn
 
 from nextlike.data.batch import Batch, Negatives
-from nextlike.layers.losses import like_loss, masked_mean, one_negative, sampled_softmax
-from nextlike.models.base import LIKE, NEXT, Model, State
+from nextlike.layers.losses import Targets, like_loss, masked_mean, one_negative, sampled_softmax
+from nextlike.models.base import LIKE, NEXT, Model
+from nextlike.training.machine import mixes_precision
+
+
+class Items(NamedTuple):
+    """What a step reads of the item tables, a row for each of `Batch.items`."""
+
+    vectors: Tensor
+    keys: tuple[Tensor, Tensor] | None  # with their biases
+
+
+def looked_up(model: Model, batch: Batch) -> Items:
+    vectors = model.item_vectors(batch.items)
+    return Items(vectors, model.keys(batch.items, vectors) if NEXT in model.learns else None)
 
 
 class Objective(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.is_mixed = model, mixes_precision(model.settings.precision, model.device)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch, items: Items) -> Tensor:
         """FAT-Rec's Eq. 7: the like loss plus alpha times the next-item loss, and whatever the model adds."""
-        model = self.model
-        vectors = model.item_vectors(batch.items)
-        state = model.encode(batch.history, vectors) if batch.history else None
-        losses = list(model.extra_losses(batch, state, vectors).values())
-        if LIKE in model.learns:
-            logits = model.like(state, batch.candidates, vectors)
-            losses.append(model.loss_weight(model.settings, LIKE) * like_loss(logits, batch.label))
-        if NEXT in model.learns and state and batch.negatives:
-            losses.append(
-                model.loss_weight(model.settings, NEXT) * self._next_item_loss(batch, batch.negatives, state, vectors)
-            )
+        model, queries = self.model, None
+        # Autograd orders nodes by a count that each thread keeps, so this thread's gradients are summed apart.
+        vectors = items.vectors.view_as(items.vectors)
+        with torch.autocast(model.device.type, torch.bfloat16) if self.is_mixed else nullcontext():
+            state = model.encode(batch.history, vectors) if batch.history else None
+            losses = list(model.extra_losses(batch, state, vectors).values())
+            if LIKE in model.learns:
+                logits = model.like(state, batch.candidates, vectors).float()
+                losses.append(model.loss_weight(model.settings, LIKE) * like_loss(logits, batch.label))
+            if NEXT in model.learns and state:
+                queries = model.query(state).flatten(0, 1).float()
+        if queries is not None and batch.negatives and items.keys:  # in full precision: the temperature magnifies
+            loss = self._next_item_loss(batch, batch.negatives, queries, *items.keys)
+            losses.append(model.loss_weight(model.settings, NEXT) * loss)
         return sum(losses[1:], losses[0])
 
-    def _next_item_loss(self, batch: Batch, negatives: Negatives, state: State, vectors: Tensor) -> Tensor:
-        queries = self.model.query(state).flatten(0, 1)
-        keys, bias = self.model.keys(batch.items, vectors)
+    def _next_item_loss(
+        self, batch: Batch, negatives: Negatives, queries: Tensor, keys: Tensor, bias: Tensor
+    ) -> Tensor:
         slot, target = batch.candidates.slot, batch.target
-        right = (queries.index_select(0, slot) * keys.index_select(0, target)).sum(1) + bias.index_select(0, target)
+        if self.model.settings.loss == "softmax":
+            weight = batch.taken / batch.taken.sum().clamp(min=1)
+            return sampled_softmax(queries, keys, bias, Targets(slot, target, weight, *negatives))
+        own = queries.index_select(0, slot)
+        right = (own * keys.index_select(0, target)).sum(1) + bias.index_select(0, target)
         drawn, drawn_bias = keys.index_select(0, negatives.vector), bias.index_select(0, negatives.vector)
-        if self.model.settings.loss == "binary":
-            losses = one_negative(right, queries.index_select(0, slot), drawn, drawn_bias)
-        else:
-            corrected = drawn_bias + negatives.log_weight  # the log-Q correction
-            losses = sampled_softmax(right, slot, queries, drawn, corrected, negatives.excluded)
-        return masked_mean(losses, batch.taken)
+        return masked_mean(one_negative(right, own, drawn, drawn_bias), batch.taken)

@@ -1,0 +1,122 @@
+"""From batches to changed weights. On a CPU two steps overlap, so each starts without the update before it."""
+
+import copy
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from nextlike import chance
+from nextlike.data.batch import Batch
+from nextlike.data.epochs import Recipe
+from nextlike.lanes import Submit, at_once, workers
+from nextlike.layers.embeddings import RowTable
+from nextlike.models.base import Model
+from nextlike.training.objective import Items, Objective, looked_up
+from nextlike.training.optimizer import AdamW, RowRmsProp
+from nextlike.training.team import Team
+
+SMALLEST_OVERLAPPED = 512  # events in a step; smaller ones would only wait for the interpreter's lock
+
+
+class Lane:
+    """Works out one step's gradients."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.objective: nn.Module = Objective(model)
+        self.parameters = [each for each in model.parameters() if each.requires_grad and each.numel()]
+        self.running = [each for name, each in model.named_buffers() if "running_" in name]  # Dice's statistics
+        self.tables = [each for each in model.modules() if isinstance(each, RowTable) and each.by_rows]
+
+    def twin(self) -> "Lane":
+        """With layers of its own. The id tables are shared, since a step copies its rows before it starts."""
+        shared = {id(each): each for each in (*self.model.parameters(), *self.model.buffers())}
+        for each in (*self.parameters, *self.running):
+            del shared[id(each)]
+        return Lane(copy.deepcopy(self.model, shared))
+
+    @torch.enable_grad()
+    def work(self, batch: Batch, items: Items, seed: int) -> Tensor:
+        chance.reseed(seed, self.model.device)
+        loss = self.objective(batch, items)
+        loss.backward()
+        return loss.detach()
+
+
+class Stepper:
+    """The order of reads and updates does not depend on the threads' timing or number, so neither does the model."""
+
+    def __init__(self, model: Model, team: Team) -> None:
+        self.team, self._main = team, Lane(model)
+        self.loss = torch.zeros((), device=model.device)  # summed over the finished steps
+        self._layers = AdamW(self._main.parameters, model.settings.decay)
+        self._rows = [RowRmsProp(table, model.settings.decay) for table in self._main.tables]
+        self._pending: deque[tuple[Future[Tensor], Lane, float, int]] = deque()
+        self._submit: Submit = at_once
+
+    @property
+    def has_weights(self) -> bool:
+        return bool(self._main.parameters)
+
+    def state(self) -> list[Tensor]:
+        return [self.loss, *(tensor for optimizer in (self._layers, *self._rows) for tensor in optimizer.state())]
+
+    @cached_property
+    def _lanes(self) -> list[Lane]:
+        main, model = self._main, self._main.model
+        if self.team.size > 1:
+            # It averages the layers' gradients. The id tables ask for none, so it leaves them to `_finish`.
+            main.objective = nn.parallel.DistributedDataParallel(
+                main.objective, broadcast_buffers=False, init_sync=False, static_graph=True
+            )
+        elif model.device.type == "cpu" and model.reads_history and model.settings.batch >= SMALLEST_OVERLAPPED:
+            return [main.twin(), main.twin()]
+        return [main]
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        for lane in self._lanes:
+            lane.model.train()
+        with workers(len(self._lanes)) as (self._submit, _):
+            yield
+            self.finish_all()
+        self._main.model.eval()
+
+    @torch.enable_grad()
+    def start(self, recipe: Recipe, seed: int, rate: float, number: int) -> int:
+        """Returns the count of this process's targets. Steps are numbered from 1."""
+        if len(self._pending) == len(self._lanes):
+            self._finish(*self._pending.popleft())
+        lane, main = self._lanes[number % len(self._lanes)], self._main
+        _copy([*main.parameters, *main.running], [*lane.parameters, *lane.running])
+        chance.reseed(seed, main.model.device)
+        batch = recipe()
+        self._pending.append(
+            (self._submit(lane.work, batch, looked_up(lane.model, batch), seed + 1), lane, rate, number)
+        )
+        return len(batch.label)
+
+    def finish_all(self) -> None:
+        while self._pending:
+            self._finish(*self._pending.popleft())
+
+    def _finish(self, work: Future[Tensor], lane: Lane, rate: float, number: int) -> None:
+        self.loss += work.result()
+        self._layers.step([each.grad for each in lane.parameters], rate)
+        for each in lane.parameters:
+            each.grad = None
+        _copy(lane.running, self._main.running)
+        for optimizer, table in zip(self._rows, lane.tables, strict=True):
+            if touched := table.taken_gradients():
+                optimizer.step(*self.team.averaged_rows(*touched), rate, number)
+
+
+@torch.no_grad()
+def _copy(sources: list[Tensor], targets: list[Tensor]) -> None:
+    if sources and sources[0] is not targets[0]:
+        torch._foreach_copy_(targets, sources)

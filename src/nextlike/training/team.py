@@ -1,0 +1,117 @@
+"""The processes that torchrun started on one job. Without torchrun, a team of one."""
+
+import atexit
+import os
+import secrets
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+from nextlike import launch
+from nextlike.errors import NextlikeError
+
+T = TypeVar("T")
+LONGEST_WAIT = timedelta(hours=2)  # for a slower machine to read and count. A process that dies is noticed at once.
+
+
+@dataclass(frozen=True)
+class Team:
+    """All but `leads` are collective: every process must call them, in the same order."""
+
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def leaders(self, value: T) -> T:
+        """The leader's value."""
+        box = [value]
+        if self.size > 1:
+            distributed.broadcast_object_list(box, device=torch.device("cpu"))
+        return box[0]
+
+    def interleaved(self, own: Iterator[T]) -> Iterator[T]:
+        """For the leader, each process's first value, then each one's second, and so on. For the others, nothing."""
+        if self.size == 1:
+            yield from own
+            return
+        while self.largest(len(turn := list(islice(own, 1)))):
+            turns: Any = [None] * self.size if self.leads else None
+            distributed.gather_object(turn, turns)
+            yield from chain.from_iterable(turns or [])
+
+    def largest(self, number: float) -> float:
+        if self.size == 1:
+            return number
+        distributed.all_reduce(agreed := torch.tensor(float(number)), distributed.ReduceOp.MAX)
+        return agreed.item()
+
+    def copy_leaders(self, tensors: Iterable[Tensor]) -> None:
+        for tensor in tensors if self.size > 1 else ():
+            distributed.broadcast(tensor.detach(), 0)
+
+    def averaged_rows(self, ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Everybody's ids, and their rows of float32 over the team's size. Padding is zeros for id 0."""
+        if self.size == 1:
+            return ids, rows
+        packed = torch.cat([ids.int().view(torch.float32)[:, None], rows / self.size], dim=1)
+        packed = torch.nn.functional.pad(packed, (0, 0, 0, int(self.largest(len(ids))) - len(ids)))
+        joined = packed.new_empty(self.size, *packed.shape)
+        distributed.all_gather(list(joined), packed)
+        return joined[..., 0].flatten().view(torch.int32).long(), joined[..., 1:].flatten(0, 1)
+
+
+ALONE = Team()
+
+
+@contextmanager
+def assembled() -> Iterator[Team]:
+    if not launch.is_launched():
+        yield ALONE
+        return
+    try:
+        if not distributed.is_initialized():
+            _join()
+        yield Team(distributed.get_rank(), distributed.get_world_size())
+    except RuntimeError as error:
+        if not (isinstance(error, distributed.DistError) or "gloo" in str(error).lower()):
+            raise
+        raise NextlikeError(
+            "Another process of this job has stopped: see its message. A fit goes on from its checkpoint with "
+            "--resume, or by itself under torchrun --max-restarts."
+        ) from error
+
+
+def _join() -> None:
+    backend = "gloo"
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+        backend = "cpu:gloo,cuda:nccl"
+    store, rank, size = next(distributed.rendezvous("env://", timeout=LONGEST_WAIT))
+    store = distributed.PrefixStore(_fresh_name(store, rank, size), store)
+    distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=LONGEST_WAIT)
+    atexit.register(distributed.destroy_process_group)
+
+
+def _fresh_name(store: distributed.Store, rank: int, size: int) -> str:
+    """One that all agree on. After a restart, torchrun's store still holds the addresses of the dead processes."""
+    own = secrets.token_hex(8)
+    if rank:
+        store.set(f"asks/{rank}", own)
+        name = store.get(f"answer/{own}").decode()
+        store.add(f"agreed/{name}", 1)
+        return name
+    while store.add(f"agreed/{own}", 0) < size - 1:
+        for other in range(1, size):
+            store.set(f"answer/{store.get(f'asks/{other}').decode()}", own)
+        time.sleep(0.05)
+    return own
