@@ -4,19 +4,14 @@ python benchmarks/accuracy.py movielens movielens-5 beauty lastfm retail adult [
 """
 
 import json
-import os
 import subprocess
-import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import corpora
 import pandas as pd
-from harness import Figures, arguments, like_figures, list_figures, show
-
-NEXTLIKE = [sys.executable, "-m", "nextlike"]
+from harness import NEXTLIKE, Figures, arguments, like_figures, list_figures, show, timed_process
 
 
 class Run:
@@ -27,14 +22,10 @@ class Run:
 
     def fit(self, rows: pd.DataFrame, *options: str) -> Figures:
         command = [*NEXTLIKE, "fit", self._file(rows), "-o", self.model, "--quiet", *options, *self.options]
-        began = time.perf_counter()
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-        seconds = time.perf_counter() - began
-        if status:
-            sys.exit("fit failed")
+        seconds, peak = timed_process(*command)
         self.facts = json.loads(subprocess.check_output([*NEXTLIKE, "inspect", self.model, "--json"]))
         speed = self.facts["training"]["targets_per_second"]
-        return {"seconds": seconds, "peak MB": usage.ru_maxrss / 1024, "targets/s": speed}
+        return {"seconds": seconds, "peak MB": peak, "targets/s": speed}
 
     def lists(self, events: pd.DataFrame | None = None) -> pd.DataFrame:
         whom = ["--all"] if events is None else ["--events", self._file(events)]

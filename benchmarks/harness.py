@@ -3,6 +3,7 @@
 import argparse
 import json
 import subprocess
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +14,16 @@ import pandas as pd
 from sklearn import metrics
 
 Figures = dict[str, float]
+
+NEXTLIKE = [sys.executable, "-m", "nextlike"]
+# A child's peak memory starts at its parent's, so the parent must be a small process and not this one.
+LAUNCHER = """
+import os, subprocess, sys, time
+began = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(time.perf_counter() - began, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+sys.exit(status != 0)
+"""
 
 
 def arguments(description: str | None, parts: Iterable[str], seeds: int = 3) -> argparse.ArgumentParser:
@@ -49,6 +60,16 @@ def run_peer(python: Path, script: str, **frames: pd.DataFrame) -> dict[str, Any
             frame.to_csv(Path(folder) / f"{name}.csv", index=False)
         output = subprocess.check_output([python, Path(__file__).resolve().parent / f"peers/{script}.py"], cwd=folder)
     return json.loads(output.splitlines()[-1])
+
+
+def timed_process(*command: object) -> tuple[float, float]:
+    """Its seconds, and its peak resident megabytes, which count the pages of mapped files."""
+    words = list(map(str, command))
+    done = subprocess.run([sys.executable, "-c", LAUNCHER, *words], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{' '.join(words)} failed:\n{done.stderr}")
+    seconds, peak = map(float, done.stdout.split())
+    return seconds, peak
 
 
 def list_figures(lists: pd.DataFrame, taken: pd.DataFrame) -> Figures:

@@ -11,21 +11,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
-from harness import Figures
+from harness import NEXTLIKE, Figures, timed_process
 
 import nextlike
 from timings.jobs import MODEL, Job
 
-NEXTLIKE = [sys.executable, "-m", "nextlike"]
 REPEAT_SECONDS = 0.5
-# A child's peak memory starts at its parent's, so the parent must be a small process and not this one.
-LAUNCHER = """
-import os, subprocess, sys, time
-began = time.perf_counter()
-_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
-print(time.perf_counter() - began, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
-sys.exit(status != 0)
-"""
 
 
 def _milliseconds(call: Callable[[], object], repeatable: bool) -> float:
@@ -44,10 +35,7 @@ def library(job: Job) -> Figures:
 
 
 def command_line(job: Job) -> Figures:
-    done = subprocess.run([sys.executable, "-c", LAUNCHER, *NEXTLIKE, *job.words.split()], capture_output=True)
-    if done.returncode:
-        sys.exit(f"nextlike {job.words} failed:\n{done.stderr.decode()}")
-    seconds, peak = map(float, done.stdout.split())
+    seconds, peak = timed_process(*NEXTLIKE, *job.words.split())
     return {"ms": 1000 * seconds, "peak MB": peak}
 
 

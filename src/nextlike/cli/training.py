@@ -85,15 +85,15 @@ def fit(
     options: Any = shared | {"output": output, "model": model, "minutes": minutes, "resume": resume}
     if output is None and (resume or not dry_run):
         options["output"] = _free_name(data, resume or launch.restarts() > 0)
-    options, report = own_part(options, report)
-    plan = prepare_with_report(data, options, report)
+    options, page = own_part(options, report)
+    plan = prepare_with_report(data, options, page)
     if dry_run:
         if as_json and not launch.is_follower():
             show_json({"model": plan.model, "data": plan.data, "split": plan.split, "guesses": repr(plan).splitlines()})
         return
     if minutes:
         options["minutes"] = max(minutes - EXIT_SECONDS / 60, 1e-9)
-    evaluation = train_with_report(data, plan, options, began, report).evaluation
+    evaluation = train_with_report(data, plan, options, began, page).evaluation
     if launch.is_follower():
         return
     show_evaluation(evaluation, as_json)

@@ -124,8 +124,8 @@ def _sample(ranker: Ranker, holdout: Holdout) -> tuple[Signals, Array, Tensor, T
         weight[pair.searchsorted(wanted[open_wanted])] = near.data[open_wanted]
         own[pair.searchsorted(evidence.own_pair[open_own])] = True
         general, sizes = ranker.scoring.general(evidence, pair), np.bincount(pair // holdout.items)
-        log_weight = torch.from_numpy(-np.log(chance))
-        return general, own, evidence.own[:, open_own], sizes[sizes > 0], log_weight, torch.from_numpy(weight)
+        log_weight, own_signals = torch.from_numpy(-np.log(chance)), evidence.own[:, torch.from_numpy(open_own)]
+        return general, own, own_signals, sizes[sizes > 0], log_weight, torch.from_numpy(weight)
 
     general, is_own, own, sizes, log_weight, wanted = zip(
         *ranker.each(sampled, holdout.listed, scored=True), strict=True

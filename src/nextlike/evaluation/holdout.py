@@ -60,24 +60,24 @@ class Holdout:
         return cls(before.select(chosen), events, items, returning)
 
     @cached_property
-    def _judged(self) -> Array:
+    def judged(self) -> Array:
         held = Excerpt(replace(self.before, events=self.events))
         return np.flatnonzero(_with_lists(Excerpt(self.before), held, self.returning_only))
 
     @cached_property
     def listed(self) -> Cohort:
         """The users whose lists are judged."""
-        return self.before.select(self._judged)
+        return self.before.select(self.judged)
 
     @cached_property
     def wanted(self) -> sparse.csr_array:
         """[listed users, items]: what each went on to take."""
-        events = self.events.of_users(self._judged)
+        events = self.events.of_users(self.judged)
         return pairs(events[events.taken], max(self.items, int(self.events.item.max(initial=0)) + 1))
 
     def nearness(self, fade: float) -> sparse.csr_array:
         """`wanted`, with 1 for a user's first held-out basket and `fade` times less for each later one."""
-        events = self.events.of_users(self._judged)
+        events = self.events.of_users(self.judged)
         events = events[events.taken]
         basket = np.cumsum(events.opens)
         weight = (fade ** (basket - basket[events.offsets[events.user]]) + 1e-6).astype(np.float32)

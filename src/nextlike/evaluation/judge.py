@@ -76,9 +76,9 @@ def _asked(ranker: Ranker, holdout: Holdout, k: int, *, lists: bool) -> tuple[Li
     if not lists:
         return None, expit(like_logits(ranker, holdout))
     rated, digests = holdout.labelled, ranker.digests(holdout.listed)
-    shared, logits = np.isin(rated.user, holdout._judged), np.empty(len(rated), np.float32)
+    shared, logits = np.isin(rated.user, holdout.judged), np.empty(len(rated), np.float32)
     ours, others = rated[shared], rated[~shared]
-    user = np.searchsorted(holdout._judged, ours.user)
+    user = np.searchsorted(holdout.judged, ours.user)
     logits[shared] = ranker.like_logits(holdout.listed, user, ours.item, ours.context, digests)
     logits[~shared] = ranker.like_logits(holdout.before, others.user, others.item, others.context)
     return _model_lists(ranker, holdout, k, digests), expit(logits)

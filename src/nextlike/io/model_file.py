@@ -15,7 +15,7 @@ from nextlike.io.packing import Arrays
 from nextlike.io.paths import expanded
 from nextlike.io.writing import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 1
 
 
 def write_model(path: str | os.PathLike[str], description: dict[str, Any], arrays: Arrays) -> None:

@@ -21,6 +21,7 @@ from nextlike.models.base import LIKE, NEXT, Model, Sizes, State
 from nextlike.settings import setting
 
 LARGE_LOG = 500_000  # events; below this a wider or deeper network only costs time
+LARGE_CATALOGUE = 500_000  # items; above this, the time to read every item's vector for one request sets the width
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,14 @@ class SequenceModel(Model):
 
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
+        is_wide = sizes.events >= LARGE_LOG and sizes.items < LARGE_CATALOGUE
+        passes = np.clip((1_800_000 if sizes.has_like else 2_000_000) // sizes.events, 4, 30)
         # A shop's baskets make few steps, and its latest weeks, held out until the refit, matter most.
         return ({"refit": 1.0} if sizes.repeats and sizes.events < LARGE_LOG else {}) | {
-            "width": 32 if sizes.events < 10_000 else 64 if sizes.events < LARGE_LOG else 96,
+            "width": 32 if sizes.events < 10_000 else 96 if is_wide else 64,
             "window": 100 if sizes.typical_steps > 100 else 50,
             "batch": int(np.clip(sizes.events // 40, 64, 2048 if sizes.repeats else 4096)),
-            "epochs": int(np.clip((1_800_000 if sizes.has_like else 2_000_000) // sizes.events, 4, 30)),
+            "epochs": int(np.clip(40_000_000 // sizes.events, 1, passes)),
             "patience": 5 if sizes.users < 1_000 else 3,  # few users give a noisy validation figure
             "id_dropout": 0.15 if sizes.item_fields.slots else 0.01,
         }

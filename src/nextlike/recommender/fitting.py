@@ -108,7 +108,10 @@ def train(
         raise NextlikeError("The processes of this job differ in their data or options. Give every machine the same.")
     checkpoint = None if output is None else Checkpoint(output, [run, team.size])
 
+    training: dict[str, Any] = {"seed": seed, "processes": team.size}
+
     def on_start(trainer: Trainer) -> None:
+        training["seconds_to_start"] = round(time.monotonic() - began, 2)
         restore(trainer, checkpoint.read() if checkpoint and options.get("resume") else None)
 
     def on_pause(trainer: Trainer) -> None:
@@ -137,9 +140,7 @@ def train(
     if ctrl_c.pressed:
         evaluation["interrupted"] = True
         note([f"interrupted: keeping the best model so far, that of epoch {curve.best_epoch}"])
-    training = {
-        "seed": seed,
-        "processes": team.size,
+    training |= {
         "best_epoch": curve.best_epoch,
         "losses": curve.losses,
         "validation": curve.validation,

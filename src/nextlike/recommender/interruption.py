@@ -12,6 +12,7 @@ from dataclasses import asdict
 
 import numpy as np
 
+from nextlike.data.events import BLOCK
 from nextlike.errors import NextlikeError
 from nextlike.io.findings import counted
 from nextlike.io.model_file import read_model, write_model
@@ -33,7 +34,8 @@ def run_checksum(plan: Plan, seed: int) -> int:
         plan.problem.item_fields,
     )
     for array in (plan.part, items.tokens, items.weights, *pack_cohort(plan.problem.cohort).values()):
-        checksum = zlib.crc32(np.ascontiguousarray(array).ravel().data, checksum)
+        for start in range(0, len(array), BLOCK):  # a constant column is a view, which would be copied whole
+            checksum = zlib.crc32(np.ascontiguousarray(array[start : start + BLOCK]).ravel().data, checksum)
     return checksum
 
 

@@ -64,7 +64,7 @@ class Stepper:
         return bool(self._main.parameters)
 
     def state(self) -> list[Tensor]:
-        return [self.loss, *(tensor for optimizer in (self._layers, *self._rows) for tensor in optimizer.state())]
+        return [self.loss, *self._layers.state(), *(tensor for rows in self._rows for tensor in rows.state())]
 
     @cached_property
     def _lanes(self) -> list[Lane]:
