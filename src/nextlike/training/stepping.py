@@ -90,12 +90,12 @@ class Stepper:
     @torch.enable_grad()
     def start(self, recipe: Recipe, seed: int, rate: float, number: int) -> int:
         """Returns the count of this process's targets. Steps are numbered from 1."""
-        if len(self._pending) == len(self._lanes):
-            self._finish(*self._pending.popleft())
         lane, main = self._lanes[number % len(self._lanes)], self._main
-        _copy([*main.parameters, *main.running], [*lane.parameters, *lane.running])
         chance.reseed(seed, main.model.device)
         batch = recipe()
+        if len(self._pending) == len(self._lanes):
+            self._finish(*self._pending.popleft())
+        _copy([*main.parameters, *main.running], [*lane.parameters, *lane.running])
         self._pending.append(
             (self._submit(lane.work, batch, looked_up(lane.model, batch), seed + 1), lane, rate, number)
         )
