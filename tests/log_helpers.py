@@ -29,3 +29,8 @@ def listing(dataset: Dataset, *columns: str) -> list[tuple]:
 
 def said(result, topic: str) -> str:
     return " | ".join(finding.text for finding in result.findings if finding.topic == topic)
+
+
+def rows_of(codec, source, **options):
+    [rows] = codec.read_rows_in_pieces(source, **options)
+    return rows

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from log_helpers import CASES, listing, read, said, write
+from log_helpers import CASES, listing, read, rows_of, said, write
 from safetensors.numpy import load, save
 
 from nextlike.data.events import SECOND, Kind
@@ -146,13 +146,13 @@ def test_a_later_file_keeps_the_order_of_day_and_month(tmp_path):
 
 def test_rows(codec, tmp_path):
     frame = pd.DataFrame({"item": [30, 30, 5], "user": [2, 2, None]})
-    rows = codec.read_rows(frame)
+    rows = rows_of(codec, frame)
     assert rows.frame is frame
     assert (rows.user.tolist(), rows.item.tolist(), len(rows.context)) == ([2, 2, 0], [3, 3, 0], 3)
-    assert codec.read_rows(write(tmp_path, "2,10\n1,20")).item.tolist() == [1, 2]
-    assert codec.read_rows(frame[["item"]], need_user=False).user.tolist() == [0, 0, 0]
+    assert rows_of(codec, write(tmp_path, "2,10\n1,20")).item.tolist() == [1, 2]
+    assert rows_of(codec, frame[["item"]], need_user=False).user.tolist() == [0, 0, 0]
     with pytest.raises(NextlikeError, match="no user column"):
-        codec.read_rows(frame[["item"]])
+        rows_of(codec, frame[["item"]])
 
 
 @pytest.mark.parametrize(
@@ -189,12 +189,12 @@ def test_headerless_table(tmp_path):
     assert (len(events), events.label.sum(), events.users) == (400, 123, 1)
     assert events.opens.all()
     assert (events.kind == Kind.SHOWN).all()
-    np.testing.assert_array_equal(codec.read_rows(CASES / "adult_like.data").context.tokens, events.context.tokens)
+    np.testing.assert_array_equal(rows_of(codec, CASES / "adult_like.data").context.tokens, events.context.tokens)
 
     later = codec.read_events(CASES / "adult_like.test")
     assert (len(later.events), later.events.label.sum()) == (200, 57)
     assert ">50K. as >50K" in said(later, "like")
-    assert codec.read_rows(write(tmp_path, "35, Private, 40\n50, ?, 12")).context.given.all()
+    assert rows_of(codec, write(tmp_path, "35, Private, 40\n50, ?, 12")).context.given.all()
     with pytest.raises(NextlikeError, match="line 2, column '4': 'rich'"):
         codec.read_events(write(tmp_path, "35, Private, 40, >50K\n50, Private, 12, rich"))
 
@@ -213,7 +213,7 @@ def test_table_features(table):
     assert "refund gives the label away" in said(dataset, "leak")
     assert len(dataset.events.context.layout.slots) == 3
     with pytest.raises(NextlikeError, match="lacks the column age"):
-        dataset.codec.read_rows(table.drop(columns="age"))
+        rows_of(dataset.codec, table.drop(columns="age"))
 
 
 def test_table_with_time_and_user(table):

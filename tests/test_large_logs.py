@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from log_helpers import CASES, read, said, write
+from log_helpers import CASES, read, rows_of, said, write
 from simulators import START, customers, fans, fit_log, funnel, impressions, shop
 
 import nextlike
@@ -267,7 +267,7 @@ def test_rows_to_predict_for(tmp_path, form):
     codec = read(impressions(500), context="slot").codec
     asked = impressions(2000, seed=1)[["item", "user"]]
     source = {"csv": write(tmp_path, asked.to_csv(index=False)), "pandas": asked[::-1], "arrow": pa.table(asked)}[form]
-    whole = codec.read_rows(source)
+    whole = rows_of(codec, source)
     with pieces_of(3000):
         parts = list(codec.read_rows_in_pieces(source))
     assert len(parts) > 2

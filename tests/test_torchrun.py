@@ -85,20 +85,27 @@ def test_a_killed_worker_resumes_from_the_checkpoint(unbroken, tmp_path):
     np.testing.assert_equal(read_model(tmp_path / "model")[1], read_model(unbroken[0] / "0/model")[1])
 
 
+def test_a_machine_that_cannot_read_its_file_stops_the_other(tmp_path):
+    first, second = two_machines(tmp_path, FIT, ["-m", "nextlike", "fit", "absent.csv"])
+    assert "There is no file absent.csv" in finished(second, 1)[1]
+    assert "cannot reach the others" in finished(first, 1)[1]
+
+
 def test_every_process_of_a_program_gets_the_same_weights_unless_their_data_differ(tmp_path):
     (tmp_path / "job.py").write_text(f"""
 import os, pandas as pd, nextlike
 rank, log = int(os.environ["RANK"]), pd.read_csv({str(CLEAN)!r})
-for name in ("fatrec", "arfm", "dien"):
+for name in ("fatrec", "arfm", "din"):
     nextlike.fit(log, model=name, settings={{"epochs": 2}}, quiet=True).save(f"{{name}}-{{rank}}")
 try:
     nextlike.fit(log[rank:], quiet=True)
 except nextlike.NextlikeError as error:
     print(error)
 """)
-    out, _ = finished(launched(tmp_path, "--nproc-per-node", 2, "job.py"))
+    out, err = finished(launched(tmp_path, "--nproc-per-node", 2, "job.py"))
+    assert "Warning" not in err
     assert out.count("differ in their data") == 2
-    for name in ("fatrec", "arfm", "dien"):
+    for name in ("fatrec", "arfm", "din"):
         np.testing.assert_equal(*(read_model(tmp_path / f"{name}-{rank}")[1] for rank in range(2)))
 
 

@@ -136,6 +136,16 @@ def test_each_event_is_one_process_s_target_once(processes, block, window, order
     assert sorted(targets.tolist()) == sorted((cohort.events.user * 100 + cohort.events.item)[keep])
 
 
+def test_windows_longer_than_a_batch_are_not_used_twice():
+    model = default_fit()
+    steps = list(
+        WindowEpochs(Excerpt(model._cohort), model._ranker.statistics, 4, Share(CPU), 50, 8, True).epoch(
+            np.random.default_rng(0)
+        )
+    )
+    assert (sum(len(recipe().label) for _, recipe in steps), steps[-1][0]) == (600, 1)
+
+
 def trainer_on(name, device, **changed):
     data, options = rich_log()
     plan = nextlike.fit(data, model=name, dry_run=True, quiet=True, **options)

@@ -12,6 +12,6 @@ def is_follower() -> bool:
     return is_launched() and os.environ["RANK"] != "0"
 
 
-def restarts() -> int:
-    """How often torchrun has started the job again, after one of its processes died."""
-    return int(os.environ.get("TORCHELASTIC_RESTART_COUNT", 0))
+def may_be_restarted() -> bool:
+    """The count of restarts cannot say whether this is one: a machine counts only its own processes' deaths."""
+    return is_launched() and os.environ["TORCHELASTIC_MAX_RESTARTS"] != "0"

@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 import nextlike
-from nextlike import launch
 from nextlike.cli.options import AsJson, Count, History, ModelFile, Output, option
 
 
@@ -41,9 +40,10 @@ def recommend(
 
     if more_users and not user:
         raise nextlike.NextlikeError(f"Unexpected argument {more_users[0]}. For a user, write --user {more_users[0]}.")
-    check_output(None if launch.is_follower() else output, model, events, among, exclude)
-    fitted = nextlike.load(model)
     with assembled() as team:
+        check_output(output if team.leads else None, model, events, among, exclude)
+        fitted = nextlike.load(model)
+        team.require_same(fitted.inspect(), "model")
         own = fitted.recommend_in_chunks(
             [*user, *(more_users or [])] if user else None,
             k,

@@ -12,7 +12,6 @@ from typing import Annotated, Any
 import typer
 
 import nextlike
-from nextlike import launch
 from nextlike.cli.options import AsJson, option
 
 EXIT_SECONDS = 1.0  # of --minutes, kept for starting Python, saving and shutting down
@@ -81,20 +80,23 @@ def fit(
     from nextlike.cli.output import show_evaluation, show_json
     from nextlike.experiments.fitting import own_part, prepare_with_report, train_with_report
     from nextlike.recommender.console import say
+    from nextlike.training.team import assembled
 
     options: Any = shared | {"output": output, "model": model, "minutes": minutes, "resume": resume}
     if output is None and (resume or not dry_run):
-        options["output"] = _free_name(data, resume or launch.restarts() > 0)
+        options["output"] = _free_name(data, resume)
     options, page = own_part(options, report)
-    plan = prepare_with_report(data, options, page)
-    if dry_run:
-        if as_json and not launch.is_follower():
-            show_json({"model": plan.model, "data": plan.data, "split": plan.split, "guesses": repr(plan).splitlines()})
-        return
-    if minutes:
-        options["minutes"] = max(minutes - EXIT_SECONDS / 60, 1e-9)
-    evaluation = train_with_report(data, plan, options, began, page).evaluation
-    if launch.is_follower():
+    with assembled() as team:
+        plan = prepare_with_report(data, options, page)
+        if dry_run:
+            if as_json and team.leads:
+                guesses = repr(plan).splitlines()
+                show_json({"model": plan.model, "data": plan.data, "split": plan.split, "guesses": guesses})
+            return
+        if minutes:
+            options["minutes"] = max(minutes - EXIT_SECONDS / 60, 1e-9)
+        evaluation = train_with_report(data, plan, options, began, page, team).evaluation
+    if not team.leads:
         return
     show_evaluation(evaluation, as_json)
     if not shared["quiet"]:

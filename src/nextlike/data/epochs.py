@@ -11,7 +11,7 @@ import torch
 
 from nextlike.data import events as store
 from nextlike.data.batch import Batch
-from nextlike.data.cohort import Excerpt
+from nextlike.data.cohort import Excerpt, every
 from nextlike.data.events import Kind, spans
 from nextlike.data.fields import Array
 from nextlike.data.statistics import FOLDS, Statistics
@@ -50,8 +50,10 @@ class BlockEpochs:
         turns = pairwise(steps * number // blocks for number in range(blocks + 1))
         for block, (first, stop) in zip(rng.permutation(blocks), turns, strict=True):
             recipes = self._recipes(rank + processes * block, processes * blocks, stop - first, rng)
-            for step in range(first, stop):
-                yield (step + 1) / steps, recipes.pop()
+            # Long windows can make fewer batches. Where others wait for every step, some are then used twice.
+            count = len(recipes) if processes == 1 else stop - first
+            for number, choice in enumerate(np.resize(rng.permutation(len(recipes)), count), 1):
+                yield (first + (stop - first) * number / count) / steps, recipes[choice]
 
     @property
     def _events(self) -> int:
@@ -63,13 +65,8 @@ class BlockEpochs:
         return self._events
 
     def _recipes(self, block: int, blocks: int, count: int, rng: np.random.Generator) -> list[Recipe]:
+        """At most `count`, and at least one."""
         raise NotImplementedError
-
-
-def _exactly(count: int, groups: list[Array], rng: np.random.Generator) -> list[Array]:
-    """In random order. Too little data for so many is used twice, since every process must take every step."""
-    groups = [group for group in groups if len(group)]
-    return [groups[choice] for choice in np.resize(rng.permutation(len(groups)), count)]
 
 
 @dataclass
@@ -92,7 +89,7 @@ class RowEpochs(BlockEpochs):
             self._kept = block, self._tape(block, blocks)
         tape = self._kept[1]
         groups = np.array_split(rng.permutation(len(tape.label)), count)
-        return [partial(tape.batch, rows) for rows in _exactly(count, groups, rng)]
+        return [partial(tape.batch, rows) for rows in groups if len(rows)]
 
     def _tape(self, block: int, blocks: int) -> RowTape:
         cohort, rows = self.excerpt.whole, block + blocks * np.flatnonzero(self._usable[block::blocks])
@@ -111,10 +108,7 @@ class WindowEpochs(BlockEpochs):
     ordered: bool
 
     def __post_init__(self) -> None:
-        offsets, keep = self.excerpt.whole.events.offsets, self.excerpt.keep
-        counts = np.diff(offsets)
-        if keep is not None:
-            counts[counts > 0] = np.add.reduceat(keep.view(np.uint8), offsets[:-1][counts > 0], dtype=np.int32)
+        counts = self.excerpt.counts(every, "user", len(self.excerpt.whole))
         self._counts, self._kept = counts, dict[int, WindowTape]()
         self._users = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]  # dealt in turn, evenly
         self._sampler = NegativeSampler(self.statistics.item_counts, self.negatives, self.share.device)
@@ -126,7 +120,7 @@ class WindowEpochs(BlockEpochs):
     @cached_property
     def _clicks_elsewhere(self) -> Array | None:
         """[folds, items], in a log with impressions."""
-        if not (self.excerpt.whole.events.kind == Kind.SHOWN.value).any():
+        if not self.excerpt.any(lambda block: block.kind == Kind.SHOWN.value):
             return None
         clicks = np.zeros((FOLDS, len(self.statistics.item_counts)), np.int32)
         for events in self.excerpt.blocks():
@@ -154,7 +148,7 @@ class WindowEpochs(BlockEpochs):
         order = np.argsort(stop - start + rng.random(len(user)))
         targets = np.cumsum((tape.starts[stop] - tape.starts[start])[order])
         groups = np.split(order, np.searchsorted(targets, np.arange(1, count) * targets[-1] / count))
-        return [partial(tape.batch, user[rows], start[rows], stop[rows]) for rows in _exactly(count, groups, rng)]
+        return [partial(tape.batch, user[rows], start[rows], stop[rows]) for rows in groups if len(rows)]
 
     def _windows(self, tape: WindowTape, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         first, future = tape.first[:-1], tape.first[1:] - 1
@@ -177,7 +171,7 @@ class LastStepEpochs(WindowEpochs):
         first = tape.first[:-1]
         stop = first + 1 + rng.integers(0, np.maximum(np.diff(tape.first) - 1, 1))
         start, groups = np.maximum(first, stop - self.window), np.array_split(rng.permutation(len(first)), count)
-        return [partial(_labelled_last, tape, user, start[user], stop[user]) for user in _exactly(count, groups, rng)]
+        return [partial(_labelled_last, tape, user, start[user], stop[user]) for user in groups if len(user)]
 
 
 def _labelled_last(tape: WindowTape, user: Array, start: Array, stop: Array) -> Batch:

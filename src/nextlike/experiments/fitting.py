@@ -13,7 +13,7 @@ from nextlike.recommender.console import say
 from nextlike.recommender.fitted import Recommender
 from nextlike.recommender.fitting import FilePath, FitOptions, check_options, prepare, train
 from nextlike.recommender.plan import Plan
-from nextlike.training.team import assembled
+from nextlike.training.team import Team, assembled
 
 
 @overload
@@ -36,10 +36,11 @@ def fit(
     """
     began = time.monotonic()
     options, report = own_part(options, report)
-    plan = prepare_with_report(data, options, report)
-    if dry_run:
-        return plan
-    fitted = train_with_report(data, plan, options, began, report)
+    with assembled() as team:  # before reading, so that the others learn of it if that fails
+        plan = prepare_with_report(data, options, report)
+        if dry_run:
+            return plan
+        fitted = train_with_report(data, plan, options, began, report, team)
     if not options.get("quiet"):
         say(repr(fitted.evaluation))
     return fitted
@@ -49,7 +50,7 @@ def own_part(options: FitOptions, report: FilePath | None) -> tuple[FitOptions, 
     """What this process does of them, under torchrun."""
     if launch.is_follower():
         return options | {"quiet": True, "output": None, "resume": False}, None
-    return (options | {"resume": True} if launch.restarts() and options.get("output") else options), report
+    return options, report
 
 
 def prepare_with_report(data: Source, options: FitOptions, report: FilePath | None) -> Plan:
@@ -59,11 +60,10 @@ def prepare_with_report(data: Source, options: FitOptions, report: FilePath | No
 
 
 def train_with_report(
-    data: Source, plan: Plan, options: FitOptions, began: float, report: FilePath | None
+    data: Source, plan: Plan, options: FitOptions, began: float, report: FilePath | None, team: Team
 ) -> Recommender:
-    with assembled() as team:
-        if report is None:
-            return train(plan, options, began, team=team)
-        fitted, run = trained_and_examined(plan, options, began, team)
+    if report is None:
+        return train(plan, options, began, team=team)
+    fitted, run = trained_and_examined(plan, options, began, team)
     write_report(report, Comparison(Standings(plan, {plan.model: [run]})), data)
     return fitted

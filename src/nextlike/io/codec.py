@@ -101,11 +101,8 @@ class Codec:
         events = self.schema.with_fields(reading.events, table, rows)
         return table, replace(reading, events=events, findings=findings + reading.findings), rows
 
-    def read_rows(self, source: Source, *, need_user: bool = True) -> Rows:
-        return self._rows(read_later(source, self.schema), need_user)
-
     def read_rows_in_pieces(self, source: Source, *, need_user: bool = True) -> Iterator[Rows]:
-        """The same rows, a piece at a time. All the frames have the first one's columns, and no note comes twice."""
+        """Rows to predict for, in pieces. All the frames have the first one's columns, and no note comes twice."""
         start, said, columns = 0, set[str](), None
         for given in read_later_pieces(source, self.schema):
             rows = self._rows(given, need_user)

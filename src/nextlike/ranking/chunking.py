@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nextlike.data.cohort import Cohort
 from nextlike.data.fields import Array
-from nextlike.lanes import lanes
+from nextlike.lanes import MOST_LANES, lanes
 
 R = TypeVar("R")
 
@@ -56,7 +56,7 @@ def in_chunks(
         return [answered(np.zeros(1, np.int64))]
     offsets = cohort.events.offsets
     chunks = list(_chunks(offsets[chosen + 1] - offsets[chosen], rows_at_once(items), window))
-    with lanes(len(chunks)) as side_by_side:
+    with lanes(min(len(chunks), MOST_LANES)) as side_by_side:
         return list(side_by_side(answered, chunks))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any, TypedDict, Unpack
 
+from nextlike import launch
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.holdout import Holdout
 from nextlike.io.dataset import Dataset, read_dataset
@@ -104,15 +105,15 @@ def train(
     seed, started = options.get("seed", 0), time.monotonic()
     output, ctrl_c = options.get("output"), CtrlC()
     run = 0 if output is None and team.size == 1 else run_checksum(plan, seed)
-    if team.largest(team.leaders(run) != run):
-        raise NextlikeError("The processes of this job differ in their data or options. Give every machine the same.")
+    team.require_same(run, "data or options")
     checkpoint = None if output is None else Checkpoint(output, [run, team.size])
 
     training: dict[str, Any] = {"seed": seed, "processes": team.size}
 
     def on_start(trainer: Trainer) -> None:
         training["seconds_to_start"] = round(time.monotonic() - began, 2)
-        restore(trainer, checkpoint.read() if checkpoint and options.get("resume") else None)
+        asked = bool(options.get("resume"))
+        restore(trainer, checkpoint.read(asked=asked) if checkpoint and (asked or launch.may_be_restarted()) else None)
 
     def on_pause(trainer: Trainer) -> None:
         if checkpoint:

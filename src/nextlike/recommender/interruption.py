@@ -55,12 +55,15 @@ class Checkpoint:
             self._written = time.monotonic()
             self._due = began + (self._written - began) / WRITING_SHARE
 
-    def read(self) -> Snapshot | None:
+    def read(self, *, asked: bool) -> Snapshot | None:
+        """Unless the user `asked` for it, a checkpoint that is absent or of another run is no news."""
         if not self.path.exists():
-            note([f"there is no checkpoint {self.path}, so training starts afresh"])
+            note([f"there is no checkpoint {self.path}, so training starts afresh"] if asked else [])
             return None
         description, arrays = read_model(self.path)
         if description.get("run") != self._run:
+            if not asked:
+                return None
             raise NextlikeError(
                 f"{self.path} was made from other data, options or settings, or by another number of processes. "
                 "Repeat that command, or drop --resume."

@@ -72,7 +72,7 @@ class Stepper:
         if self.team.size > 1:
             # It averages the layers' gradients. The id tables ask for none, so it leaves them to `_finish`.
             main.objective = nn.parallel.DistributedDataParallel(
-                main.objective, broadcast_buffers=False, init_sync=False, static_graph=True
+                main.objective, forward_sync_buffers=False, init_sync=False, static_graph=True
             )
         elif model.device.type == "cpu" and model.reads_history and model.settings.batch >= SMALLEST_OVERLAPPED:
             return [main.twin(), main.twin()]
@@ -104,6 +104,7 @@ class Stepper:
     def finish_all(self) -> None:
         while self._pending:
             self._finish(*self._pending.popleft())
+        self.team.copy_leaders(self._main.running)
 
     def _finish(self, work: Future[Tensor], lane: Lane, rate: float, number: int) -> None:
         self.loss += work.result()

@@ -18,7 +18,8 @@ from nextlike import launch
 from nextlike.errors import NextlikeError
 
 T = TypeVar("T")
-LONGEST_WAIT = timedelta(hours=2)  # for a slower machine to read and count. A process that dies is noticed at once.
+LONGEST_START = timedelta(minutes=10)
+LONGEST_WAIT = timedelta(hours=2)  # for a slower machine to read and count; a process that dies is noticed at once
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Team:
         if self.size > 1:
             distributed.broadcast_object_list(box, device=torch.device("cpu"))
         return box[0]
+
+    def require_same(self, value: object, what: str) -> None:
+        if self.largest(self.leaders(value) != value):
+            raise NextlikeError(f"The processes of this job differ in their {what}. Give every machine the same.")
 
     def interleaved(self, own: Iterator[T]) -> Iterator[T]:
         """For the leader, each process's first value, then each one's second, and so on. For the others, nothing."""
@@ -86,8 +91,8 @@ def assembled() -> Iterator[Team]:
         if not (isinstance(error, distributed.DistError) or "gloo" in str(error).lower()):
             raise
         raise NextlikeError(
-            "Another process of this job has stopped: see its message. A fit goes on from its checkpoint with "
-            "--resume, or by itself under torchrun --max-restarts."
+            "This process cannot reach the others of its job. If one has stopped, see its message; a fit goes on "
+            f"from its checkpoint with --resume. PyTorch says: {str(error).splitlines()[0]}"
         ) from error
 
 
@@ -95,8 +100,9 @@ def _join() -> None:
     backend = "gloo"
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-        backend = "cpu:gloo,cuda:nccl"
-    store, rank, size = next(distributed.rendezvous("env://", timeout=LONGEST_WAIT))
+        if int(os.environ["LOCAL_WORLD_SIZE"]) <= torch.cuda.device_count():  # NCCL lets no two share a GPU
+            backend = "cpu:gloo,cuda:nccl"
+    store, rank, size = next(distributed.rendezvous("env://", timeout=LONGEST_START))
     store = distributed.PrefixStore(_fresh_name(store, rank, size), store)
     distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=LONGEST_WAIT)
     atexit.register(distributed.destroy_process_group)
@@ -104,13 +110,15 @@ def _join() -> None:
 
 def _fresh_name(store: distributed.Store, rank: int, size: int) -> str:
     """One that all agree on. After a restart, torchrun's store still holds the addresses of the dead processes."""
-    own = secrets.token_hex(8)
+    own, deadline = secrets.token_hex(8), time.monotonic() + LONGEST_START.total_seconds()
     if rank:
         store.set(f"asks/{rank}", own)
         name = store.get(f"answer/{own}").decode()
         store.add(f"agreed/{name}", 1)
         return name
     while store.add(f"agreed/{own}", 0) < size - 1:
+        if time.monotonic() > deadline:
+            raise distributed.DistStoreError("not every process started")
         for other in range(1, size):
             store.set(f"answer/{store.get(f'asks/{other}').decode()}", own)
         time.sleep(0.05)
