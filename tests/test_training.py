@@ -54,17 +54,18 @@ def test_the_filter_is_a_causal_convolution(length, rows):
     assert_same_with_gradients(layer(steps), plain, steps, layer.kernel)
 
 
-@pytest.mark.parametrize("at_once", [2**18, 1])
-def test_the_softmax_is_a_cross_entropy_without_basket_mates(monkeypatch, at_once):
+@pytest.mark.parametrize(("groups", "at_once"), [(1, 2**20), (1, 1), (2, 1)])
+def test_the_softmax_is_a_cross_entropy_without_basket_mates(monkeypatch, groups, at_once):
     monkeypatch.setattr(losses, "LOGITS_AT_ONCE", at_once)
-    rng, (queries, keys, bias) = np.random.default_rng(0), (drawn(600, 4), drawn(20, 4), drawn(20))
-    slot, item = torch.tensor(np.sort(rng.integers(0, 600, 900))), torch.tensor(rng.integers(0, 20, 900))
-    weight, log_weight, negatives = torch.tensor(rng.random(900)).float(), drawn(7).detach(), torch.arange(7)
-    every, barred = queries @ keys.T + bias, torch.zeros(600, 20, dtype=torch.bool)
+    rng, (queries, keys, bias) = np.random.default_rng(0), (drawn(599, 4), drawn(20, 4), drawn(20))
+    slot, item = torch.tensor(np.sort(rng.integers(0, 599, 900))), torch.tensor(rng.integers(0, 20, 900))
+    weight, log_weight = torch.tensor(rng.random(900)).float(), drawn(groups, 7).detach()
+    negatives, group = torch.arange(groups * 7).view(groups, 7), slot // (600 // groups)
+    every, barred = queries @ keys.T + bias, torch.zeros(599, 20, dtype=torch.bool)
     barred[slot, item] = True
-    rivals = every.masked_fill(barred, -torch.inf)[slot, :7] + log_weight
+    rivals = every.masked_fill(barred, -torch.inf)[slot[:, None], negatives[group]] + log_weight[group]
     plain = -torch.cat([every[slot, item, None], rivals], dim=1).log_softmax(1)[:, 0] @ weight
-    targets = losses.Targets(slot, item, weight, negatives, log_weight, item.where(item < 7, -1))
+    targets = losses.Targets(slot, item, weight, negatives, log_weight, (item % 7).where(item // 7 == group, -1))
     assert_same_with_gradients(losses.sampled_softmax(queries, keys, bias, targets), plain, queries, keys, bias)
 
 
@@ -108,14 +109,17 @@ def test_a_training_batch_shows_what_a_request_would(monkeypatch):
     assert batch.candidates.slot.tolist() == [0, 1, 2, 3, 4, 5, 6, 12, 13, 14, 15]
 
 
-def test_negatives_stand_for_the_whole_catalogue():
-    counts = np.array([0, 10_000, 1, 0, 4, 9, 1, 1])
-    sampler, total = tape.NegativeSampler(counts, 3, CPU), torch.zeros(8)
+def test_each_group_of_negatives_stands_for_the_whole_catalogue(monkeypatch):
+    monkeypatch.setattr(tape, "GROUP_EVENTS", 4)
+    counts, item = np.array([0, 400, 1, 0, 4, 9, 1, 1]), torch.tensor([1, 2, 4, 5] * 2)
+    sampler, totals = tape.NegativeSampler(counts, 3, CPU), torch.zeros(2, 8)
     chance.reseed(0, CPU)
-    for _ in range(3_000):
-        items, log_weight = sampler.draw()
-        total.index_add_(0, items, log_weight.exp() / 3_000)
-    assert total.tolist() == pytest.approx(np.sign(counts), abs=0.4)
+    for _ in range(1_500):
+        items, log_weight, clash = sampler.draw(8, torch.arange(8), item, item > 0)
+        totals.scatter_add_(1, items, log_weight.exp() / 1_500)
+        own = zip(items.repeat_interleave(4, 0).tolist(), item.tolist(), strict=True)
+        assert clash.tolist() == [row.index(each) if each in row else -1 for row, each in own]
+    assert totals.numpy() == pytest.approx(np.sign([counts, counts]), abs=0.25)
 
 
 @quickly

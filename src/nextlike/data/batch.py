@@ -55,11 +55,11 @@ class Candidates(NamedTuple):
 
 
 class Negatives(NamedTuple):
-    """Items drawn once for the whole batch."""
+    """Items drawn for each of a few equal runs of the slots: [groups, negatives]."""
 
     vector: Tensor
     log_weight: Tensor  # how many items of the catalogue each stands for
-    clash: Tensor  # for each candidate that is a target, its own place among them; otherwise -1
+    clash: Tensor  # for each candidate that is a target, its own place among its group's; otherwise -1
 
 
 class Batch(NamedTuple):

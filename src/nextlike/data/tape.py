@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextlike.chance import uniform
+from nextlike.chance import below, uniform
 from nextlike.data.batch import Batch, Candidates, History, Negatives, Tokens, each_tensor, moved
 from nextlike.data.fields import Array
 from nextlike.data.statistics import ITEM_STATISTICS
@@ -15,30 +15,49 @@ from nextlike.data.timeline import NO_GAP, START, Timeline
 
 BARE_SHARE = 0.08  # of histories and contexts are hidden in training, because a visitor comes without them
 EVENTS_AT_ONCE = 20_000
+GROUP_EVENTS = 256  # targets that share a sample of negatives
+MOST_DRAWN = 4096  # over all of a batch's samples, unless one is larger
 
 
 class NegativeSampler:
-    """A stratified sample of items by the root of their count; a small catalogue whole."""
+    """Stratified samples of items by the root of their count; a small catalogue whole.
+
+    A batch's steps are cut into groups, each with a sample of its own. One sample for all would cost as much, and
+    would push a few items hard where this pushes many a little.
+    """
 
     def __init__(self, counts: Array, size: int, device: torch.device) -> None:
         known = np.flatnonzero(counts) if counts.any() else np.zeros(1, np.int64)
         weight = np.sqrt(np.maximum(counts[known], 1))
-        expected = weight * (size / weight.sum())  # draws of each item
-        self.size, self.is_whole = size, len(known) <= size
-        self.known, self.cumulative, self.expected, self.places = (
-            torch.from_numpy(each).to(device)
-            for each in (known, expected.cumsum()[:-1], expected.astype(np.float32), np.arange(min(size, len(known))))
+        expected = weight * (size / weight.sum())  # draws of each item in a sample
+        self.size, self.items, self.is_whole = size, len(counts), len(known) <= size
+        self.known, self.cumulative, self.expected = (
+            torch.from_numpy(each).to(device) for each in (known, expected.cumsum()[:-1], expected.astype(np.float32))
         )
 
-    def draw(self) -> tuple[Tensor, Tensor]:
-        """The items, in order, and the log of how many each stands for. Its first draw stands for an item's others."""
+    def draw(self, steps: int, slot: Tensor, item: Tensor, taken: Tensor) -> Negatives:
+        """With the items' codes for `vector`."""
         if self.is_whole:
-            return self.known, torch.zeros_like(self.expected)
-        points = uniform((self.size,), self.places.device, torch.float64) + self.places
+            items, log_weight = self.known[None], torch.zeros_like(self.expected)[None]
+        else:
+            items, log_weight = self._samples(max(1, min(round(len(item) / GROUP_EVENTS), MOST_DRAWN // self.size)))
+        groups, size = items.shape
+        keys = (items + self.items * torch.arange(groups, device=slot.device)[:, None]).flatten()
+        wanted = item + self.items * (slot // -(-steps // groups))
+        place = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
+        return Negatives(items, log_weight, (place % size).where(taken & (keys.take(place) == wanted), -1))
+
+    def _samples(self, groups: int) -> tuple[Tensor, Tensor]:
+        """Each in order, with the log of how many items each draw stands for. A repeat's weight is its first's."""
+        device = self.known.device
+        places = torch.arange(self.size, device=device)
+        # The groups divide each stratum among them in a random turn, so they share few items.
+        turns = (torch.arange(groups, device=device)[:, None] + below(groups, (self.size,), device)) % groups
+        points = (uniform(turns.shape, device, torch.float64) + turns) / groups + places
         drawn = torch.searchsorted(self.cumulative, points)
         first, stop = torch.searchsorted(drawn, drawn), torch.searchsorted(drawn, drawn, right=True)
-        log_weight = ((stop - first) / self.expected.index_select(0, drawn)).log_()
-        return self.known.index_select(0, drawn), log_weight.masked_fill_(first != self.places, -1e4)
+        log_weight = ((stop - first) / self.expected.take(drawn)).log_()
+        return self.known.take(drawn), log_weight.masked_fill_(first != places, -1e4)
 
 
 class RowTape:
@@ -88,9 +107,10 @@ class WindowTape:
         candidates, label = self.targets.rows(index)
         candidates.statistics[:, ITEM_STATISTICS:].mul_(dressed[row, None])
         target, taken = index - leap[row], self.taken[index]
-        drawn, log_weight = self.sampler.draw()
-        clash = torch.searchsorted(drawn, candidates.item).clamp_(max=len(drawn) - 1)
-        clash = clash.where(taken & (drawn[clash] == candidates.item), -1)
+        slot = candidates.slot + to_slot[row]
+        negatives = self.sampler.draw(history.gap.numel(), slot, candidates.item, taken)
+        drawn = negatives.vector.flatten()
+        places = torch.arange(len(near), len(near) + len(drawn), device=device).view_as(negatives.vector)
 
         items, vector = [self.targets.candidates.item[near], drawn], target
         if self.judged is not None:
@@ -99,11 +119,11 @@ class WindowTape:
         return Batch(
             items=torch.cat(items),
             history=history,
-            candidates=candidates._replace(slot=candidates.slot + to_slot[row], vector=vector),
+            candidates=candidates._replace(slot=slot, vector=vector),
             label=label,
             target=target,
             taken=taken,
-            negatives=Negatives(self.sampler.places + len(near), log_weight, clash),
+            negatives=negatives._replace(vector=places),
         )
 
     def _history(self, windows: Tensor, steps: int, read: Tensor, row_dressed: Tensor, dressed: Tensor) -> History:

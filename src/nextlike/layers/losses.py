@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from nextlike.chance import below
 
 BITS = 1 / math.log(2)  # logits are in base 2, since a CPU's exp2 takes half the time of its exp
-LOGITS_AT_ONCE = 2**18  # on a CPU, so that they stay in its cache
+LOGITS_AT_ONCE = 2**20  # on a CPU, so that they stay in its cache
 
 
 class Targets(NamedTuple):
@@ -19,9 +19,9 @@ class Targets(NamedTuple):
     slot: Tensor  # the query of each; these ascend
     item: Tensor
     weight: Tensor  # of its loss in the sum
-    negatives: Tensor
+    negatives: Tensor  # [groups, negatives]: the queries are cut into as many equal runs
     log_weight: Tensor  # of each negative: the log-Q correction
-    clash: Tensor  # each target's place among the negatives, or -1. It is no rival to itself or its basket-mates.
+    clash: Tensor  # each target's place among its negatives, or -1. It is no rival to itself or its basket-mates.
 
 
 class _SampledSoftmax(torch.autograd.Function):
@@ -32,23 +32,25 @@ class _SampledSoftmax(torch.autograd.Function):
         slot, item, weight, negatives, log_weight, clash = targets
         asking, wanted = queries.index_select(0, slot), all_keys.index_select(0, item)
         gap = torch.linalg.vecdot(asking, wanted).add_(all_bias.index_select(0, item)).neg_()
-        keys, bias = all_keys.index_select(0, negatives), all_bias.index_select(0, negatives).add_(log_weight)
+        (groups, count), negatives, steps = negatives.shape, negatives.flatten(), len(queries)
+        keys = all_keys.index_select(0, negatives).view(groups, count, -1)
+        bias = all_bias.index_select(0, negatives).view_as(log_weight).add_(log_weight)[:, None]
+        queries = nn.functional.pad(queries, (0, 0, 0, -steps % groups)).view(groups, -1, queries.shape[1])
         pull, to_queries = torch.empty_like(gap), torch.empty_like(queries)
         to_keys, to_bias = torch.zeros_like(keys), torch.zeros_like(bias)
-        barred, clash, chunks = (clash >= 0) * -1e4, clash.clamp(min=0), _chunks(slot, len(queries), len(keys))
-        logits, in_bits = queries.new_empty(chunks[0][0].stop, len(keys)), (keys * BITS).T
-        for rows, own in chunks:
-            mass, row = logits[: rows.stop - rows.start], slot[own] - rows.start
-            torch.mm(queries[rows], in_bits, out=mass).add_(bias, alpha=BITS)
-            mass.view(-1).index_add_(0, torch.add(clash[own], row, alpha=len(keys)), barred[own])
-            peak = mass.amax(1)
-            total = mass.sub_(peak[:, None]).exp2_().sum(1)
-            gap[own].add_(total.log().add_(peak, alpha=1 / BITS).index_select(0, row))
+        barred, clash, in_bits = (clash >= 0) * -1e4, clash.clamp(min=0), (keys * BITS).mT
+        for rows, own in _chunks(slot, groups, queries.shape[1], count):
+            mass, row = torch.bmm(queries[:, rows], in_bits).add_(bias, alpha=BITS), slot[own] - rows.start
+            mass.view(-1).index_add_(0, torch.add(clash[own], row, alpha=count), barred[own])
+            peak = mass.amax(2, keepdim=True)
+            total = mass.sub_(peak).exp2_().sum(2, keepdim=True)
+            gap[own].add_(total.log().add_(peak, alpha=1 / BITS).take(row))
             torch.mul(gap[own].sigmoid(), weight[own], out=pull[own])
-            scale = torch.zeros_like(total).index_add_(0, row, pull[own]).div_(total)
-            torch.mm(mass, keys, out=to_queries[rows]).mul_(scale[:, None])
-            to_keys.addmm_(mass.T, queries[rows] * scale[:, None])
-            to_bias.addmv_(mass.T, scale)
+            scale = total.new_zeros(total.numel()).index_add_(0, row, pull[own]).view_as(total).div_(total)
+            torch.bmm(mass, keys, out=to_queries[:, rows]).mul_(scale)
+            to_keys.baddbmm_(mass.mT, queries[:, rows] * scale)
+            to_bias.baddbmm_(scale.mT, mass)
+        to_queries, to_keys, to_bias = to_queries.flatten(0, 1)[:steps], to_keys.flatten(0, 1), to_bias.flatten()
         pull = pull.neg_()[:, None]
         context.save_for_backward(
             to_queries.index_add_(0, slot, wanted.mul_(pull)),
@@ -62,9 +64,9 @@ class _SampledSoftmax(torch.autograd.Function):
         return *(each.mul_(gradient) for each in context.saved_tensors), None
 
 
-def _chunks(slot: Tensor, queries: int, keys: int) -> list[tuple[slice, slice]]:
-    """Runs of queries, each with its run of targets."""
-    if not slot.is_cpu or queries * keys <= LOGITS_AT_ONCE:
+def _chunks(slot: Tensor, groups: int, queries: int, keys: int) -> list[tuple[slice, slice]]:
+    """Runs of each group's queries, with their runs of targets. Only a lone group can have very many keys."""
+    if groups > 1 or not slot.is_cpu or queries * keys <= LOGITS_AT_ONCE:
         return [(slice(0, queries), slice(None))]
     count = -(-queries // max(256, LOGITS_AT_ONCE // keys))
     edges = [*range(0, queries, -(-queries // count)), queries]

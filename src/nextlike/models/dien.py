@@ -39,7 +39,7 @@ class Dien(ClickModel):
         assert state is not None and batch.negatives is not None
         interest, negatives = (
             gathered(state.outputs, batch.candidates.slot),
-            vectors.index_select(0, batch.negatives.vector),
+            vectors.index_select(0, batch.negatives.vector.flatten()),
         )
         right = (interest * vectors.index_select(0, batch.target)).sum(1)
         losses = one_negative(right, interest, negatives, negatives.new_zeros(len(negatives)))

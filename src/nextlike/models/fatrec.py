@@ -23,7 +23,8 @@ class FatRec(NextItemModel):
 
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
-        blocks = {"memory": True, "filter": sizes.ordered, "layers": 1 if sizes.events < LARGE_LOG else 2}
+        size = 1 if sizes.events < LARGE_LOG else 2
+        blocks = {"memory": True, "filter": sizes.ordered, "layers": size, "heads": size}
         return super().suited_to(sizes) | blocks
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:

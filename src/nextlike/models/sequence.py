@@ -42,7 +42,7 @@ class SequenceModel(Model):
     @dataclass(frozen=True)
     class Settings(Model.Settings):
         window: int = setting(50, "Baskets of history that the network reads.", minimum=2, maximum=4096)
-        negatives: int = setting(512, "Items drawn for each step's sampled softmax.", minimum=1, maximum=100_000)
+        negatives: int = setting(256, "Items drawn against each target in the softmax.", minimum=1, maximum=100_000)
         temperature: float = setting(0.1, "Divides the cosine of query and item.", minimum=0.001)
         alpha: float = setting(5.0, "Weight of the next-item loss; 0 switches that task off.")
         like_weight: float = setting(1.0, "Weight of the like loss; 0 switches that task off.")
@@ -60,7 +60,7 @@ class SequenceModel(Model):
         # A shop's baskets make few steps, and its latest weeks, held out until the refit, matter most.
         return ({"refit": 1.0} if sizes.repeats and sizes.events < LARGE_LOG else {}) | {
             "width": 32 if sizes.events < 10_000 else 96 if is_wide else 64,
-            "window": 100 if sizes.typical_steps > 100 else 50,
+            "window": 100 if sizes.typical_steps > 100 and sizes.events >= LARGE_LOG else 50,
             "batch": int(np.clip(sizes.events // 40, 64, 2048 if sizes.repeats else 4096)),
             "epochs": int(np.clip(40_000_000 // sizes.events, 1, passes)),
             "patience": 5 if sizes.users < 1_000 else 3,  # few users give a noisy validation figure

@@ -56,5 +56,5 @@ class Objective(nn.Module):
             return sampled_softmax(queries, keys, bias, Targets(slot, target, weight, *negatives))
         own = queries.index_select(0, slot)
         right = (own * keys.index_select(0, target)).sum(1) + bias.index_select(0, target)
-        drawn, drawn_bias = keys.index_select(0, negatives.vector), bias.index_select(0, negatives.vector)
+        drawn, drawn_bias = (each.index_select(0, negatives.vector.flatten()) for each in (keys, bias))
         return masked_mean(one_negative(right, own, drawn, drawn_bias), batch.taken)
