@@ -73,8 +73,8 @@ class Learner:
         validation = self.problem.validation(self.part, self.kind)
 
         def stop(validating: float) -> float:
-            # Calibrating and testing, with the baselines, take about as long as ten validations.
-            return began + TRAINING_SHARE * (self.deadline - began - 2 * counting - 10 * validating)
+            # Two more counts and a save follow. Calibrating and testing take about as long as ten validations.
+            return began + TRAINING_SHARE * (self.deadline - began - 2.5 * counting - 10 * validating)
 
         self._train(trainer, counted, validation, stop)
         if self.validation_only:
