@@ -276,8 +276,7 @@ def test_similar(model):
 
 
 def test_explain_gives_the_fall_in_score_without_each_item(model):
-    history = history_of("u01")[:5]
-    item = model.recommend(history=history, k=1).item[0]
+    *history, item = history_of("u01")[:6]
 
     def score(items):
         scores = model.recommend(history=items, k=30, exclude=history).set_index("item").score

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -23,10 +23,22 @@ from nextlike.ranking.ranker import Ranker, Reading
 
 CALIBRATION_PRIOR = 10.0  # pulls slope and intercept to 1 and 0, which matters only with few labels
 BLEND_PRIOR = 5.0
+HEAD = 200  # without repeats, the weights are fitted to order so many of each user's best items
+HEAD_PRIOR, HEAD_HOPELESS = 1.0, 0.1
 RIVALS = 150  # items sampled for each user, to stand for the catalogue
 LATER_BASKETS = 0.5  # the score is of the next basket, so each later one counts this much less
 HOPELESS = 0.01  # a target with less chance than this hardly counts
 MOST_TARGETS = 10  # a user counts for at most this many events
+
+
+class Sample(NamedTuple):
+    """Every wanted, own and leading item and a sample of the rest, user by user."""
+
+    signals: Signals
+    sizes: Array  # how many each user has
+    log_weight: Tensor  # of how many items each stands for
+    wanted: Tensor  # its weight as a target
+    leads: Tensor  # whether it is in the user's head
 
 
 def like_calibration(logits: Array, liked: Array) -> tuple[float, float]:
@@ -47,7 +59,7 @@ def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:
     blend = Blend()
     if not len(holdout.listed):
         return blend
-    signals, sizes, log_weight, wanted = _sample(replace(ranker, blend=blend), holdout)
+    signals, sizes, log_weight, wanted, leads = _sample(replace(ranker, blend=blend), holdout)
     target = wanted.nonzero().squeeze(1)
     user = torch.from_numpy(np.searchsorted(np.cumsum(sizes), target.numpy(), "right"))
     targets = torch.zeros(len(sizes)).index_add_(0, user, wanted[target])
@@ -55,14 +67,21 @@ def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:
     credit = wanted[target] * (influence / targets.clamp(min=1))[user]
     start = [parameter.detach().clone() for parameter in blend.parameters()]
 
-    def log_chance(scores: Tensor) -> Tensor:
-        return scores.index_select(0, target) - _LogTotals.apply(scores + log_weight, sizes).index_select(0, user)
+    # Counts tell more among the best items than over the catalogue. A user's own items need all of it.
+    among, counts, hopeless, precision = (
+        (log_weight, credit, HOPELESS, BLEND_PRIOR)
+        if ranker.model.sizes.repeats
+        else (~leads * -1e4, credit * leads[target], HEAD_HOPELESS, HEAD_PRIOR)
+    )
+
+    def log_chance(scores: Tensor, rivals: Tensor = log_weight) -> Tensor:
+        return scores.index_select(0, target) - _LogTotals.apply(scores + rivals, sizes).index_select(0, user)
 
     def ranking_loss() -> Tensor:
         # Plain likelihood would spend the weights on targets that no list of ten will reach.
-        gain = credit @ softplus(log_chance(blend(signals)) - math.log(HOPELESS))
+        gain = counts @ softplus(log_chance(blend(signals), among) - math.log(hopeless))
         prior = sum((now - then).square().sum() for now, then in zip(blend.parameters(), start, strict=True))
-        return (BLEND_PRIOR * prior - gain) / (influence.sum() + 1)
+        return (precision * prior - gain) / (influence.sum() + 1)
 
     _minimise(ranking_loss, list(blend.parameters()), 60)
     scores, log_scale = blend.requires_grad_(False)(signals), torch.zeros((), requires_grad=True)
@@ -104,20 +123,18 @@ class _LogTotals(torch.autograd.Function):
         return torch.from_numpy((gradient.numpy() / total).repeat(sizes) * powers), None
 
 
-def _sample(ranker: Ranker, holdout: Holdout) -> tuple[Signals, Array, Tensor, Tensor]:
-    """Every wanted and own item and a sample of the rest, user by user.
-
-    Their signals, how many each user has, the log of how many items each stands for, and its weight as a target.
-    """
+def _sample(ranker: Ranker, holdout: Holdout) -> Sample:
     nearness = holdout.nearness(LATER_BASKETS if ranker.model.sizes.ordered else 1)[:, : holdout.items]
     phases = torch.rand(len(holdout.listed), 1)  # drawn here, so that the lanes' order does not matter
 
-    def sampled(users: Array, reading: Reading) -> tuple[Tensor, Array, Tensor, Array, Tensor, Tensor]:
+    def sampled(users: Array, reading: Reading) -> tuple[Any, ...]:
         evidence, near = ranker.evidence(reading), nearness[users].tocoo()
         scores = ranker.scoring.scores(evidence, keep=True)
         scores = selection.mask_seen(scores, reading.cohort.events, ranker.seen_policy())
         wanted = near.row.astype(np.int64) * holdout.items + near.col
-        pair, chance = _rivals(scores, phases[users], np.concatenate([wanted, evidence.own_pair]))
+        row, _, item = selection.top(scores, 1 if ranker.model.sizes.repeats else HEAD)
+        head = row * holdout.items + item
+        pair, chance = _rivals(scores, phases[users], np.concatenate([wanted, evidence.own_pair, head]))
         weight, own = np.zeros(len(pair), np.float32), np.zeros(len(pair), bool)
         flat = scores.view(-1).numpy()
         open_wanted, open_own = flat[wanted] > -np.inf, flat[evidence.own_pair] > -np.inf
@@ -125,14 +142,13 @@ def _sample(ranker: Ranker, holdout: Holdout) -> tuple[Signals, Array, Tensor, T
         own[pair.searchsorted(evidence.own_pair[open_own])] = True
         general, sizes = ranker.scoring.general(evidence, pair), np.bincount(pair // holdout.items)
         log_weight, own_signals = torch.from_numpy(-np.log(chance)), evidence.own[:, torch.from_numpy(open_own)]
-        return general, own, own_signals, sizes[sizes > 0], log_weight, torch.from_numpy(weight)
+        leads = torch.zeros(len(pair), dtype=torch.bool).index_fill_(0, torch.from_numpy(pair.searchsorted(head)), True)
+        return general, own, own_signals, sizes[sizes > 0], log_weight, torch.from_numpy(weight), leads
 
-    general, is_own, own, sizes, log_weight, wanted = zip(
-        *ranker.each(sampled, holdout.listed, scored=True), strict=True
-    )
+    general, is_own, own, sizes, *columns = zip(*ranker.each(sampled, holdout.listed, scored=True), strict=True)
     own_pair = torch.from_numpy(np.flatnonzero(np.concatenate(is_own)))
     signals = Signals(torch.cat(general, dim=1), own_pair, torch.cat(own, dim=1))
-    return signals, np.concatenate(sizes), torch.cat(log_weight), torch.cat(wanted)
+    return Sample(signals, np.concatenate(sizes), *map(torch.cat, columns))
 
 
 def _rivals(scores: Tensor, phases: Tensor, certain: Array) -> tuple[Array, Array]:

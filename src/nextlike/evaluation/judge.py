@@ -21,6 +21,7 @@ from nextlike.ranking.ranker import Ranker, Reading
 
 K = 10
 VALIDATION_K = 100  # a longer list gives a steadier figure to stop on
+LIST_NOISE = 0.015
 
 
 class Answers(NamedTuple):
@@ -126,11 +127,19 @@ def can_judge(model: Model, holdout: Holdout) -> bool:
     return judges_lists(model, holdout) or judges_likes(model, holdout)
 
 
+def _validates_lists(model: Model, holdout: Holdout) -> bool:
+    return judges_lists(model, holdout) and (NEXT in model.chosen_on or not judges_likes(model, holdout))
+
+
+def validation_noise(model: Model, holdout: Holdout) -> float:
+    """A fall in `validation_figure` that may be chance. Lists wobble between epochs; log loss hardly does."""
+    return LIST_NOISE if _validates_lists(model, holdout) else 0.0
+
+
 def validation_figure(ranker: Ranker, holdout: Holdout) -> float:
     """One number to stop on: a relative gain in ndcg counts as much as the same relative fall in log loss."""
-    figure, model = 0.0, ranker.model
-    lists = judges_lists(model, holdout) and (NEXT in model.chosen_on or not judges_likes(model, holdout))
-    listed, like = _asked(ranker, holdout, VALIDATION_K, lists=lists)
+    figure = 0.0
+    listed, like = _asked(ranker, holdout, VALIDATION_K, lists=_validates_lists(ranker.model, holdout))
     if listed is not None:
         by_user = metrics.per_user(listed.user, listed.rank, listed.hit, np.diff(holdout.wanted.indptr), VALIDATION_K)
         figure += np.log(by_user[f"ndcg@{VALIDATION_K}"].mean() + 1e-6)

@@ -57,7 +57,7 @@ class Model(nn.Module):
         width: int = setting(64, "Size of the vectors.", minimum=2, maximum=2048)
         dropout: float = setting(0.2, "Share of activations dropped in training.", maximum=0.95)
         epochs: int = setting(30, "The most passes over the training events.", minimum=1)
-        patience: int = setting(3, "Epochs without a better validation figure before training stops.", minimum=1)
+        patience: int = setting(3, "Epochs clearly below the best on validation before training stops.", minimum=1)
         batch: int = setting(2048, "Events in a training step.", minimum=1, maximum=1_000_000)
         rate: float = setting(3e-3, "AdamW's learning rate.", minimum=1e-8, maximum=1)
         decay: float = setting(0.05, "AdamW's weight decay.", maximum=10)

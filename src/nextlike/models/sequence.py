@@ -20,6 +20,7 @@ from nextlike.layers.transformer import Block
 from nextlike.models.base import LIKE, NEXT, Model, Sizes, State
 from nextlike.settings import setting
 
+SMALL_LOG = 75_000  # events; below this there is time for a nearly full softmax
 LARGE_LOG = 500_000  # events; below this a wider or deeper network only costs time
 LARGE_CATALOGUE = 500_000  # items; above this, the time to read every item's vector for one request sets the width
 
@@ -62,6 +63,7 @@ class SequenceModel(Model):
             "width": 32 if sizes.events < 10_000 else 96 if is_wide else 64,
             "window": 100 if sizes.typical_steps > 100 and sizes.events >= LARGE_LOG else 50,
             "batch": int(np.clip(sizes.events // 40, 64, 2048 if sizes.repeats else 4096)),
+            "negatives": 1024 if sizes.events < SMALL_LOG else 256,
             "epochs": int(np.clip(40_000_000 // sizes.events, 1, passes)),
             "patience": 5 if sizes.users < 1_000 else 3,  # few users give a noisy validation figure
             "id_dropout": 0.15 if sizes.item_fields.slots else 0.01,

@@ -106,6 +106,7 @@ class Learner:
             validate if judge.can_judge(trainer.model, validation) else None,
             stop,
             Hooks(self._reporter("Training", self.settings.epochs), self.on_pause, self.on_epoch),
+            judge.validation_noise(trainer.model, validation),
         )
 
     def _tested(

@@ -61,8 +61,8 @@ class Trainer:
         self.team.copy_leaders(self.model.parameters())
         self.average, self.best = copy.deepcopy(self.model).eval(), copy.deepcopy(self.model)
 
-    def train(self, data: Epochs, validate: Validate | None, stop: Deadline, hooks: Hooks) -> None:
-        """Leave the model at its best validated epoch, or with no validation at its last."""
+    def train(self, data: Epochs, validate: Validate | None, stop: Deadline, hooks: Hooks, noise: float = 0) -> None:
+        """Leave the model at the last epoch that validated within `noise` of the best; with no validation, the last."""
         curve, deadline = self.curve, stop(0)
         while not self._finished():
             with self.stepper.training():
@@ -70,7 +70,7 @@ class Trainer:
             began = time.monotonic()
             curve.validation += [self.team.leaders(validate(self.average))] if validate else []
             deadline = stop(time.monotonic() - began)
-            if not validate or curve.validation[-1] > max(curve.validation[:-1], default=-math.inf):
+            if not validate or curve.validation[-1] > max(curve.validation[:-1], default=-math.inf) - noise:
                 curve.best_epoch = len(curve.losses)
                 self.best.load_state_dict(self.average.state_dict())
             if whole:
@@ -83,6 +83,8 @@ class Trainer:
     def _finished(self) -> bool:
         done, settings = len(self.curve.losses), self.settings
         stale = done - self.curve.best_epoch >= settings.patience
+        if figures := self.curve.validation:  # a plateau ends too
+            stale |= done - 1 - int(np.argmax(figures)) >= 2 * settings.patience
         return stale or done >= settings.epochs or not self.stepper.has_weights
 
     def _must_stop(self, deadline: float) -> bool:
