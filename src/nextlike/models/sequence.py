@@ -57,7 +57,8 @@ class SequenceModel(Model):
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
         is_wide = sizes.events >= LARGE_LOG and sizes.items < LARGE_CATALOGUE
-        passes = np.clip((1_800_000 if sizes.has_like else 2_000_000) // sizes.events, 4, 30)
+        targets = 900_000 if sizes.events < SMALL_LOG else 1_800_000 if sizes.has_like else 2_000_000
+        passes = np.clip(targets // sizes.events, 4, 30)
         # A shop's baskets make few steps, and its latest weeks, held out until the refit, matter most.
         return ({"refit": 1.0} if sizes.repeats and sizes.events < LARGE_LOG else {}) | {
             "width": 32 if sizes.events < 10_000 else 96 if is_wide else 64,
