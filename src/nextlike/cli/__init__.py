@@ -1,5 +1,6 @@
 """The command line: parse, call the library, print."""
 
+import atexit
 import gc
 import logging
 import sys
@@ -61,3 +62,5 @@ def main() -> None:
 
         say(f"error: {error}")
         sys.exit(2)
+    finally:
+        atexit.register(gc.freeze)  # and several times more as Python shuts down

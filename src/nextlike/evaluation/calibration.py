@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
 from scipy.special import expit
 from torch import Tensor
 from torch.nn.functional import softplus
@@ -94,6 +93,8 @@ def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:
 
 
 def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor], steps: int) -> None:
+    from scipy.optimize import minimize  # slow to import, and most commands fit nothing
+
     def evaluated(point: Array) -> tuple[float, Array]:
         vector_to_parameters(torch.tensor(point, dtype=torch.float32), parameters)
         value = loss()
