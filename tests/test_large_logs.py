@@ -23,6 +23,7 @@ from nextlike.data.fields import Fields
 from nextlike.errors import NextlikeError
 from nextlike.io import pieces
 from nextlike.io.cells.groups import sorted_by
+from nextlike.io.large import partitions
 from nextlike.io.model_file import read_model, write_model
 from nextlike.io.reading import read_pieces, read_table
 
@@ -303,3 +304,9 @@ def test_a_constant_column_is_stored_as_one_row(tmp_path):
 def test_sorting_agrees_with_numpy(rows):
     keys = np.array(rows, np.int64).reshape(-1, 3).T
     assert sorted_by(*keys).tolist() == np.lexsort(keys[::-1]).tolist()
+
+
+def test_a_log_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(partitions, "MOST_ROWS", 599)
+    with pieces_of(2_000), pytest.raises(NextlikeError, match="more than 599 rows"):
+        read(CASES / "clean.csv")

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nextlike
-from nextlike import chance
+from nextlike import chance, launch
 from nextlike.data import events as store
 from nextlike.data import tape
 from nextlike.data.cohort import Excerpt
@@ -24,7 +24,7 @@ from nextlike.layers.directions import unit
 from nextlike.layers.filter import CausalFilter
 from nextlike.layers.recurrent import AttentionalGru
 from nextlike.models import MODELS, fields
-from nextlike.recommender import interruption
+from nextlike.recommender import interruption, problem
 from nextlike.recommender.counting import Counted
 from nextlike.training import loop, stepping
 from nextlike.training.loop import Trainer
@@ -245,3 +245,12 @@ def test_a_table_model_with_many_ids_learns_by_rows(monkeypatch):
     chosen = {"crosses": True, "shrinkage": 1, "epochs": 10}
     model = nextlike.fit(CLEAN, model="arfm", split="last:2", settings=chosen, quiet=True)
     assert model.evaluation["test"]["auc"] >= 0.7
+
+
+def test_many_processes_get_a_larger_batch_where_the_log_has_steps_to_spare(monkeypatch):
+    monkeypatch.setattr(problem, "FEWEST_SHARED_STEPS", 2)
+    batches = []
+    for processes in (1, 2, 8):
+        monkeypatch.setattr(launch, "processes", lambda count=processes: count)
+        batches.append(nextlike.fit(CLEAN, dry_run=True, quiet=True).settings.batch)
+    assert batches == [64, 64, 300]

@@ -12,6 +12,10 @@ def is_follower() -> bool:
     return is_launched() and os.environ["RANK"] != "0"
 
 
+def processes() -> int:
+    return int(os.environ["WORLD_SIZE"]) if is_launched() else 1
+
+
 def may_be_restarted() -> bool:
     """The count of restarts cannot say whether this is one: a machine counts only its own processes' deaths."""
     return is_launched() and os.environ["TORCHELASTIC_MAX_RESTARTS"] != "0"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nextlike import launch
 from nextlike.data.cohort import Cohort, Excerpt
 from nextlike.data.fields import Array, Fields
 from nextlike.data.popularity import repeat_share
@@ -16,6 +17,8 @@ from nextlike.evaluation.holdout import Holdout
 from nextlike.io.dataset import Dataset
 from nextlike.models.base import Model, Sizes
 from nextlike.settings import checked
+
+BATCH_A_PROCESS, FEWEST_SHARED_STEPS = 2048, 400
 
 
 @dataclass(frozen=True)
@@ -78,4 +81,8 @@ class Problem:
         return Holdout.for_test(before, held, len(self.item_fields), table=self.is_table)
 
     def settings_for(self, model: type[Model], given: Mapping[str, object]) -> Any:
-        return model.Settings(**(model.suited_to(self.sizes) | checked(model.Settings, given)))
+        defaults = model.suited_to(self.sizes)
+        if model.causal and "batch" in defaults and launch.processes() > 2:  # they divide each batch among them
+            shared = min(BATCH_A_PROCESS * launch.processes(), self.sizes.events // FEWEST_SHARED_STEPS)
+            defaults["batch"] = max(defaults["batch"], shared)
+        return model.Settings(**(defaults | checked(model.Settings, given)))

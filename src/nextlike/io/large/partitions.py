@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextlike.data.fields import Array
+from nextlike.errors import NextlikeError
 from nextlike.io.cells.values import MISSING, blank_missing, to_numpy
 from nextlike.io.large.spill import HALF, ROW, Spill, hashed, with_columns
 from nextlike.io.large.tally import COUNT, Tally, tallied
@@ -23,6 +24,8 @@ from nextlike.lanes import Map
 
 T = TypeVar("T")
 _DOUBTFUL = range(1)  # the bucket of the users that are blank, or may be guests
+
+MOST_ROWS = 2_000_000_000  # events are counted in 32-bit integers
 
 
 class Partitions:
@@ -56,6 +59,10 @@ class Partitions:
         return replace(self.outline, columns=columns, place=lambda index: place(int(row[index])))
 
     def _numbered(self, piece: Table) -> pa.RecordBatch:
+        if self.place.rows + len(piece) > MOST_ROWS:
+            raise NextlikeError(
+                f"{piece.name} has more than {MOST_ROWS:,} rows, which is the limit. Give its later part, or fewer users."
+            )
         row = np.arange(self.place.rows, self.place.rows + len(piece))
         self.place.add(piece)
         self.outline.notes.extend(piece.notes)
