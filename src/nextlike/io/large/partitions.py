@@ -60,9 +60,7 @@ class Partitions:
 
     def _numbered(self, piece: Table) -> pa.RecordBatch:
         if self.place.rows + len(piece) > MOST_ROWS:
-            raise NextlikeError(
-                f"{piece.name} has more than {MOST_ROWS:,} rows, which is the limit. Give its later part, or fewer users."
-            )
+            raise NextlikeError(f"{piece.name} has more than {MOST_ROWS:,} rows, the limit. Give its later part.")
         row = np.arange(self.place.rows, self.place.rows + len(piece))
         self.place.add(piece)
         self.outline.notes.extend(piece.notes)
