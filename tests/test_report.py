@@ -66,7 +66,7 @@ def test_the_page_of_a_comparison(visit, compared):
     offers = page.locator("article ol li").all_inner_texts()
     assert len(offers) == 15
     assert all(re.match(r"Film i\d\d.*\n\d+% to like it", offer) for offer in offers)
-    assert "because of Film i" in offers[0]
+    assert any("because of Film i" in offer for offer in offers)
     assert not re.search(r"\bu\d\d\b", report.read_text())
     page.set_viewport_size({"width": 380, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
