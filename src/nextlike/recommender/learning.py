@@ -26,6 +26,7 @@ from nextlike.training.machine import chosen_device, reuse_freed_memory
 from nextlike.training.team import ALONE, Team
 
 TRAINING_SHARE = 0.72  # of the time that a deadline leaves for steps; the rest is the refit's
+SAVING_SHARE = 0.3  # of the time that counting takes, since both grow with the log
 
 OnProgress = Callable[[str, float, float], None]  # the stage, epochs done, and the most epochs in it
 
@@ -90,7 +91,8 @@ class Learner:
         everything.show(model, rng)
         if epochs := math.ceil(settings.refit * trainer.curve.best_epoch):
             data = everything.epochs_for(trainer, self.problem)
-            trainer.refit(data, epochs, self.deadline, self._reporter("Refitting on all events", epochs))
+            last_moment = self.deadline - SAVING_SHARE * counting
+            trainer.refit(data, epochs, last_moment, self._reporter("Refitting on all events", epochs))
         return Outcome(
             everything.ranker(model.cpu(), blend, calibration), trainer.curve, figures, baselines, importance
         )
