@@ -77,7 +77,7 @@ class RowEpochs(BlockEpochs):
 
     def __post_init__(self) -> None:
         keep = self.excerpt.keep
-        self._usable = (self.excerpt.whole.events.label >= 0) & (True if keep is None else keep)
+        self._usable = self.excerpt.whole.events.labelled & (True if keep is None else keep)
         self._kept: tuple[int, RowTape] | None = None
 
     @cached_property
@@ -109,13 +109,13 @@ class WindowEpochs(BlockEpochs):
 
     def __post_init__(self) -> None:
         counts = self.excerpt.counts(every, "user", len(self.excerpt.whole))
-        self._counts, self._kept = counts, dict[int, WindowTape]()
+        self._total, self._kept = int(counts.sum()), dict[int, WindowTape]()
         self._users = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]  # dealt in turn, evenly
         self._sampler = NegativeSampler(self.statistics.item_counts, self.negatives, self.share.device)
 
     @property
     def _events(self) -> int:
-        return int(self._counts.sum())
+        return self._total
 
     @cached_property
     def _clicks_elsewhere(self) -> Array | None:

@@ -48,6 +48,12 @@ class _Projected(torch.autograd.Function):
         return to_values, to_straight, to_bent, None, None, None
 
 
+def running_statistics(module: nn.Module) -> list[Tensor]:
+    """Of every Dice in it: the only buffers that a training step changes."""
+    layers = (each for each in module.modules() if isinstance(each, Dice))
+    return [buffer for each in layers for buffer in (each.running_mean, each.running_variance)]
+
+
 class Dice(nn.Module):
     running_mean: Tensor
     running_variance: Tensor

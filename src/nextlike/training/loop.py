@@ -13,6 +13,7 @@ import torch
 
 from nextlike.data.epochs import Epochs, Recipe
 from nextlike.errors import NextlikeError
+from nextlike.layers.dice import running_statistics
 from nextlike.models.base import Model
 from nextlike.training.stepping import Stepper
 from nextlike.training.team import ALONE, Team
@@ -152,6 +153,5 @@ class Trainer:
     def _average_in(self, share: float) -> None:
         for old, new in zip(self.average.parameters(), self.model.parameters(), strict=True):
             old.lerp_(new, share)
-        for name, running in self.model.named_buffers():
-            if "running_" in name:  # Dice's statistics
-                self.average.get_buffer(name).copy_(running)
+        for old_running, running in zip(running_statistics(self.average), running_statistics(self.model), strict=True):
+            old_running.copy_(running)

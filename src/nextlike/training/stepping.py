@@ -14,6 +14,7 @@ from nextlike import chance
 from nextlike.data.batch import Batch
 from nextlike.data.epochs import Recipe
 from nextlike.lanes import Submit, at_once, workers
+from nextlike.layers.dice import running_statistics
 from nextlike.layers.embeddings import RowTable
 from nextlike.models.base import Model
 from nextlike.training.objective import Items, Objective, looked_up
@@ -30,7 +31,7 @@ class Lane:
         self.model = model
         self.objective: nn.Module = Objective(model)
         self.parameters = [each for each in model.parameters() if each.requires_grad and each.numel()]
-        self.running = [each for name, each in model.named_buffers() if "running_" in name]  # Dice's statistics
+        self.running = running_statistics(model)
         self.tables = [each for each in model.modules() if isinstance(each, RowTable) and each.by_rows]
 
     def twin(self) -> "Lane":
