@@ -10,7 +10,7 @@ from fit_helpers import START, clean, quick_fit
 from scipy import sparse
 
 import nextlike
-from nextlike.data import baskets, cooccurrence, splits
+from nextlike.data import cooccurrence, splits
 from nextlike.data import events as event_store
 from nextlike.data.cohort import Cohort, Excerpt
 from nextlike.data.cooccurrence import neighbours, spectral_vectors
@@ -45,7 +45,8 @@ def mixed(users=300, count=3_000) -> Excerpt:
 
 
 def graph_of(excerpt: Excerpt, items=ITEMS, ordered=True) -> np.ndarray:
-    return neighbours(excerpt, excerpt.counts(lambda block: block.taken, "item", items), ordered=ordered).toarray()
+    counts = excerpt.counts(lambda block: block.taken, "item", items)
+    return np.stack([graph.toarray() for graph in neighbours(excerpt, counts, ordered=ordered)])
 
 
 def worked_out(excerpt: Excerpt) -> dict:
@@ -58,7 +59,7 @@ def worked_out(excerpt: Excerpt) -> dict:
     others = {
         "sizes": [problem.sizes.typical_steps, problem.repeat_share],
         "signals": np.vstack([memory.item_signals, memory.loyalty]),
-        "neighbours": memory.neighbours.toarray(),
+        "neighbours": [graph.toarray() for graph in memory.neighbours],
         "without order": graph_of(excerpt, ordered=False),
         "returning": splits.returning_users(cohort, parts[Rule("time", 0.2)], TEST),
         "wanted": test.wanted.toarray(),
@@ -85,13 +86,18 @@ def test_neighbours_are_the_strongest_of_the_pairs_within_reach(monkeypatch):
     taken = excerpt.whole.events[excerpt.keep & excerpt.whole.events.taken]
     basket, damping = taken.basket_number, np.bincount(taken.item) + 10.0
     distance = basket - basket[:, None]
-    near = (taken.user == taken.user[:, None]) & (abs(distance) <= baskets.REACH)
     holds = np.eye(ITEMS)[taken.item] / np.sqrt(np.bincount(basket))[basket, None]
-    expected = holds.T @ (near * np.where(distance < 0, 0.5, 1) / np.maximum(abs(distance), 1)) @ holds
+    nearness = 1 / np.maximum(abs(distance), 1)
+    around, next_one = abs(distance) <= 50, distance == 1
+    after, before = (nearness * (distance >= low) * (distance <= high) for low, high in ((0, 20), (-20, -1)))
+    expected = holds.T @ (np.stack([around, after, before, next_one]) * (taken.user == taken.user[:, None])) @ holds
     expected *= np.outer(damping**-0.7, damping**-0.2) * (1 - np.eye(ITEMS))
     np.testing.assert_allclose(graph_of(excerpt), expected, rtol=1e-4)
-    monkeypatch.setattr(cooccurrence, "MOST_ENTRIES", 20 * ITEMS)
-    np.testing.assert_allclose(graph_of(excerpt), expected * (expected >= np.sort(expected)[:, [-20]]), rtol=1e-4)
+    monkeypatch.setattr(cooccurrence, "MOST_ENTRIES", 40 * ITEMS)
+    for pruned, whole, kept in zip(graph_of(excerpt), expected, (10, 20, 5, 5), strict=True):
+        np.testing.assert_allclose(np.sort(pruned)[:, -kept:], np.sort(whole)[:, -kept:], rtol=1e-4)
+        np.testing.assert_allclose(pruned, whole * (pruned > 0), rtol=1e-4)
+        assert np.count_nonzero(pruned, axis=1).max() == kept
 
 
 def test_a_budget_samples_popular_items_fairly_and_leaves_rare_ones_whole(monkeypatch):
@@ -109,9 +115,9 @@ def test_a_budget_samples_popular_items_fairly_and_leaves_rare_ones_whole(monkey
     finally:
         torch.set_num_threads(threads)
     assert (sampled[0] == sampled[1]).all()
-    np.testing.assert_allclose(sampled[0][4:], exact[4:], rtol=1e-5)
-    np.testing.assert_allclose(sampled[0][:4, :4], exact[:4, :4], rtol=0.1)
-    assert not np.allclose(sampled[0][:4], exact[:4])
+    np.testing.assert_allclose(sampled[0][:, 4:], exact[:, 4:], rtol=1e-5)
+    np.testing.assert_allclose(sampled[0][:, :4, :4], exact[:, :4, :4], rtol=0.1)
+    assert not np.allclose(sampled[0][:, :4], exact[:, :4])
 
 
 def test_items_outside_the_factorised_core_land_among_their_own(monkeypatch):

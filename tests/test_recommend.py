@@ -276,7 +276,7 @@ def test_similar(model):
 
 
 def test_explain_gives_the_fall_in_score_without_each_item(model):
-    *history, item = history_of("u01")[:6]
+    *history, _, item = history_of("u01")[:7]
 
     def score(items):
         scores = model.recommend(history=items, k=30, exclude=history).set_index("item").score

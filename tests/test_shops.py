@@ -83,7 +83,7 @@ def test_without_times_the_order_of_rows_changes_nothing_but_noise():
 def test_explain_names_the_shoppers_own_purchase():
     model = shop_fit()
     favourite = model.recommend("c1", k=1).item[0]
-    assert model.explain("c1", favourite).item[0] == favourite
+    assert favourite in model.explain("c1", favourite, k=2).item.tolist()  # beside the staple always bought with it
 
 
 def test_a_customers_name_is_no_title():

@@ -67,7 +67,9 @@ def fit(
     data: Data,
     output: Annotated[str | None, option("-o", "--output", metavar="MODEL", help="Default: DATA.nextlike.")] = None,
     model: Model = None,
-    minutes: Annotated[float | None, option(metavar="M", help="Cap the whole fit at this time.")] = None,
+    minutes: Annotated[
+        float | None, option(metavar="M", help="The most time to take. More of it buys a larger model.")
+    ] = None,
     report: Report = None,
     resume: Annotated[bool, option("--resume", help="Go on from the checkpoint of a fit that was stopped.")] = False,
     dry_run: Annotated[bool, option("--dry-run", help="Print the guesses and stop.")] = False,

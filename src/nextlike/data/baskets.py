@@ -10,7 +10,7 @@ from scipy import sparse
 from nextlike.data.cohort import Excerpt
 from nextlike.data.fields import Array
 
-REACH = 20  # baskets further apart than this say nothing of each other
+REACH = 50  # baskets further apart than this say nothing of each other
 GROUP = 100  # a larger basket, or history without order, is counted in random groups of this many events
 
 
@@ -44,10 +44,10 @@ class Baskets:
         contents = sparse.csr_array((weights, items, starts[: count + 1]), shape=(count, len(item_weights)))
         return cls(contents, owner, *map(np.concatenate, zip(*histories, strict=True)))
 
-    def share_owner(self, basket: Array, reach: int) -> Array:
-        """[baskets, 2 * reach + 1]: which of the baskets around each are of the same user."""
-        owners = sliding_window_view(self.owner, 2 * reach + 1)[basket + (REACH - reach)]
-        return np.asarray(owners == owners[:, reach, None])
+    def share_owner(self, basket: Array, distances: range) -> Array:
+        """[baskets, distances]: which of the baskets so far from each are of the same user."""
+        owners = sliding_window_view(self.owner, len(distances))[basket + (REACH + distances.start)]
+        return np.asarray(owners == self.owner[basket + REACH, None])
 
     def pairs(self, reach: int) -> float:
         """About how many pairs of events are within `reach` baskets of each other. Looking in vain counts too."""

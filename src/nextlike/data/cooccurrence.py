@@ -1,7 +1,6 @@
 """Which items go with which: the counts behind the memory term and the item vectors' start."""
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,16 +15,35 @@ from nextlike.data.events import spans
 from nextlike.data.fields import Array
 from nextlike.lanes import lanes
 
-BACKWARD = 0.5  # the weight of "came before", against 1 for "came after"
-NEIGHBOURS = 200  # of an item, in a catalogue that is small enough
-MOST_ENTRIES = 32_000_000
-FEWEST_NEIGHBOURS = 16
+MOST_ENTRIES = 32_000_000  # of all graphs together
+FEWEST_KEPT = 0.04  # of each graph's `keep`
 EXACT_EVENTS = 2_000_000  # a larger log is counted within a budget of pairs
-PAIR_BUDGET = 70_000  # times the root of the number of events
-SHORTEST_REACH = 5
+PAIR_BUDGET = 40_000  # times the root of the number of events
+SHORTEST_REACH = 6
 PAIRS_AT_ONCE = 1_000_000
 OCCURRENCES_AT_ONCE = 4_000_000
 FACTORISED_ITEMS, FACTORISED_ENTRIES = 100_000, 8_000_000
+
+
+class Tie(NamedTuple):
+    """One way in which an item can go with another."""
+
+    distances: range  # in baskets, from the one to the other
+    weakens: bool  # a pair counts 1 / distance
+    keep: int  # an item's strongest neighbours, in a catalogue that is small enough
+    fade: float  # how much a history's basket still counts after each later one
+
+    def within(self, reach: int) -> "Tie":
+        return self._replace(distances=range(max(self.distances.start, -reach), min(self.distances.stop, reach + 1)))
+
+
+TIES = (
+    Tie(range(-REACH, REACH + 1), False, 100, 0.97),  # around: the user's taste
+    Tie(range(21), True, 200, 0.75),  # with or soon after
+    Tie(range(-20, 0), True, 50, 0),  # shortly before, which can tell against an item
+    Tie(range(1, 2), False, 50, 0),  # next
+)
+UNORDERED_TIES = (Tie(range(1), False, 200, 1),)  # a history is then one basket
 
 
 class Occurrences(NamedTuple):
@@ -37,22 +55,28 @@ class Occurrences(NamedTuple):
     weight: Array
 
 
-def neighbours(excerpt: Excerpt, counts: Array, *, ordered: bool) -> sparse.csr_array:
-    """[a, b] is how strongly b goes with or follows a, damped by both counts; each row keeps its strongest."""
+def ties(*, ordered: bool) -> tuple[Tie, ...]:
+    return TIES if ordered else UNORDERED_TIES
+
+
+def neighbours(excerpt: Excerpt, counts: Array, *, ordered: bool) -> list[sparse.csr_array]:
+    """For each tie, [a, b] is how strongly b goes with a, damped by both counts. Each row keeps its strongest."""
     if not counts.any():
-        return sparse.csr_array((len(counts), len(counts)), dtype=np.float32)
-    return sparse.vstack(list(_rows(excerpt, counts, ordered)), format="csr")
+        return [sparse.csr_array((len(counts), len(counts)), dtype=np.float32) for _ in ties(ordered=ordered)]
+    graphs = [list(blocks) for blocks in zip(*_rows(excerpt, counts, ordered), strict=True)]
+    return [sparse.vstack(graphs.pop(0), format="csr") for _ in ties(ordered=ordered)]
 
 
-def _rows(excerpt: Excerpt, counts: Array, ordered: bool) -> Iterator[sparse.csr_array]:
-    damping = (counts + 10).astype(np.float32)
+def _rows(excerpt: Excerpt, counts: Array, ordered: bool) -> Iterator[list[sparse.csr_array]]:
+    damping, wanted = (counts + 10).astype(np.float32), ties(ordered=ordered)
     baskets = Baskets.of(excerpt, int(counts.sum()), damping**-0.2, ordered=ordered)
     reach, chance = _affordable(baskets, counts, REACH if ordered else 0)
-    keep = int(np.clip(MOST_ENTRIES // len(counts), FEWEST_NEIGHBOURS, NEIGHBOURS))
+    kept = np.clip(MOST_ENTRIES / len(counts) / sum(tie.keep for tie in wanted), FEWEST_KEPT, 1)
+    afforded = [tie.within(reach)._replace(keep=round(tie.keep * kept)) for tie in wanted]
     at_once = PAIRS_AT_ONCE * counts.sum() / baskets.pairs(reach)
     occurrences = _occurrences(baskets.contents, counts * chance, chance, damping**-0.5 / chance, at_once)
     with lanes() as mapped:
-        yield from mapped(partial(_strongest_near, baskets, reach, keep), occurrences)
+        yield from mapped(lambda found: [_strongest_near(baskets, tie, found) for tie in afforded], occurrences)
 
 
 def _affordable(baskets: Baskets, counts: Array, reach: int) -> tuple[int, Array]:
@@ -98,14 +122,14 @@ def _ranges(sizes: Array, total: float) -> Iterator[tuple[int, int]]:
     return pairwise([0, *cuts.tolist(), len(sizes)])
 
 
-def _strongest_near(baskets: Baskets, reach: int, keep: int, found: Occurrences) -> sparse.csr_array:
-    distance = np.arange(-reach, reach + 1, dtype=np.int32)
-    nearness = (np.where(distance < 0, BACKWARD, 1) / np.maximum(abs(distance), 1)).astype(np.float32)
-    near, same = found.basket[:, None] + distance, baskets.share_owner(found.basket, reach)
+def _strongest_near(baskets: Baskets, tie: Tie, found: Occurrences) -> sparse.csr_array:
+    distance = np.array(tie.distances, np.int32)
+    nearness = (1 / np.maximum(abs(distance) * tie.weakens, 1)).astype(np.float32)
+    near, same = found.basket[:, None] + distance, baskets.share_owner(found.basket, tie.distances)
     starts = np.append(0, np.count_nonzero(same, axis=1).cumsum())[found.starts].astype(np.int32)
     weights = (found.weight[:, None] * nearness)[same]
     nearby = sparse.csr_array((weights, near[same], starts), shape=(len(starts) - 1, baskets.contents.shape[0]))
-    return _strongest(nearby @ baskets.contents, found.first_item, keep)
+    return _strongest(nearby @ baskets.contents, found.first_item, tie.keep)
 
 
 def _strongest(block: sparse.csr_array, first_item: int, keep: int) -> sparse.csr_array:

@@ -15,6 +15,7 @@ class Layout:
 
     slots: tuple[int, ...] = ()  # how many slots each column takes, in order
     tokens: int = 0  # the columns share one range of tokens, 0 to `tokens` - 1
+    scales: tuple[tuple[int, int], ...] = ()  # for each number or date, its first quantile's token and their count
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from torch import Tensor
 from nextlike.data.cohort import Cohort
 from nextlike.data.events import Events
 from nextlike.data.fields import Array
+from nextlike.models.counts import Counter
 from nextlike.ranking.chunking import blank_scores
-from nextlike.ranking.memory import FADES, Memory
+from nextlike.ranking.memory import Memory, add_votes
 
 Scorer = Callable[[Cohort], Tensor]
 BIAS_PRIOR = 1.0  # the precision of the normal prior on each bias
@@ -26,7 +27,8 @@ def list_baselines(memory: Memory, known: Array, *, repeats: bool) -> dict[str, 
         return blank_scores(len(cohort), len(scores)).copy_(scores)
 
     def counter(cohort: Cohort) -> Tensor:
-        return memory.follows(cohort.events, FADES[:1]).add_to(for_each(popular * 1e-4, cohort), [1])
+        popularity, *weights = Counter.fixed_blend
+        return add_votes(for_each(popular * popularity, cohort), memory.votes(cohort.events), weights)
 
     def buy_again(cohort: Cohort) -> Tensor:
         """The user's own items by their count, halved every 60 days; then what is popular now."""

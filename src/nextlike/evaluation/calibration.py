@@ -16,14 +16,15 @@ from nextlike.data.fields import Array
 from nextlike.evaluation.holdout import Holdout
 from nextlike.lanes import lanes
 from nextlike.ranking import selection
-from nextlike.ranking.blend import Blend, Signals
+from nextlike.ranking.blend import VOTES, Blend, Signals
 from nextlike.ranking.chunking import tiles
 from nextlike.ranking.ranker import Ranker, Reading
 
 CALIBRATION_PRIOR = 10.0  # pulls slope and intercept to 1 and 0, which matters only with few labels
 BLEND_PRIOR = 5.0
 HEAD = 200  # without repeats, the weights are fitted to order so many of each user's best items
-HEAD_PRIOR, HEAD_HOPELESS = 1.0, 0.1
+HEAD_PRIOR = 1.0
+VOTES_PRIOR = 0.1  # of the other weights' precision, since votes are small numbers
 RIVALS = 150  # items sampled for each user, to stand for the catalogue
 LATER_BASKETS = 0.5  # the score is of the next basket, so each later one counts this much less
 HOPELESS = 0.01  # a target with less chance than this hardly counts
@@ -64,13 +65,15 @@ def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:
     targets = torch.zeros(len(sizes)).index_add_(0, user, wanted[target])
     influence = targets.clamp(max=MOST_TARGETS)
     credit = wanted[target] * (influence / targets.clamp(min=1))[user]
-    start = [parameter.detach().clone() for parameter in blend.parameters()]
+    start = parameters_to_vector(blend.parameters()).detach()
+    stiffness = torch.ones_like(start)
+    stiffness[VOTES] = VOTES_PRIOR
 
     # Counts tell more among the best items than over the catalogue. A user's own items need all of it.
-    among, counts, hopeless, precision = (
-        (log_weight, credit, HOPELESS, BLEND_PRIOR)
+    among, counts, precision = (
+        (log_weight, credit, BLEND_PRIOR)
         if ranker.model.sizes.repeats
-        else (~leads * -1e4, credit * leads[target], HEAD_HOPELESS, HEAD_PRIOR)
+        else (~leads * -1e4, credit * leads[target], HEAD_PRIOR)
     )
 
     def log_chance(scores: Tensor, rivals: Tensor = log_weight) -> Tensor:
@@ -78,8 +81,8 @@ def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:
 
     def ranking_loss() -> Tensor:
         # Plain likelihood would spend the weights on targets that no list of ten will reach.
-        gain = counts @ softplus(log_chance(blend(signals), among) - math.log(hopeless))
-        prior = sum((now - then).square().sum() for now, then in zip(blend.parameters(), start, strict=True))
+        gain = counts @ softplus(log_chance(blend(signals), among) - math.log(HOPELESS))
+        prior = stiffness @ (parameters_to_vector(blend.parameters()) - start).square()
         return (precision * prior - gain) / (influence.sum() + 1)
 
     _minimise(ranking_loss, list(blend.parameters()), 60)

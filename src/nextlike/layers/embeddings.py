@@ -1,5 +1,6 @@
 """Vectors for ids and for feature columns."""
 
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -8,6 +9,34 @@ from torch import Tensor, nn
 
 from nextlike.chance import uniform
 
+COARSE_SCALES = ((3, 1.5), (9, 0.5))  # the points on each, and its weight
+FINE_WEIGHT = 0.2
+
+
+class Smoothing(nn.Module):
+    """Makes a quantile's embedding mostly a blend of a few coarse points', so that neighbours learn together."""
+
+    rows: Tensor
+    owner: Tensor
+    blends: Tensor
+
+    def __init__(self, scales: Sequence[tuple[int, int]], width: int, spread: float) -> None:
+        super().__init__()
+        self.points = nn.Parameter(torch.randn(len(scales), sum(size for size, _ in COARSE_SCALES), width) * spread)
+        place = torch.cat([torch.linspace(0, 1, count) for _, count in scales])[:, None]
+        blends = [
+            (1 - (place * (size - 1) - torch.arange(size)).abs()).relu() * weight for size, weight in COARSE_SCALES
+        ]
+        rows = [torch.arange(first, first + count) for first, count in scales]
+        owner = torch.repeat_interleave(torch.tensor([count for _, count in scales]))
+        self.register_buffer("rows", torch.cat(rows), persistent=False)
+        self.register_buffer("owner", owner, persistent=False)
+        self.register_buffer("blends", torch.cat(blends, 1)[..., None], persistent=False)
+
+    def forward(self, table: Tensor) -> Tensor:
+        coarse = (self.blends * self.points.index_select(0, self.owner)).sum(1)
+        return table.index_copy(0, self.rows, coarse + FINE_WEIGHT * table.index_select(0, self.rows))
+
 
 class FieldEmbedding(nn.Module):
     """A vector a column: the weighted sum of the embeddings of its tokens."""
@@ -15,10 +44,13 @@ class FieldEmbedding(nn.Module):
     offsets: Tensor
     column: Tensor
 
-    def __init__(self, slots: tuple[int, ...], tokens: int, width: int, spread: float = 0.01) -> None:
+    def __init__(
+        self, slots: Sequence[int], tokens: int, scales: Sequence[tuple[int, int]], width: int, spread: float
+    ) -> None:
         super().__init__()
         self.columns = len(slots)
         self.weight = nn.Parameter(torch.randn(tokens, width) * spread)
+        self.smoothing = Smoothing(scales, width, spread) if scales else None
         column = torch.arange(self.columns).repeat_interleave(torch.tensor(slots, dtype=torch.int64))
         self.register_buffer("offsets", torch.tensor([0, *accumulate(slots)][:-1], dtype=torch.int64), persistent=False)
         self.register_buffer("column", column, persistent=False)
@@ -28,12 +60,13 @@ class FieldEmbedding(nn.Module):
         rows, slots = tokens.shape
         if not slots:
             return weights.new_zeros(rows, 0, self.weight.shape[1])
+        table = self.weight if self.smoothing is None else self.smoothing(self.weight)
         if torch.compiler.is_exporting():  # ONNX has no bag but a loop
             member = (torch.arange(self.columns)[:, None] == self.column).to(weights)
-            return member @ (nn.functional.embedding(tokens, self.weight) * weights[..., None])
+            return member @ (nn.functional.embedding(tokens, table) * weights[..., None])
         offsets = (torch.arange(rows, device=tokens.device)[:, None] * slots + self.offsets).flatten()
         column = (torch.arange(rows, device=tokens.device)[:, None] * self.columns + self.column).flatten()
-        sums = _WeightedBags.apply(self.weight, tokens.flatten().long(), weights.flatten(), offsets, column)
+        sums = _WeightedBags.apply(table, tokens.flatten().long(), weights.flatten(), offsets, column)
         return sums.view(rows, self.columns, self.weight.shape[1])
 
     def added_to(self, vectors: Tensor, tokens: Tensor, weights: Tensor) -> Tensor:

@@ -2,7 +2,6 @@
 
 from torch import Tensor, nn
 
-from nextlike.layers.crossing import hidden_layers
 from nextlike.layers.dropout import Dropout
 
 
@@ -19,22 +18,32 @@ class Attention(nn.Module):
 
     def forward(self, steps: Tensor, source: Tensor, rows: int, visible: Tensor | None) -> Tensor:
         """Of [rows * steps, width]. Causal, or both ways over the `visible` [rows, steps]."""
-        mask = None if visible is None else visible[:, None, None]
+        return self.out(self.gathered(steps, source, rows, visible))
+
+    def gathered(self, steps: Tensor, source: Tensor, rows: int, visible: Tensor | None) -> Tensor:
+        mask, parts = None if visible is None else visible[:, None, None], self.by_head(steps, source, rows)
+        return self.joined(nn.functional.scaled_dot_product_attention(*parts, attn_mask=mask, is_causal=mask is None))
+
+    def by_head(self, steps: Tensor, source: Tensor, rows: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Queries, keys and values, each [rows, heads, steps, head width]."""
         parts = (self.query(steps), self.key(source), self.value(source))
         query, key, value = (part.view(rows, -1, *self.shape).transpose(1, 2) for part in parts)
-        mixed = nn.functional.scaled_dot_product_attention(query, key, value, mask, is_causal=mask is None)
-        return self.out(mixed.transpose(1, 2).reshape(parts[0].shape))
+        return query, key, value
+
+    def joined(self, heads: Tensor) -> Tensor:
+        return heads.transpose(1, 2).reshape(-1, self.out.in_features)
 
 
 class Block(nn.Module):
-    """An encoder block, or with `cross` a decoder block that also attends to the encoder's output."""
+    """An encoder block, or with `cross_attention` a decoder block that also attends to the encoder's output."""
 
-    def __init__(self, width: int, heads: int, head_width: int, dropout: float, *, cross: bool = False) -> None:
+    def __init__(
+        self, attention: Attention, cross_attention: Attention | None, feed_forward: nn.Module, dropout: float
+    ) -> None:
         super().__init__()
-        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2 + cross))
-        self.attention = Attention(width, heads, head_width)
-        self.cross_attention = Attention(width, heads, head_width) if cross else None
-        self.feed_forward = hidden_layers([width, 2 * width], out=width)
+        width = attention.out.out_features
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3 if cross_attention else 2))
+        self.attention, self.cross_attention, self.feed_forward = attention, cross_attention, feed_forward
         self.dropout = Dropout(dropout)
 
     def forward(self, steps: Tensor, encoded: Tensor | None = None, visible: Tensor | None = None) -> Tensor:

@@ -6,10 +6,15 @@ from typing import Any
 from torch import Tensor
 
 from nextlike.data.batch import Candidates
-from nextlike.layers.crossing import pair_products
-from nextlike.models.base import Sizes
+from nextlike.data.fields import Layout
+from nextlike.layers.crossing import WIDEST_GATE, pair_products
+from nextlike.models.base import Sizes, ensembles
 from nextlike.models.fields import FieldModel, has_rare_values
 from nextlike.models.like_head import ArfmSettings
+
+
+def _layouts(sizes: Sizes) -> tuple[Layout, ...]:
+    return sizes.user_fields, sizes.item_fields, sizes.context
 
 
 class Arfm(FieldModel):
@@ -20,6 +25,17 @@ class Arfm(FieldModel):
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
         return super().suited_to(sizes) | {"crosses": has_rare_values(sizes)}
+
+    @classmethod
+    def upgrades(cls, sizes: Sizes) -> list[dict[str, Any]]:
+        return ensembles(sizes.users + sizes.items + sum(each.tokens for each in _layouts(sizes)))
+
+    @classmethod
+    def seconds_an_event(cls, settings: Settings, sizes: Sizes) -> float:
+        columns = 2 + sum(len(each.slots) for each in _layouts(sizes))
+        size = columns * settings.width
+        products = size * (2 * settings.hidden + min(size, WIDEST_GATE)) / 8_000
+        return (2_500 / settings.batch + products + settings.crosses * (2 + columns)) * 1e-6
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
@@ -37,3 +53,7 @@ class ArfmPaper(Arfm):
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
         paper = {"hidden": 512, "layers": 3, "batch": 128, "epochs": 15, "aging": "fixed", "rate": 1e-3, "dropout": 0.0}
         return super().suited_to(sizes) | paper | {"crosses": False, "shrinkage": 0.0}
+
+    @classmethod
+    def upgrades(cls, sizes: Sizes) -> list[dict[str, Any]]:
+        return []

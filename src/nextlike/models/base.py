@@ -15,6 +15,7 @@ from nextlike.layers.embeddings import FieldEmbedding
 from nextlike.settings import setting
 
 NEXT, LIKE = "next", "like"
+MOST_ENSEMBLE_ROWS = 500_000
 
 
 @dataclass(frozen=True)
@@ -43,18 +44,29 @@ class State(NamedTuple):
     taste: Tensor | None = None  # [rows * steps, width], where it is not to be worked out from the history
 
 
+def ensembles(rows: int) -> list[dict[str, Any]]:
+    """Upgrades to more and more members, while their tables of so many `rows` each stay small."""
+    return [{"members": count} for count in (2, 3, 4, 8) if count * rows <= MOST_ENSEMBLE_ROWS]
+
+
+def is_of_users(name: str) -> bool:
+    """Whether a network's tensor has a row a user. A model keeps those in its `users`, where row 0 is unknown."""
+    return "users" in name.split(".")
+
+
 class Model(nn.Module):
     tasks: ClassVar[frozenset[str]]  # which of NEXT and LIKE it can learn
-    reads_history: ClassVar[bool]
-    causal: ClassVar[bool] = True  # one pass answers every step
-    chosen_on: ClassVar[frozenset[str]] = frozenset({NEXT, LIKE})  # the tasks that pick its best epoch
-    fixed_blend: ClassVar[tuple[float, ...]] = ()  # the first signals' weights, where they are not to be fitted
+    reads_history: bool
+    causal: bool = True  # one pass answers every step
+    chosen_on: frozenset[str] = frozenset({NEXT, LIKE})  # the tasks that pick its best epoch
+    fixed_blend: tuple[float, ...] = ()  # the first signals' weights, where they are not to be fitted
     item_tokens: Tensor
     item_weights: Tensor
 
     @dataclass(frozen=True)
     class Settings:
         width: int = setting(64, "Size of the vectors.", minimum=2, maximum=2048)
+        members: int = setting(1, "Networks that train side by side; their logits are averaged.", minimum=1, maximum=32)
         dropout: float = setting(0.2, "Share of activations dropped in training.", maximum=0.95)
         epochs: int = setting(30, "The most passes over the training events.", minimum=1)
         patience: int = setting(3, "Epochs clearly below the best on validation before training stops.", minimum=1)
@@ -74,6 +86,16 @@ class Model(nn.Module):
         return {}
 
     @classmethod
+    def upgrades(cls, sizes: Sizes) -> list[dict[str, Any]]:
+        """What more time buys, in order. Each changes the settings that the ones before it left."""
+        return []
+
+    @classmethod
+    def seconds_an_event(cls, settings: Any, sizes: Sizes) -> float:
+        """About what one member's training takes on one core. Only a model with `upgrades` needs to know."""
+        raise NotImplementedError
+
+    @classmethod
     def loss_weight(cls, settings: Any, task: str) -> float:
         return 1.0
 
@@ -91,8 +113,9 @@ class Model(nn.Module):
         self.register_buffer("item_tokens", torch.zeros(shape, dtype=torch.int32))
         self.register_buffer("item_weights", torch.zeros(shape))
 
-    def field_embedding(self, layout: Layout, width: int, spread: float = 0.01) -> FieldEmbedding:
-        return FieldEmbedding(layout.slots, layout.tokens, width, spread)
+    @staticmethod
+    def field_embedding(layout: Layout, width: int, spread: float = 0.01) -> FieldEmbedding:
+        return FieldEmbedding(layout.slots, layout.tokens, layout.scales, width, spread)
 
     def describe_items(self, fields: Fields) -> None:
         self.item_tokens.copy_(torch.from_numpy(fields.tokens))
@@ -100,6 +123,11 @@ class Model(nn.Module):
 
     def observe(self, statistics: Statistics, neighbours: sparse.csr_array, rng: np.random.Generator) -> None:
         """Take in the counts of the events that it is about to train on."""
+
+    @property
+    def members(self) -> list["Model"]:
+        """The networks that training gives a loss each."""
+        return [self]
 
     @property
     def device(self) -> torch.device:

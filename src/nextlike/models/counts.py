@@ -49,7 +49,7 @@ class Popular(Model):
 
 
 class Counter(Popular):
-    fixed_blend = (1e-4, 1.0)  # popularity only breaks ties
+    fixed_blend = (1e-4, 1.0, 1.0, 0.2, 0.2)  # popularity only breaks ties
 
     @property
     def uses_memory(self) -> bool:

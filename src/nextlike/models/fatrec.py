@@ -1,5 +1,6 @@
 """The default model: FAT-Rec's filter, encoder, decoder and joint loss, with ARFM as its like head."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +8,12 @@ from torch import Tensor, nn
 
 from nextlike.data.batch import History
 from nextlike.layers.filter import CausalFilter
-from nextlike.models.base import NEXT, Sizes, State
+from nextlike.layers.gated import GatedAttention, GatedFeedForward
+from nextlike.layers.transformer import Block
+from nextlike.models.base import NEXT, Sizes, State, ensembles
 from nextlike.models.like_head import ArfmSettings
 from nextlike.models.next_item import NextItemModel
-from nextlike.models.sequence import LARGE_LOG, TransformerSettings
+from nextlike.models.sequence import LARGE_CATALOGUE, LARGE_LOG, SMALL_LOG, TransformerSettings
 from nextlike.settings import setting
 
 
@@ -18,6 +21,8 @@ class FatRec(NextItemModel):
     @dataclass(frozen=True)
     class Settings(ArfmSettings, TransformerSettings, NextItemModel.Settings):
         filter: bool = setting(True, "The learned frequency filter before the encoder.")
+        gated: bool = setting(True, "Gates on the filter and in the encoder, whose attention gets a bias for each lag.")
+        projection: bool = setting(True, "A linear map after the encoder, so that a to b can differ from b to a.")
         decoder_layers: int = setting(0, "Decoder blocks; 0 switches the decoder off.", maximum=32)
         like_head: str = setting("arfm", "The kind of like head.", choices=("arfm", "mlp"))
 
@@ -27,11 +32,46 @@ class FatRec(NextItemModel):
         blocks = {"memory": True, "filter": sizes.ordered, "layers": size, "heads": size}
         return super().suited_to(sizes) | blocks
 
+    @classmethod
+    def upgrades(cls, sizes: Sizes) -> list[dict[str, Any]]:
+        members = ensembles(sizes.items)
+        if sizes.events < SMALL_LOG:
+            return members
+        wider = {"width": 128} if sizes.items < LARGE_CATALOGUE else {}
+        if sizes.events < LARGE_LOG:
+            return [
+                wider | {"dropout": 0.4},
+                *members[:1],
+                {"negatives": 512},
+                *members[1:3],
+                {"negatives": 1024},
+                *members[3:],
+            ]
+        epochs = cls.suited_to(sizes)["epochs"]
+        return [
+            {"epochs": 2 * epochs},
+            wider | {"layers": 3},
+            {"epochs": 3 * epochs, "dropout": 0.2},
+            {"layers": 4, "window": 100 if sizes.typical_steps > 100 else 50},
+            {"epochs": 4 * epochs},
+            {"epochs": 6 * epochs},
+            *members,
+        ]
+
+    @classmethod
+    def seconds_an_event(cls, settings: Settings, sizes: Sizes) -> float:
+        layers = settings.layers + 2 * settings.decoder_layers
+        products = settings.width / 64 * (4 + 4.7 * layers + min(settings.negatives, sizes.items) / 85)
+        return (products + layers * settings.heads * settings.window / 180 + 4 * sizes.has_like) * 1e-6
+
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         decoder_layers = settings.decoder_layers if NEXT in self.learns else 0
         self.filter = CausalFilter(settings.window, settings.width) if settings.filter else None
-        self.encoder = nn.Sequential(*settings.blocks(settings.layers), nn.LayerNorm(settings.width))
+        self.filter_gate = _starting_as(nn.init.zeros_, settings.width) if settings.filter and settings.gated else None
+        blocks = _gated_blocks(settings) if settings.gated else settings.blocks(settings.layers)
+        projection = [_starting_as(nn.init.eye_, settings.width)] if settings.projection else []
+        self.encoder = nn.Sequential(*blocks, nn.LayerNorm(settings.width), *projection)
         self.decoder = nn.ModuleList(settings.blocks(decoder_layers, cross=True))
 
     def head_settings(self) -> ArfmSettings | None:
@@ -43,7 +83,8 @@ class FatRec(NextItemModel):
     def encode(self, history: History, vectors: Tensor) -> State:
         steps = self.embed(history, vectors)
         if self.filter is not None:
-            steps = steps + self.filter(steps)
+            filtered, gate = self.filter(steps), self.filter_gate
+            steps = steps + filtered if gate is None else steps.addcmul(gate(steps).sigmoid(), filtered, value=2)
         return State(steps, self.encoder(steps), history)
 
     def query(self, state: State) -> Tensor:
@@ -54,3 +95,17 @@ class FatRec(NextItemModel):
 
     def digest(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
         return None if self.decoder else super().digest(state, slot, vectors)
+
+
+def _gated_blocks(settings: FatRec.Settings) -> list[Block]:
+    shape = settings.width, settings.heads, settings.head_width, settings.window
+    return [
+        Block(GatedAttention(*shape), None, GatedFeedForward(settings.width), settings.dropout)
+        for _ in range(settings.layers)
+    ]
+
+
+def _starting_as(start: Callable[[Tensor], Tensor], width: int) -> nn.Linear:
+    layer = nn.Linear(width, width, bias=False)
+    start(layer.weight)
+    return layer

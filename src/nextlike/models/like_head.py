@@ -12,8 +12,7 @@ from nextlike.data.timeline import USER_STATISTICS
 from nextlike.layers.crossing import ITEM_SIDE, NO_SIDE, USER_SIDE, Arfm, hidden_layers
 from nextlike.layers.directions import unit
 from nextlike.layers.dropout import Dropout
-from nextlike.layers.embeddings import FieldEmbedding
-from nextlike.models.base import Sizes, State
+from nextlike.models.base import Model, Sizes, State
 from nextlike.settings import setting
 
 FIELD_WIDTH, HIDDEN = 12, 48
@@ -43,7 +42,7 @@ class LikeHead(nn.Module):
         sides = [USER_SIDE, USER_SIDE, ITEM_SIDE, ITEM_SIDE, NO_SIDE, NO_SIDE] + [NO_SIDE] * len(sizes.context.slots)
         self.projections = nn.ModuleList(nn.Linear(size, FIELD_WIDTH, bias=False) for size in inputs)
         self.dropout = Dropout(DROPOUT)
-        self.context = FieldEmbedding(sizes.context.slots, sizes.context.tokens, FIELD_WIDTH)
+        self.context = Model.field_embedding(sizes.context, FIELD_WIDTH)
         self.arfm = arfm.arfm(sides, FIELD_WIDTH, [HIDDEN], 0) if arfm else None
         self.mlp = None if arfm else hidden_layers([len(sides) * FIELD_WIDTH, HIDDEN, HIDDEN], out=1)
         self.linear = nn.Linear(ITEM_STATISTICS + USER_STATISTICS + 1, 1)  # Eq. 8's first-order term

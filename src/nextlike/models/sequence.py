@@ -1,6 +1,7 @@
 """What all models of histories share: item vectors, the embedding of baskets, and next-item scoring."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,16 @@ from nextlike.data.cooccurrence import spectral_vectors
 from nextlike.data.events import LEVELS, UNKNOWN
 from nextlike.data.statistics import Statistics
 from nextlike.data.timeline import GAPS
+from nextlike.layers.crossing import hidden_layers
 from nextlike.layers.directions import unit
 from nextlike.layers.dropout import Dropout
 from nextlike.layers.embeddings import IdEmbedding, RowTable
-from nextlike.layers.transformer import Block
+from nextlike.layers.transformer import Attention, Block
 from nextlike.models.base import LIKE, NEXT, Model, Sizes, State
 from nextlike.settings import setting
 
-SMALL_LOG = 75_000  # events; below this there is time for a nearly full softmax
-LARGE_LOG = 500_000  # events; below this a wider or deeper network only costs time
+SMALL_LOG = 75_000  # events; below this there is time for a nearly full softmax, and a wider network gains nothing
+LARGE_LOG = 500_000  # events; below this a deeper network only costs time; above, a few passes hardly overfit
 LARGE_CATALOGUE = 500_000  # items; above this, the time to read every item's vector for one request sets the width
 
 
@@ -32,7 +34,13 @@ class TransformerSettings(Model.Settings):
     head_width: int = setting(32, "Size of each attention head.", minimum=1, maximum=512)
 
     def blocks(self, count: int, *, cross: bool = False) -> list[Block]:
-        return [Block(self.width, self.heads, self.head_width, self.dropout, cross=cross) for _ in range(count)]
+        width, attention = self.width, partial(Attention, self.width, self.heads, self.head_width)
+        return [
+            Block(
+                attention(), attention() if cross else None, hidden_layers([width, 2 * width], out=width), self.dropout
+            )
+            for _ in range(count)
+        ]
 
 
 class SequenceModel(Model):
@@ -56,13 +64,14 @@ class SequenceModel(Model):
 
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
-        is_wide = sizes.events >= LARGE_LOG and sizes.items < LARGE_CATALOGUE
-        targets = 900_000 if sizes.events < SMALL_LOG else 1_800_000 if sizes.has_like else 2_000_000
+        is_wide = sizes.events >= SMALL_LOG and sizes.items < LARGE_CATALOGUE
+        targets = 600_000 if sizes.events < SMALL_LOG else 1_600_000 if sizes.has_like else 2_000_000
         passes = np.clip(targets // sizes.events, 4, 30)
         # A shop's baskets make few steps, and its latest weeks, held out until the refit, matter most.
         return ({"refit": 1.0} if sizes.repeats and sizes.events < LARGE_LOG else {}) | {
             "width": 32 if sizes.events < 10_000 else 96 if is_wide else 64,
-            "window": 100 if sizes.typical_steps > 100 and sizes.events >= LARGE_LOG else 50,
+            "dropout": 0.2 if sizes.events < SMALL_LOG else 0.3 if sizes.events < LARGE_LOG else 0.1,
+            "temperature": 0.1 if sizes.events < LARGE_LOG else 0.07,
             "batch": int(np.clip(sizes.events // 40, 64, 2048 if sizes.repeats else 4096)),
             "negatives": 1024 if sizes.events < SMALL_LOG else 256,
             "epochs": int(np.clip(40_000_000 // sizes.events, 1, passes)),

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from nextlike.data.cooccurrence import TIES
 from nextlike.data.popularity import ITEM_SIGNALS
-from nextlike.ranking.memory import FADES, OWN_SIGNALS
+from nextlike.ranking.memory import OWN_SIGNALS
 
-SIGNALS = 1 + len(FADES) + ITEM_SIGNALS
-NETWORK, FOLLOWS, ITEMS = 0, slice(1, 1 + len(FADES)), slice(1 + len(FADES), SIGNALS)  # their places among them
+SIGNALS = 1 + len(TIES) + ITEM_SIGNALS
+NETWORK, VOTES, ITEMS = 0, slice(1, 1 + len(TIES)), slice(1 + len(TIES), SIGNALS)  # their places among them
 OWN_HIDDEN = 16
 
 
@@ -31,7 +32,7 @@ class Blend(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.weights = nn.Parameter(torch.tensor([0.7, 0.3, 0.1] + [0.0] * ITEM_SIGNALS))
+        self.weights = nn.Parameter(torch.tensor([0.7, 0.6, 0.5, 0.0, 0.2] + [0.0] * ITEM_SIGNALS))
         self.own_linear = nn.Linear(OWN_SIGNALS + SIGNALS, 1)
         self.own_hidden = nn.Linear(OWN_SIGNALS + SIGNALS, OWN_HIDDEN)
         self.own_out = nn.Linear(OWN_HIDDEN, 1, bias=False)

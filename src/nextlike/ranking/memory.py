@@ -10,12 +10,11 @@ from torch import Tensor
 
 from nextlike.data import popularity
 from nextlike.data.cohort import Excerpt
-from nextlike.data.cooccurrence import neighbours
+from nextlike.data.cooccurrence import neighbours, ties
 from nextlike.data.events import DAY, NO_TIME, Events, Kind
 from nextlike.data.fields import Array
 
-FADES = (0.75, 0.98)  # how much a basket still counts after each later one: the moment, and the taste
-FLOOR = 1e-3
+FLOOR = 5e-3
 FAINTEST = 0.02  # a basket that has faded below this is left out
 OWN_SIGNALS = 12
 
@@ -29,28 +28,27 @@ class Own(NamedTuple):
 
 
 class Votes(NamedTuple):
-    """For each fade, log(1 + an item's share of the history's neighbours / FLOOR), wherever one is not 0."""
+    """For one tie, log(1 + an item's share of the history's neighbours / FLOOR), wherever that is not 0."""
 
     pair: Array  # distinct flat places in [users, items]
-    values: Array  # [fades, pairs]
-
-    def add_to(self, scores: Tensor, weights: Sequence[float]) -> Tensor:
-        weighted = sum(weight * values for weight, values in zip(weights, self.values, strict=False))
-        np.add.at(scores.view(-1).numpy(), self.pair, weighted)
-        return scores
+    values: Array
 
     def at(self, pair: Array, size: int) -> Array:
-        """[fades, pairs], for any places among `size`."""
-        place = np.zeros(size, np.int32)
-        place[self.pair] = np.arange(1, len(self.pair) + 1, dtype=np.int32)
-        found, values = place[pair], np.zeros((len(self.values), len(pair)), np.float32)
-        values[:, found > 0] = self.values[:, found[found > 0] - 1]
-        return values
+        """For any places among `size`."""
+        values = np.zeros(size, np.float32)
+        values[self.pair] = self.values
+        return values[pair]
+
+
+def add_votes(scores: Tensor, votes: Sequence[Votes], weights: Sequence[float]) -> Tensor:
+    for (pair, values), weight in zip(votes, weights, strict=False):
+        np.add.at(scores.view(-1).numpy(), pair, values * weight)
+    return scores
 
 
 @dataclass(frozen=True)
 class Memory:
-    neighbours: sparse.csr_array  # [items, items]
+    neighbours: list[sparse.csr_array]  # [items, items] for each tie
     item_signals: Array  # [ITEM_SIGNALS, items]: the log count, then the log of the recent counts against it
     loyalty: Array  # [items]: the log of how often a user who takes it does so
     ordered: bool
@@ -61,44 +59,21 @@ class Memory:
         signals = popularity.item_signals(excerpt, counts, calendar=calendar)
         return cls(neighbours(excerpt, counts, ordered=ordered), signals, popularity.loyalty(excerpt, counts), ordered)
 
-    def follows(self, events: Events, fades: tuple[float, ...] = FADES) -> Votes:
-        """For one or two rising `fades`; without order, for one that does not fade."""
+    def nearness(self) -> sparse.csr_array:
+        """One graph to place items by: taste and succession in equal parts."""
+        around, *others = self.neighbours
+        return around * (others[0].sum() / around.sum()) + others[0] if others and around.nnz else around
+
+    def votes(self, events: Events) -> list[Votes]:
         row, item, age = _ages(events)
-        weights = np.array(fades if self.ordered else (1,), np.float32)[:, None] ** age.astype(np.float32)
-        weights[weights <= FAINTEST] = 0
-        near = weights[-1].nonzero()[0]
-        row, item, weights = row[near], item[near], weights.take(near, axis=1)
-        pair, shares = self._shares(row, item, weights, events.users) if events.users > 1 else self._one(item, weights)
-        return Votes(pair, np.log(np.add(shares, 1, out=shares), out=shares))
-
-    def _shares(self, row: Array, item: Array, weights: Array, users: int) -> tuple[Array, Array]:
-        """The pairs that the histories vote for, and for each row of `weights` their shares over `FLOOR`."""
-        voters, column = np.unique(item, return_inverse=True)
-        graph = self.neighbours[voters]
-        totals = np.array([np.bincount(row, each) for each in weights * graph.sum(1)[column]], np.float32)
-        # Finding the pairs costs more than summing. As the parts of a complex number, two fades share that work.
-        kind = np.complex64 if len(weights) == 2 else np.float32
-        joined = np.ascontiguousarray((weights * _scale(totals)[:, row]).T).view(kind).ravel()
-        starts = np.searchsorted(row, np.arange(users + 1)).astype(np.int32)
-        votes = sparse.csr_array((joined, column.astype(np.int32), starts), (users, len(voters))) @ graph
-        pair = (np.arange(users) * graph.shape[1]).repeat(np.diff(votes.indptr)) + votes.indices
-        return pair, votes.data.view(np.float32).reshape(-1, len(weights)).T
-
-    def _one(self, item: Array, weights: Array) -> tuple[Array, Array]:
-        """`_shares` for one user, for whom SciPy's checks would cost more than the product."""
-        graph = self.neighbours
-        first, stop = graph.indptr[item], graph.indptr[item + 1]
-        rows = [slice(0), *map(slice, first.tolist(), stop.tolist())]
-        others, votes = (np.concatenate([column[each] for each in rows]) for column in (graph.indices, graph.data))
-        counts = np.zeros((len(weights), graph.shape[1]), np.float32)
-        for weight, count in zip(weights, counts, strict=True):
-            faded = np.count_nonzero(weight == 0)  # the oldest
-            spread = weight[faded:].repeat((stop - first)[faded:])
-            latest = slice(len(votes) - len(spread), None)
-            np.add.at(count, others[latest], votes[latest] * spread)
-        voted = (counts[-1] > 0).nonzero()[0]
-        counts = counts.take(voted, axis=1)
-        return voted, counts * _scale(counts.sum(1, keepdims=True))
+        votes = []
+        for graph, tie in zip(self.neighbours, ties(ordered=self.ordered), strict=True):
+            weight = np.float32(tie.fade) ** age.astype(np.float32)
+            near = (weight > FAINTEST).nonzero()[0]
+            voters = graph, item[near], weight[near]
+            pair, shares = _shares(*voters, row[near], events.users) if events.users > 1 else _shares_of_one(*voters)
+            votes.append(Votes(pair, np.log(np.add(shares, 1, out=shares), out=shares)))
+        return votes
 
     def own(self, events: Events) -> Own:
         """How often and how lately, in baskets and in days, each user took each of their items."""
@@ -137,6 +112,32 @@ class Memory:
 def own_fadings(age: Any, days: Any) -> tuple[Any, ...]:
     """What a purchase still counts for, by the baskets and the days since. The last is halved every 60 days."""
     return 0.7**age, 0.93**age, 0.5 ** (days / 60)
+
+
+def _shares(graph: sparse.csr_array, item: Array, weight: Array, row: Array, users: int) -> tuple[Array, Array]:
+    """The pairs that the histories vote for, and their shares over `FLOOR`."""
+    voters, column = np.unique(item, return_inverse=True)
+    graph = graph[voters]
+    totals = np.bincount(row, weight * graph.sum(1)[column]).astype(np.float32)
+    starts = np.searchsorted(row, np.arange(users + 1)).astype(np.int32)
+    scaled = sparse.csr_array((weight * _scale(totals)[row], column.astype(np.int32), starts), (users, len(voters)))
+    votes = scaled @ graph
+    return (np.arange(users) * graph.shape[1]).repeat(np.diff(votes.indptr)) + votes.indices, votes.data
+
+
+def _shares_of_one(graph: sparse.csr_array, item: Array, weight: Array) -> tuple[Array, Array]:
+    """`_shares` for one user, for whom SciPy's checks would cost more than the product."""
+    first, stop = graph.indptr[item], graph.indptr[item + 1]
+    rows = [slice(0), *map(slice, first.tolist(), stop.tolist())]
+    others, votes = (np.concatenate([column[each] for each in rows]) for column in (graph.indices, graph.data))
+    votes *= weight.repeat(stop - first)
+    votes *= _scale(votes.sum())
+    if len(item) == 1:
+        return others, votes
+    shares = np.zeros(graph.shape[1], np.float32)
+    np.add.at(shares, others, votes)
+    voted = (shares > 0).nonzero()[0]
+    return voted, shares[voted]
 
 
 def _scale(totals: Array) -> Array:

@@ -1,5 +1,6 @@
 """Every item's score for a few users: one matrix product, one vector of the items' own, and a few sparse terms."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,9 +11,9 @@ from torch import Tensor
 from nextlike.data.events import Events
 from nextlike.data.fields import Array
 from nextlike.models.base import Model
-from nextlike.ranking.blend import FOLLOWS, ITEMS, NETWORK, SIGNALS, Blend, own_inputs
+from nextlike.ranking.blend import ITEMS, NETWORK, SIGNALS, VOTES, Blend, own_inputs
 from nextlike.ranking.chunking import blank_scores, tiles
-from nextlike.ranking.memory import Memory, Votes
+from nextlike.ranking.memory import Memory, Votes, add_votes
 from nextlike.ranking.selection import log_total
 
 KEYS_AT_ONCE = 2048
@@ -22,7 +23,7 @@ class Evidence(NamedTuple):
     """What is known of each user's next item. A pair is a flat place in [users, items]."""
 
     products: Tensor  # [users, items]: query times key
-    votes: Votes | None = None
+    votes: Sequence[Votes] = ()
     shift: Array | None = None  # [users]: what makes the network's logits comparable between users
     own_pair: Array = np.zeros(0, np.int64)
     own: Tensor = torch.empty(0, 0)  # as in `Signals`
@@ -52,7 +53,7 @@ class Scoring:
         products = torch.mm(queries, self._keys, out=out).cpu()
         if self._memory is None or self._blend is None:
             return Evidence(products)
-        evidence = Evidence(products, self._memory.follows(events))
+        evidence = Evidence(products, self._memory.votes(events))
         if not self._repeats:
             return evidence
         totals = np.concatenate([log_total(tile + self._open_bias) for tile in tiles(products)])
@@ -63,13 +64,14 @@ class Scoring:
 
     def general(self, evidence: Evidence, pair: Array) -> Tensor:
         """[SIGNALS, pairs]"""
-        assert self._memory is not None and evidence.votes is not None
+        assert self._memory is not None
         products, signals = evidence.products.numpy(), np.zeros((SIGNALS, len(pair)), np.float32)
         row, item = np.divmod(pair, products.shape[1])
         signals[NETWORK] = products.take(pair) + self._bias.numpy()[item]
         if evidence.shift is not None:
             signals[NETWORK] += evidence.shift[row]
-        signals[FOLLOWS][: len(evidence.votes.values)] = evidence.votes.at(pair, products.size)
+        for signal, votes in zip(signals[VOTES], evidence.votes, strict=False):
+            signal[:] = votes.at(pair, products.size)
         signals[ITEMS] = self._memory.item_signals[:, item]
         return torch.from_numpy(signals)
 
@@ -77,8 +79,7 @@ class Scoring:
         """Written over the evidence's products, unless those are to be kept."""
         out = blank_scores(*evidence.products.shape) if keep else evidence.products
         scores = torch.add(self._base, evidence.products, alpha=self._weights[NETWORK], out=out)
-        if evidence.votes is not None:
-            evidence.votes.add_to(scores, self._weights[FOLLOWS])
+        add_votes(scores, evidence.votes, self._weights[VOTES])
         if self._blend is not None and len(evidence.own_pair):
             scores.view(-1).index_add_(0, torch.from_numpy(evidence.own_pair), self._blend.bonus(evidence.own))
         return scores

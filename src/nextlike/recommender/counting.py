@@ -32,7 +32,7 @@ class Counted(NamedTuple):
         return Ranker(model, self.statistics, self.memory if blend else None, blend, calibration)
 
     def show(self, model: Model, rng: np.random.Generator) -> None:
-        neighbours = self.memory.neighbours if self.memory else sparse.csr_array((0, 0))
+        neighbours = self.memory.nearness() if self.memory else sparse.csr_array((0, 0))
         model.observe(self.statistics, neighbours, rng)
 
     def epochs_for(self, trainer: Trainer, problem: Problem) -> Epochs:

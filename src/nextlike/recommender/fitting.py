@@ -87,7 +87,7 @@ def prepare(data: Source, options: FitOptions) -> Plan:
         raise NextlikeError("resume needs output: the checkpoint is kept beside the model file.")
     name = options.get("model")
     dataset = read_for([] if name is None else [name], data, options)
-    plan = planned(dataset, name, options.get("settings") or {}, options.get("split"))
+    plan = planned(dataset, name, options.get("settings") or {}, options.get("split"), options.get("minutes"))
     if not options.get("quiet"):
         say(repr(plan))
     return plan

@@ -17,6 +17,7 @@ from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.importance import permutation_importance
 from nextlike.evaluation.metrics import Figures
 from nextlike.models.base import NEXT, Model
+from nextlike.models.ensemble import built
 from nextlike.ranking.blend import Blend
 from nextlike.ranking.ranker import Ranker
 from nextlike.recommender.counting import Counted
@@ -66,7 +67,7 @@ class Learner:
         began, settings, rng = time.monotonic(), self.settings, np.random.default_rng(self.seed)
         self.on_progress("Counting", 0, 0)
         counted = self._counted(TRAIN)
-        model = self.kind(settings, self.problem.sizes).to(chosen_device(settings.device))
+        model = built(self.kind, settings, self.problem.sizes).to(chosen_device(settings.device))
         model.describe_items(self.problem.item_fields)
         counting = time.monotonic() - began
         counted.show(model, rng)

@@ -13,7 +13,8 @@ from nextlike.errors import NextlikeError
 from nextlike.io.codec import Codec
 from nextlike.io.dataset import Dataset
 from nextlike.layers.embeddings import IdEmbedding
-from nextlike.models.base import Model, Sizes
+from nextlike.models.base import Model, Sizes, is_of_users
+from nextlike.models.ensemble import built
 from nextlike.ranking.ranker import Ranker
 from nextlike.recommender.counting import Counted
 from nextlike.recommender.problem import Problem
@@ -54,7 +55,8 @@ class Rebuilt:
         self.earlier, self.problem = earlier, Problem.of(dataset, rows)
         self.share = len(dataset.events) / (sizes.events + len(dataset.events))  # of a table's rows, the new ones'
 
-        excerpt, statistics, memory = Counted.of(self.problem, Excerpt(self.problem.cohort), type(earlier.model))
+        kind = type(earlier.model.members[0])
+        excerpt, statistics, memory = Counted.of(self.problem, Excerpt(self.problem.cohort), kind)
         statistics = replace(statistics, user_counts=_placed(statistics.user_counts, rows, sizes.users))
         if codec.is_table:
             statistics = _added(earlier.statistics, kept, statistics, self.share)
@@ -82,11 +84,11 @@ def _added(earlier: Statistics, kept: Array, later: Statistics, share: float) ->
 @torch.no_grad()
 def _resized(model: Model, sizes: Sizes, kept: Array) -> Model:
     with torch.random.fork_rng(devices=[]):
-        resized = type(model)(model.settings, sizes)
+        resized = built(type(model.members[0]), model.settings, sizes)
     weights, forgotten = model.state_dict(), np.delete(np.arange(model.sizes.users), kept)
     for name, tensor in resized.state_dict().items():
         tensor[tuple(map(slice, weights[name].shape))] = weights[name]
-        if name.startswith("users."):
+        if is_of_users(name):
             tensor[torch.from_numpy(forgotten)] = 0
     for ids in resized.modules():
         if isinstance(ids, IdEmbedding):  # an id that gets its first events starts as the "unknown" that stood for it

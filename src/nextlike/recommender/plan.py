@@ -20,8 +20,10 @@ from nextlike.io.findings import Finding, counted
 from nextlike.models import model_named
 from nextlike.models.base import LIKE, NEXT
 from nextlike.recommender.console import lines
+from nextlike.recommender.effort import upgraded
 from nextlike.recommender.problem import Problem
 from nextlike.recommender.summary import in_words
+from nextlike.settings import checked
 
 SPLIT_FORMS = "Give last:N, time:0.1, time:2024-06-01 or random:0.2."
 ONE_BASKET_EACH = Finding(
@@ -55,20 +57,30 @@ class Plan:
         return lines(self.findings)
 
 
-def planned(dataset: Dataset, model: str | None, settings: Mapping[str, object], split: str | None) -> Plan:
+def planned(
+    dataset: Dataset, model: str | None, settings: Mapping[str, object], split: str | None, minutes: float | None = None
+) -> Plan:
+    """`minutes` may buy a larger model than the default."""
     codec, problem = dataset.codec, Problem.of(dataset, np.arange(len(dataset.codec.users), dtype=np.int32))
     name = model or ("arfm" if codec.is_table else "fatrec")
     chosen = problem.settings_for(model_named(name), settings)
+    if minutes:
+        chosen = upgraded(model_named(name), chosen, problem.sizes, minutes, checked(type(chosen), settings))
     learns = _tasks(problem, name, chosen)
     label, part, held_out = _split(problem, learns, split, codec)
     plan = Plan(codec, problem, name, chosen, label, part, [])
     size = Finding("data", in_words(plan.data))
     shown = [key for key in ("width", "window", "batch", "epochs") if hasattr(chosen, key)]
+    shown += ["members"] if chosen.members > 1 else []
     own = [
         *([] if codec.is_table else [_repeat_policy(problem)]),
         *([ONE_BASKET_EACH] if NEXT in learns and not splits.has_steps(Excerpt(problem.cohort)) else []),
         Finding("split", held_out, "--split"),
-        Finding("model", f"{name}: " + ", ".join(f"{key}={getattr(chosen, key)}" for key in shown), "--model, --set"),
+        Finding(
+            "model",
+            f"{name}: " + ", ".join(f"{key}={getattr(chosen, key)}" for key in shown),
+            "--model, --minutes, --set",
+        ),
     ]
     return replace(plan, findings=[size, *dataset.findings, *own])
 

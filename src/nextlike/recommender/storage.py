@@ -9,15 +9,19 @@ from scipy import sparse
 from torch import nn
 
 from nextlike.data.cohort import Cohort
+from nextlike.data.cooccurrence import ties
 from nextlike.data.events import Events
 from nextlike.data.fields import Fields, Layout
 from nextlike.data.statistics import Statistics
 from nextlike.io.packing import Arrays, nested, unnested
 from nextlike.models import model_named
-from nextlike.models.base import Sizes
+from nextlike.models.base import Sizes, is_of_users
+from nextlike.models.ensemble import built
 from nextlike.ranking.blend import Blend
 from nextlike.ranking.memory import Memory
 from nextlike.ranking.ranker import Ranker
+
+GRAPH_PARTS = ("data", "indices", "indptr")
 
 
 def pack_ranker(ranker: Ranker) -> tuple[dict[str, Any], Arrays]:
@@ -26,16 +30,17 @@ def pack_ranker(ranker: Ranker) -> tuple[dict[str, Any], Arrays]:
     arrays = nested("network", _weights(model))
     arrays |= nested("statistics", {part.name: getattr(ranker.statistics, part.name) for part in fields(Statistics)})
     if memory is not None and ranker.blend is not None:
-        graph = {name: getattr(memory.neighbours, name) for name in ("data", "indices", "indptr")}
-        arrays |= nested("memory", graph | {"item_signals": memory.item_signals, "loyalty": memory.loyalty})
+        for tie, graph in enumerate(memory.neighbours):
+            arrays |= nested(f"memory.{tie}", {name: getattr(graph, name) for name in GRAPH_PARTS})
+        arrays |= nested("memory", {"item_signals": memory.item_signals, "loyalty": memory.loyalty})
         arrays |= nested("blend", _weights(ranker.blend))
     return description, arrays
 
 
 def without_users(arrays: Arrays) -> Arrays:
-    """A packed ranker less what it learned of each user. A model keeps that in its `users`, where row 0 is unknown."""
+    """A packed ranker less what it learned of each user."""
     kept = dict(arrays)
-    for name in [name for name in arrays if name.startswith("network.users.")]:
+    for name in filter(is_of_users, arrays):
         kept[name] = np.concatenate([arrays[name][:1], np.zeros_like(arrays[name][1:])])
     kept["statistics.user_counts"] = np.array([0, arrays["statistics.user_counts"].max()])  # activity's scale
     return kept
@@ -46,12 +51,10 @@ def unpack_ranker(name: str, description: dict[str, Any], arrays: Arrays) -> Ran
     sizes = Sizes(**{key: _layout(value) for key, value in description["sizes"].items()})
     memory = blend = None
     with torch.random.fork_rng(devices=[]):  # building draws random weights; the caller's stream stays as it was
-        model = kind(kind.Settings(**description["settings"]), sizes)
+        model = built(kind, kind.Settings(**description["settings"]), sizes)
         _load(model, unnested("network", arrays))
         if counts := unnested("memory", arrays):
-            graph = (counts["data"], counts["indices"], counts["indptr"])
-            neighbours = sparse.csr_array(graph, shape=(sizes.items, sizes.items))
-            neighbours.check_format()
+            neighbours = [_graph(unnested(str(tie), counts), sizes) for tie in range(len(ties(ordered=sizes.ordered)))]
             memory, blend = Memory(neighbours, counts["item_signals"], counts["loyalty"], sizes.ordered), Blend()
             _load(blend, unnested("blend", arrays))
     slope, intercept = description["calibration"]
@@ -78,8 +81,16 @@ def unpack_cohort(arrays: Arrays, sizes: Sizes) -> Cohort:
     return Cohort(Events(len(codes), **columns), features("fields", sizes.user_fields), codes)
 
 
+def _graph(parts: Arrays, sizes: Sizes) -> sparse.csr_array:
+    graph = sparse.csr_array(tuple(parts[name] for name in GRAPH_PARTS), shape=(sizes.items, sizes.items))
+    graph.check_format()
+    return graph
+
+
 def _layout(value: Any) -> Any:
-    return Layout(tuple(value["slots"]), value["tokens"]) if isinstance(value, dict) else value
+    if not isinstance(value, dict):
+        return value
+    return Layout(tuple(value["slots"]), value["tokens"], tuple((first, count) for first, count in value["scales"]))
 
 
 def _weights(module: nn.Module) -> Arrays:

@@ -19,9 +19,10 @@ class Items(NamedTuple):
     keys: tuple[Tensor, Tensor] | None  # with their biases
 
 
-def looked_up(model: Model, batch: Batch) -> Items:
-    vectors = model.item_vectors(batch.items)
-    return Items(vectors, model.keys(batch.items, vectors) if NEXT in model.learns else None)
+def looked_up(model: Model, batch: Batch) -> list[Items]:
+    """For each member."""
+    vectors = ((member, member.item_vectors(batch.items)) for member in model.members)
+    return [Items(own, member.keys(batch.items, own) if NEXT in model.learns else None) for member, own in vectors]
 
 
 class Objective(nn.Module):
@@ -29,9 +30,14 @@ class Objective(nn.Module):
         super().__init__()
         self.model, self.is_mixed = model, mixes_precision(model.settings.precision, model.device)
 
-    def forward(self, batch: Batch, items: Items) -> Tensor:
+    def forward(self, batch: Batch, items: list[Items]) -> Tensor:
+        """The members' losses, summed so that each gets the gradient that it would get alone."""
+        first, *others = (self._loss(member, batch, own) for member, own in zip(self.model.members, items, strict=True))
+        return sum(others, first)
+
+    def _loss(self, model: Model, batch: Batch, items: Items) -> Tensor:
         """FAT-Rec's Eq. 7: the like loss plus alpha times the next-item loss, and whatever the model adds."""
-        model, queries = self.model, None
+        queries = None
         # Autograd orders nodes by a count that each thread keeps, so this thread's gradients are summed apart.
         vectors = items.vectors.view_as(items.vectors)
         with torch.autocast(model.device.type, torch.bfloat16) if self.is_mixed else nullcontext():

@@ -42,11 +42,11 @@ class Lane:
         return Lane(copy.deepcopy(self.model, shared))
 
     @torch.enable_grad()
-    def work(self, batch: Batch, items: Items, seed: int) -> Tensor:
+    def work(self, batch: Batch, items: list[Items], seed: int) -> Tensor:
         chance.reseed(seed, self.model.device)
         loss = self.objective(batch, items)
         loss.backward()
-        return loss.detach()
+        return loss.detach() / len(items)
 
 
 class Stepper:

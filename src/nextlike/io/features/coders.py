@@ -42,6 +42,11 @@ class Coder(ABC):
     @abstractmethod
     def tokens(self) -> int: ...
 
+    @property
+    def quantiles(self) -> int:
+        """How many of its tokens, from `FIRST`, are points on a scale."""
+        return len(getattr(self, "knots", ()))
+
     @abstractmethod
     def encode(self, values: pa.Array) -> Slots: ...
 

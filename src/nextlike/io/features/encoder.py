@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from nextlike.io.cells.columns import columns_of, find_column
 from nextlike.io.cells.distinct import distinct, spread
 from nextlike.io.cells.mistakes import located
 from nextlike.io.cells.values import blank_missing
-from nextlike.io.features.coders import MISSING, CategoryCoder, Coder, DateCoder, ListCoder, NumberCoder
+from nextlike.io.features.coders import FIRST, MISSING, CategoryCoder, Coder, DateCoder, ListCoder, NumberCoder
 from nextlike.io.features.guess import LeftOut, fit_column
 from nextlike.io.features.text import SentenceCoder, WordCoder
 from nextlike.io.findings import listed
@@ -72,7 +73,11 @@ class FeatureEncoder:
     @property
     def layout(self) -> Layout:
         coders = [column.coder for column in self.columns]
-        return Layout(tuple(coder.slots for coder in coders), sum(coder.tokens for coder in coders))
+        starts = list(accumulate((coder.tokens for coder in coders), initial=0))
+        scales = [
+            (start + FIRST, coder.quantiles) for start, coder in zip(starts, coders, strict=False) if coder.quantiles
+        ]
+        return Layout(tuple(coder.slots for coder in coders), starts[-1], tuple(scales))
 
     def encode(self, table: Table, *, optional: bool = False) -> Fields:
         """Every row of the table. With `optional`, a column that the table lacks is left blank."""

@@ -4,26 +4,45 @@ import math
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 
-from nextlike.data.cooccurrence import rows_of
+from nextlike.data.cooccurrence import TIES, Tie, rows_of, ties
 from nextlike.data.events import DAY, SECOND, UNKNOWN, Kind
 from nextlike.ranking.blend import Signals, own_inputs
-from nextlike.ranking.memory import FADES, FAINTEST, FLOOR, Memory, own_fadings
+from nextlike.ranking.memory import FAINTEST, FLOOR, Memory, own_fadings
 from nextlike.recommender.exporting.events import Past, places
+
+
+class TensorVotes(nn.Module):
+    """One tie's `Votes`, for every item."""
+
+    def __init__(self, graph: sparse.csr_array, tie: Tie) -> None:
+        super().__init__()
+        row, self.fade = rows_of(graph), float(tie.fade)
+        place = np.arange(len(row)) - graph.indptr[row]
+        shape = (graph.shape[0], place.max(initial=0) + 1)  # ONNX has no sparse product, so rows are padded
+        neighbours, nearness = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+        neighbours[row, place], nearness[row, place] = graph.indices, graph.data
+        self.neighbours = nn.Buffer(torch.from_numpy(neighbours))
+        self.nearness = nn.Buffer(torch.from_numpy(nearness))
+
+    def forward(self, item: Tensor, taken: Tensor, age: Tensor) -> Tensor:
+        weight = taken * self.fade**age
+        near = ((weight > FAINTEST) | (item == UNKNOWN)).nonzero()[:, 0]
+        torch._check(near.shape[0] > 0)
+        item, weight = item.index_select(0, near), weight.index_select(0, near)
+        votes = self.nearness.index_select(0, item) * weight[:, None]
+        neighbours = self.neighbours.index_select(0, item).long()
+        counts = votes.new_zeros(len(self.nearness)).index_add(0, neighbours.flatten(), votes.flatten())
+        return (counts / (counts.sum() * FLOOR).clamp(min=1e-30) + 1).log()
 
 
 class TensorMemory(nn.Module):
     def __init__(self, memory: Memory, *, repeats: bool) -> None:
         super().__init__()
         self.ordered, self.repeats = memory.ordered, repeats
-        graph, row = memory.neighbours, rows_of(memory.neighbours)
-        place = np.arange(len(row)) - graph.indptr[row]
-        shape = (len(memory.loyalty), place.max(initial=0) + 1)  # ONNX has no sparse product, so rows are padded
-        neighbours, nearness = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
-        neighbours[row, place], nearness[row, place] = graph.indices, graph.data
-        self.neighbours = nn.Buffer(torch.from_numpy(neighbours))
-        self.nearness = nn.Buffer(torch.from_numpy(nearness))
+        self.votes = nn.ModuleList(map(TensorVotes, memory.neighbours, ties(ordered=memory.ordered)))
         self.item_signals = nn.Buffer(torch.tensor(memory.item_signals))
         self.loyalty = nn.Buffer(torch.tensor(memory.loyalty))
 
@@ -32,8 +51,8 @@ class TensorMemory(nn.Module):
         taken = past.kind == int(Kind.TAKEN)
         before, baskets = past.baskets_before(taken)
         age = ((baskets - 1 - before).clamp(min=0) * int(self.ordered)).float()
-        follows = [self._follows(past.item, taken * fade**age) for fade in (FADES if self.ordered else (1.0,))]
-        general = [*follows, *[torch.zeros_like(network)] * (len(FADES) - len(follows)), *self.item_signals]
+        votes = [each(past.item, taken, age) for each in self.votes]
+        general = [*votes, *[torch.zeros_like(network)] * (len(TIES) - len(votes)), *self.item_signals]
         if not self.repeats:
             return Signals(torch.stack([network, *general]), torch.empty(0, dtype=torch.int64), torch.empty(0))
         total = network.masked_fill(~recommendable, -math.inf).logsumexp(0)
@@ -42,15 +61,6 @@ class TensorMemory(nn.Module):
         # Every item gets a bonus, which keeps the shapes fixed. Those not earned go to the unknown item.
         earner = torch.where(count > 0, places(count), UNKNOWN)
         return Signals(signals, earner, own_inputs(own, signals))
-
-    def _follows(self, item: Tensor, weight: Tensor) -> Tensor:
-        near = ((weight > FAINTEST) | (item == UNKNOWN)).nonzero()[:, 0]
-        torch._check(near.shape[0] > 0)
-        item, weight = item.index_select(0, near), weight.index_select(0, near)
-        votes = self.nearness.index_select(0, item) * weight[:, None]
-        neighbours = self.neighbours.index_select(0, item).long()
-        counts = torch.zeros_like(self.loyalty).index_add(0, neighbours.flatten(), votes.flatten())
-        return (counts / (counts.sum() * FLOOR).clamp(min=1e-30) + 1).log()
 
     def _own(self, past: Past, taken: Tensor, age: Tensor, baskets: Tensor) -> tuple[Tensor, Tensor]:
         """How often each item was taken, and [items, OWN_SIGNALS]."""
