@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from nextlike.cli.options import ModelFile
-from nextlike.errors import NextlikeError
+from nextlike.recommender.extras import require
 
 
 def serve(
@@ -17,10 +17,7 @@ def serve(
     ] = None,
 ) -> None:
     """Answer over HTTP, and pick up the model file whenever it is replaced."""
-    try:
-        from nextlike.server import process
-    except ModuleNotFoundError as error:
-        raise NextlikeError(
-            f"serve needs {error.name}, which is not installed. Install it with: pip install 'nextlike[serve]'"
-        ) from error
+    require("serve", "fastapi", "prometheus_client", "pydantic", "uvicorn")
+    from nextlike.server import process
+
     process.serve(model, host, port, token)
