@@ -22,7 +22,7 @@ from nextlike.io.schema import Schema
 from nextlike.io.table import Table
 from nextlike.io.vocabulary import Vocabulary
 
-__all__ = ["Codec", "ItemList", "Reading", "Rows"]
+__all__ = ["Codec", "Reading", "Rows"]
 
 
 @dataclass(frozen=True)

@@ -38,8 +38,6 @@ from nextlike.io.schema import Schema
 from nextlike.io.table import Table
 from nextlike.io.vocabulary import Vocabulary
 
-__all__ = ["Dataset", "Finding", "read_dataset"]
-
 
 @dataclass(frozen=True)
 class Dataset:

@@ -20,11 +20,11 @@ def file_notes(table: Table) -> list[Finding]:
     return [Finding("file", note) for note in table.notes]
 
 
-def about_rows(topic: str, table: Table, rows: Array, what: str, option: str | None = None) -> list[Finding]:
+def about_rows(topic: str, table: Table, rows: Array, what: str) -> list[Finding]:
     """The count of these rows and where the first one stands; nothing if there are none."""
     if not len(rows):
         return []
-    return [Finding(topic, rows_in_words(table, len(rows), int(rows.min()), what), option)]
+    return [Finding(topic, rows_in_words(table, len(rows), int(rows.min()), what))]
 
 
 def rows_in_words(table: Table, count: int, first: int, what: str) -> str:

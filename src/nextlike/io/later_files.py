@@ -13,13 +13,13 @@ from nextlike.io.schema import Schema
 from nextlike.io.table import Table
 
 
-def read_later(source: Source, schema: Schema, *, header: bool | None = None) -> Table:
-    return joined(read_later_pieces(source, schema, header=header))
+def read_later(source: Source, schema: Schema) -> Table:
+    return joined(read_later_pieces(source, schema))
 
 
-def read_later_pieces(source: Source, schema: Schema, *, header: bool | None = None) -> Iterator[Table]:
+def read_later_pieces(source: Source, schema: Schema) -> Iterator[Table]:
     known = [*names.HEADER_NAMES, *(schema.roles.columns if schema.roles.has_header else ())]
-    return read_pieces(source, encoding=schema.encoding, header=header, known_names=known)
+    return read_pieces(source, encoding=schema.encoding, known_names=known)
 
 
 def aligned(table: Table, roles: Roles) -> Table:

@@ -77,7 +77,7 @@ class Ledger:
 
     @classmethod
     def from_state(cls, arrays: Arrays) -> Self:
-        return cls(unnested("marks", arrays), arrays["files"]) if arrays else cls()
+        return cls(unnested("marks", arrays), arrays["files"])
 
 
 def row_hashes(table: Table, schema: Schema) -> Array:

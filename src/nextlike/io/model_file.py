@@ -55,7 +55,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
         ) from error
     if header.get("checksum") != _checksum(header, arrays):
         raise _damaged(path)
-    for name, rows in json.loads(header.get("repeats", "{}")).items():
+    for name, rows in json.loads(header["repeats"]).items():
         arrays[name] = np.broadcast_to(arrays[name], (rows, *arrays[name].shape[1:]))
     return json.loads(header["description"]), arrays
 

@@ -20,6 +20,7 @@ from nextlike.errors import NextlikeError
 from nextlike.io.findings import counted
 from nextlike.io.formats.grid import name_columns
 from nextlike.io.formats.spelling import FORMULA, NULL, from_pandas, spelled
+from nextlike.io.paths import expanded
 from nextlike.io.scratch import remove_abandoned, scratch_beside
 from nextlike.io.table import TEXT
 
@@ -80,7 +81,7 @@ def locked(path: str | os.PathLike[str], on_waiting: Callable[[], None]) -> Iter
 
 
 def _resolved(path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111  (pathlib's forms raise RuntimeError)
+    return Path(os.path.realpath(expanded(path)))  # Path.resolve raises RuntimeError on a loop of links
 
 
 def _set_mode(path: Path, mode: int) -> None:

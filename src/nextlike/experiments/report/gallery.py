@@ -99,10 +99,12 @@ class Gallery:
             for name, points in self.portraits("tail").items()
             if name in self.first_runs and all("coverage@10" in point for point in points)
         }
+        if not dials:
+            return
         for figure, x_label, title in (
             ("tail_share@10", "share of places that go to the tail", "Rare items against accuracy"),
             ("coverage@10", "share of the catalogue shown", "Coverage against accuracy"),
-        )[: 2 * bool(dials)]:
+        ):
             series = {
                 name: (np.array([each[figure] for each in points]), np.array([each["ndcg@10"] for each in points]))
                 for name, points in dials.items()

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -78,7 +79,7 @@ def looks_like_time(column: pa.Array) -> bool:
     return bool(np.any([reading != NO_TIME for reading in readings], axis=0).mean() >= _MOSTLY)
 
 
-def format_of(values: pa.Array, name: str = "") -> str:
+def format_of(values: pa.Array, name: str) -> str:
     """The format of values of which none is missing."""
     if len(values) == 0 or read_iso(values) is not None:
         return DATE
@@ -196,8 +197,6 @@ def _order_of(values: pa.Array, dates: WrittenDates) -> str:
 
 
 def _read_pattern(column: pa.Array, pattern: str) -> Array:
-    import pandas as pd  # slow to import, and only a pattern needs it
-
     values, codes = distinct(column)
     with_digits = pc.if_else(matches(values, r"\d"), values, None)  # pandas would read "now" from the clock
     try:

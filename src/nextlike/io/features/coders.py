@@ -187,10 +187,14 @@ def split_lists(values: pa.Array, separator: str) -> tuple[pa.Array, Array]:
     quoted = pc.replace_substring_regex(inner, r"""['"]\s*,?\s*['"]""", "|")
     separated = pc.replace_substring(inner, separator, "|")  # a frame's lists come joined by | whatever the file had
     lists = pc.split_pattern(pc.if_else(bracketed & matches(inner, "^['\"]"), quoted, separated), "|")
-    entries = canonical(pc.utf8_trim(lists.flatten(), " \t'\""))
-    spellings, codes = distinct(pc.if_else(pc.equal(entries, ""), None, entries))
-    owner, codes = unique_pairs(to_numpy(pc.list_parent_indices(lists))[codes >= 0], codes[codes >= 0])
+    spellings, owner, codes = distinct_entries(lists, canonical(pc.utf8_trim(lists.flatten(), " \t'\"")))
     return spellings.take(codes), owner
+
+
+def distinct_entries(lists: pa.Array, entries: pa.Array) -> tuple[pa.Array, Array, Array]:
+    """The spellings of the flattened `entries`, and each pair of a list and a spelling once. Empty ones are dropped."""
+    spellings, codes = distinct(pc.if_else(pc.equal(entries, ""), None, entries))
+    return spellings, *unique_pairs(to_numpy(pc.list_parent_indices(lists))[codes >= 0], codes[codes >= 0])
 
 
 def unique_pairs(owner: Array, codes: Array) -> tuple[Array, Array]:

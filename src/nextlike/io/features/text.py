@@ -12,9 +12,7 @@ import pyarrow.compute as pc
 
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
-from nextlike.io.cells.distinct import distinct
-from nextlike.io.cells.values import to_numpy
-from nextlike.io.features.coders import FIRST, MIN_ROWS, Coder, Slots, fill_slots, find_sorted, fold, unique_pairs
+from nextlike.io.features.coders import FIRST, MIN_ROWS, Coder, Slots, distinct_entries, fill_slots, find_sorted, fold
 
 WORD_SLOTS = 20
 MOST_WORD_TOKENS = 32_768
@@ -95,9 +93,7 @@ def _hashed_words(values: pa.Array) -> tuple[Array, Array]:
     text = pc.replace_substring_regex(text, r"[(\[]((?:18|19|20)\d)(\d)[)\]]", r" \1\2 \10s ")
     text = pc.replace_substring_regex(text, UNSPACED_SCRIPTS, r" \0 ")
     lists = pc.ascii_split_whitespace(pc.replace_substring_regex(text, r"[^\pL\pN\pM ]+", " "))
-    words = lists.flatten()
-    words, codes = distinct(pc.if_else(pc.equal(words, ""), None, words))
-    owner, codes = unique_pairs(to_numpy(pc.list_parent_indices(lists))[codes >= 0], codes[codes >= 0])
+    words, owner, codes = distinct_entries(lists, lists.flatten())
     return owner, np.fromiter(map(zlib.crc32, words.cast(pa.large_binary()).to_pylist()), np.int64)[codes]
 
 

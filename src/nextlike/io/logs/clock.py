@@ -58,8 +58,7 @@ class Clock:
 
     @property
     def calendar(self) -> bool:
-        dated = (is_calendar(form) and not is_time_of_day(form) for form in self.formats.values())
-        return "year" in self.parts.values() or any(dated)
+        return "year" in self.parts.values() or any(map(is_calendar, self.formats.values()))
 
     def read(self, table: Table) -> Array:
         """Microseconds; `NO_TIME` where a part is missing."""
