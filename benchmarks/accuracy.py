@@ -1,6 +1,6 @@
 """Accuracy, time and memory through the command line, on splits made outside nextlike.
 
-python benchmarks/accuracy.py movielens movielens-5 beauty lastfm retail adult [--model NAME] [--set KEY=VALUE]
+python benchmarks/accuracy.py movielens movielens-5 beauty lastfm ml-1m retail adult [OPTION OF FIT]...
 """
 
 import json
@@ -52,9 +52,8 @@ def movielens(run: Run, data: Path, held: int) -> Figures:
     return figures | like_figures(test["rating"] >= 3.5, run.likes(test[["user", "item"]]))
 
 
-def leave_one_out(run: Run, data: Path, name: str) -> Figures:
+def leave_one_out(run: Run, log: pd.DataFrame) -> Figures:
     """As the papers do it: the last event is the test, and the one before is history but never a target."""
-    log = corpora.sequences(data, name)
     history, test = corpora.last_rows(log, 1)
     return run.fit(corpora.last_rows(log, 2)[0]) | list_figures(run.lists(history), test)
 
@@ -83,8 +82,9 @@ OTHER_WEEKS = ("2011-04-07", "2011-06-09", "2011-08-11", "2011-11-17")
 TASKS: dict[str, Callable[[Run, Path], Figures]] = {
     "movielens": lambda run, data: movielens(run, data, 1),
     "movielens-5": lambda run, data: movielens(run, data, 5),
-    "beauty": lambda run, data: leave_one_out(run, data, "beauty"),
-    "lastfm": lambda run, data: leave_one_out(run, data, "lastfm"),
+    "beauty": lambda run, data: leave_one_out(run, corpora.sequences(data, "beauty")),
+    "lastfm": lambda run, data: leave_one_out(run, corpora.sequences(data, "lastfm")),
+    "ml-1m": lambda run, data: leave_one_out(run, corpora.ml_1m_order(data)),
     "retail": lambda run, data: next_week(run, data, "2011-10-06"),
     **{f"retail-{day}": lambda run, data, day=day: next_week(run, data, day) for day in OTHER_WEEKS},
     "adult": adult,

@@ -1,6 +1,8 @@
 """The public data sets, as frames. docs/benchmarks.md says where each comes from and where to put it."""
 
+import pickle
 from pathlib import Path
+from typing import NoReturn
 
 import pandas as pd
 
@@ -17,6 +19,20 @@ def ml_small(data: Path) -> pd.DataFrame:
 
 def sequences(data: Path, name: str) -> pd.DataFrame:
     return pd.read_csv(data / "sequences" / f"{name}.csv.gz")
+
+
+class PlainLists(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise pickle.UnpicklingError(f"The file names {module}.{name}, and should hold only lists and numbers.")
+
+
+def ml_1m_order(data: Path) -> pd.DataFrame:
+    """Each user's films in the order that DiffuRec's authors prepared. The time is the position."""
+    with (data / "ml-1m/dataset.pkl").open("rb") as file:
+        parts = PlainLists(file).load()
+    histories = {user: items + parts["val"][user] + parts["test"][user] for user, items in parts["train"].items()}
+    rows = [(user, item, time) for user, items in histories.items() for time, item in enumerate(items, 1)]
+    return pd.DataFrame(rows, columns=["user", "item", "time"])
 
 
 def retail(data: Path) -> pd.DataFrame:

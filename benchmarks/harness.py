@@ -27,7 +27,7 @@ sys.exit(status != 0)
 
 
 def arguments(description: str | None, parts: Iterable[str], seeds: int = 3) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description)
+    parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
     parser.add_argument("parts", nargs="+", choices=list(parts))
     parser.add_argument("--seeds", type=int, default=seeds, help="run seeds 0, 1, ... below this")
     add_folders(parser)

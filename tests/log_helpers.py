@@ -5,6 +5,9 @@ from textwrap import dedent
 
 from nextlike.io.dataset import Dataset, read_dataset
 from nextlike.io.options import ReadOptions
+from nextlike.io.pieces import joined
+from nextlike.io.reading import read_pieces
+from nextlike.io.table import Table
 
 CASES = Path(__file__).parent / "cases"
 
@@ -13,6 +16,10 @@ def write(folder: Path, text: str, name: str = "log.csv") -> Path:
     path = folder / name
     path.write_text(dedent(text).strip() + "\n", encoding="utf-8")
     return path
+
+
+def read_table(source, **options) -> Table:
+    return joined(read_pieces(source, **options))
 
 
 def read(source, item_features=None, user_features=None, tabular=False, **options) -> Dataset:

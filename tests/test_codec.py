@@ -9,13 +9,12 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from log_helpers import CASES, listing, read, rows_of, said, write
+from log_helpers import CASES, listing, read, read_table, rows_of, said, write
 from safetensors.numpy import load, save
 
 from nextlike.data.events import SECOND, Kind
 from nextlike.errors import NextlikeError
 from nextlike.io.codec import Codec
-from nextlike.io.reading import read_table
 from nextlike.io.vocabulary import FEW, Vocabulary
 
 LOG = """

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from log_helpers import CASES, read, rows_of, said, write
+from log_helpers import CASES, read, read_table, rows_of, said, write
 from simulators import START, customers, fans, fit_log, funnel, impressions, shop
 
 import nextlike
@@ -25,7 +25,7 @@ from nextlike.io import pieces
 from nextlike.io.cells.groups import sorted_by
 from nextlike.io.large import partitions
 from nextlike.io.model_file import read_model, write_model
-from nextlike.io.reading import read_pieces, read_table
+from nextlike.io.reading import read_pieces
 
 PROPERTY = settings(max_examples=40, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 

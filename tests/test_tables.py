@@ -60,6 +60,14 @@ def test_values_that_training_never_saw(table, model):
     assert ((blank > 0.05) & (blank < 0.95)).all()
 
 
+def test_a_few_rows_teach_a_smooth_function_of_many_numbers():
+    rng = np.random.default_rng(0)
+    numbers = pd.DataFrame(rng.normal(size=(2_400, 12))).add_prefix("x")
+    truth = numbers.sum(axis=1) > 0
+    model = nextlike.fit(numbers[:400].assign(label=truth[:400]), label_col="label", quiet=True)
+    assert ((model.predict(numbers[400:])["like"] > 0.5) == truth[400:]).mean() > 0.87
+
+
 def test_one_yes_in_a_hundred():
     model = fit_table(customers(12_000, bias=-6.1)[0], label_col="churn")
     rows, chance = customers(12_000, bias=-6.1, seed=1)

@@ -22,6 +22,7 @@ from nextlike.layers import losses
 from nextlike.layers.dice import Dice
 from nextlike.layers.directions import unit
 from nextlike.layers.filter import CausalFilter
+from nextlike.layers.gated import GatedAttention
 from nextlike.layers.recurrent import AttentionalGru
 from nextlike.models import MODELS, fields
 from nextlike.recommender import interruption, problem
@@ -67,6 +68,14 @@ def test_the_softmax_is_a_cross_entropy_without_basket_mates(monkeypatch, groups
     plain = -torch.cat([every[slot, item, None], rivals], dim=1).log_softmax(1)[:, 0] @ weight
     targets = losses.Targets(slot, item, weight, negatives, log_weight, (item % 7).where(item // 7 == group, -1))
     assert_same_with_gradients(losses.sampled_softmax(queries, keys, bias, targets), plain, queries, keys, bias)
+
+
+def test_gated_attention_is_the_same_fused_and_unfused():
+    attention, steps = GatedAttention(8, 2, 4, window=6), torch.randn(3 * 5, 8)
+    unfused = attention.train()(steps, steps, 3, None)
+    torch.testing.assert_close(attention.eval()(steps, steps, 3, None), unfused)
+    unfused.square().sum().backward()
+    assert attention.lag_bias.grad[:, :5].all() and not attention.lag_bias.grad[:, 5].any()
 
 
 def test_unit_vectors():

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from log_helpers import read_table
 
 from nextlike.errors import NextlikeError
-from nextlike.io.reading import read_table
 from nextlike.io.writing import TABLE_SUFFIXES, check_writable, replacing, write_frames
 
 RESULT = pd.DataFrame(

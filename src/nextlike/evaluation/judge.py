@@ -181,9 +181,9 @@ def baseline_answers(
     return answers
 
 
-def judge(ranker: Ranker, holdout: Holdout, memory: Memory | None) -> tuple[Figures, dict[str, Figures]]:
-    """The model's figures, and those of each baseline at its tasks."""
+def judge(ranker: Ranker, holdout: Holdout, memory: Memory | None) -> tuple[Answers, dict[str, Figures]]:
+    """The model's answers, and the figures of each baseline at its tasks."""
     model, counts = ranker.model, ranker.statistics.item_counts
     memory = memory if judges_lists(model, holdout) else None
     baselines = baseline_answers(holdout, model.sizes, counts, memory, likes=judges_likes(model, holdout))
-    return model_answers(ranker, holdout).figures, {name: each.figures for name, each in baselines.items()}
+    return model_answers(ranker, holdout), {name: each.figures for name, each in baselines.items()}

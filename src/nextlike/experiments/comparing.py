@@ -40,7 +40,7 @@ def compare(
 ) -> Comparison:
     """Train each of `models`, such as `["fatrec", "fatrec:filter=false", "sasrec"]`, and compare them on one test.
 
-    `seeds` is how many, counting from `seed`, or which. `minutes` caps each run as it caps a `fit`. `output` gets
+    `seeds` is how many, counting from `seed`, or which. `minutes` caps each run, and enlarges no model. `output` gets
     the table, and a folder beside it each finished run, which a later call takes up. After a model's failure or
     Ctrl-C the result holds the runs that finished. The other keywords are those of `fit`.
     """

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from nextlike.evaluation.holdout import Holdout
-from nextlike.evaluation.judge import Answers, model_answers
+from nextlike.evaluation.judge import Answers
 from nextlike.experiments.portrait import portrait
 from nextlike.io.model_file import read_model, write_model
 from nextlike.ranking.ranker import Ranker
@@ -39,11 +39,11 @@ def trained_and_examined(plan: Plan, options: FitOptions, began: float, team: Te
     """The run describes a copy of the model as it was tested, so that examining takes none of its minutes."""
     started, tested = time.monotonic(), []
 
-    def keep(ranker: Ranker, test: Holdout) -> None:
-        tested.append((replace(ranker, model=copy.deepcopy(ranker.model)), test, time.monotonic() - started))
+    def keep(ranker: Ranker, test: Holdout, answers: Answers) -> None:
+        tested.append((replace(ranker, model=copy.deepcopy(ranker.model)), test, answers, time.monotonic() - started))
 
     fitted = train(plan, options, began, keep, team)
-    [(ranker, test, seconds)], facts = tested, fitted.inspect()
+    [(ranker, test, answers, seconds)], facts = tested, fitted.inspect()
     costs = {
         "seconds": round(seconds, 2),
         "parameters": facts["parameters"],
@@ -54,4 +54,4 @@ def trained_and_examined(plan: Plan, options: FitOptions, began: float, team: Te
         shown |= portrait(ranker, test, plan.codec)
     except Exception as error:  # the training and its figures are worth more than the pictures
         note([f"a report will lack the examples, tail and filter of {plan.model}: {type(error).__name__}: {error}"])
-    return fitted, Run(model_answers(ranker, test), costs, facts["training"], shown)
+    return fitted, Run(answers, costs, facts["training"], shown)

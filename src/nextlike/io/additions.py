@@ -16,6 +16,7 @@ from nextlike.io.features.side_files import Side, read_later_side
 from nextlike.io.later_files import read_later
 from nextlike.io.ledger import Ledger, fingerprint, overlap_without_times, row_hashes, twins
 from nextlike.io.logs.merging import Merged, Merger
+from nextlike.io.logs.reader import Reading
 from nextlike.io.reading import Source
 from nextlike.io.table import Table
 
@@ -28,8 +29,11 @@ class Addition(NamedTuple):
 
 
 def with_events(stored: Dataset, source: Source) -> Addition:
+    return with_lines(stored, *stored.codec.read_lines(source, funnels=False))
+
+
+def with_lines(stored: Dataset, table: Table, reading: Reading, rows: Array) -> Addition:
     codec, schema = stored.codec, stored.codec.schema
-    table, reading, rows = codec.read_lines(source, funnels=False)
     _require_meaning(table, codec)
     later, named = reading.events, len(reading.users)
     ledger, applied = Ledger.of(table, schema, reading.visits, rows, later.user), np.zeros(len(rows), bool)

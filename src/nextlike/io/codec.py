@@ -22,8 +22,6 @@ from nextlike.io.schema import Schema
 from nextlike.io.table import Table
 from nextlike.io.vocabulary import Vocabulary
 
-__all__ = ["Codec", "Reading", "Rows"]
-
 
 @dataclass(frozen=True)
 class Rows:

@@ -21,7 +21,7 @@ from nextlike.io.formats.frames import read_frame, read_parquet
 from nextlike.io.formats.json_lines import read_json
 from nextlike.io.formats.text import text_blocks
 from nextlike.io.paths import expanded
-from nextlike.io.pieces import column_or_blank, joined
+from nextlike.io.pieces import column_or_blank
 from nextlike.io.table import Table
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Any  # Any: a frame with the Arrow C stream interface
@@ -32,23 +32,14 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'\s*(?:\[\s*)?\{\s*["}]')
 
 
-def read_table(
-    source: Source, *, encoding: str | None = None, header: bool | None = None, known_names: Collection[str] = ()
-) -> Table:
-    """Read every cell of `source` as trimmed text, or raise NextlikeError.
+def read_pieces(source: Source, *, encoding: str | None = None, known_names: Collection[str] = ()) -> Iterator[Table]:
+    """Read every cell of `source` as trimmed text, in at least one piece, or raise NextlikeError.
 
-    `header` says whether the first row of a text file or a sheet names the columns; None detects it. A first row that
-    holds one of `known_names`, whatever its case and punctuation, is a header.
+    Each piece has the columns of those before it, and no note is on two of them. A first row that holds one of
+    `known_names`, whatever its case and punctuation, is a header.
     """
-    return joined(read_pieces(source, encoding=encoding, header=header, known_names=known_names))
-
-
-def read_pieces(
-    source: Source, *, encoding: str | None = None, header: bool | None = None, known_names: Collection[str] = ()
-) -> Iterator[Table]:
-    """The same in pieces, at least one. Each has the columns of those before it, and no note is on two of them."""
     if isinstance(source, str | os.PathLike):
-        pieces = _read_file(expanded(source), encoding, header, known_names)
+        pieces = _read_file(expanded(source), encoding, known_names)
     else:
         pieces = read_frame(source)
     names: dict[str, None] = {}
@@ -57,7 +48,7 @@ def read_pieces(
         yield replace(piece, columns={name: column_or_blank(piece, name) for name in names})
 
 
-def _read_file(path: Path, encoding: str | None, header: bool | None, known_names: Collection[str]) -> Iterator[Table]:
+def _read_file(path: Path, encoding: str | None, known_names: Collection[str]) -> Iterator[Table]:
     name = path.name
     with _explaining_failure(path):
         file = path.open("rb")
@@ -78,7 +69,7 @@ def _read_file(path: Path, encoding: str | None, header: bool | None, known_name
         elif head.startswith(_WORKBOOKS):
             from nextlike.io.formats.workbook import read_workbook
 
-            yield from read_workbook(name, head + read(), header, known_names)
+            yield from read_workbook(name, head + read(), known_names)
         else:
             notes: list[str] = []
             blocks = text_blocks(name, head, read, encoding, notes)
@@ -86,7 +77,7 @@ def _read_file(path: Path, encoding: str | None, header: bool | None, known_name
             is_json = bool(_JSON.match(first.data) or {".json", ".jsonl", ".ndjson"} & set(path.suffixes[-2:]))
             blocks = chain(iter([first]), blocks)
             del first
-            for piece in read_json(name, blocks) if is_json else read_delimited(name, blocks, header, known_names):
+            for piece in read_json(name, blocks) if is_json else read_delimited(name, blocks, known_names):
                 yield replace(piece, notes=notes + piece.notes)
                 notes.clear()
 

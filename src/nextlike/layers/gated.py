@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from nextlike.layers.transformer import Attention
 
 LAG_SCALE = 5.0  # Adam's steps have one size, and these biases have further to go than a weight
+LONGEST_UNFUSED = 256  # steps. A CPU's fused kernel gives the biases no gradient, but keeps no [steps, steps] a row.
 
 
 class GatedAttention(Attention):
@@ -22,9 +23,12 @@ class GatedAttention(Attention):
         place = torch.arange(query.shape[2], device=steps.device)
         lag = place[:, None] - place
         bias = (self.lag_bias * LAG_SCALE).index_select(1, lag.clamp(min=0).flatten()).view(-1, *lag.shape)
-        # The fused kernel gives no gradient for a bias on a CPU.
-        logits = ((query * self.shape[1] ** -0.5) @ key.mT).add_(bias.masked_fill(lag < 0, -1e4))
-        return self.joined(logits.softmax(-1) @ value) * nn.functional.silu(self.gate(steps))
+        bias = bias.masked_fill(lag < 0, -1e4)
+        if self.training and len(lag) <= LONGEST_UNFUSED:
+            mixed = ((query * self.shape[1] ** -0.5) @ key.mT).add_(bias).softmax(-1) @ value
+        else:
+            mixed = nn.functional.scaled_dot_product_attention(query, key, value, bias.detach()[None].to(query.dtype))
+        return self.joined(mixed) * nn.functional.silu(self.gate(steps))
 
 
 class GatedFeedForward(nn.Module):

@@ -8,4 +8,5 @@ import torch
 
 def full_precision(values: torch.Tensor) -> AbstractContextManager[Any]:
     kind = values.device.type
-    return torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext()
+    is_mixed = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+    return torch.autocast(kind, enabled=False) if is_mixed else nullcontext()

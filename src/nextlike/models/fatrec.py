@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from nextlike.data.batch import History
 from nextlike.layers.filter import CausalFilter
 from nextlike.layers.gated import GatedAttention, GatedFeedForward
+from nextlike.layers.precision import full_precision
 from nextlike.layers.transformer import Block
 from nextlike.models.base import NEXT, Sizes, State, ensembles
 from nextlike.models.like_head import ArfmSettings
@@ -70,8 +71,8 @@ class FatRec(NextItemModel):
         self.filter = CausalFilter(settings.window, settings.width) if settings.filter else None
         self.filter_gate = _starting_as(nn.init.zeros_, settings.width) if settings.filter and settings.gated else None
         blocks = _gated_blocks(settings) if settings.gated else settings.blocks(settings.layers)
-        projection = [_starting_as(nn.init.eye_, settings.width)] if settings.projection else []
-        self.encoder = nn.Sequential(*blocks, nn.LayerNorm(settings.width), *projection)
+        self.encoder = nn.Sequential(*blocks, nn.LayerNorm(settings.width))
+        self.projection = _starting_as(nn.init.eye_, settings.width) if settings.projection else nn.Identity()
         self.decoder = nn.ModuleList(settings.blocks(decoder_layers, cross=True))
 
     def head_settings(self) -> ArfmSettings | None:
@@ -85,7 +86,9 @@ class FatRec(NextItemModel):
         if self.filter is not None:
             filtered, gate = self.filter(steps), self.filter_gate
             steps = steps + filtered if gate is None else steps.addcmul(gate(steps).sigmoid(), filtered, value=2)
-        return State(steps, self.encoder(steps), history)
+        encoded = self.encoder(steps)
+        with full_precision(encoded):
+            return State(steps, self.projection(encoded.float()), history)
 
     def query(self, state: State) -> Tensor:
         decoded = state.inputs if self.decoder else state.outputs

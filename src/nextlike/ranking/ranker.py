@@ -116,7 +116,7 @@ class Ranker:
         return Reading(cohort, state, user * history.gap.shape[1] + stop - start - 1, timeline.record(user, stop - 1))
 
     @torch.inference_mode()
-    def digests(self, cohort: Cohort, users: int | None = None) -> Array | None:
+    def digests(self, cohort: Cohort, users: int | None = None, most_bytes: float = np.inf) -> Array | None:
         """A row for each user, or the first `users`, that stands for reading their history, if the model allows it."""
 
         def digest(reading: Reading) -> Any:
@@ -124,9 +124,10 @@ class Ranker:
             learned = None if reading.state is None else self.model.digest(reading.state, slot, self.vectors)
             return None if learned is None else torch.cat([learned.cpu(), torch.from_numpy(reading.record)], dim=1)
 
-        if digest(self.read(cohort.select(np.zeros(1, np.int64)))) is None:
+        first, chosen = digest(self.read(cohort.select(np.zeros(1, np.int64)))), np.arange(users or len(cohort))
+        if first is None or first.nbytes * len(chosen) > most_bytes:
             return None
-        return self.rows(digest, cohort, np.arange(users or len(cohort))).numpy()
+        return self.rows(digest, cohort, chosen).numpy()
 
     def _recalled(self, cohort: Cohort, digests: Array) -> Reading:
         state = self.model.from_digest(torch.from_numpy(digests[:, :-RECORD]).to(self.model.device))

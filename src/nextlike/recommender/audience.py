@@ -11,8 +11,9 @@ from nextlike.data.cohort import Cohort
 from nextlike.data.events import BLOCK, UNKNOWN, Events
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
-from nextlike.io.codec import Codec, Reading
+from nextlike.io.codec import Codec
 from nextlike.io.findings import counted, listed
+from nextlike.io.logs.reader import Reading
 from nextlike.io.reading import Source
 from nextlike.io.vocabulary import Vocabulary
 from nextlike.recommender.console import note, note_reading

@@ -15,11 +15,12 @@ VALIDATING = 1.1
 def upgraded(kind: type[Model], settings: Any, sizes: Sizes, minutes: float, pinned: Collection[str]) -> Any:
     """The settings with as many of the model's upgrades as fit. None changes a `pinned` setting."""
     for upgrade in kind.upgrades(sizes):
-        if upgrade.keys().isdisjoint(pinned):
-            larger = replace(settings, **upgrade)
-            if _seconds(kind, larger, sizes) > PLANNED_SHARE * 60 * minutes:
-                break
-            settings = larger
+        # More dropout is only for the larger model that it comes with.
+        fixed = {*pinned, "dropout"} if upgrade.keys() & pinned else pinned
+        larger = replace(settings, **{name: value for name, value in upgrade.items() if name not in fixed})
+        if _seconds(kind, larger, sizes) > PLANNED_SHARE * 60 * minutes:
+            break
+        settings = larger
     return settings
 
 

@@ -3,24 +3,22 @@
 import math
 import os
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any, TypedDict, Unpack
 
 from nextlike import launch
 from nextlike.errors import NextlikeError
-from nextlike.evaluation.holdout import Holdout
 from nextlike.io.dataset import Dataset, read_dataset
 from nextlike.io.options import ReadOptions
 from nextlike.io.paths import expanded
 from nextlike.io.reading import Source
 from nextlike.io.writing import check_writable
 from nextlike.models import model_named
-from nextlike.ranking.ranker import Ranker
 from nextlike.recommender.console import note, progress_bar, say
 from nextlike.recommender.fitted import Recommender
 from nextlike.recommender.interruption import Checkpoint, CtrlC, run_checksum
-from nextlike.recommender.learning import Learner
+from nextlike.recommender.learning import Learner, OnTest
 from nextlike.recommender.plan import Plan, planned
 from nextlike.recommender.summary import Evaluation
 from nextlike.settings import check_seed
@@ -97,7 +95,7 @@ def train(
     plan: Plan,
     options: FitOptions,
     began: float,
-    on_test: Callable[[Ranker, Holdout], None] = Learner.on_test,
+    on_test: OnTest = Learner.on_test,
     team: Team = ALONE,
 ) -> Recommender:
     """`began` is the monotonic time from which `minutes` counts."""

@@ -66,7 +66,7 @@ class Checkpoint:
                 return None
             raise NextlikeError(
                 f"{self.path} was made from other data, options or settings, or by another number of processes. "
-                "Repeat that command, or drop --resume."
+                "Repeat that command, with the same --minutes, or drop --resume."
             )
         curve = Curve(**description["curve"])
         more = f" and {counted(curve.into_epoch, 'step')}" if curve.into_epoch else ""

@@ -12,7 +12,7 @@ from nextlike.errors import NextlikeError
 from nextlike.evaluation import judge
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.metrics import Figures
-from nextlike.io.additions import with_events
+from nextlike.io.additions import with_lines
 from nextlike.io.codec import Codec
 from nextlike.io.findings import counted
 from nextlike.io.reading import Source
@@ -25,11 +25,12 @@ from nextlike.recommender.parts import Parts
 
 def judged_on(source: Source, parts: Parts) -> dict[str, Figures | dict[str, Figures]]:
     codec, cohort, ranker = parts
-    reading = codec.read_events(source)
+    table, reading, rows = codec.read_lines(source)
     note_reading(reading.findings)
     events, named = reading.events if codec.is_table else named_events(reading), len(reading.users)
     if codec.is_table:
-        events = _unseen(events, _known_rows(source, parts, len(events)))
+        known = with_lines(parts.dataset(), table, reading, rows).known if "row" in codec.ledger.marks else 0
+        events = _unseen(events, _known_rows(known, len(events)))
     elif codec.schema.tells_by_time and not any(finding.topic == "time" for finding in reading.findings):
         events = _unseen(events, _among(events, cohort, "user", "item", "time"))
     elif not (ranker.model.sizes.repeats or codec.schema.roles.repeats_rows):
@@ -59,7 +60,8 @@ def figures_on(events: Events, codec: Codec, cohort: Cohort, ranker: Ranker) -> 
     memory = ranker.memory
     if memory is None and judge.judges_lists(ranker.model, holdout) and len(cohort.events):
         memory = Memory.of(Excerpt(cohort), items, ordered=codec.ordered, calendar=codec.calendar)
-    return judge.judge(ranker, holdout, memory)
+    answers, baselines = judge.judge(ranker, holdout, memory)
+    return answers.figures, baselines
 
 
 def _among(events: Events, trained_on: Cohort, *columns: str) -> Array:
@@ -75,9 +77,8 @@ def _among(events: Events, trained_on: Cohort, *columns: str) -> Array:
     return among
 
 
-def _known_rows(source: Source, parts: Parts, count: int) -> Array:
+def _known_rows(skipped: int, count: int) -> Array:
     """A table's rows may repeat by chance, so only a file that `update` would skip is taken for the training data."""
-    skipped = with_events(parts.dataset(), source).known if "row" in parts.codec.ledger.marks else 0
     if 0 < skipped < count:
         note([f"{counted(skipped, 'row')} of {count:,} trained the model, so these figures flatter it"])
     return np.full(count, skipped == count)

@@ -30,6 +30,7 @@ TRAINING_SHARE = 0.72  # of the time that a deadline leaves for steps; the rest 
 SAVING_SHARE = 0.3  # of the time that counting takes, since both grow with the log
 
 OnProgress = Callable[[str, float, float], None]  # the stage, epochs done, and the most epochs in it
+OnTest = Callable[[Ranker, Holdout, judge.Answers], None]
 
 
 class Outcome(NamedTuple):
@@ -49,7 +50,7 @@ class Learner:
     seed: int = 0
     deadline: float = math.inf
     on_progress: OnProgress = lambda stage, done, total: None
-    on_test: Callable[[Ranker, Holdout], None] = lambda ranker, test: None  # the model before it sees the test events
+    on_test: OnTest = lambda ranker, test, answers: None  # the model before it sees the test events
     validation_only: bool = False  # stop before calibrating, testing and refitting
     on_start: Callable[[Trainer], None] = lambda trainer: None  # the moment to restore a checkpoint
     on_epoch: Callable[[Trainer], None] = lambda trainer: None  # after each whole epoch and its validation
@@ -118,9 +119,9 @@ class Learner:
         counted, test = self._counted(VALIDATION), self.problem.test(self.part)
         counted.show(model, rng)
         ranker = counted.ranker(model, blend, calibration)
-        judged = judge.judge(ranker, test, counted.memory)
-        self.on_test(ranker, test)
-        return judged
+        answers, baselines = judge.judge(ranker, test, counted.memory)
+        self.on_test(ranker, test, answers)
+        return answers.figures, baselines
 
     def _reporter(self, stage: str, epochs: int) -> Callable[[float], None]:
         return lambda done: self.on_progress(stage, done, epochs)

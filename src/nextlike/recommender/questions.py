@@ -29,7 +29,7 @@ from nextlike.recommender.summary import Evaluation
 
 USERS_A_CHUNK = 2048  # of a stream: few enough for shards to get even shares
 ROWS_A_CHUNK = 500_000
-MOST_DIGESTS = 200_000  # users; each takes about 600 bytes
+MOST_DIGEST_BYTES = 160_000_000
 
 
 class Questions:
@@ -47,7 +47,7 @@ class Questions:
     def _digests(self) -> Array | None:
         """The stored users' histories, read once and kept in the model file, so that a request skips the encoder."""
         users = len(self._codec.users)
-        return self._ranker.digests(self._cohort, users) if 1 < users <= MOST_DIGESTS else None
+        return self._ranker.digests(self._cohort, users, MOST_DIGEST_BYTES) if users > 1 else None
 
     def recommend(
         self,

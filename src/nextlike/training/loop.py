@@ -19,7 +19,7 @@ from nextlike.training.stepping import Stepper
 from nextlike.training.team import ALONE, Team
 
 WARM_UP_STEPS = 20
-AVERAGE_EVERY = 4  # steps, or in a large model one for each AVERAGED_A_STEP of its weights
+AVERAGE_EVERY = 4  # steps, or in a large network one for each AVERAGED_A_STEP of its weights
 AVERAGED_A_STEP = 250_000
 PAUSE_EVERY = 32  # averages
 TRAINING, REFITTING = 0, 1
@@ -99,7 +99,7 @@ class Trainer:
     def _epoch(self, data: Epochs, deadline: float, hooks: Hooks) -> bool:
         """Whether it ran to its end."""
         curve, began, epoch = self.curve, time.monotonic() - self.curve.seconds, len(self.curve.losses)
-        every = max(AVERAGE_EVERY, sum(each.numel() for each in self.model.parameters()) // AVERAGED_A_STEP)
+        every = max(AVERAGE_EVERY, sum(each.numel() for each in self.model.members[0].parameters()) // AVERAGED_A_STEP)
         for done, recipe, seed in islice(self._steps(data, TRAINING, epoch), curve.into_epoch, None):
             curve.targets += self._step(recipe, seed, min(1, (curve.steps + 1) / WARM_UP_STEPS))
             curve.into_epoch += 1

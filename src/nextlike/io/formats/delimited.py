@@ -60,15 +60,13 @@ class _Text:
         return rows, offsets
 
 
-def read_delimited(
-    name: str, blocks: Iterator[Block], header: bool | None, known_names: Collection[str]
-) -> Iterator[Table]:
+def read_delimited(name: str, blocks: Iterator[Block], known_names: Collection[str]) -> Iterator[Table]:
     text, start, double_colon = _with_separator(name, next(blocks).data)
     rows, offsets = text.sample(start)
     if not any(map(any, rows)):
         raise grid.no_rows(name)
     grid.check_width(name, max(map(len, rows)))
-    top = grid.find_top(rows, header, known_names)
+    top = grid.find_top(rows, known_names)
     first, body = rows[top.start], top.start + top.has_header
     widths = [len(row) for row in rows[body:] if any(row)]
     width = _usual(widths) if widths else len(first)

@@ -36,7 +36,7 @@ class Top:
     notes: list[str]
 
 
-def find_top(rows: Sequence[Row], header: bool | None, known_names: Collection[str]) -> Top:
+def find_top(rows: Sequence[Row], known_names: Collection[str]) -> Top:
     """Look at a grid's first rows, of which at least one is not blank."""
     known = {name_key(name) for name in known_names} - {""}
     start = _table_start(rows, known)
@@ -44,8 +44,7 @@ def find_top(rows: Sequence[Row], header: bool | None, known_names: Collection[s
     if titles := [row for row in rows[:start] if any(row)]:
         first = shortened(" ".join(filter(None, titles[0])))
         notes.append(f"Skipped {counted(len(titles), 'line')} above the table, starting with {first}.")
-    if header is None:
-        header = _is_header(rows[start], rows[start + 1 :], known)
+    header = _is_header(rows[start], rows[start + 1 :], known)
     if header is None:
         # Words above words: tables usually have a header, and lists of ids usually do not.
         header = len(rows[start]) > 1

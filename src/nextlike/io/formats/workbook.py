@@ -11,7 +11,7 @@ from nextlike.io.formats.spelling import as_text
 from nextlike.io.table import Table
 
 
-def read_workbook(name: str, data: bytes, header: bool | None, known_names: Collection[str]) -> Iterator[Table]:
+def read_workbook(name: str, data: bytes, known_names: Collection[str]) -> Iterator[Table]:
     try:
         columns, notes = _main_sheet(fastexcel.read_excel(data))
     except fastexcel.FastExcelError as error:
@@ -24,7 +24,7 @@ def read_workbook(name: str, data: bytes, header: bool | None, known_names: Coll
     rows = [list(row) for row in zip(*heads, strict=True)]
     if not any(map(any, rows)):
         raise grid.no_rows(name)
-    top = grid.find_top(rows, header, known_names)
+    top = grid.find_top(rows, known_names)
     body = top.start + top.has_header
     names = rows[top.start] if top.has_header else None
     columns = [column[body:] for column in columns]
