@@ -1,8 +1,8 @@
 """FAT-Rec's paper again: its table of models, its ablations and its sweeps, every run under the same cap on time.
 
-python benchmarks/line_up.py table ablations blocks sweeps [--on ml-latest-small goodbooks] [--seconds S]
+python benchmarks/line_up.py table ablations sweeps [--on ml-latest-small goodbooks] [--seconds S]
 
-`ablations` runs the paper's own model, whole and with blocks taken out. `blocks` does that for the default one.
+`ablations` runs the paper's own model, whole and with blocks taken out. ablation.py does that for the default one.
 """
 
 from collections.abc import Iterator
@@ -23,7 +23,6 @@ SWEEPS = {
     "width": (16, 32, 64, 128, 256),
     "heads": (2, 3, 4, 5, 6),
 }
-BLOCKS = ("layers=0", "decoder_layers=1", "memory=false", "like_head=mlp", "alpha=0", "like_weight=0")
 # Precision, recall and accuracy in the paper's tables 2 to 4.
 TABLE = {
     "bst": ((0.6742, 0.7586, 0.6190), (0.6932, 0.7366, 0.6102)),
@@ -45,7 +44,6 @@ ABLATIONS = {
 PARTS = {
     "table": (["fatrec", *list(TABLE)[:-1], "fmlp"], 30),
     "ablations": (["fatrec-paper", *ABLATIONS], 60),
-    "blocks": (["fatrec:filter=true", "fatrec:filter=false", *(f"fatrec:filter=true,{each}" for each in BLOCKS)], 25),
     "sweeps": ([f"fatrec:{name}={value},epochs=3" for name, values in SWEEPS.items() for value in values], 30),
 }
 DATA_SETS = ("ml-latest-small", "goodbooks")

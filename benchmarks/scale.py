@@ -82,7 +82,8 @@ def peak(asked: Namespace, _: Path) -> Rows:
         steps = log.drop_duplicates(["user", "time"]).groupby("user").size()
         reach = np.average(steps.clip(upper=settings["window"]), weights=steps) / 2
         width, heads = settings["width"], settings["heads"] * settings["head_width"]
-        a_step = settings["layers"] * (4 * width * (heads + width) + 2 * reach * heads) + settings["negatives"] * width
+        a_layer = 5 * width * heads + 3 * width**2 + 2 * reach * heads
+        a_step = settings["layers"] * a_layer + 2 * width**2 + settings["negatives"] * width
         a_label = ("like" in facts["tasks"]) * (4 * width * 12 + 72 * (2 * 48 + 72))
         rate = 6 * (a_step * steps.sum() / len(log) + a_label) * speed / 1e9
         yield {"case": name, "targets/s": speed, "GFLOPS": rate, "peak GFLOPS": best, "share": rate / best}

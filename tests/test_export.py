@@ -159,7 +159,8 @@ def test_a_shop_gets_the_same_lists(timed, ask, cli):
         log = log[log.type == "purchase"].drop(columns=["time", "type", "kind"]).drop_duplicates(["visit", "item"])
     log = log.rename(columns={"visit": "order_id"})
     data = log.drop(columns=["kind", "order_id"]) if timed else log
-    model = fit(data, {"layers": 0, "filter": False}, label_col="type" if timed else None)  # quicker to export
+    quick_to_export = {"layers": 0, "filter": False, "members": 1 if timed else 2}
+    model = fit(data, quick_to_export, label_col="type" if timed else None)
     model.save("model", histories=timed)
     Path("export").mkdir()
     done = cli("export", "model", "-o", "export", *["--no-users"] * timed)
