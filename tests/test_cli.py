@@ -123,7 +123,8 @@ def test_seed(cli):
 
 
 def test_minutes_end_a_training_that_would_not_end(cli):
-    assert "ndcg@10" in cli("fit", CLEAN, "-o", "model", "--minutes", 0.025, "--json", *ENDLESS).json()["test"]
+    result = cli("fit", CLEAN, "-o", "model", "--minutes", 0.025, "--json", *ENDLESS)
+    assert "ndcg@10" in result.json()["test"] and "--minutes ended training in epoch" in result.err
     assert len(nextlike.load("model").recommend("u01")) == 10
 
 

@@ -64,7 +64,7 @@ def test_no_setting_shrinks_as_the_time_grows(name, events, items, minutes, fact
 
 def test_the_command_says_what_it_bought_and_it_learns(cli):
     result = cli("fit", CLEAN, "-o", "model", "--minutes", 5, "--set", "epochs=8", "--split", "last:2", "--json")
-    assert "members=8" in result.err
+    assert "members=8" in result.err and "ended training" not in result.err
     assert result.json()["test"]["ndcg@10"] > 0.5 and result.json()["test"]["auc"] > 0.7
 
 

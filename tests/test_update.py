@@ -301,7 +301,6 @@ def test_a_table_with_users_grows_and_forgets(tmp_path):
         ({"data": later_ratings(), "item_features": catalogue().drop(columns="genre")}, "no column 'genre'"),
         ({"data": later_ratings(), "user_features": pd.DataFrame({"town": ["Oslo"]})}, "holds user ids"),
         ({"data": later_ratings(), "seed": -1}, "--seed"),
-        ({}, "nothing to update with"),
     ],
 )
 def test_a_refusal_changes_nothing(given, said, file, tmp_path):
@@ -389,6 +388,11 @@ def test_forgetting_takes_a_users_own_weights_and_features_and_leaves_the_others
     assert_same(model.predict(pairs), original.predict(pairs))
     forgotten, stranger = (model.predict(pairs.assign(user=user))["like"] for user in ("u01", "stranger"))
     assert forgotten.equals(stranger)
+
+
+def test_a_night_with_nothing_waiting_is_no_error(file, cli):
+    before, result = file.read_bytes(), cli("update", file)
+    assert (result.code, "Nothing to add or to learn" in result.err, file.read_bytes()) == (0, True, before)
 
 
 def test_the_next_write_removes_what_a_kill_left_and_spares_a_write_in_progress(file):

@@ -62,8 +62,9 @@ class FatRec(NextItemModel):
     @classmethod
     def seconds_an_event(cls, settings: Settings, sizes: Sizes) -> float:
         layers = settings.layers + 2 * settings.decoder_layers
-        products = settings.width / 64 * (4 + 4.7 * layers + min(settings.negatives, sizes.items) / 85)
-        return (products + layers * settings.heads * settings.window / 180 + 4 * sizes.has_like) * 1e-6
+        products = settings.width / 64 * (3 + 4.7 * layers + min(settings.negatives, sizes.items) / 85)
+        attention = layers * settings.heads * settings.window / 180
+        return (5_000 / settings.batch + products + attention + 4 * sizes.has_like) * 1e-6
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)

@@ -74,9 +74,9 @@ def of_users(codec: Codec, cohort: Cohort, users: Any) -> Audience:
         if not codes.all():
             raise NextlikeError("A user id is empty. Give each user's id as it stands in the log.")
         unknown = np.unique(codes[codes >= len(codec.users)])
-        note(
-            [f"{counted(len(unknown), 'unknown user')} answered as having no history: {listed(names.ids(unknown), 5)}"]
-        )
+        why = "" if len(codec.users) > 1 else ". This model holds no users, so give --history"
+        who = listed(names.ids(unknown), 5)
+        note([f"{counted(len(unknown), 'unknown user')} answered as having no history: {who}{why}"])
     if len(codes) > 1:
         codes = codes[np.sort(np.unique(codes, return_index=True)[1])]
     return Audience(cohort, stored_codes(codec, codes), names, codes)

@@ -139,7 +139,10 @@ def train(
     if ctrl_c.pressed:
         evaluation["interrupted"] = True
         note([f"interrupted: keeping the best model so far, that of epoch {curve.best_epoch}"])
+    elif curve.cut_short and not options.get("quiet"):
+        note([f"--minutes ended training in epoch {len(curve.losses)} of at most {plan.settings.epochs}"])
     training |= {
+        "cut_short": curve.cut_short,
         "best_epoch": curve.best_epoch,
         "losses": curve.losses,
         "validation": curve.validation,

@@ -26,6 +26,7 @@ from nextlike.recommender.summary import in_words
 from nextlike.settings import checked
 
 SPLIT_FORMS = "Give last:N, time:0.1, time:2024-06-01 or random:0.2."
+ALWAYS_SHOWN = ("width", "window", "batch", "epochs")  # of the settings; so are those that --minutes changed
 ONE_BASKET_EACH = Finding(
     "history", "nobody has a second basket, so lists come from what is popular and what is taken together", "--user-col"
 )
@@ -63,15 +64,14 @@ def planned(
     """`minutes` may buy a larger model than the default."""
     codec, problem = dataset.codec, Problem.of(dataset, np.arange(len(dataset.codec.users), dtype=np.int32))
     name = model or ("arfm" if codec.is_table else "fatrec")
-    chosen = problem.settings_for(model_named(name), settings)
+    chosen = default = problem.settings_for(model_named(name), settings)
     if minutes:
         chosen = upgraded(model_named(name), chosen, problem.sizes, minutes, checked(type(chosen), settings))
     learns = _tasks(problem, name, chosen)
     label, part, held_out = _split(problem, learns, split, codec)
     plan = Plan(codec, problem, name, chosen, label, part, [])
     size = Finding("data", in_words(plan.data))
-    shown = [key for key in ("width", "window", "batch", "epochs") if hasattr(chosen, key)]
-    shown += ["members"] if chosen.members > 1 else []
+    shown = [key for key, value in vars(chosen).items() if key in ALWAYS_SHOWN or value != getattr(default, key)]
     own = [
         *([] if codec.is_table else [_repeat_policy(problem)]),
         *([ONE_BASKET_EACH] if NEXT in learns and not splits.has_steps(Excerpt(problem.cohort)) else []),

@@ -27,7 +27,7 @@ def updated(
 ) -> tuple[Parts, dict[str, Any]]:
     """The parts themselves if nothing is new, and a report."""
     began, stored = time.monotonic(), parts.dataset()
-    _check(parts, seed, given=any(each is not None for each in (data, item_features, user_features)))
+    _check(parts, seed)
     nothing = np.zeros(len(stored.events), bool)
     addition = Addition(stored, nothing, nothing, 0) if data is None else with_events(stored, data)
     note(finding.text for finding in addition.dataset.findings if finding.topic != "rows")
@@ -54,14 +54,12 @@ def updated(
     return result, report | {"added": added, "trained": trained, "changed": result is not parts, "seconds": seconds}
 
 
-def _check(parts: Parts, seed: int, *, given: bool) -> None:
+def _check(parts: Parts, seed: int) -> None:
     if not parts.has_histories:
         raise NextlikeError(
             "This model was saved without histories, so it cannot tell new events from old ones, count them together "
             "or replay them. Update the model that has its histories, and save that without them."
         )
-    if not given and "waiting" not in parts.codec.ledger.marks:
-        raise NextlikeError("There is nothing to update with. Give new events, --item-features or --user-features.")
     check_seed(seed)
 
 

@@ -42,6 +42,7 @@ class Curve:
     losses: list[float] = field(default_factory=list)
     validation: list[float] = field(default_factory=list)
     best_epoch: int = 0
+    cut_short: bool = False  # by the deadline or an interruption
     steps: int = 0
     into_epoch: int = 0  # steps of the epoch that is under way
     targets: int = 0  # of one process
@@ -77,6 +78,7 @@ class Trainer:
             if whole:
                 hooks.on_epoch(self)
             if self._must_stop(deadline):
+                curve.cut_short = not (whole and self._finished())
                 break
         self.model.load_state_dict(self.best.state_dict())
         self.average = self.best = self.model.eval()

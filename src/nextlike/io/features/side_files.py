@@ -58,7 +58,8 @@ def read_side(
     reasons = {name: _reason_to_leave_out(table, name) for name in usable}
     features = [name for name in usable if not reasons[name]]
     encoder = FeatureEncoder.fit(table, features, text_model=options.text_model, time_format=options.time_format)
-    covered = f"{(codes < len(known)).sum():,} of {len(known) - 1:,} {role}s, and {len(vocabulary) - len(known):,} more"
+    covered = f"{(codes < len(known)).sum():,} of {len(known) - 1:,} {role}s"
+    covered += f", and {len(vocabulary) - len(known):,} more" if len(vocabulary) > len(known) else ""
     findings.append(Finding(topic, f"{table.name} by {key} covers {covered}: {encoder.describe()}", "--ignore"))
     for reason in dict.fromkeys(filter(None, reasons.values())):
         left_out = listed(name for name in usable if reasons[name] == reason)
