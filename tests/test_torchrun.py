@@ -93,7 +93,8 @@ def test_a_machine_that_cannot_read_its_file_stops_the_other(tmp_path):
 
 def test_every_process_of_a_program_gets_the_same_weights_unless_their_data_differ(tmp_path):
     (tmp_path / "job.py").write_text(f"""
-import os, pandas as pd, nextlike
+import atexit, os, pathlib, pandas as pd, nextlike
+atexit.register(lambda: print([each.read_text() for each in pathlib.Path("/proc/self/task").glob("*/comm")]))
 rank, log = int(os.environ["RANK"]), pd.read_csv({str(CLEAN)!r})
 for name in ("fatrec", "arfm", "din"):
     nextlike.fit(log, model=name, settings={{"epochs": 2}}, quiet=True).save(f"{{name}}-{{rank}}")
@@ -105,6 +106,7 @@ except nextlike.NextlikeError as error:
     out, err = finished(launched(tmp_path, "--nproc-per-node", 2, "job.py"))
     assert "Warning" not in err
     assert out.count("differ in their data") == 2
+    assert out.count("[") == 2 and "gloo" not in out  # a thread of Gloo's that outlives Python may abort the process
     for name in ("fatrec", "arfm", "din"):
         np.testing.assert_equal(*(read_model(tmp_path / f"{name}-{rank}")[1] for rank in range(2)))
 

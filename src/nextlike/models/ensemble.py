@@ -81,11 +81,9 @@ class Ensemble(Model):
 def _parts(whole: Any, count: int) -> Sequence[Any]:
     if isinstance(whole, State):
         return [State(*own) for own in zip(*(_parts(each, count) for each in whole), strict=True)]
-    return (
-        whole.unflatten(-1, (count, whole.shape[-1] // count)).unbind(-2)
-        if isinstance(whole, Tensor)
-        else [whole] * count
-    )
+    if isinstance(whole, Tensor):
+        return whole.unflatten(-1, (count, whole.shape[-1] // count)).unbind(-2)
+    return [whole] * count
 
 
 def _joined(states: list[State]) -> State:

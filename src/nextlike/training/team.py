@@ -1,6 +1,7 @@
 """The processes that torchrun started on one job. Without torchrun, a team of one."""
 
 import atexit
+import gc
 import os
 import secrets
 import time
@@ -97,6 +98,8 @@ def assembled() -> Iterator[Team]:
 
 
 def _join() -> None:
+    import torch.distributed.nn  # DDP would import it later, and its default arguments would then hold the group
+
     backend = "gloo"
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
@@ -105,7 +108,14 @@ def _join() -> None:
     store, rank, size = next(distributed.rendezvous("env://", timeout=LONGEST_START))
     store = distributed.PrefixStore(_fresh_name(store, rank, size), store)
     distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=LONGEST_WAIT)
-    atexit.register(distributed.destroy_process_group)
+    atexit.register(_leave)
+
+
+def _leave() -> None:
+    """A Gloo thread that outlives the interpreter aborts the process. They end when nothing holds their group."""
+    gc.unfreeze()
+    gc.collect()
+    distributed.destroy_process_group()
 
 
 def _fresh_name(store: distributed.Store, rank: int, size: int) -> str:
