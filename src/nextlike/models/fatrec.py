@@ -14,7 +14,7 @@ from nextlike.layers.transformer import Block
 from nextlike.models.base import NEXT, Sizes, State, ensembles
 from nextlike.models.like_head import ArfmSettings
 from nextlike.models.next_item import NextItemModel
-from nextlike.models.sequence import LARGE_CATALOGUE, LARGE_LOG, SMALL_LOG, TransformerSettings
+from nextlike.models.sequence import LARGE_CATALOGUE, LARGE_LOG, LONG_HISTORY, SMALL_LOG, TransformerSettings
 from nextlike.settings import setting
 
 
@@ -53,7 +53,7 @@ class FatRec(NextItemModel):
             {"epochs": 2 * epochs},
             wider | {"layers": 3},
             {"epochs": 3 * epochs, "dropout": 0.2},
-            {"layers": 4, "window": 100 if sizes.typical_steps > 100 else 50},
+            {"layers": 4, "window": 100 if sizes.typical_steps > LONG_HISTORY else 50},
             {"epochs": 4 * epochs},
             {"epochs": 6 * epochs},
             *members,

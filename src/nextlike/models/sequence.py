@@ -23,7 +23,8 @@ from nextlike.models.base import LIKE, NEXT, Model, Sizes, State
 from nextlike.settings import setting
 
 SMALL_LOG = 75_000  # events; below this there is time for a nearly full softmax, and a wider network gains nothing
-LARGE_LOG = 500_000  # events; below this a deeper network only costs time; above, a few passes hardly overfit
+LARGE_LOG = 500_000  # events; below this a deeper network only costs time
+LONG_HISTORY = 100  # baskets
 LARGE_CATALOGUE = 500_000  # items; above this, the time to read every item's vector for one request sets the width
 
 
@@ -65,13 +66,14 @@ class SequenceModel(Model):
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
         is_wide = sizes.events >= SMALL_LOG and sizes.items < LARGE_CATALOGUE
+        is_dense = sizes.events >= LARGE_LOG and sizes.ordered and sizes.typical_steps > LONG_HISTORY  # hardly overfits
         targets = 600_000 if sizes.events < SMALL_LOG else 1_600_000 if sizes.has_like else 2_000_000
         passes = np.clip(targets // sizes.events, 4, 30)
         # A shop's baskets make few steps, and its latest weeks, held out until the refit, matter most.
         return ({"refit": 1.0} if sizes.repeats and sizes.events < LARGE_LOG else {}) | {
             "width": 32 if sizes.events < 10_000 else 96 if is_wide else 64,
-            "dropout": 0.2 if sizes.events < SMALL_LOG else 0.3 if sizes.events < LARGE_LOG else 0.1,
-            "temperature": 0.1 if sizes.events < LARGE_LOG else 0.07,
+            "dropout": 0.1 if is_dense else 0.3 if SMALL_LOG <= sizes.events < LARGE_LOG else 0.2,
+            "temperature": 0.07 if is_dense else 0.1,
             "batch": int(np.clip(sizes.events // 40, 64, 2048 if sizes.repeats else 4096)),
             "negatives": 1024 if sizes.events < SMALL_LOG else 256,
             "epochs": int(np.clip(40_000_000 // sizes.events, 1, passes)),
