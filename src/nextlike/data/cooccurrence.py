@@ -32,6 +32,7 @@ class Tie(NamedTuple):
     weakens: bool  # a pair counts 1 / distance
     keep: int  # an item's strongest neighbours, in a catalogue that is small enough
     fade: float  # how much a history's basket still counts after each later one
+    floor: float = 5e-3  # a smaller share of the votes tells little
 
     def within(self, reach: int) -> "Tie":
         return self._replace(distances=range(max(self.distances.start, -reach), min(self.distances.stop, reach + 1)))
@@ -43,7 +44,7 @@ TIES = (
     Tie(range(-20, 0), True, 50, 0),  # shortly before, which can tell against an item
     Tie(range(1, 2), False, 50, 0),  # next
 )
-UNORDERED_TIES = (Tie(range(1), False, 200, 1),)  # a history is then one basket
+UNORDERED_TIES = (Tie(range(1), False, 200, 1, 1e-3),)  # a history is then one basket
 
 
 class Occurrences(NamedTuple):

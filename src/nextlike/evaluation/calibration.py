@@ -28,6 +28,7 @@ VOTES_PRIOR = 0.1  # of the other weights' precision, since votes are small numb
 RIVALS = 150  # items sampled for each user, to stand for the catalogue
 LATER_BASKETS = 0.5  # the score is of the next basket, so each later one counts this much less
 HOPELESS = 0.01  # a target with less chance than this hardly counts
+UNORDERED_HOPELESS = 0.1  # among the head; with less, such a log's lists fall behind its counts alone
 MOST_TARGETS = 10  # a user counts for at most this many events
 
 
@@ -69,11 +70,12 @@ def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:
     stiffness = torch.ones_like(start)
     stiffness[VOTES] = VOTES_PRIOR
 
+    ordered = ranker.model.sizes.ordered
     # Counts tell more among the best items than over the catalogue. A user's own items need all of it.
-    among, counts, precision = (
-        (log_weight, credit, BLEND_PRIOR)
+    among, counts, hopeless, precision = (
+        (log_weight, credit, HOPELESS, BLEND_PRIOR)
         if ranker.model.sizes.repeats
-        else (~leads * -1e4, credit * leads[target], HEAD_PRIOR)
+        else (~leads * -1e4, credit * leads[target], HOPELESS if ordered else UNORDERED_HOPELESS, HEAD_PRIOR)
     )
 
     def log_chance(scores: Tensor, rivals: Tensor = log_weight) -> Tensor:
@@ -81,7 +83,7 @@ def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:
 
     def ranking_loss() -> Tensor:
         # Plain likelihood would spend the weights on targets that no list of ten will reach.
-        gain = counts @ softplus(log_chance(blend(signals), among) - math.log(HOPELESS))
+        gain = counts @ softplus(log_chance(blend(signals), among) - math.log(hopeless))
         prior = stiffness @ (parameters_to_vector(blend.parameters()) - start).square()
         return (precision * prior - gain) / (influence.sum() + 1)
 

@@ -14,7 +14,6 @@ from nextlike.data.cooccurrence import neighbours, ties
 from nextlike.data.events import DAY, NO_TIME, Events, Kind
 from nextlike.data.fields import Array
 
-FLOOR = 5e-3
 FAINTEST = 0.02  # a basket that has faded below this is left out
 OWN_SIGNALS = 12
 
@@ -28,7 +27,7 @@ class Own(NamedTuple):
 
 
 class Votes(NamedTuple):
-    """For one tie, log(1 + an item's share of the history's neighbours / FLOOR), wherever that is not 0."""
+    """For one tie, log(1 + an item's share of the history's neighbours / the floor), wherever that is not 0."""
 
     pair: Array  # distinct flat places in [users, items]
     values: Array
@@ -72,6 +71,7 @@ class Memory:
             near = (weight > FAINTEST).nonzero()[0]
             voters = graph, item[near], weight[near]
             pair, shares = _shares(*voters, row[near], events.users) if events.users > 1 else _shares_of_one(*voters)
+            shares *= 1 / tie.floor
             votes.append(Votes(pair, np.log(np.add(shares, 1, out=shares), out=shares)))
         return votes
 
@@ -115,7 +115,7 @@ def own_fadings(age: Any, days: Any) -> tuple[Any, ...]:
 
 
 def _shares(graph: sparse.csr_array, item: Array, weight: Array, row: Array, users: int) -> tuple[Array, Array]:
-    """The pairs that the histories vote for, and their shares over `FLOOR`."""
+    """The pairs that the histories vote for, and their shares."""
     voters, column = np.unique(item, return_inverse=True)
     graph = graph[voters]
     totals = np.bincount(row, weight * graph.sum(1)[column]).astype(np.float32)
@@ -141,7 +141,7 @@ def _shares_of_one(graph: sparse.csr_array, item: Array, weight: Array) -> tuple
 
 
 def _scale(totals: Array) -> Array:
-    return 1 / (totals * np.float32(FLOOR) + np.float32(1e-30))
+    return 1 / (totals + np.float32(1e-30))
 
 
 def _ages(events: Events) -> tuple[Array, Array, Array]:

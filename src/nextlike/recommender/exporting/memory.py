@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from nextlike.data.cooccurrence import TIES, Tie, rows_of, ties
 from nextlike.data.events import DAY, SECOND, UNKNOWN, Kind
 from nextlike.ranking.blend import Signals, own_inputs
-from nextlike.ranking.memory import FAINTEST, FLOOR, Memory, own_fadings
+from nextlike.ranking.memory import FAINTEST, Memory, own_fadings
 from nextlike.recommender.exporting.events import Past, places
 
 
@@ -19,7 +19,7 @@ class TensorVotes(nn.Module):
 
     def __init__(self, graph: sparse.csr_array, tie: Tie) -> None:
         super().__init__()
-        row, self.fade = rows_of(graph), float(tie.fade)
+        row, self.fade, self.floor = rows_of(graph), float(tie.fade), tie.floor
         place = np.arange(len(row)) - graph.indptr[row]
         shape = (graph.shape[0], place.max(initial=0) + 1)  # ONNX has no sparse product, so rows are padded
         neighbours, nearness = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
@@ -35,7 +35,7 @@ class TensorVotes(nn.Module):
         votes = self.nearness.index_select(0, item) * weight[:, None]
         neighbours = self.neighbours.index_select(0, item).long()
         counts = votes.new_zeros(len(self.nearness)).index_add(0, neighbours.flatten(), votes.flatten())
-        return (counts / (counts.sum() * FLOOR).clamp(min=1e-30) + 1).log()
+        return (counts / (counts.sum() * self.floor).clamp(min=1e-30) + 1).log()
 
 
 class TensorMemory(nn.Module):
