@@ -9,7 +9,7 @@ from typing import Any
 
 import corpora
 import pandas as pd
-from harness import arguments, show
+from harness import arguments, clear_gaps, show
 
 import nextlike
 
@@ -37,10 +37,9 @@ def rows(name: str, data: Path, seeds: int, keep: Path | None) -> Iterator[dict[
     log, output = read(data), keep and keep / f"{name}.csv"
     models = ["fatrec", *(f"fatrec:{change}" for change in CHANGES + LIKE_CHANGES * ("rating" in log))]
     result = nextlike.compare(log, models, seeds=seeds, split=split, output=output, quiet=True)
-    gaps = result.differences[result.differences["against"] == "fatrec"].set_index(["model", "figure"])["verdict"]
     for model, figures in result.means.reindex(columns=[*FIGURES, "seconds"]).astype(float).iterrows():
-        clear = [f"{each} {gaps[model, each]}" for each in FIGURES if gaps.get((model, each), "unclear") != "unclear"]
-        yield {"model": model, "against the default": ", ".join(clear), **figures}
+        clear = clear_gaps(result.differences, model, "fatrec", FIGURES)
+        yield {"model": model, "against the default": clear, **figures}
 
 
 if __name__ == "__main__":

@@ -100,6 +100,13 @@ def like_figures(liked: pd.Series, like: pd.Series) -> Figures:
     }
 
 
+def clear_gaps(differences: pd.DataFrame, model: object, against: str, figures: Iterable[str]) -> str:
+    """Such as "auc worse": the figures in which a comparison tells a model from another."""
+    own = differences[(differences["model"] == model) & (differences["against"] == against)]
+    verdicts = own.set_index("figure")["verdict"]
+    return ", ".join(f"{each} {verdicts[each]}" for each in figures if verdicts.get(each, "unclear") != "unclear")
+
+
 def show(title: str, rows: Iterable[Mapping[str, object]], by: str | list[str]) -> None:
     """Print each run as it ends, then the means as a Markdown table."""
     means = collected(rows).groupby(by, sort=False).mean().reset_index()

@@ -11,7 +11,7 @@ from typing import Any
 
 import corpora
 import numpy as np
-from harness import arguments, show
+from harness import arguments, clear_gaps, show
 
 import nextlike
 
@@ -61,15 +61,13 @@ def rows(data: Path, name: str, models: list[str], seconds: float, seeds: int) -
         if all(model.partition(":")[0] == "fatrec" for model in models):
             log = corpora.last_rows(log, 5)[0]  # these runs guide the defaults, so they never meet the test events
     result = nextlike.compare(log, models, seeds=seeds, minutes=seconds / 60, split=split, like=">=3.5", quiet=True)
-    gaps = result.differences[result.differences["against"] == models[0]].set_index(["model", "figure"])["verdict"]
     shown = ["precision", "recall", "accuracy", "auc", "logloss", "ndcg@10", "epochs"]
     for model, figures in result.means.reindex(columns=shown).astype(float).iterrows():
         published = (TABLE | ABLATIONS).get(model, ((), ()))[DATA_SETS.index(name)]
-        clear = [f"{each} {gaps[model, each]}" for each in shown if gaps.get((model, each), "unclear") != "unclear"]
         yield {
             "model": model,
             "paper": " ".join(f"{each:.3f}" for each in published),
-            "against the first": ", ".join(clear),
+            "against the first": clear_gaps(result.differences, model, models[0], shown),
             **figures,
         }
 

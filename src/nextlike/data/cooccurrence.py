@@ -65,6 +65,7 @@ def neighbours(excerpt: Excerpt, counts: Array, *, ordered: bool) -> list[sparse
     if not counts.any():
         return [sparse.csr_array((len(counts), len(counts)), dtype=np.float32) for _ in ties(ordered=ordered)]
     graphs = [list(blocks) for blocks in zip(*_rows(excerpt, counts, ordered), strict=True)]
+    # Each tie's blocks are freed as they are joined.
     return [sparse.vstack(graphs.pop(0), format="csr") for _ in ties(ordered=ordered)]
 
 

@@ -68,7 +68,7 @@ def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:
     credit = wanted[target] * (influence / targets.clamp(min=1))[user]
     start = parameters_to_vector(blend.parameters()).detach()
     stiffness = torch.ones_like(start)
-    stiffness[VOTES] = VOTES_PRIOR
+    stiffness[VOTES] = VOTES_PRIOR  # the linear weights are the first parameter
 
     ordered = ranker.model.sizes.ordered
     # Counts tell more among the best items than over the catalogue. A user's own items need all of it.
