@@ -11,11 +11,12 @@ from safetensors.numpy import save_file
 
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
+from nextlike.io.migrations import migrate
 from nextlike.io.packing import Arrays
 from nextlike.io.paths import expanded
 from nextlike.io.writing import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_model(path: str | os.PathLike[str], description: dict[str, Any], arrays: Arrays) -> None:
@@ -37,6 +38,7 @@ def _repeats_a_row(array: Array) -> bool:
 
 
 def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
+    """The file's description and arrays, in today's format."""
     file = expanded(path)
     try:
         if not file.is_file():
@@ -57,7 +59,9 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
         raise _damaged(path)
     for name, rows in json.loads(header["repeats"]).items():
         arrays[name] = np.broadcast_to(arrays[name], (rows, *arrays[name].shape[1:]))
-    return json.loads(header["description"]), arrays
+    description = json.loads(header["description"])
+    migrate(int(header["nextlike_format"]), description, arrays)
+    return description, arrays
 
 
 def _check_version(path: object, version: str) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 from nextlike.data.events import BLOCK
 from nextlike.errors import NextlikeError
 from nextlike.io.findings import counted
-from nextlike.io.model_file import read_model, write_model
+from nextlike.io.model_file import FORMAT_VERSION, read_model, write_model
 from nextlike.io.paths import expanded
 from nextlike.recommender.console import note
 from nextlike.recommender.plan import Plan
@@ -28,9 +28,9 @@ WITHIN_EPOCHS = 120.0  # seconds between checkpoints in a long epoch
 
 
 def run_checksum(plan: Plan, seed: int) -> int:
-    """Of the data, its split, the settings and the seed."""
+    """Of the data, its split, the settings, the seed and the file format, since checkpoints are not migrated."""
     checksum, items = (
-        zlib.crc32(json.dumps([plan.model, asdict(plan.settings), seed]).encode()),
+        zlib.crc32(json.dumps([FORMAT_VERSION, plan.model, asdict(plan.settings), seed]).encode()),
         plan.problem.item_fields,
     )
     for array in (plan.part, items.tokens, items.weights, *pack_cohort(plan.problem.cohort).values()):
@@ -65,8 +65,8 @@ class Checkpoint:
             if not asked:
                 return None
             raise NextlikeError(
-                f"{self.path} was made from other data, options or settings, or by another number of processes. "
-                "Repeat that command, with the same --minutes, or drop --resume."
+                f"{self.path} was made from other data, options or settings, or by another number of processes or "
+                "version of nextlike. Repeat that command, with the same --minutes, or drop --resume."
             )
         curve = Curve(**description["curve"])
         more = f" and {counted(curve.into_epoch, 'step')}" if curve.into_epoch else ""

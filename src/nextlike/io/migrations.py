@@ -1,0 +1,30 @@
+"""Bring what an older model file holds up to today's format, so that the model answers as it did."""
+
+from typing import Any
+
+from nextlike.io.packing import Arrays
+
+# The settings that format 1 lacks: the models that have them, and the values that describe a format-1 network.
+# The values are written out, since a default may change.
+FORMAT_1_SETTINGS: list[tuple[set[str], dict[str, Any]]] = []
+
+
+def migrate(version: int, description: dict[str, Any], arrays: Arrays) -> None:
+    """Change a file's contents in place, one format at a time.
+
+    Args:
+        version: The format that the file was written in.
+        description: The file's description. Only a fitted model's is changed, not a checkpoint's or a cached run's.
+        arrays: The file's arrays, by name.
+    """
+    if "ranker" not in description:
+        return
+    if version < 2:
+        _migrate_from_format_1(description, arrays)
+
+
+def _migrate_from_format_1(description: dict[str, Any], arrays: Arrays) -> None:
+    model = description["evaluation"]["model"]
+    for models, old_values in FORMAT_1_SETTINGS:
+        if model in models:
+            description["ranker"]["settings"].update(old_values)
