@@ -12,6 +12,11 @@ def is_follower() -> bool:
     return is_launched() and os.environ["RANK"] != "0"
 
 
+def local_rank() -> int:
+    """This process's number on its machine."""
+    return int(os.environ["LOCAL_RANK"])
+
+
 def processes() -> int:
     return int(os.environ["WORLD_SIZE"]) if is_launched() else 1
 

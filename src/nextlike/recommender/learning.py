@@ -22,8 +22,9 @@ from nextlike.ranking.blend import Blend
 from nextlike.ranking.ranker import Ranker
 from nextlike.recommender.counting import Counted
 from nextlike.recommender.problem import Problem
+from nextlike.training.device import use_device
 from nextlike.training.loop import Curve, Deadline, Hooks, Trainer
-from nextlike.training.machine import chosen_device, reuse_freed_memory
+from nextlike.training.machine import reuse_freed_memory
 from nextlike.training.team import ALONE, Team
 
 TRAINING_SHARE = 0.72  # of the time that a deadline leaves for steps; the rest is the refit's
@@ -60,15 +61,14 @@ class Learner:
 
     def learn(self) -> Outcome:
         reuse_freed_memory()
-        with torch.random.fork_rng():
-            torch.manual_seed(self.seed)
-            return self._learn()
+        with use_device(self.settings.device, self.seed, self.team) as device:
+            return self._learn(device)
 
-    def _learn(self) -> Outcome:
+    def _learn(self, device: torch.device) -> Outcome:
         began, settings, rng = time.monotonic(), self.settings, np.random.default_rng(self.seed)
         self.on_progress("Counting", 0, 0)
         counted = self._counted(TRAIN)
-        model = built(self.kind, settings, self.problem.sizes).to(chosen_device(settings.device))
+        model = built(self.kind, settings, self.problem.sizes).to(device)
         model.describe_items(self.problem.item_fields)
         counting = time.monotonic() - began
         counted.show(model, rng)

@@ -11,8 +11,9 @@ from nextlike.data.events import Events
 from nextlike.data.fields import Array
 from nextlike.recommender.counting import Counted
 from nextlike.recommender.parts import Rebuilt
+from nextlike.training.device import use_device
 from nextlike.training.loop import Trainer
-from nextlike.training.machine import chosen_device, reuse_freed_memory
+from nextlike.training.machine import reuse_freed_memory
 
 RATE_SHARE = 0.3  # of the model's own rate, at the start
 MOST_PASSES = 3
@@ -27,7 +28,14 @@ def fine_tune(rebuilt: Rebuilt, new: Array, seed: int) -> bool:
     if not (new := new & usable).any() or not any(parameter.numel() for parameter in model.parameters()):
         return False
     reuse_freed_memory()
-    model.to(chosen_device("cpu" if model.settings.device == "cpu" else "auto"))
+    with use_device("cpu" if model.settings.device == "cpu" else "auto", seed) as device:
+        model.to(device)
+        _train(rebuilt, new, usable, seed)
+    return True
+
+
+def _train(rebuilt: Rebuilt, new: Array, usable: Array, seed: int) -> None:
+    model, events = rebuilt.model, rebuilt.problem.cohort.events
     trainer = Trainer(model, seed)
     # With nothing to replay, small steps are all that protects what the earlier rows taught.
     share = math.sqrt(rebuilt.share) if rebuilt.problem.is_table else RATE_SHARE
@@ -37,7 +45,6 @@ def fine_tune(rebuilt: Rebuilt, new: Array, seed: int) -> bool:
     budget = TARGETS_FOR_EACH_NEW * replayed // (recent.sum() + replayed)
     data = Replay(rebuilt, trainer, recent, usable & ~recent, replayed)
     trainer.refit(data, int(np.clip(budget, 1, MOST_PASSES)), math.inf, lambda done: None)
-    return True
 
 
 def _with_lead_up(events: Events, new: Array, window: int) -> Array:

@@ -1,19 +1,11 @@
-"""The device, the precision and the allocator that training runs on."""
+"""The precision and the allocator that training runs on."""
 
 import ctypes
 import platform
 
 import torch
 
-from nextlike.errors import NextlikeError
-
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
-
-
-def chosen_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise NextlikeError("device=cuda was set, but PyTorch finds no GPU. Leave the setting out to use the CPU.")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
 def mixes_precision(precision: str, device: torch.device) -> bool:

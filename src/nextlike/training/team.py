@@ -101,10 +101,9 @@ def _join() -> None:
     import torch.distributed.nn  # DDP would import it later, and its default arguments would then hold the group
 
     backend = "gloo"
-    if torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-        if int(os.environ["LOCAL_WORLD_SIZE"]) <= torch.cuda.device_count():  # NCCL lets no two share a GPU
-            backend = "cpu:gloo,cuda:nccl"
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if int(os.environ["LOCAL_WORLD_SIZE"]) <= gpus:  # NCCL lets no two share a GPU, and starts at its first use
+        backend = "cpu:gloo,cuda:nccl"
     store, rank, size = next(distributed.rendezvous("env://", timeout=LONGEST_START))
     store = distributed.PrefixStore(_fresh_name(store, rank, size), store)
     distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=LONGEST_WAIT)

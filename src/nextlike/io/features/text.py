@@ -110,7 +110,7 @@ def _sentence_model(name: str) -> Any:
             f"The text model {name!r} needs sentence-transformers. Install it with: pip install 'nextlike[text]'"
         ) from None
     try:
-        return SentenceTransformer(name)
+        return SentenceTransformer(name, device="cpu")  # it would take any GPU, even one that cannot run
     except (OSError, ValueError) as error:
         raise NextlikeError(
             f"The text model {name!r} could not be loaded. Give the name of a sentence-transformers model, "
