@@ -22,12 +22,14 @@ from nextlike.io.writing import TABLE_SUFFIXES, check_writable, write_frames
 from nextlike.recommender.console import lines, note, say
 from nextlike.recommender.fitting import FilePath, FitOptions, SharedOptions, check_keywords, check_options, read_for
 from nextlike.recommender.interruption import CtrlC
+from nextlike.recommender.isolation import isolate
 from nextlike.recommender.plan import Plan
 
 SMALL_DATA = 20_000  # events; up to here seeds are cheap, and matter most
 SEEDS_FOR_SMALL_DATA = 3
 
 
+@isolate
 def compare(
     data: Source,
     models: str | Sequence[str] | None = None,

@@ -14,6 +14,7 @@ from nextlike.ranking.ranker import Ranker
 from nextlike.recommender.console import note
 from nextlike.recommender.fitted import Recommender
 from nextlike.recommender.fitting import FitOptions, train
+from nextlike.recommender.isolation import isolate
 from nextlike.recommender.plan import Plan
 from nextlike.training.team import ALONE, Team
 
@@ -35,6 +36,7 @@ class Run:
         return cls(Answers(description.pop("answers"), **arrays), **description)
 
 
+@isolate
 def trained_and_examined(plan: Plan, options: FitOptions, began: float, team: Team = ALONE) -> tuple[Recommender, Run]:
     """The run describes a copy of the model as it was tested, so that examining takes none of its minutes."""
     started, tested = time.monotonic(), []

@@ -24,6 +24,7 @@ from nextlike.recommender.fitting import (
     prepare,
     reading_options,
 )
+from nextlike.recommender.isolation import isolate
 from nextlike.settings import checked
 
 
@@ -53,6 +54,7 @@ class Tuning:
         return f"{self.summary()}\n{self.command}"
 
 
+@isolate
 def tune(
     data: Source,
     minutes: float = 10,

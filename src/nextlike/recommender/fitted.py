@@ -20,6 +20,7 @@ from nextlike.io.reading import Source
 from nextlike.ranking.ranker import Ranker
 from nextlike.recommender import audience, storage
 from nextlike.recommender.forgetting import forgotten
+from nextlike.recommender.isolation import isolate
 from nextlike.recommender.later_events import judged_on
 from nextlike.recommender.parts import Parts
 from nextlike.recommender.questions import Questions
@@ -44,6 +45,7 @@ class Recommender(Questions):
         self.last_update = Evaluation(record["last_update"]) if "last_update" in record else None
         self.changed = False  # by `update` or `forget`, since it was fitted or loaded
 
+    @isolate
     def evaluate(self, data: Source) -> Evaluation:
         """Figures on later events, or on more rows of a table, beside the simple baselines."""
         began = time.monotonic()
@@ -51,6 +53,7 @@ class Recommender(Questions):
         seconds = {"total": round(time.monotonic() - began, 2)}
         return Evaluation(model=self.evaluation["model"], seconds=seconds, **figures)
 
+    @isolate
     def update(
         self,
         data: Source | None = None,
@@ -75,6 +78,7 @@ class Recommender(Questions):
         """The guess about ids quotes one."""
         return self._record | {"guesses": [line for line in self._record["guesses"] if not line.startswith("ids ")]}
 
+    @isolate
     def forget(self, users: Any = (), *, listed_in: Source | None = None) -> Self:
         """Remove these users, and those `listed_in` a file or frame, in place. A note says what cannot be removed."""
         if isinstance(users, os.PathLike | pd.DataFrame):
@@ -115,6 +119,7 @@ class Recommender(Questions):
             **self._record,
         }
 
+    @isolate
     def save(self, path: str | os.PathLike[str], *, histories: bool = True) -> None:
         """Write the model file, whole or not at all. `histories=False` leaves out users' ids, events and features."""
         codec, cohort = self._codec, self._cohort
@@ -130,6 +135,7 @@ class Recommender(Questions):
             arrays["digests"] = self._digests
         write_model(path, description, arrays)
 
+    @isolate
     def export(self, folder: str | os.PathLike[str], *, users: bool = True) -> None:
         """Write an ONNX graph with all that it needs, and vectors as Parquet. `users=False` leaves out users' own."""
         from nextlike.recommender.exporting import bundle
@@ -140,6 +146,7 @@ class Recommender(Questions):
         return f"<nextlike {self.evaluation['model']} model of {in_words(self.evaluation['data'])}>"
 
 
+@isolate
 def load(path: str | os.PathLike[str]) -> Recommender:
     """Open a model file. It needs no training data, and runs no code from the file."""
     description, arrays = read_model(path)

@@ -18,6 +18,7 @@ from nextlike.models import model_named
 from nextlike.recommender.console import note, progress_bar, say
 from nextlike.recommender.fitted import Recommender
 from nextlike.recommender.interruption import Checkpoint, CtrlC, run_checksum
+from nextlike.recommender.isolation import isolate
 from nextlike.recommender.learning import Learner, OnTest
 from nextlike.recommender.plan import Plan, planned
 from nextlike.recommender.summary import Evaluation
@@ -78,6 +79,7 @@ def read_for(models: Collection[str], data: Source, options: SharedOptions) -> D
     return read_dataset(data, reading_options(options), *sides, tabular=tabular)
 
 
+@isolate
 def prepare(data: Source, options: FitOptions) -> Plan:
     check_keywords("fit", options, FitOptions)
     check_options(data, options, options.get("minutes"), options.get("output"))
@@ -91,6 +93,7 @@ def prepare(data: Source, options: FitOptions) -> Plan:
     return plan
 
 
+@isolate
 def train(
     plan: Plan,
     options: FitOptions,

@@ -24,6 +24,7 @@ from nextlike.recommender import audience
 from nextlike.recommender.audience import Audience
 from nextlike.recommender.console import note
 from nextlike.recommender.controls import Controls, check_k, request_for
+from nextlike.recommender.isolation import isolate
 from nextlike.recommender.row_notes import RowNotes
 from nextlike.recommender.summary import Evaluation
 
@@ -49,6 +50,7 @@ class Questions:
         users = len(self._codec.users)
         return self._ranker.digests(self._cohort, users, MOST_DIGEST_BYTES) if users > 1 else None
 
+    @isolate
     def recommend(
         self,
         users: Any = None,
@@ -67,6 +69,7 @@ class Questions:
         frames = list(self._lists(users, k, history, events, all, controls, slice(None), ROWS_A_CHUNK))
         return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
 
+    @isolate
     def recommend_in_chunks(
         self,
         users: Any = None,
@@ -114,6 +117,7 @@ class Questions:
         frames = list(self.predict_in_chunks(rows, history=history))
         return frames[0] if len(frames) == 1 else pd.concat(frames)
 
+    @isolate
     def predict_in_chunks(self, rows: Source, *, history: Any = None) -> Iterator[pd.DataFrame]:
         """`predict` as a stream of frames, for files too large to hold at once. The notes come after the last."""
         if LIKE not in self._learns:
@@ -139,6 +143,7 @@ class Questions:
         trained_on = [find_column(columns, name) for name in (roles.user, roles.item) if name]
         return [*filter(None, trained_on), *names.USER.among(columns), *names.ITEM.among(columns)]
 
+    @isolate
     def similar(self, items: Any, k: int = 10) -> pd.DataFrame:
         """Each item's nearest items by the cosine of their vectors: query, rank, item, score and title."""
         self._require_log("find similar items")
@@ -147,6 +152,7 @@ class Questions:
         row, rank, item, cosine = reasons.similar(self._ranker, asked, k)
         return self._frame({"query": self._codec.items.ids(asked[row]), "rank": rank}, "item", item, {"score": cosine})
 
+    @isolate
     def explain(self, user: Any = None, item: Any = None, k: int = 5, *, history: Any = None) -> pd.DataFrame:
         """The history items whose removal lowers `item`'s score most: rank, item, effect (the fall) and title."""
         if NEXT not in self._learns:
@@ -158,6 +164,7 @@ class Questions:
         because, effect = reasons.reasons(self._ranker, person, int(self._known_items([item])[0]), k)
         return self._frame({"rank": np.arange(1, len(because) + 1)}, "item", because, {"effect": effect})
 
+    @isolate
     def catalogue(self) -> pd.DataFrame:
         """The items that can be recommended, the most taken first: item, events and title."""
         self._require_log("list its items")
