@@ -80,16 +80,16 @@ def fit(
     """Train a model, and print its held-out figures beside simple baselines."""
     began = time.monotonic()
     from nextlike.cli.output import show_evaluation, show_json
-    from nextlike.experiments.fitting import own_part, prepare_with_report, train_with_report
+    from nextlike.experiments.fitting import own_part, starting, train_with_report
     from nextlike.recommender.console import say
-    from nextlike.training.team import assembled
+    from nextlike.recommender.fitting import prepare
 
     options: Any = shared | {"output": output, "model": model, "minutes": minutes, "resume": resume}
     if output is None and (resume or not dry_run):
         options["output"] = _free_name(data, resume)
     options, page = own_part(options, report)
-    with assembled() as team:
-        plan = prepare_with_report(data, options, page)
+    with starting(data, options, page, dry_run=dry_run) as (team, waited):
+        plan = prepare(data, options)
         if dry_run:
             if as_json and team.leads:
                 guesses = repr(plan).splitlines()
@@ -97,7 +97,7 @@ def fit(
             return
         if minutes:
             options["minutes"] = max(minutes - EXIT_SECONDS / 60, 1e-9)
-        evaluation = train_with_report(data, plan, options, began, page, team).evaluation
+        evaluation = train_with_report(data, plan, options, began + waited, page, team).evaluation
     if not team.leads:
         return
     show_evaluation(evaluation, as_json)
@@ -132,15 +132,13 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Train on a made-up film log, and recommend for a visitor."""
-    began = time.monotonic()
     from nextlike.cli.output import show, show_evaluation
     from nextlike.recommender.console import say
     from nextlike.recommender.demo import demo_data
-    from nextlike.recommender.fitting import FitOptions, prepare, train
+    from nextlike.recommender.fitting import fit as fit_model
 
     ratings, films = demo_data(seed=abs(seed))
-    options = FitOptions(item_features=films, seed=seed, output=output, settings={"epochs": 10})
-    model = train(prepare(ratings, options), options, began)
+    model = fit_model(ratings, item_features=films, seed=seed, output=output, settings={"epochs": 10})
     show_evaluation(model.evaluation, as_json)
     if not as_json:
         watched = films.iloc[[3, 21, 45]]

@@ -1,6 +1,8 @@
 """The public `fit`: the recommender's, with a dry run and a report."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal, Unpack, overload
 
 from nextlike import launch
@@ -13,6 +15,7 @@ from nextlike.recommender.console import say
 from nextlike.recommender.fitted import Recommender
 from nextlike.recommender.fitting import FilePath, FitOptions, check_options, prepare, train
 from nextlike.recommender.plan import Plan
+from nextlike.recommender.reserving import reserving
 from nextlike.training.team import Team, assembled
 
 
@@ -32,15 +35,16 @@ def fit(
     `data` and the feature tables are paths, or pandas, Polars or Arrow frames. The keywords are those of
     `FitOptions`. What was guessed and how the model did go to standard error unless `quiet`. `report` names an
     HTML file to write. With `dry_run`, the guesses are returned and nothing is trained. Under torchrun, every
-    process makes this call and gets the model; the first alone prints and writes.
+    process makes this call and gets the model; the first alone prints and writes. `output` is locked from before
+    the data is read until it is saved, so an update of that file waits, and then applies to the new model.
     """
     began = time.monotonic()
     options, report = own_part(options, report)
-    with assembled() as team:  # before reading, so that the others learn of it if that fails
-        plan = prepare_with_report(data, options, report)
+    with starting(data, options, report, dry_run=dry_run) as (team, waited):
+        plan = prepare(data, options)
         if dry_run:
             return plan
-        fitted = train_with_report(data, plan, options, began, report, team)
+        fitted = train_with_report(data, plan, options, began + waited, report, team)
     if not options.get("quiet"):
         say(repr(fitted.evaluation))
     return fitted
@@ -53,10 +57,17 @@ def own_part(options: FitOptions, report: FilePath | None) -> tuple[FitOptions, 
     return options, report
 
 
-def prepare_with_report(data: Source, options: FitOptions, report: FilePath | None) -> Plan:
-    check_options(data, options, None, options.get("output"), report)
-    check_report(report)
-    return prepare(data, options)
+@contextmanager
+def starting(
+    data: Source, options: FitOptions, report: FilePath | None, *, dry_run: bool
+) -> Iterator[tuple[Team, float]]:
+    """Join the team, check the outputs and lock the model file. Yields the team, and the seconds spent waiting."""
+    output = options.get("output")
+    with assembled() as team:  # first, so that the others learn of it if a later step fails
+        check_options(data, options, options.get("minutes"), output, report)
+        check_report(report)
+        with reserving(None if dry_run else output, team) as waited:
+            yield team, waited
 
 
 def train_with_report(

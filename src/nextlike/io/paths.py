@@ -6,3 +6,8 @@ from pathlib import Path
 
 def expanded(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111  (Path.expanduser raises on a name such as "~$book.xlsx")
+
+
+def resolved(path: str | os.PathLike[str]) -> Path:
+    """The file that writing to `path` would change."""
+    return Path(os.path.realpath(expanded(path)))  # Path.resolve raises RuntimeError on a loop of links

@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 SUFFIX, LOCK = ".nextlike-tmp", "lock"
+LOCK_MODE = 0o666  # a lock file is empty, and one that a kill leaves must open for the next writer, whoever that is
 SECONDS_TO_LOCK = 3600  # far longer than a writer can take from making its folder to locking it
 
 
@@ -17,7 +18,7 @@ SECONDS_TO_LOCK = 3600  # far longer than a writer can take from making its fold
 def scratch_beside(target: Path) -> Iterator[Path]:
     """A path in a folder of its own, since safetensors makes a further temporary file beside the one it is given."""
     folder = target.with_name(f"{_prefix(target)}.{secrets.token_hex(4)}{SUFFIX}")
-    lock = FileLock(folder / LOCK)
+    lock = FileLock(folder / LOCK, mode=LOCK_MODE)
     try:
         folder.mkdir()
         with suppress(OSError):  # on a disk without locks it can still be written, and is never taken for abandoned

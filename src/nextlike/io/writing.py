@@ -13,14 +13,13 @@ from typing import BinaryIO
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from filelock import FileLock, Timeout
 from pyarrow import types
 
 from nextlike.errors import NextlikeError
 from nextlike.io.findings import counted
 from nextlike.io.formats.grid import name_columns
 from nextlike.io.formats.spelling import FORMULA, NULL, from_pandas, spelled
-from nextlike.io.paths import expanded
+from nextlike.io.paths import resolved
 from nextlike.io.scratch import remove_abandoned, scratch_beside
 from nextlike.io.table import TEXT
 
@@ -32,7 +31,7 @@ _BATCH_ROWS = 2**18
 def check_writable(path: str | os.PathLike[str], suffixes: Collection[str] | None = None) -> None:
     """Refuse, before any work is done, a path that cannot be written or that ends in none of `suffixes`."""
     with _explaining_failure(path):
-        target = _resolved(path)
+        target = resolved(path)
         if target.is_dir() or os.fspath(path).endswith(os.sep):
             raise NextlikeError(f"{path} is a folder. Name a file in it.")
         if target.exists() and not target.is_file():
@@ -49,7 +48,7 @@ def check_writable(path: str | os.PathLike[str], suffixes: Collection[str] | Non
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path to write. It becomes `path` if the block succeeds, and is removed if it fails."""
     check_writable(path)
-    target = _resolved(path)
+    target = resolved(path)
     remove_abandoned(target)  # first, since they may be what fills the disk
     with _explaining_failure(path), scratch_beside(target) as temporary:
         temporary.touch(exist_ok=False)
@@ -60,28 +59,6 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             os.fsync(file.fileno())
         _set_mode(temporary, mode)  # the writer may have put a file of its own there
         temporary.replace(target)
-
-
-@contextmanager
-def locked(path: str | os.PathLike[str], on_waiting: Callable[[], None]) -> Iterator[None]:
-    """Wait until nobody else holds `path`. The lock is an empty file beside it, and ends with its process."""
-    check_writable(path)
-    target = _resolved(path)
-    lock = FileLock(target.with_name(f".{target.name[:60]}.lock"))
-    with _explaining_failure(path):
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            on_waiting()
-            lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def _resolved(path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.realpath(expanded(path)))  # Path.resolve raises RuntimeError on a loop of links
 
 
 def _set_mode(path: Path, mode: int) -> None:

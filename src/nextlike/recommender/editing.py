@@ -6,9 +6,8 @@ from contextlib import contextmanager
 
 from nextlike.io.model_file import read_model
 from nextlike.io.paths import expanded
-from nextlike.io.writing import locked
-from nextlike.recommender.console import note
 from nextlike.recommender.fitted import Recommender, load
+from nextlike.recommender.reserving import reserving
 
 
 @contextmanager
@@ -19,8 +18,8 @@ def editing(path: str | os.PathLike[str], output: str | os.PathLike[str] | None 
     """
     target = path if output is None else output
     if not os.path.isfile(expanded(path)):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
-        read_model(path)  # refuses, before a lock is left beside a mistyped name
-    with locked(target, lambda: note([f"waiting for another update of {target}"])):
+        read_model(path)  # refuses, with the model's message and not the lock's
+    with reserving(target):
         model = load(path)
         yield model
         if model.changed or expanded(target).resolve() != expanded(path).resolve():

@@ -24,6 +24,7 @@ from nextlike.recommender.isolation import isolate
 from nextlike.recommender.later_events import judged_on
 from nextlike.recommender.parts import Parts
 from nextlike.recommender.questions import Questions
+from nextlike.recommender.reserving import reserving
 from nextlike.recommender.summary import Evaluation, in_words
 from nextlike.recommender.updating import updated
 
@@ -133,7 +134,8 @@ class Recommender(Questions):
         arrays |= nested("codec", codec_arrays) | nested("users", storage.pack_cohort(cohort))
         if histories and self._digests is not None:
             arrays["digests"] = self._digests
-        write_model(path, description, arrays)
+        with reserving(path):
+            write_model(path, description, arrays)
 
     @isolate
     def export(self, folder: str | os.PathLike[str], *, users: bool = True) -> None:

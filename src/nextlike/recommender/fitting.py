@@ -21,6 +21,7 @@ from nextlike.recommender.interruption import Checkpoint, CtrlC, run_checksum
 from nextlike.recommender.isolation import isolate
 from nextlike.recommender.learning import Learner, OnTest
 from nextlike.recommender.plan import Plan, planned
+from nextlike.recommender.reserving import reserving
 from nextlike.recommender.summary import Evaluation
 from nextlike.settings import check_seed
 from nextlike.training.loop import Trainer
@@ -65,7 +66,8 @@ class FitOptions(SharedOptions, total=False):
 def fit(data: Source, **options: Unpack[FitOptions]) -> Recommender:
     """`nextlike.fit` with no dry run, report or printed figures."""
     began = time.monotonic()
-    return train(prepare(data, options), options, began)
+    with reserving(options.get("output")) as waited:
+        return train(prepare(data, options), options, began + waited)
 
 
 def reading_options(options: Mapping[str, Any]) -> ReadOptions:
@@ -101,7 +103,7 @@ def train(
     on_test: OnTest = Learner.on_test,
     team: Team = ALONE,
 ) -> Recommender:
-    """`began` is the monotonic time from which `minutes` counts."""
+    """`began` is the monotonic time from which `minutes` counts. The caller reserves the output before it reads."""
     deadline = began + 60 * (options.get("minutes") or math.inf)
     seed, started = options.get("seed", 0), time.monotonic()
     output, ctrl_c = options.get("output"), CtrlC()

@@ -1,0 +1,25 @@
+"""Keep other writers away from a model file."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from nextlike.io.locking import locked
+from nextlike.io.writing import check_writable
+from nextlike.recommender.console import note
+from nextlike.training.team import ALONE, Team
+
+
+@contextmanager
+def reserving(path: str | os.PathLike[str] | None, team: Team = ALONE) -> Iterator[float]:
+    """Hold the lock of the model file at `path`, if there is a path, and yield the seconds spent waiting for it.
+
+    In a team only the leader has a path. The others wait with it, and get its seconds.
+    """
+    began = time.monotonic()
+    with ExitStack() as stack:
+        if path is not None:
+            check_writable(path)
+            stack.enter_context(locked(path, lambda text: note([text])))
+        yield team.leaders(time.monotonic() - began)
