@@ -13,12 +13,13 @@ from nextlike.io.codec import Codec
 from nextlike.io.dataset import Dataset, make_room_for_users, padded
 from nextlike.io.features.catalogue import most_frequent
 from nextlike.io.features.side_files import Side, read_later_side
-from nextlike.io.later_files import read_later
+from nextlike.io.findings import Finding
+from nextlike.io.later_files import read_later, require_header
 from nextlike.io.ledger import Ledger, fingerprint, overlap_without_times, row_hashes, twins
 from nextlike.io.logs.merging import Merged, Merger
 from nextlike.io.logs.reader import Reading
 from nextlike.io.reading import Source
-from nextlike.io.table import Table
+from nextlike.io.table import NoRows, Table
 
 
 class Addition(NamedTuple):
@@ -29,7 +30,13 @@ class Addition(NamedTuple):
 
 
 def with_events(stored: Dataset, source: Source) -> Addition:
-    return with_lines(stored, *stored.codec.read_lines(source, funnels=False))
+    try:
+        lines = stored.codec.read_lines(source, funnels=False)
+    except NoRows as empty:
+        require_header(empty, stored.codec.schema.roles)
+        nothing = np.zeros(len(stored.events), bool)
+        return Addition(replace(stored, findings=[Finding("file", f"{empty.name} has no rows")]), nothing, nothing, 0)
+    return with_lines(stored, *lines)
 
 
 def with_lines(stored: Dataset, table: Table, reading: Reading, rows: Array) -> Addition:
@@ -114,7 +121,12 @@ def _side(source: Source, role: str, codec: Codec) -> tuple[Side, Array]:
     column, encoder = getattr(codec.schema.roles, role), codec.schema.encoders.get(role)
     if column is None or (encoder is None and role == "user"):
         raise NextlikeError(f"This model has no place for {role} features. Fit it again with --{role}-features.")
-    return read_later_side(read_later(source, codec.schema), role, column, known, encoder, shown)
+    try:
+        table = read_later(source, codec.schema)
+    except NoRows:
+        blank = Fields.blank(len(known), encoder.layout) if encoder else Fields.blank(len(known))
+        return Side(known, blank), np.zeros(len(known), bool)
+    return read_later_side(table, role, column, known, encoder, shown)
 
 
 def _overlaid(earlier: Fields, later: Fields, given: Array) -> Fields:

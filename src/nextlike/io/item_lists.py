@@ -18,7 +18,7 @@ from nextlike.io.features.side_files import id_column
 from nextlike.io.later_files import read_later
 from nextlike.io.reading import Source
 from nextlike.io.schema import Schema
-from nextlike.io.table import Table
+from nextlike.io.table import NoRows, Table
 from nextlike.io.vocabulary import Vocabulary, as_texts
 
 
@@ -42,7 +42,10 @@ def read_item_list(source: Source | Iterable[object], schema: Schema, users: Voc
 
 def read_user_list(source: Source, schema: Schema, users: Vocabulary) -> list[str]:
     """One column of ids, or any table with a user column."""
-    table = read_later(source, schema)
+    try:
+        table = read_later(source, schema)
+    except NoRows as empty:
+        return _ids_in_header(empty, users).to_pylist()
     if len(table.columns) == 1:
         return _only_column(table, users, names.USER).drop_null().to_pylist()
     # By name only: a column of other numbers could match ids too, and the wrong people would be forgotten.
@@ -69,7 +72,11 @@ def _from_iterable(source: object) -> tuple[pa.Array | None, pa.Array]:
 def _from_table(
     source: Source, schema: Schema, users: Vocabulary, items: Vocabulary
 ) -> tuple[pa.Array | None, pa.Array]:
-    table, roles = read_later(source, schema), schema.roles
+    try:
+        table = read_later(source, schema)
+    except NoRows as empty:
+        return None, _ids_in_header(empty, items)
+    roles = schema.roles
     if len(table.columns) == 1:
         return None, _only_column(table, items, names.ITEM)
     if table.has_header:
@@ -94,6 +101,15 @@ def _only_column(table: Table, known: Vocabulary, headers: names.Names) -> pa.Ar
         return pa.concat_arrays([as_texts([name]), column]) if known.codes([name])[0] else column
     first = column[0].as_py() or ""
     return column[1:] if first in headers and not known.codes([first])[0] else column
+
+
+def _ids_in_header(empty: NoRows, known: Vocabulary) -> pa.Array:
+    """Usually none. But a list's only line may have been taken for a header."""
+    cells = as_texts(empty.header)
+    ids = cells.filter(known.codes(cells) != UNKNOWN)
+    if len(ids) and len(cells) > 1:
+        raise NextlikeError(f"The only line of {empty.name} may be a header or a row. Put a header above it.")
+    return ids
 
 
 def _mostly_known(column: pa.Array, vocabulary: Vocabulary) -> bool:

@@ -6,11 +6,12 @@ from dataclasses import replace
 from nextlike.errors import NextlikeError
 from nextlike.io import names
 from nextlike.io.cells.columns import columns_of, find_column
+from nextlike.io.findings import shortened
 from nextlike.io.logs.roles import Roles
 from nextlike.io.pieces import joined
 from nextlike.io.reading import Source, read_pieces
 from nextlike.io.schema import Schema
-from nextlike.io.table import Table
+from nextlike.io.table import NoRows, Table
 
 
 def read_later(source: Source, schema: Schema) -> Table:
@@ -20,6 +21,17 @@ def read_later(source: Source, schema: Schema) -> Table:
 def read_later_pieces(source: Source, schema: Schema) -> Iterator[Table]:
     known = [*names.HEADER_NAMES, *(schema.roles.columns if schema.roles.has_header else ())]
     return read_pieces(source, encoding=schema.encoding, known_names=known)
+
+
+def require_header(empty: NoRows, roles: Roles) -> None:
+    """Refuse a file whose only line names none of the data's columns: it may be an error message, or a lone row."""
+    trained_on = roles.columns if roles.has_header else []
+    named = [name for name in empty.header if find_column(trained_on, name) or name in names.USER or name in names.ITEM]
+    if empty.header and not named:
+        raise NextlikeError(
+            f"{empty.name} holds only {shortened(', '.join(empty.header))}, which names no column of the training "
+            "data. Check the export, or put a header above that line."
+        )
 
 
 def aligned(table: Table, roles: Roles) -> Table:

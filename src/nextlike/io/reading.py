@@ -22,24 +22,27 @@ from nextlike.io.formats.json_lines import read_json
 from nextlike.io.formats.text import text_blocks
 from nextlike.io.paths import expanded
 from nextlike.io.pieces import column_or_blank
-from nextlike.io.table import Table
+from nextlike.io.table import NoRows, Table
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Any  # Any: a frame with the Arrow C stream interface
 
 _GZIP = b"\x1f\x8b"
 _PARQUET = b"PAR1\x15"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON = re.compile(rb'\s*(?:\[\s*)?\{\s*["}]')
+_JSON = re.compile(rb'\s*(?:(?:\[\s*)?\{\s*["}]|\[\s*\]\s*$)')
+_JSON_LINES = {".jsonl", ".ndjson"}
 
 
 def read_pieces(source: Source, *, encoding: str | None = None, known_names: Collection[str] = ()) -> Iterator[Table]:
-    """Read every cell of `source` as trimmed text, in at least one piece, or raise NextlikeError.
+    """Read every cell of `source` as trimmed text, in at least one piece, or raise NoRows or NextlikeError.
 
     Each piece has the columns of those before it, and no note is on two of them. A first row that holds one of
     `known_names`, whatever its case and punctuation, is a header.
     """
     if isinstance(source, str | os.PathLike):
         pieces = _read_file(expanded(source), encoding, known_names)
+    elif isinstance(source, list | tuple) and not source:
+        raise NoRows("the list")
     else:
         pieces = read_frame(source)
     names: dict[str, None] = {}
@@ -49,7 +52,7 @@ def read_pieces(source: Source, *, encoding: str | None = None, known_names: Col
 
 
 def _read_file(path: Path, encoding: str | None, known_names: Collection[str]) -> Iterator[Table]:
-    name = path.name
+    name, suffixes = path.name, set(path.suffixes[-2:])
     with _explaining_failure(path):
         file = path.open("rb")
 
@@ -60,7 +63,10 @@ def _read_file(path: Path, encoding: str | None, known_names: Collection[str]) -
     with file:
         with _explaining_failure(path):
             stream: BufferedIOBase = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
-        if not (head := read(len(_PARQUET))):
+        head = read(len(_PARQUET))
+        if not head and suffixes & _JSON_LINES:
+            raise NoRows(name)  # the format has no header, so this is how it says "no rows"
+        if not head:
             raise NextlikeError(f"{name} is empty. Check the export or the download that made it.")
         if head == _PARQUET or (head.startswith(b"PAR1") and path.suffix == ".parquet"):
             yield from read_parquet(
@@ -74,7 +80,7 @@ def _read_file(path: Path, encoding: str | None, known_names: Collection[str]) -
             notes: list[str] = []
             blocks = text_blocks(name, head, read, encoding, notes)
             first = next(blocks)
-            is_json = bool(_JSON.match(first.data) or {".json", ".jsonl", ".ndjson"} & set(path.suffixes[-2:]))
+            is_json = bool(_JSON.match(first.data) or suffixes & {".json", *_JSON_LINES})
             blocks = chain(iter([first]), blocks)
             del first
             for piece in read_json(name, blocks) if is_json else read_delimited(name, blocks, known_names):

@@ -1,6 +1,6 @@
 """A table as read: every cell is text until a column's role says how to type it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nextlike.data.fields import Array
+from nextlike.errors import NextlikeError
 
 TEXT = pa.large_string()
 
@@ -30,3 +31,14 @@ class Table:
             return self
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         return replace(self, columns=columns, place=lambda row: self.place(int(rows[row])), typed=None)
+
+
+class NoRows(NextlikeError):
+    """A source has no rows. That is a refusal, unless the caller can take it for a quiet day or an empty list."""
+
+    def __init__(self, name: str, header: Sequence[str] = ()) -> None:
+        super().__init__(name, header)
+        self.name, self.header = name, list(header)
+
+    def __str__(self) -> str:
+        return f"{self.name} has no rows of data. Check the export or the query that made it."

@@ -13,8 +13,10 @@ from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
 from nextlike.io.codec import Codec
 from nextlike.io.findings import counted, listed
+from nextlike.io.later_files import require_header
 from nextlike.io.logs.reader import Reading
 from nextlike.io.reading import Source
+from nextlike.io.table import NoRows
 from nextlike.io.vocabulary import Vocabulary
 from nextlike.recommender.console import note, note_reading
 
@@ -120,7 +122,11 @@ def named_events(reading: Reading) -> Events:
 
 def of_events(codec: Codec, cohort: Cohort, source: Source) -> Audience:
     """The log's named users, with the histories that it gives them."""
-    reading = codec.read_events(source)
+    try:
+        reading = codec.read_events(source)
+    except NoRows as empty:
+        require_header(empty, codec.schema.roles)
+        return of_users(codec, cohort, [])
     note_reading(reading.findings)
     events = named_events(reading)
     codes = np.unique(events.user)

@@ -9,14 +9,16 @@ import pandas as pd
 from scipy.special import expit
 
 from nextlike.data.cohort import Cohort
-from nextlike.data.fields import Array
+from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
 from nextlike.io import names
 from nextlike.io.cells.columns import find_column
-from nextlike.io.codec import Codec
+from nextlike.io.codec import Codec, Rows
 from nextlike.io.findings import listed
 from nextlike.io.formats.results import frame_of
+from nextlike.io.later_files import require_header
 from nextlike.io.reading import Source
+from nextlike.io.table import NoRows
 from nextlike.models.base import LIKE, NEXT
 from nextlike.ranking import reasons
 from nextlike.ranking.ranker import Ranker
@@ -127,7 +129,7 @@ class Questions:
             self._require_log("predict for a history")
             cohort = self._audience(None, history).cohort
         digests = self._digests if history is None else None
-        for given in self._codec.read_rows_in_pieces(rows, need_user=history is None):
+        for given in self._read_rows(rows, need_user=history is None):
             user = given.user if history is None else np.zeros_like(given.user)
             like = expit(self._ranker.like_logits(cohort, user, given.item, given.context, digests))
             frame, kept_as = given.frame, "like"
@@ -136,6 +138,20 @@ class Questions:
             notes.add(given, [] if kept_as == "like" else [f"the rows' own column like is kept as {kept_as}"])
             yield frame.rename(columns={"like": kept_as}).assign(like=like)
         note(notes.texts())
+
+    def _read_rows(self, source: Source, need_user: bool) -> Iterator[Rows]:
+        """The rows in pieces. A source with no rows gives one empty piece, so that the answer has its header."""
+        try:
+            yield from self._codec.read_rows_in_pieces(source, need_user=need_user)
+        except NoRows as empty:
+            require_header(empty, self._codec.schema.roles)
+            has_column = {"user": self._codec.has_users and need_user, "item": self._codec.has_items}
+            header = empty.header or [name for name in has_column if has_column[name]]
+            frame = pd.DataFrame(columns=header, dtype="string")
+            if isinstance(source, pd.DataFrame) and empty.header:
+                frame = source
+            no_codes = np.zeros(0, np.int32)
+            yield Rows(frame, no_codes, no_codes, Fields.blank(0, self._ranker.model.sizes.context), [])
 
     def id_columns(self, rows: pd.DataFrame) -> list[str]:
         """The columns of `predict`'s answer that name users or items."""

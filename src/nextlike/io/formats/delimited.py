@@ -18,7 +18,7 @@ from nextlike.io.formats.grid import Row
 from nextlike.io.formats.quotes import QUOTED, Quotes, padding
 from nextlike.io.formats.spelling import FORMULA, as_text
 from nextlike.io.formats.text import MAX_LINE_BYTES, Block
-from nextlike.io.table import Table
+from nextlike.io.table import NoRows, Table
 
 _SAMPLE_BYTES = 2**16
 _UNIT = "\x1f"  # stands in for "::", since Arrow splits on one character; also the separator of a one-column list
@@ -64,7 +64,7 @@ def read_delimited(name: str, blocks: Iterator[Block], known_names: Collection[s
     text, start, double_colon = _with_separator(name, next(blocks).data)
     rows, offsets = text.sample(start)
     if not any(map(any, rows)):
-        raise grid.no_rows(name)
+        raise NoRows(name)
     grid.check_width(name, max(map(len, rows)))
     top = grid.find_top(rows, known_names)
     first, body = rows[top.start], top.start + top.has_header
@@ -114,7 +114,7 @@ def _with_separator(name: str, data: bytes) -> tuple[_Text, int, bool]:
         return _Text(name, data, declared[1].decode()), declared.end(), False
     content = re.search(rb"[^\s,;]", data)
     if content is None:
-        raise grid.no_rows(name)
+        raise NoRows(name)
     start = data.rfind(b"\n", 0, content.start()) + 1
     head = data[start : data.find(b"\n", start + 16 * _SAMPLE_BYTES) + 1 or None]
     samples = {

@@ -11,7 +11,7 @@ from nextlike.errors import NextlikeError
 from nextlike.io.formats import grid
 from nextlike.io.formats.spelling import as_text, from_pandas
 from nextlike.io.pieces import piece_rows, row_ranges
-from nextlike.io.table import Table
+from nextlike.io.table import NoRows, Table
 
 _FRAME = "the data frame"
 
@@ -77,7 +77,7 @@ def typed_table(name: str, names: list[str], columns: list[pa.Array], place: Cal
     """Blank rows stay, so that an answer for each row lines up with the frame that was given."""
     grid.check_width(name, len(columns))
     if not columns or not len(columns[0]):
-        raise grid.no_rows(name)
+        raise NoRows(name, names)
     return Table(name, grid.name_columns(names, columns), any(names), place)
 
 

@@ -14,7 +14,7 @@ from nextlike.errors import NextlikeError
 from nextlike.io.cells.values import MISSING, to_numpy
 from nextlike.io.findings import counted, shortened
 from nextlike.io.names import name_key
-from nextlike.io.table import Table
+from nextlike.io.table import NoRows, Table
 
 MAX_COLUMNS = 10_000
 SAMPLE_ROWS = 200
@@ -126,7 +126,7 @@ def build_tables(name: str, header: Row | None, parts: Iterable[Part], notes: li
                 yield _named(name, header, *held, [])
             held = columns, place, keep
     if not held:
-        raise no_rows(name)
+        raise NoRows(name, list(filter(None, header or [])))
     notes = [*notes, f"Skipped {counted(empty, 'empty row')}."] if empty else list(notes)
     if repeated:
         notes.append(f"Skipped {counted(repeated, 'repeat')} of the header, the first on {first_repeat}.")
@@ -205,7 +205,3 @@ def check_width(name: str, columns: int) -> None:
             f"{name} has more than {MAX_COLUMNS:,} columns, which is the limit. "
             "Give one row for each event, not one column for each item, or keep only the columns that matter."
         )
-
-
-def no_rows(name: str) -> NextlikeError:
-    return NextlikeError(f"{name} has no rows of data. Check the export or the query that made it.")

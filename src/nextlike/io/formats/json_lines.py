@@ -15,7 +15,7 @@ from nextlike.io.formats import grid
 from nextlike.io.formats.frames import read_arrow, typed_table
 from nextlike.io.formats.spelling import objects_as_text
 from nextlike.io.formats.text import MAX_LINE_BYTES, Block
-from nextlike.io.table import TEXT, Table
+from nextlike.io.table import TEXT, NoRows, Table
 
 _CURE = 'Write one object on each line, such as {"user": "u1", "item": "i1"}.'
 
@@ -30,7 +30,7 @@ def read_json(name: str, blocks: Iterator[Block]) -> Iterator[Table]:
             yield _read_lines(name, data, line)
         found = True
     if not found:
-        raise grid.no_rows(name)
+        raise NoRows(name)
 
 
 def _read_lines(name: str, data: bytes, first_line: int) -> Table:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from nextlike.errors import NextlikeError
 from nextlike.io.formats import grid
 from nextlike.io.formats.spelling import as_text
-from nextlike.io.table import Table
+from nextlike.io.table import NoRows, Table
 
 
 def read_workbook(name: str, data: bytes, known_names: Collection[str]) -> Iterator[Table]:
@@ -23,7 +23,7 @@ def read_workbook(name: str, data: bytes, known_names: Collection[str]) -> Itera
     heads = [column[: grid.SAMPLE_ROWS].fill_null("").to_pylist() for column in columns]
     rows = [list(row) for row in zip(*heads, strict=True)]
     if not any(map(any, rows)):
-        raise grid.no_rows(name)
+        raise NoRows(name)
     top = grid.find_top(rows, known_names)
     body = top.start + top.has_header
     names = rows[top.start] if top.has_header else None
