@@ -17,7 +17,7 @@ def serve(
     ] = None,
 ) -> None:
     """Answer over HTTP, and pick up the model file whenever it is replaced."""
-    require("serve", "fastapi", "prometheus_client", "pydantic", "uvicorn")
+    require("serve", "fastapi", "httptools", "prometheus_client", "pydantic", "uvicorn")
     from nextlike.server import process
 
     process.serve(model, host, port, token)

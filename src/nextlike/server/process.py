@@ -14,9 +14,13 @@ from nextlike.recommender.console import say
 from nextlike.server.access import check_exposure
 from nextlike.server.app import application
 from nextlike.server.live_model import LiveModel
+from nextlike.server.protocol import Http1Protocol
 from nextlike.training.machine import reuse_freed_memory
 
 SECONDS_TO_FINISH = 10  # for the requests under way when the server is stopped
+# A load balancer must be the one to close an idle connection, or it may send a request into a closing one. Most wait
+# 60 seconds, and some 600.
+KEEP_ALIVE_SECONDS = 620
 
 
 def serve(model: str, host: str, port: int, token: str | None) -> None:
@@ -28,10 +32,12 @@ def serve(model: str, host: str, port: int, token: str | None) -> None:
             log_level="warning",
             access_log=False,
             lifespan="off",
+            http=Http1Protocol,
             ws="none",
             proxy_headers=False,
             server_header=False,
             workers=1,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=SECONDS_TO_FINISH,
         )
         _suit_process_to_short_requests()
