@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import sys
 from typing import Annotated
@@ -55,6 +56,8 @@ def _root(
 
 def main() -> None:
     gc.set_threshold(100_000)  # or the collector walks torch's modules again and again while they are imported
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe or a file gets a code page, such as cp1252
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="nextlike")
     except NextlikeError as error:

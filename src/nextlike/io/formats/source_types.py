@@ -6,6 +6,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import types
 
+from nextlike.io.formats.zones import respell_zone
 from nextlike.io.table import Table
 
 
@@ -30,8 +31,10 @@ def as_given(table: Table) -> pd.DataFrame:
 def _series(column: pa.ChunkedArray) -> "pd.Series[Any]":
     """In pandas' own type where that loses nothing. It would make floats of integers with a gap, and round long ids."""
     kind = column.type
+    if types.is_timestamp(kind):
+        return respell_zone(column).to_pandas()
     whole = (types.is_integer(kind) or types.is_boolean(kind)) and not column.null_count
     texts = (types.is_string, types.is_large_string, types.is_string_view, types.is_dictionary)
-    if whole or any(test(kind) for test in (types.is_floating, types.is_timestamp, *texts)):
+    if whole or any(test(kind) for test in (types.is_floating, *texts)):
         return column.to_pandas()
     return pd.Series(pd.arrays.ArrowExtensionArray(column))

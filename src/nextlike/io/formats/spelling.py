@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from nextlike.io.formats.zones import respell_zone
 from nextlike.io.table import TEXT
 
 NULL = pa.scalar(None, TEXT)
@@ -88,6 +89,7 @@ def _float_text(values: pa.Array) -> pa.Array:
 
 
 def _timestamp_text(values: pa.Array) -> pa.Array:
+    values = respell_zone(values)
     zone = values.type.tz
     seconds = values.cast(pa.timestamp("s", zone), safe=False)
     if seconds.cast(values.type).equals(values):
