@@ -72,9 +72,9 @@ class Stepper:
         main, model = self._main, self._main.model
         if self.team.size > 1:
             # It averages the layers' gradients. The id tables ask for none, so it leaves them to `_finish`.
-            main.objective = nn.parallel.DistributedDataParallel(
-                main.objective, forward_sync_buffers=False, init_sync=False, static_graph=True
-            )
+            parallel = nn.parallel.DistributedDataParallel(main.objective, init_sync=False, static_graph=True)
+            parallel.broadcast_buffers = False  # PyTorch's releases differ in their keyword for this
+            main.objective = parallel
         elif model.device.type == "cpu" and model.reads_history and model.settings.batch >= SMALLEST_OVERLAPPED:
             return [main.twin(), main.twin()]
         return [main]
