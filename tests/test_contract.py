@@ -342,9 +342,11 @@ def test_saved_and_loaded_it_gives_the_same_answers(name, tmp_path):
 @every_model
 def test_without_histories_it_holds_nothing_of_any_user(name, tmp_path):
     model = rich_fit(name)
-    _, arrays = saved(model, tmp_path, histories=False)
+    description, arrays = saved(model, tmp_path, histories=False)
     file = tmp_path / "model.nextlike"
-    assert b"u17" not in file.read_bytes()
+    assert "u17" not in str(description)
+    # Megabytes of weights hold any three bytes by chance.
+    assert not [key for key, array in arrays.items() if array.dtype.kind != "f" and b"u17" in array.tobytes()]
     assert not len(arrays["users.item"])
     by_user = (42,)  # with `fresh` and "unknown"
     assert not [key for key, array in arrays.items() if array.shape[:1] == by_user and array[1:].any()]

@@ -126,6 +126,34 @@ def test_stored_users_get_the_same_lists_and_likes_from_their_full_histories(rat
         assert answer["likes"] == pytest.approx(likes.get_group(user).tolist(), abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("fatrec-paper", {"width": 16, "layers": 1, "decoder_layers": 1}), ("dien", {"span": 3}), ("bst", {})],
+)
+def test_the_papers_models_give_the_same_answers(name, settings, ask, tmp_path):
+    model = fit(ratings_log(), settings, model=name, user_features=towns())
+    model.export(tmp_path / "export")
+    rows, town = pd.DataFrame({"item": ["i01", "i02", "nonsense"]}), towns().set_index("user").town
+    histories = dict(list(ratings_log().groupby("user")))
+    users = ["u0", "u4", "u19"]
+    requests = [
+        {"history": records(histories[user]), "user": {"town": town[user]}, "rows": records(rows)} for user in users
+    ]
+    for user, answer in zip(users, ask(tmp_path / "export", requests), strict=True):
+        assert answer["likes"] == pytest.approx(model.predict(rows.assign(user=user)).like.tolist(), abs=1e-5)
+        if name == "fatrec-paper":
+            assert_same_list(answer, model.recommend(user))
+
+
+def test_arfm_paper_gives_the_same_likes(ask, tmp_path):
+    log = ratings_log()[["user", "item", "rating"]]
+    model = quick_fit(log, "arfm-paper")
+    model.export(tmp_path / "export")
+    rows = log[["user", "item"]].head(20)
+    [answer] = ask(tmp_path / "export", [{"rows": records(rows)}])
+    assert answer["likes"] == pytest.approx(model.predict(rows).like.tolist(), abs=1e-5)
+
+
 def test_k_may_be_zero_or_larger_than_the_catalogue(rated, folder, ask):
     none, every = ask(folder, [{"k": 0, "rows": [{"item": "i01"}]}, {"k": 1000}])
     assert (none["top_items"], len(none["likes"]), every["likes"]) == ([], 1, [])

@@ -3,9 +3,13 @@
 from pathlib import Path
 
 import pytest
+from fit_helpers import CLEAN
 
+import nextlike
+from nextlike.io import model_file
 from nextlike.io.model_file import read_model
 from nextlike.models import model_named
+from nextlike.recommender import interruption
 from nextlike.settings import declared
 
 FILES = sorted((Path(__file__).parent / "released").glob("format*/*.nextlike"))
@@ -17,3 +21,19 @@ def test_a_released_file_gets_every_setting_from_itself_or_a_migration(file):
     kind = model_named(description["evaluation"]["model"])
     names = {each.name for each in declared(kind.Settings)}
     assert set(description["ranker"]["settings"]) == names, "give the old value in io/migrations.py"
+
+
+def test_a_format_1_checkpoint_is_refused_if_asked_for_and_else_ignored(tmp_path, monkeypatch):
+    def stop(*_):
+        raise MemoryError
+
+    options = {"output": tmp_path / "model", "settings": {"epochs": 1}, "quiet": True}
+    with monkeypatch.context() as patch:
+        patch.setattr(model_file, "FORMAT_VERSION", 1)
+        patch.setattr(interruption, "FORMAT_VERSION", 1)
+        patch.setattr(nextlike.Recommender, "save", stop)
+        with pytest.raises((MemoryError, nextlike.NextlikeError)):
+            nextlike.fit(CLEAN, **options)
+    with pytest.raises(nextlike.NextlikeError, match="version of nextlike"):
+        nextlike.fit(CLEAN, resume=True, **options)
+    assert len(nextlike.fit(CLEAN, **options).recommend("u01")) == 10

@@ -18,12 +18,15 @@ PEERS = {"rectools": "RecTools", "recbole": "RecBole", "deepctr": "DeepCTR-Torch
 NEXT_ITEM = {"width": 64, "window": 50, "dropout": 0.2, "negatives": 100_000, "scoring": "dot"}
 # A candidate looks back within its window only, so a long window gives nearly all of them their whole span.
 CLICK = {"width": 32, "window": 400, "dropout": 0}
+# The peers are given this head, which is smaller than those of DIEN's and BST's papers.
+SMALL_HEAD = {"mlp": "80-40", "activation": "relu"}
+BST_BLOCK = {"layers": 1, "heads": 2, "head_width": 16, "norm_first": True, "readout": "all"}
 MODELS = {
     "sasrec": (NEXT_ITEM | {"layers": 2, "heads": 2, "head_width": 32}, ["rectools", "recbole"]),
     "gru4rec": (NEXT_ITEM | {"layers": 1}, ["recbole"]),
     "din": (CLICK | {"span": 50}, ["deepctr", "fuxictr"]),
-    "dien": (CLICK | {"span": 50}, ["deepctr", "fuxictr"]),
-    "bst": (CLICK | {"span": 20, "layers": 1, "heads": 2, "head_width": 16}, ["fuxictr"]),
+    "dien": (CLICK | SMALL_HEAD | {"span": 50}, ["deepctr", "fuxictr"]),
+    "bst": (CLICK | SMALL_HEAD | BST_BLOCK | {"span": 20}, ["fuxictr"]),
 }
 OUR_BATCHES = (1024, 2048, 4096)
 

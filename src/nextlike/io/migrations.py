@@ -4,9 +4,21 @@ from typing import Any
 
 from nextlike.io.packing import Arrays
 
+_TRANSFORMERS = {"fatrec", "fatrec-paper", "sasrec", "cl4srec", "duorec", "bst"}
+_SEQUENCE_MODELS = _TRANSFORMERS | {"gru4rec", "fmlp", "din", "dien"}
+
 # The settings that format 1 lacks: the models that have them, and the values that describe a format-1 network.
 # The values are written out, since a default may change.
-FORMAT_1_SETTINGS: list[tuple[set[str], dict[str, Any]]] = []
+FORMAT_1_SETTINGS: list[tuple[set[str], dict[str, Any]]] = [
+    (_SEQUENCE_MODELS, {"reactions": True, "gaps": True}),
+    (_TRANSFORMERS, {"norm_first": True}),
+    ({"fatrec-paper"}, {"output_layers": 0}),
+    ({"din", "dien", "bst"}, {"mlp": "80-40", "user_in_head": False}),
+    ({"din"}, {"activation": "dice"}),
+    ({"dien", "bst"}, {"activation": "relu"}),
+    ({"bst"}, {"readout": "all"}),
+    ({"arfm", "arfm-paper"}, {"hidden_sigmoid": False, "scalar_parts": False}),
+]
 
 
 def migrate(version: int, description: dict[str, Any], arrays: Arrays) -> None:

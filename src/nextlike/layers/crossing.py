@@ -23,6 +23,10 @@ def relu(size: int) -> nn.Module:
     return nn.ReLU(inplace=True)
 
 
+def leaky_relu(size: int) -> nn.Module:
+    return nn.LeakyReLU(inplace=True)
+
+
 def hidden_layers(
     sizes: Sequence[int], dropout: float = 0.0, out: int | None = None, activation: Activation = relu
 ) -> nn.Sequential:
@@ -34,7 +38,10 @@ def hidden_layers(
 
 
 class Arfm(nn.Module):
-    """ARFM from fields to a logit. Every part keeps the fields' shape, so that Eq. 15 can add them."""
+    """ARFM from fields to a logit. Eq. 15 adds the FM and hidden parts to the fields.
+
+    Each part has the fields' shape, or with `scalar_parts` is one number that is added to every entry.
+    """
 
     sides: Tensor
     entries: Tensor
@@ -50,11 +57,16 @@ class Arfm(nn.Module):
         residual: bool,
         gate: bool,
         aging: str,
+        hidden_sigmoid: bool,
+        scalar_parts: bool,
     ) -> None:
         super().__init__()
         size = len(sides) * width
         self.fm, self.residual, self.aging = fm, residual, aging
-        self.hidden = hidden_layers([size, *hidden], dropout, size)
+        self.scalar_parts = scalar_parts
+        self.hidden = hidden_layers([size, *hidden], dropout, out=1 if scalar_parts else size)
+        if hidden_sigmoid:
+            self.hidden.append(nn.Sigmoid())
         through = [size, size] if size <= WIDEST_GATE else [size, WIDEST_GATE // 4, size]
         self.gate = nn.Sequential(*(nn.Linear(*ends) for ends in pairwise(through))) if gate else None
         self.strength = nn.Parameter(torch.full((2,), -1.0)) if aging == "learned" else None
@@ -64,10 +76,19 @@ class Arfm(nn.Module):
         self.register_buffer("sides", of_side.repeat_interleave(width, 1), persistent=False)
         self.register_buffer("entries", torch.eye(width).repeat(1, len(sides)), persistent=False)
 
-    def forward(self, fields: Tensor, counts: Tensor) -> Tensor:
-        """`fields` are side by side; `counts` is [rows, 2]: user activity and item popularity, from 0 to 1."""
+    def forward(self, fields: Tensor, counts: Tensor, fm_output: Tensor | None = None) -> Tensor:
+        """A logit for each row.
+
+        Args:
+            fields: [rows, fields * width], the fields side by side.
+            counts: [rows, 2], user activity and item popularity, from 0 to 1.
+            fm_output: [rows], the value of Eq. 8. It is the FM part where the parts are scalars.
+        """
         mixed = self.hidden(fields)  # Eq. 9 to 11
-        if self.fm:
+        if self.scalar_parts:
+            mixed = mixed if fm_output is None else mixed + fm_output[:, None]
+            mixed = mixed.expand_as(fields)
+        elif self.fm:
             others = torch.addmm(fields, fields @ self.entries.T, self.entries, beta=-1)
             mixed = torch.addcmul(mixed, fields, others, value=0.5)  # Eq. 8
         mixed = (mixed + fields if self.residual else mixed).relu()  # Eq. 15

@@ -65,7 +65,7 @@ class Dice(nn.Module):
         self.register_buffer("running_variance", torch.ones(size))
 
     def forward(self, values: Tensor) -> Tensor:
-        gate = _gate(values, *self._statistics(values.float(), len(values)))
+        gate = _gate(values, *self._statistics(values.float(), values.shape[0]))
         return values * torch.addcmul(self.slope, gate, 1 - self.slope)
 
     def projected(self, values: Tensor, count: Tensor, weight: Tensor) -> Tensor:

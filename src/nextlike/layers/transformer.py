@@ -1,4 +1,7 @@
-"""Pre-norm Transformer blocks. Padding is on the right, so causal attention needs no other mask."""
+"""Transformer blocks. Padding is on the right, so causal attention needs no other mask."""
+
+from collections.abc import Callable
+from functools import partial
 
 from torch import Tensor, nn
 
@@ -38,18 +41,33 @@ class Block(nn.Module):
     """An encoder block, or with `cross_attention` a decoder block that also attends to the encoder's output."""
 
     def __init__(
-        self, attention: Attention, cross_attention: Attention | None, feed_forward: nn.Module, dropout: float
+        self,
+        attention: Attention,
+        cross_attention: Attention | None,
+        feed_forward: nn.Module,
+        dropout: float,
+        *,
+        norm_first: bool,
     ) -> None:
         super().__init__()
         width = attention.out.out_features
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3 if cross_attention else 2))
         self.attention, self.cross_attention, self.feed_forward = attention, cross_attention, feed_forward
         self.dropout = Dropout(dropout)
+        self.norm_first = norm_first
 
     def forward(self, steps: Tensor, encoded: Tensor | None = None, visible: Tensor | None = None) -> Tensor:
-        rows, flat, residual = steps.shape[0], steps.flatten(0, 1), self.dropout.residual
-        normed = self.norms[0](flat)
-        flat = residual(self.attention(normed, normed, rows, visible if encoded is None else None), flat)
+        rows = steps.shape[0]
+        own_visible = visible if encoded is None else None  # a decoder's self-attention is causal
+        flat = steps.flatten(0, 1)
+        flat = self._apply_sublayer(lambda own: self.attention(own, own, rows, own_visible), self.norms[0], flat)
         if self.cross_attention is not None and encoded is not None:
-            flat = residual(self.cross_attention(self.norms[2](flat), encoded.flatten(0, 1), rows, visible), flat)
-        return residual(self.feed_forward(self.norms[1](flat)), flat).view(steps.shape)
+            attend = partial(self.cross_attention, source=encoded.flatten(0, 1), rows=rows, visible=visible)
+            flat = self._apply_sublayer(attend, self.norms[2], flat)
+        flat = self._apply_sublayer(self.feed_forward, self.norms[1], flat)
+        return flat.view(steps.shape)
+
+    def _apply_sublayer(self, sublayer: Callable[[Tensor], Tensor], norm: nn.Module, flat: Tensor) -> Tensor:
+        if self.norm_first:
+            return self.dropout.residual(sublayer(norm(flat)), flat)
+        return norm(self.dropout.residual(sublayer(flat), flat))

@@ -11,6 +11,7 @@ from nextlike.layers.crossing import WIDEST_GATE, pair_products
 from nextlike.models.base import Sizes, ensembles
 from nextlike.models.fields import FieldModel, has_rare_values
 from nextlike.models.like_head import ArfmSettings
+from nextlike.settings import setting
 
 
 def _layouts(sizes: Sizes) -> tuple[Layout, ...]:
@@ -20,7 +21,10 @@ def _layouts(sizes: Sizes) -> tuple[Layout, ...]:
 class Arfm(FieldModel):
     @dataclass(frozen=True)
     class Settings(ArfmSettings, FieldModel.Settings):
-        pass
+        hidden_sigmoid: bool = setting(False, "A sigmoid on the output of the hidden layers.")
+        scalar_parts: bool = setting(
+            False, "The FM and the hidden layers give one number each, and reach the logit only through the gate."
+        )
 
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
@@ -39,20 +43,32 @@ class Arfm(FieldModel):
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        self.arfm = settings.arfm(self.sides, settings.width, self.hidden_sizes, settings.dropout)
+        self.arfm = settings.arfm(
+            self.sides,
+            settings.width,
+            self.hidden_sizes,
+            settings.dropout,
+            hidden_sigmoid=settings.hidden_sigmoid,
+            scalar_parts=settings.scalar_parts,
+        )
 
     def combine(self, fields: Tensor, first_order: Tensor, candidates: Candidates) -> Tensor:
+        if self.settings.scalar_parts:
+            fm_output = first_order + pair_products(fields).sum((1, 2)) if self.settings.fm else None
+            return self.arfm(fields.flatten(1), candidates.aging, fm_output)
         logit = self.arfm(fields.flatten(1), candidates.aging)
         return logit + first_order + pair_products(fields).sum((1, 2)) if self.settings.fm else logit
 
 
 class ArfmPaper(Arfm):
-    """The paper's sizes and schedule, and its aging by 1 − f(count) at full strength."""
+    """Eq. 8 to 16 as they are written, with the paper's sizes and schedule."""
 
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
-        paper = {"hidden": 512, "layers": 3, "batch": 128, "epochs": 15, "aging": "fixed", "rate": 1e-3, "dropout": 0.0}
-        return super().suited_to(sizes) | paper | {"crosses": False, "shrinkage": 0.0}
+        network = {"hidden": 512, "layers": 3, "hidden_sigmoid": True, "scalar_parts": True, "aging": "fixed"}
+        training = {"batch": 128, "epochs": 15, "rate": 1e-3}
+        not_in_the_paper = {"dropout": 0.0, "crosses": False, "shrinkage": 0.0}
+        return super().suited_to(sizes) | network | training | not_in_the_paper
 
     @classmethod
     def upgrades(cls, sizes: Sizes) -> list[dict[str, Any]]:

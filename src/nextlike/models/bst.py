@@ -1,4 +1,4 @@
-"""BST (Chen et al. 2019): a Transformer over the history and the candidate together, its outputs side by side."""
+"""BST (Chen et al. 2019): a Transformer over the history and the candidate together, read at the candidate."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,24 +7,30 @@ import torch
 from torch import Tensor, nn
 
 from nextlike.models.base import Sizes, State
-from nextlike.models.click import ClickModel, gathered
+from nextlike.models.click import ACTIVATIONS, ClickModel, gathered
 from nextlike.models.sequence import TransformerSettings
+from nextlike.settings import setting
 
 
 class Bst(ClickModel):
     @dataclass(frozen=True)
     class Settings(TransformerSettings, ClickModel.Settings):
-        pass
+        readout: str = setting(
+            "candidate", "Which of the Transformer's outputs the head reads.", choices=("candidate", "all")
+        )
 
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
-        return super().suited_to(sizes) | {"layers": 1, "span": 20, "head_width": 16}
+        transformer = {"layers": 1, "span": 20, "heads": 8, "head_width": 4, "norm_first": False}
+        head = {"mlp": "1024-512-256", "activation": "leaky-relu", "user_in_head": True}
+        return super().suited_to(sizes) | transformer | head
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
-        super().__init__(settings, sizes, (settings.span + 1) * settings.width)
+        outputs_read = settings.span + 1 if settings.readout == "all" else 1
+        super().__init__(settings, sizes, outputs_read * settings.width)
         self.positions = nn.Parameter(torch.randn(settings.span + 1, settings.width) * 0.1)
-        self.blocks = nn.ModuleList(settings.blocks(settings.layers))
-        self.norm = nn.LayerNorm(settings.width)
+        self.blocks = nn.ModuleList(settings.blocks(settings.layers, activation=ACTIVATIONS[settings.activation]))
+        self.norm = settings.final_norm()
 
     def summary(self, state: State, slot: Tensor, item: Tensor) -> Tensor:
         slots, exists = self.look_back(state, slot)
@@ -32,5 +38,7 @@ class Bst(ClickModel):
         steps = torch.cat([gathered(state.outputs, slots), item[:, None]], dim=1) + self.positions[-exists.shape[1] :]
         for block in self.blocks:
             steps = block(steps, visible=exists)
+        if self.settings.readout == "candidate":
+            return self.norm(steps[:, -1])
         outputs = (self.norm(steps) * exists[..., None] / len(self.positions)).flatten(1)
         return nn.functional.pad(outputs, (self.positions.numel() - outputs.shape[1], 0))

@@ -10,11 +10,14 @@ from torch import Tensor
 from nextlike.data.batch import Candidates, History
 from nextlike.data.statistics import ITEM_STATISTICS
 from nextlike.data.timeline import USER_STATISTICS
-from nextlike.layers.crossing import Activation, hidden_layers, relu
+from nextlike.layers.crossing import Activation, hidden_layers, leaky_relu, relu
+from nextlike.layers.dice import Dice
 from nextlike.layers.directions import unit
 from nextlike.models.base import LIKE, Sizes, State
 from nextlike.models.sequence import SequenceModel
 from nextlike.settings import setting
+
+ACTIVATIONS: dict[str, Activation] = {"dice": Dice, "relu": relu, "leaky-relu": leaky_relu}
 
 
 class ClickModel(SequenceModel):
@@ -25,17 +28,24 @@ class ClickModel(SequenceModel):
     @dataclass(frozen=True)
     class Settings(SequenceModel.Settings):
         span: int = setting(30, "Baskets that a candidate looks back over.", minimum=1, maximum=1024)
+        mlp: str = setting("80-40", "Sizes of the head's hidden layers.", choices=("80-40", "200-80", "1024-512-256"))
+        activation: str = setting("dice", "The activation of the hidden layers.", choices=tuple(ACTIVATIONS))
+        user_in_head: bool = setting(False, "Give the user's features to the head; false adds them to every basket.")
 
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
         small = {"width": 32, "batch": int(np.clip(sizes.events // 80, 64, 2048)), "patience": 2, "spread": 0.15}
         return super().suited_to(sizes) | small
 
-    def __init__(self, settings: Any, sizes: Sizes, summary_width: int, activation: Activation = relu) -> None:
+    def __init__(self, settings: Any, sizes: Sizes, summary_width: int) -> None:
         super().__init__(settings, sizes)
         self.context = self.field_embedding(sizes.context, settings.width)
-        inputs = summary_width + (1 + self.context.columns) * settings.width + ITEM_STATISTICS + USER_STATISTICS
-        self.mlp = hidden_layers([inputs, 80, 40], out=1, activation=activation)
+        self.embeds_user_features = not settings.user_in_head
+        user_columns = self.user_features.columns if settings.user_in_head else 0
+        fields = 1 + self.context.columns + user_columns
+        inputs = summary_width + fields * settings.width + ITEM_STATISTICS + USER_STATISTICS
+        hidden = [int(size) for size in settings.mlp.split("-")]
+        self.mlp = hidden_layers([inputs, *hidden], out=1, activation=ACTIVATIONS[settings.activation])
 
     def encode(self, history: History, vectors: Tensor) -> State:
         steps = self.embed(history, vectors)
@@ -56,6 +66,10 @@ class ClickModel(SequenceModel):
         assert state is not None
         item = unit(vectors.index_select(0, candidates.vector), self.settings.width**0.5)
         others = [item, self.context(*candidates.context).flatten(1), candidates.statistics]
+        if self.settings.user_in_head and self.user_features.columns:
+            user = self.user_features(*state.history.user_fields).flatten(1)
+            row = candidates.slot // state.outputs.shape[1]
+            others.append(user.index_select(0, row))
         return self.mlp(torch.cat([self.summary(state, candidates.slot, item), *others], dim=1)).squeeze(1)
 
 

@@ -1,6 +1,7 @@
 """DIEN (Zhou et al. 2019): a GRU extracts interests under an auxiliary loss, and an AUGRU evolves them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,10 @@ class Dien(ClickModel):
     @dataclass(frozen=True)
     class Settings(ClickModel.Settings):
         auxiliary: float = setting(1.0, "Weight of the loss that asks each interest for the next item.")
+
+    @classmethod
+    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
+        return super().suited_to(sizes) | {"mlp": "200-80", "user_in_head": True}
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes, settings.width)

@@ -12,7 +12,7 @@ UNITS = 36
 
 class Din(ClickModel):
     def __init__(self, settings: ClickModel.Settings, sizes: Sizes) -> None:
-        super().__init__(settings, sizes, settings.width, Dice)
+        super().__init__(settings, sizes, settings.width)
         # The unit's first layer, split by input. For one candidate it is a matrix that multiplies each step.
         self.of_step, self.of_product = (nn.Linear(settings.width, UNITS, bias=False) for _ in range(2))
         self.of_item, self.dice, self.out = nn.Linear(settings.width, UNITS), Dice(UNITS), nn.Linear(UNITS, 1)

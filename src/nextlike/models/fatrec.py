@@ -72,7 +72,7 @@ class FatRec(NextItemModel):
         self.filter = CausalFilter(settings.window, settings.width) if settings.filter else None
         self.filter_gate = _starting_as(nn.init.zeros_, settings.width) if settings.filter and settings.gated else None
         blocks = _gated_blocks(settings) if settings.gated else settings.blocks(settings.layers)
-        self.encoder = nn.Sequential(*blocks, nn.LayerNorm(settings.width))
+        self.encoder = nn.Sequential(*blocks, settings.final_norm())
         self.projection = _starting_as(nn.init.eye_, settings.width) if settings.projection else nn.Identity()
         self.decoder = nn.ModuleList(settings.blocks(decoder_layers, cross=True))
 
@@ -103,10 +103,12 @@ class FatRec(NextItemModel):
 
 def _gated_blocks(settings: FatRec.Settings) -> list[Block]:
     shape = settings.width, settings.heads, settings.head_width, settings.window
-    return [
-        Block(GatedAttention(*shape), None, GatedFeedForward(settings.width), settings.dropout)
-        for _ in range(settings.layers)
-    ]
+    blocks = []
+    for _ in range(settings.layers):
+        attention = GatedAttention(*shape)
+        feed_forward = GatedFeedForward(settings.width)
+        blocks.append(Block(attention, None, feed_forward, settings.dropout, norm_first=settings.norm_first))
+    return blocks
 
 
 def _starting_as(start: Callable[[Tensor], Tensor], width: int) -> nn.Linear:

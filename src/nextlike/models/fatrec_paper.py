@@ -25,12 +25,23 @@ class FatRecPaper(SequenceModel):
     class Settings(TransformerSettings, SequenceModel.Settings):
         filter: bool = setting(True, "The learned frequency filter before the encoder.")
         decoder_layers: int = setting(5, "Decoder blocks; 0 switches the decoder off.", maximum=32)
+        output_layers: int = setting(3, "Fully connected layers after the decoder; 0 switches them off.", maximum=8)
 
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
-        paper = {"width": 128, "layers": 5, "heads": 6, "alpha": 0.5, "loss": "binary", "rate": 1e-3, "epochs": 200}
+        network = {"width": 128, "layers": 5, "heads": 6, "norm_first": False, "scoring": "dot"}
+        batch = min(USERS_IN_A_BATCH, sizes.users // 4 + 1)
+        training = {"loss": "binary", "alpha": 0.5, "rate": 1e-3, "epochs": 200, "batch": batch}
+        not_in_the_paper = {
+            "reactions": False,
+            "gaps": False,
+            "spectral_start": False,
+            "id_dropout": 0.0,
+            "decay": 0.0,
+            "averaging": 0.0,
+        }
         unstated = {"head_width": 16, "window": 20, "patience": 10, "dropout": 0.1}
-        return super().suited_to(sizes) | paper | unstated | {"batch": min(USERS_IN_A_BATCH, sizes.users // 4 + 1)}
+        return super().suited_to(sizes) | network | training | not_in_the_paper | unstated
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
@@ -38,8 +49,11 @@ class FatRecPaper(SequenceModel):
         self.positions = nn.Parameter(torch.randn(settings.window, width) * 0.1)
         self.filter = FrequencyFilter(settings.window, width) if settings.filter else None
         self.encoder = nn.ModuleList(settings.blocks(settings.layers))
-        self.norm = nn.LayerNorm(width)
+        self.norm = settings.final_norm()
         self.decoder = nn.ModuleList(settings.blocks(settings.decoder_layers * (NEXT in self.learns), cross=True))
+        self.output: nn.Module = nn.Identity()
+        if NEXT in self.learns and settings.output_layers:
+            self.output = hidden_layers([width] * settings.output_layers, out=width)  # the algorithm's step 4
         if LIKE in self.learns:
             self.context = self.field_embedding(sizes.context, width)
             self.head = hidden_layers([2 * width, width, width // 2], out=1)
@@ -50,7 +64,9 @@ class FatRecPaper(SequenceModel):
     def encode(self, history: History, vectors: Tensor) -> State:
         visible = _visible(history)
         steps = (self.embed(history, vectors) + self.positions[: visible.shape[1]]) * visible[..., None]
-        encoded = steps = steps if self.filter is None else steps + self.filter(steps)
+        if self.filter is not None:
+            steps = steps + self.filter(steps)  # Eq. 1 to 3, with W stored as W - 1 so that it starts near 1
+        encoded = steps
         for block in self.encoder:
             encoded = block(encoded, visible=visible)
         return State(steps, self.norm(encoded), history)
@@ -59,7 +75,7 @@ class FatRecPaper(SequenceModel):
         decoded = state.inputs if self.decoder else state.outputs
         for block in self.decoder:
             decoded = block(decoded, state.outputs, _visible(state.history))
-        return super().query(state._replace(outputs=decoded))
+        return super().query(state._replace(outputs=self.output(decoded)))
 
     def like(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
         assert state is not None

@@ -28,8 +28,28 @@ class ArfmSettings:
         "learned", "ARFM's damping by user activity and item popularity.", choices=("learned", "fixed", "off")
     )
 
-    def arfm(self, sides: Sequence[int], width: int, hidden: Sequence[int], dropout: float) -> Arfm:
-        return Arfm(sides, width, hidden, dropout, fm=self.fm, residual=self.residual, gate=self.gate, aging=self.aging)
+    def arfm(
+        self,
+        sides: Sequence[int],
+        width: int,
+        hidden: Sequence[int],
+        dropout: float,
+        *,
+        hidden_sigmoid: bool = False,
+        scalar_parts: bool = False,
+    ) -> Arfm:
+        return Arfm(
+            sides,
+            width,
+            hidden,
+            dropout,
+            fm=self.fm,
+            residual=self.residual,
+            gate=self.gate,
+            aging=self.aging,
+            hidden_sigmoid=hidden_sigmoid,
+            scalar_parts=scalar_parts,
+        )
 
 
 class LikeHead(nn.Module):

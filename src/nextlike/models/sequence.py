@@ -14,7 +14,7 @@ from nextlike.data.cooccurrence import spectral_vectors
 from nextlike.data.events import LEVELS, UNKNOWN
 from nextlike.data.statistics import Statistics
 from nextlike.data.timeline import GAPS
-from nextlike.layers.crossing import hidden_layers
+from nextlike.layers.crossing import Activation, hidden_layers, relu
 from nextlike.layers.directions import unit
 from nextlike.layers.dropout import Dropout
 from nextlike.layers.embeddings import IdEmbedding, RowTable
@@ -33,20 +33,27 @@ class TransformerSettings(Model.Settings):
     layers: int = setting(2, "Encoder blocks; 0 switches the encoder off.", maximum=32)
     heads: int = setting(2, "Attention heads.", minimum=1, maximum=64)
     head_width: int = setting(32, "Size of each attention head.", minimum=1, maximum=512)
+    norm_first: bool = setting(True, "Normalise a sublayer's input; false normalises its sum with the residual.")
 
-    def blocks(self, count: int, *, cross: bool = False) -> list[Block]:
-        width, attention = self.width, partial(Attention, self.width, self.heads, self.head_width)
-        return [
-            Block(
-                attention(), attention() if cross else None, hidden_layers([width, 2 * width], out=width), self.dropout
-            )
-            for _ in range(count)
-        ]
+    def blocks(self, count: int, *, cross: bool = False, activation: Activation = relu) -> list[Block]:
+        make_attention = partial(Attention, self.width, self.heads, self.head_width)
+        blocks = []
+        for _ in range(count):
+            attention = make_attention()
+            cross_attention = make_attention() if cross else None
+            feed_forward = hidden_layers([self.width, 2 * self.width], out=self.width, activation=activation)
+            blocks.append(Block(attention, cross_attention, feed_forward, self.dropout, norm_first=self.norm_first))
+        return blocks
+
+    def final_norm(self) -> nn.Module:
+        """What follows the last block. A block that normalises last needs nothing."""
+        return nn.LayerNorm(self.width) if self.norm_first else nn.Identity()
 
 
 class SequenceModel(Model):
     tasks = frozenset({NEXT, LIKE})
     reads_history = True
+    embeds_user_features = True  # in every step
     prior: Tensor
 
     @dataclass(frozen=True)
@@ -62,6 +69,8 @@ class SequenceModel(Model):
         memory: bool = setting(False, "Add counts of what follows what, and of the user's own items, to the score.")
         spread: float = setting(0.05, "Size of the item vectors' entries at the start.", minimum=1e-4)
         id_dropout: float = setting(0.01, "Share of items that a step knows by their features alone.", maximum=0.95)
+        reactions: bool = setting(True, "Embed each event's rating, type, quantity and details with its item.")
+        gaps: bool = setting(True, "Embed the time since the basket before.")
 
     @classmethod
     def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
@@ -87,10 +96,13 @@ class SequenceModel(Model):
         self.items = IdEmbedding(sizes.items, width, settings.spread, settings.id_dropout, by_rows=True)
         self.item_features = self.field_embedding(sizes.item_fields, width, small)
         self.user_features = self.field_embedding(sizes.user_fields, width, small)
-        self.details = self.field_embedding(sizes.details, width, small)
-        self.levels = nn.Parameter(torch.randn(LEVELS, width) * small)
-        self.gaps = nn.Parameter(torch.randn(GAPS, width) * small)
-        self.values = nn.Parameter(torch.randn(2, width) * small)
+        if settings.reactions:
+            self.details = self.field_embedding(sizes.details, width, small)
+            self.levels = nn.Parameter(torch.randn(LEVELS, width) * small)
+        if settings.gaps:
+            self.gaps = nn.Parameter(torch.randn(GAPS, width) * small)
+        if settings.reactions:  # drawn last, since the order of the draws is part of what a seed gives
+            self.values = nn.Parameter(torch.randn(2, width) * small)
         self.input_norm = nn.LayerNorm(width)
         self.input_dropout = Dropout(settings.dropout)
         self.item_bias = RowTable(torch.zeros(sizes.items, 1), by_rows=True)
@@ -130,11 +142,17 @@ class SequenceModel(Model):
 
     def embed(self, history: History, vectors: Tensor) -> Tensor:
         """[rows, steps, width]. A basket is the sum of its events, so it has no inner order."""
-        events = vectors.index_select(0, history.vector).add_(self.levels.index_select(0, history.level))
-        events = self.details.added_to(events.addmm_(history.values, self.values), *history.details)
-        steps = self.gaps.index_select(0, history.gap.flatten())
+        events = vectors.index_select(0, history.vector)
+        if self.settings.reactions:
+            events.add_(self.levels.index_select(0, history.level))
+            events.addmm_(history.values, self.values)
+            events = self.details.added_to(events, *history.details)
+        if self.settings.gaps:
+            steps = self.gaps.index_select(0, history.gap.flatten())
+        else:
+            steps = events.new_zeros(history.gap.numel(), self.settings.width)
         steps = steps.index_add_(0, history.slot, events.mul_(history.share[:, None])).unflatten(0, history.gap.shape)
-        if self.user_features.columns:
+        if self.embeds_user_features and self.user_features.columns:
             steps = steps + self.user_features(*history.user_fields).sum(1, keepdim=True)
         return self.input_dropout(self.input_norm(steps))
 
