@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from nextlike.io.formats.zones import respell_zone
+from nextlike.io.formats.zones import format_local_times
 from nextlike.io.table import TEXT
 
 NULL = pa.scalar(None, TEXT)
@@ -89,13 +89,10 @@ def _float_text(values: pa.Array) -> pa.Array:
 
 
 def _timestamp_text(values: pa.Array) -> pa.Array:
-    values = respell_zone(values)
-    zone = values.type.tz
-    seconds = values.cast(pa.timestamp("s", zone), safe=False)
+    seconds = values.cast(pa.timestamp("s", values.type.tz), safe=False)
     if seconds.cast(values.type).equals(values):
         values = seconds
-    text = pc.binary_replace_slice(values.cast(TEXT), 10, 11, "T")
-    return text if zone in (None, "UTC") else pc.binary_replace_slice(text, -2, -2, ":")  # +0100 becomes +01:00
+    return pc.binary_replace_slice(format_local_times(values), 10, 11, "T")
 
 
 def _object_text(value: Any) -> str | None:
