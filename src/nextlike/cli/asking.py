@@ -1,8 +1,10 @@
 """The commands that question a fitted model. Each imports the library only when it runs."""
 
 import csv
+import json
+import re
 from itertools import chain
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,10 +12,16 @@ import nextlike
 from nextlike.cli.options import AsJson, Count, History, ModelFile, Output, option
 
 
-def _ids(history: str | None) -> list[str] | None:
-    """Split as a CSV row is, so that a quoted id may hold a comma."""
+def _parse_history(history: str | None) -> Any:
+    """Ids, split as a CSV row is so that a quoted one may hold a comma; or the JSON that the server takes."""
     if history is None:
         return None
+    if re.match(r"""\s*(\[.*)?\{\s*["']""", history, re.DOTALL):
+        try:
+            return json.loads(history)
+        except (ValueError, RecursionError) as error:
+            example = '[{"item": 1, "rating": 5}, 260]'
+            raise nextlike.NextlikeError(f"--history is not valid JSON ({error}). Write it as '{example}'.") from None
     return [each for row in csv.reader(history.splitlines(), skipinitialspace=True) for each in row if each.strip()]
 
 
@@ -26,9 +34,11 @@ def recommend(
     everyone: Annotated[bool, option("--all", help="Every stored user.")] = False,
     k: Count = 10,
     output: Output = None,
-    among: Annotated[str | None, option(metavar="F", help="Only these items, or user-item pairs.")] = None,
+    among: Annotated[str | None, option(metavar="F", help="Only these items or pairs, if in stock.")] = None,
     exclude: Annotated[str | None, option(metavar="F", help="Never these items, or user-item pairs.")] = None,
-    where: Annotated[list[str] | None, option(metavar="COLUMN=VALUE", help="Only items with this feature.")] = None,
+    where: Annotated[
+        list[str] | None, option(metavar="COLUMN=VALUE", help="Only such items. Also != < <= > >=, in quotes.")
+    ] = None,
     seen: Annotated[str, option(metavar="auto|exclude|include|only", help="Items that the user has taken.")] = "auto",
     rank_by: Annotated[str, option(metavar="next|like|both", help="What to sort by.")] = "next",
     tail: Annotated[float, option(metavar="X", help="From 0 to 1: how far to favour rare items.")] = 0.0,
@@ -47,7 +57,7 @@ def recommend(
         own = fitted.recommend_in_chunks(
             [*user, *(more_users or [])] if user else None,
             k,
-            history=_ids(history),
+            history=_parse_history(history),
             events=events,
             all=everyone,
             shard=(team.rank, team.size),
@@ -76,7 +86,7 @@ def predict(
 
     check_output(output, model, rows)
     fitted = nextlike.load(model)
-    frames = fitted.predict_in_chunks(rows, history=_ids(history))
+    frames = fitted.predict_in_chunks(rows, history=_parse_history(history))
     first = next(frames)
     show(chain([first], frames), output, as_json, fitted.id_columns(first))
 
@@ -122,7 +132,7 @@ def explain(
     from nextlike.cli.output import check_output, show
 
     check_output(output, model)
-    show([nextlike.load(model).explain(user, item, k, history=_ids(history))], output, as_json)
+    show([nextlike.load(model).explain(user, item, k, history=_parse_history(history))], output, as_json)
 
 
 def inspect(model: ModelFile, as_json: AsJson = False) -> None:

@@ -9,7 +9,8 @@ import pandas as pd
 
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
-from nextlike.io.features.catalogue import Catalogue, Conditions
+from nextlike.io.features.catalogue import Catalogue
+from nextlike.io.features.conditions import Conditions
 from nextlike.io.findings import Finding, file_notes, listed
 from nextlike.io.formats.source_types import as_given
 from nextlike.io.item_lists import ItemList, read_item_list, read_user_list
@@ -69,9 +70,11 @@ class Codec:
     def titles(self, codes: Iterable[int] | Array) -> Array | None:
         return self.catalogue.titles_of(codes)
 
-    def where(self, conditions: Conditions) -> Array:
-        """Which item codes have, in every column named, one of the values given for it."""
-        return self.catalogue.where(conditions, len(self.items))
+    def where(self, conditions: Conditions, notes: list[str] | None = None) -> Array:
+        """Which item codes meet the conditions. What the user should know is added to `notes`."""
+        encoder = self.schema.encoders.get("item")
+        coders = {column.name: column.coder for column in encoder.columns} if encoder else {}
+        return self.catalogue.where(conditions, len(self.items), coders, [] if notes is None else notes)
 
     def instant(self, text: str) -> int:
         if not self.ordered:
@@ -127,8 +130,8 @@ class Codec:
         notes = table.notes + self._absent_context(table)
         return Rows(as_given(given), user, item, self.schema.encode("context", table), notes)
 
-    def read_items(self, source: Source | Iterable[object]) -> ItemList:
-        return read_item_list(source, self.schema, self.users, self.items)
+    def read_items(self, source: Source | Iterable[object], option: str = "among") -> ItemList:
+        return read_item_list(source, option, self.schema, self.users, self.items)
 
     def read_users(self, source: Source) -> list[str]:
         return read_user_list(source, self.schema, self.users)

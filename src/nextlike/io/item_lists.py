@@ -1,8 +1,9 @@
 """Lists of ids: the items, or pairs of user and item, of `among` and `exclude`, and the users to forget."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,11 +16,17 @@ from nextlike.io import names
 from nextlike.io.cells.columns import columns_of, find_column
 from nextlike.io.cells.values import to_numpy
 from nextlike.io.features.side_files import id_column
+from nextlike.io.findings import counted, listed
+from nextlike.io.id_lists import as_id_list, is_flat_array, is_frame
 from nextlike.io.later_files import read_later
+from nextlike.io.logs.roles import Roles
 from nextlike.io.reading import Source
 from nextlike.io.schema import Schema
+from nextlike.io.stock import OUT, UNSTATED, find_stock_columns, is_stock_name, read_stock
 from nextlike.io.table import NoRows, Table
-from nextlike.io.vocabulary import Vocabulary, as_texts
+from nextlike.io.vocabulary import Vocabulary, as_texts, distinct_ids
+
+_SHAPES = "Give only item ids, or only (user, item) pairs, or only objects with an `item`."
 
 
 @dataclass(frozen=True)
@@ -27,17 +34,23 @@ class ItemList:
     item: Array  # the codes of the items that the model knows
     user: pa.Array | None  # for a list of pairs, each item's user id as text
     unknown: int  # how many entries were left out because the model does not know their item
+    notes: list[str]
 
 
-def read_item_list(source: Source | Iterable[object], schema: Schema, users: Vocabulary, items: Vocabulary) -> ItemList:
-    if isinstance(source, str | os.PathLike | pd.DataFrame) or hasattr(source, "schema"):
-        user, item = _from_table(source, schema, users, items)
+def read_item_list(
+    source: Source | Iterable[object], option: str, schema: Schema, users: Vocabulary, items: Vocabulary
+) -> ItemList:
+    """`option` is "among", which leaves out what a stock column says is gone, or "exclude"."""
+    source = _as_frame_or_entries(source)
+    if isinstance(source, str | os.PathLike) or is_frame(source):
+        user, item, notes = _from_table(source, option, schema, users, items)
     else:
-        user, item = _from_iterable(source)
+        user, item = _from_iterable(source, option)
+        notes = []
     codes = items.codes(item)
     known = codes != UNKNOWN
     unknown = int((~known & to_numpy(item.is_valid())).sum())
-    return ItemList(codes[known], None if user is None else user.filter(known), unknown)
+    return ItemList(codes[known], None if user is None else user.filter(known), unknown, notes)
 
 
 def read_user_list(source: Source, schema: Schema, users: Vocabulary) -> list[str]:
@@ -55,43 +68,92 @@ def read_user_list(source: Source, schema: Schema, users: Vocabulary) -> list[st
     return table.columns[name].drop_null().to_pylist()
 
 
-def _from_iterable(source: object) -> tuple[pa.Array | None, pa.Array]:
-    if isinstance(source, pa.Array | pa.ChunkedArray | pd.Series) or getattr(source, "ndim", None) == 1:
-        return None, as_texts(source)
-    entries = list(source) if isinstance(source, Iterable) else [source]
-    pairs = [entry for entry in entries if isinstance(entry, tuple | list | np.ndarray)]
-    if not pairs:
-        return None, as_texts(entries)
-    if len(pairs) < len(entries) or any(len(pair) != 2 for pair in pairs):
-        raise NextlikeError(
-            "The list holds entries of different shapes. Give only item ids, or only (user, item) pairs."
-        )
-    return as_texts([user for user, _ in pairs]), as_texts([item for _, item in pairs])
+def _as_frame_or_entries(source: Any) -> Any:
+    """A list of objects is a table, and so is a Series of stock by item."""
+    if isinstance(source, pd.Series) and source.index.name is not None and is_stock_name(str(source.name)):
+        return source.to_frame()
+    if isinstance(source, str | Mapping) or is_frame(source) or is_flat_array(source):
+        return source
+    if not isinstance(source, Iterable):
+        return source
+    entries = source.to_pylist() if isinstance(source, pa.Array | pa.ChunkedArray) else list(source)
+    kinds = set(map(type, entries))
+    if entries and all(issubclass(kind, Mapping) for kind in kinds):
+        return pd.DataFrame(list(map(dict, entries)), dtype=object)
+    return entries
+
+
+def _from_iterable(source: Any, option: str) -> tuple[pa.Array | None, pa.Array]:
+    is_row = [isinstance(entry, tuple | list | np.ndarray) for entry in source] if isinstance(source, list) else []
+    if not any(is_row):
+        return None, as_texts(as_id_list(source, option, _SHAPES))
+    if not all(is_row) or any(len(pair) != 2 for pair in source):
+        raise NextlikeError(f"{option} holds entries of different shapes. {_SHAPES}")
+    user, item = (as_id_list(column, option, _SHAPES) for column in zip(*source, strict=True))
+    return as_texts(user), as_texts(item)
 
 
 def _from_table(
-    source: Source, schema: Schema, users: Vocabulary, items: Vocabulary
-) -> tuple[pa.Array | None, pa.Array]:
+    source: Source, option: str, schema: Schema, users: Vocabulary, items: Vocabulary
+) -> tuple[pa.Array | None, pa.Array, list[str]]:
     try:
         table = read_later(source, schema)
     except NoRows as empty:
-        return None, _ids_in_header(empty, items)
-    roles = schema.roles
+        return None, _ids_in_header(empty, items), []
     if len(table.columns) == 1:
-        return None, _only_column(table, items, names.ITEM)
+        return None, _only_column(table, items, names.ITEM), []
+    user, item = _find_id_columns(table, schema.roles, users, items)
+    others = [name for name in table.columns if name not in (user, item)]
+    stock = find_stock_columns(table, others, has_users=user is not None)
+    notes: list[str] = []
+    if stock and option == "among":
+        table, notes = _keep_in_stock(table, item, stock)
+    elif stock and is_stock_name(stock[0][0]):
+        # A block list may be cut from a catalogue, stock and all. What it names must stay out.
+        notes = [
+            f"every item of {table.name} is excluded, whatever its {stock[0][0]}. To keep to what is in stock, give "
+            "it as --among"
+        ]
+    return table.columns[user] if user else None, table.columns[item], notes
+
+
+def _find_id_columns(table: Table, roles: Roles, users: Vocabulary, items: Vocabulary) -> tuple[str | None, str]:
+    """The user column, if there is one, and the item column."""
     if table.has_header:
         user = find_column(table.columns, roles.user) if roles.user and roles.has_header else None
         user = user or next(iter(names.USER.among(name for name in table.columns if names.USER.is_sure(name))), None)
         named = find_column(table.columns, roles.item or "item") or next(iter(names.ITEM.among(table.columns)), None)
     else:
         first, second = list(table.columns)[:2]
-        is_pair = _mostly_known(table.columns[first], users) and _mostly_known(table.columns[second], items)
-        user, named = (first, second) if is_pair else (None, None)
-    others = Table(table.name, {n: c for n, c in table.columns.items() if n != user}, table.has_header, table.place)
-    item = named if user and not table.has_header else id_column(others, "item", roles.item or "item", items) or named
+        if _mostly_known(table.columns[first], users) and _mostly_known(table.columns[second], items):
+            return first, second
+        user, named = None, None
+    # Counts of stock would pass for small integer ids.
+    candidates = [name for name in table.columns if name == named or (name != user and not is_stock_name(name))]
+    others = replace(table, columns={name: table.columns[name] for name in candidates if name != user})
+    item = (id_column(others, "item", roles.item or "item", items) if others.columns else None) or named
     if item is None:
         raise NextlikeError(f"No column of {table.name} holds the model's items. {columns_of(table)} Name one `item`.")
-    return table.columns[user] if user else None, table.columns[item]
+    return user, item
+
+
+def _keep_in_stock(table: Table, item: str, stock: list[list[str]]) -> tuple[Table, list[str]]:
+    """Without the rows that have no stock. An item stays if any of its rows has some, or if none of them says."""
+    ids = distinct_ids(table.columns[item])
+    with_item = np.flatnonzero(ids.index >= 0)  # a row of totals has none
+    table, row_item = table.only(with_item), ids.index[with_item]
+    by_row = read_stock(table, stock)
+    by_item = np.full(len(ids), UNSTATED)
+    np.maximum.at(by_item, row_item, by_row)
+
+    columns = listed(name for group in stock for name in group)
+    outcomes = {OUT: "left out as not in stock, by", UNSTATED: "kept, with nothing said in"}
+    notes = []
+    for said, outcome in outcomes.items():
+        chosen = ids.values.filter(by_item == said).to_pylist()
+        if chosen:
+            notes.append(f"{counted(len(chosen), 'item')} of {table.name} {outcome} {columns}: {listed(chosen, 5)}")
+    return table.only(np.flatnonzero((by_row != OUT) & (by_item[row_item] != OUT))), notes
 
 
 def _only_column(table: Table, known: Vocabulary, headers: names.Names) -> pa.Array:

@@ -1,7 +1,6 @@
 """Whom a question is about: stored users, a visitor's history, or the users of another log."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,10 +8,12 @@ import numpy as np
 
 from nextlike.data.cohort import Cohort
 from nextlike.data.events import BLOCK, UNKNOWN, Events
-from nextlike.data.fields import Array, Fields
+from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.io.codec import Codec
 from nextlike.io.findings import counted, listed
+from nextlike.io.histories import read_history
+from nextlike.io.id_lists import as_id_list
 from nextlike.io.later_files import require_header
 from nextlike.io.logs.reader import Reading
 from nextlike.io.reading import Source
@@ -46,13 +47,6 @@ class Audience:
         return [run for run in np.split(members, cuts) if len(run)]
 
 
-def many(ids: Any) -> Any:
-    """One id, or any collection of them, as something with a length."""
-    if isinstance(ids, str) or not isinstance(ids, Iterable):
-        return [ids]
-    return ids if hasattr(ids, "dtype") or hasattr(ids, "type") else list(ids)
-
-
 def stored_codes(codec: Codec, codes: Array) -> Array:
     """A code that the model does not have stands for an empty history."""
     return np.where(codes < len(codec.users), codes, UNKNOWN)
@@ -68,7 +62,7 @@ def everyone(codec: Codec, cohort: Cohort) -> Audience:
 
 
 def of_users(codec: Codec, cohort: Cohort, users: Any) -> Audience:
-    users = many(users)
+    users = as_id_list(users, "users")
     names, codes = codec.users, codec.users.codes(users)
     if not codes.all():
         names = names.extended(users)
@@ -90,19 +84,14 @@ def visitor(codec: Codec, cohort: Cohort) -> Audience:
 
 
 def with_history(codec: Codec, audience: Audience, history: Any) -> Audience:
-    """The one member, after also taking these items, oldest first."""
+    """The one member, with the history's events after their own."""
     if len(audience.codes) != 1:
         raise NextlikeError("A history belongs to one person. Give one user with it, or none.")
-    history = many(history)
-    items = codec.items.codes(history)
-    if not items.all():
-        unknown = [each for each, code in zip(history, items, strict=True) if not code]
-        note([f"{counted(len(unknown), 'unknown item')} left out of the history: {listed(unknown, 5)}"])
     person = audience.cohort
-    past, items = person.events, items[items != UNKNOWN]
-    blank = {name: Fields.blank(len(items), getattr(past, name).layout) for name in ("context", "details")}
-    basket = past.basket.max(initial=0) + 1 + np.arange(len(items))
-    added = Events.build(1, np.zeros(len(items)), items, basket=basket, **blank)
+    past = person.events
+    given = read_history(history, codec.schema, codec.items, past)
+    note_reading(given.findings)
+    added = replace(given.events, basket=past.basket.max(initial=0) + 1 + given.events.basket)
     return replace(audience, source=replace(person, events=past.followed_by(added)), rows=np.zeros(1, np.int64))
 
 

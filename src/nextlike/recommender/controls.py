@@ -41,7 +41,9 @@ def request_for(codec: Codec, audience: Audience, learns: frozenset[str], k: int
     _check(controls, learns)
     check_k(k)
     where = controls.get("where")
-    allowed = codec.where([where] if isinstance(where, str) else where) if where else None
+    notes: list[str] = []
+    allowed = codec.where(where, notes) if where else None
+    note(dict.fromkeys(notes))
     among, allowed_pairs = _listed(codec, audience, controls.get("among"), "among")
     excluded, excluded_pairs = _listed(codec, audience, controls.get("exclude"), "exclude")
     for mask in (among, None if excluded is None else ~excluded):
@@ -73,7 +75,8 @@ def _listed(codec: Codec, audience: Audience, source: Any, option: str) -> tuple
     """A mask over the items, or one over the audience's users and the items."""
     if source is None:
         return None, None
-    given = codec.read_items(source)
+    given = codec.read_items(source, option)
+    note(given.notes)
     if given.unknown:
         note([f"{counted(given.unknown, 'unknown item')} in {option} ignored"])
     if given.user is None:

@@ -14,11 +14,12 @@ from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.io.codec import Codec
 from nextlike.io.findings import counted, listed
+from nextlike.io.id_lists import as_id_list
 from nextlike.io.model_file import FORMAT_VERSION, read_model, write_model
 from nextlike.io.packing import nested, unnested
 from nextlike.io.reading import Source
 from nextlike.ranking.ranker import Ranker
-from nextlike.recommender import audience, storage
+from nextlike.recommender import storage
 from nextlike.recommender.forgetting import forgotten
 from nextlike.recommender.isolation import isolate
 from nextlike.recommender.later_events import judged_on
@@ -84,7 +85,7 @@ class Recommender(Questions):
         """Remove these users, and those `listed_in` a file or frame, in place. A note says what cannot be removed."""
         if isinstance(users, os.PathLike | pd.DataFrame):
             raise NextlikeError("forget takes ids. Give a file or a frame of them as listed_in.")
-        ids = [*audience.many(users), *([] if listed_in is None else self._codec.read_users(listed_in))]
+        ids = [*as_id_list(users, "users"), *([] if listed_in is None else self._codec.read_users(listed_in))]
         self._become(forgotten(self._parts, ids), self._anonymous_record)
         return self
 

@@ -16,6 +16,7 @@ from nextlike.io.cells.columns import find_column
 from nextlike.io.codec import Codec, Rows
 from nextlike.io.findings import listed
 from nextlike.io.formats.results import frame_of
+from nextlike.io.id_lists import as_id_list
 from nextlike.io.later_files import require_header
 from nextlike.io.reading import Source
 from nextlike.io.table import NoRows
@@ -67,6 +68,22 @@ class Questions:
 
         Give stored `users`, a visitor's `history` (oldest item first), one user and what they have taken since,
         a log of `events`, or `all=True`.
+
+        Args:
+            users: One id, or a list of them.
+            k: The most items in a list.
+            history: Item ids, or objects with `item` and any of `rating`, `event`, `time`, `quantity` and `basket`.
+            events: A file or a frame. Its users get lists from the histories that it gives them.
+            all: Whether to answer for every stored user.
+            among: Only these items or (user, item) pairs. In a file or a frame, a stock column is honoured.
+            exclude: Never these items or pairs.
+            where: Conditions on the item features, as `["genres!=Horror"]` or `{"price": {"<=": 5}}`.
+            seen: "auto", "exclude", "include" or "only" the items that the user has taken.
+            rank_by: "next", "like" or "both".
+            tail: From 0 to 1, how far to favour rare items.
+
+        Example:
+            model.recommend(history=[{"item": 858, "rating": 5}, 1196], where=["year>=1990"])
         """
         frames = list(self._lists(users, k, history, events, all, controls, slice(None), ROWS_A_CHUNK))
         return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
@@ -190,7 +207,7 @@ class Questions:
 
     def stored_users(self, users: Any) -> list[str | None]:
         """Each user's id as the model spells it, or None for a user that it does not hold."""
-        codes = self._codec.users.codes(audience.many(users))
+        codes = self._codec.users.codes(as_id_list(users, "users"))
         return [str(name) if code else None for name, code in zip(self._codec.users.ids(codes), codes, strict=True)]
 
     def _audience(self, users: Any, history: Any, events: Source | None = None, everyone: bool = False) -> Audience:
@@ -207,7 +224,7 @@ class Questions:
         return whom if history is None else audience.with_history(codec, whom, history)
 
     def _known_items(self, items: Any) -> Array:
-        items = audience.many(items)
+        items = as_id_list(items, "items")
         codes = self._codec.items.codes(items)
         if unknown := [each for each, code in zip(items, codes, strict=True) if not self._ranker.recommendable[code]]:
             raise NextlikeError(f"The model knows no item {listed(unknown, 5)}. Give ids as they stand in the log.")

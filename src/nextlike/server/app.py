@@ -134,5 +134,5 @@ async def _malformed(_: Request, error: RequestValidationError) -> Response:
     """The first fault only, and without the input, which FastAPI's own answer would send back whole."""
     first = error.errors()[0]
     source, *path = first["loc"]
-    place = ".".join(map(str, path))[:100] or source
+    place = ".".join(str(step) for step in path if step not in messages.ENTRY_TAGS)[:100] or source
     return JSONResponse({"detail": f"{place}: {first['msg'].removeprefix('Value error, ')}."}, 422)

@@ -6,7 +6,17 @@ The library reads a string given for `among`, `exclude` or rows as a path. Here 
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, WithJsonSchema, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    GetPydanticSchema,
+    Tag,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 from pydantic_core.core_schema import custom_error_schema
 
 MOST_BODY_BYTES = 2**20
@@ -33,21 +43,51 @@ Id = Annotated[
     WithJsonSchema({"type": ["string", "number"], "minLength": 1, "maxLength": MOST_ID_LENGTH}),
 ]
 K = Annotated[int, Field(ge=1, le=MOST_K, description="The most items to list.")]
-History = Annotated[list[Id], Field(max_length=MOST_HISTORY, fail_fast=True, description="Item ids, oldest first.")]
 Items = Annotated[list[Id], Field(max_length=MOST_LISTED, fail_fast=True)]
 Value = str | bool | int | float | None
 Cell = Annotated[
     Value | Annotated[list[Value], Field(fail_fast=True)],
     _refused_with("Give text, a finite number, true, false, null, or a flat list of those"),
 ]
+Comparisons = dict[Literal["=", "==", "!=", "<", "<=", ">", ">="], Cell]
 Conditions = Annotated[
-    dict[str, Cell] | Annotated[list[str], Field(fail_fast=True)],
-    _refused_with('Give {"COLUMN": VALUE}, {"COLUMN": [VALUE, ...]} or ["COLUMN=VALUE"]'),
+    dict[str, Cell | Comparisons] | Annotated[list[str], Field(fail_fast=True)],
+    _refused_with('Give {"COLUMN": VALUE}, {"COLUMN": [VALUE, ...]}, {"COLUMN": {"<=": VALUE}} or ["COLUMN<=VALUE"]'),
 ]
 
 
 class Question(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+Text = Annotated[str, Field(max_length=MOST_ID_LENGTH)]
+Plain = Annotated[
+    Text | bool | int | float,
+    _refused_with(f"Give a finite number, true, false, or text of at most {MOST_ID_LENGTH:,} characters"),
+]
+
+
+class HistoryEntry(Question):
+    """An item, and how it was taken. Values are written as in the training log."""
+
+    item: Id
+    rating: Plain | None = None
+    event: Plain | None = Field(None, description="An event type, such as view or purchase.")
+    time: Plain | None = Field(None, description="ISO 8601, or as in the training log.")
+    quantity: Plain | None = Field(None, description="A negative one is a return.")
+    basket: Id | None = Field(None, description="Entries with the same one were taken together.")
+
+
+ENTRY_TAGS = ("<id>", "<object>")  # Pydantic puts them in the place of an error
+History = Annotated[
+    list[
+        Annotated[
+            Annotated[Id, Tag("<id>")] | Annotated[HistoryEntry, Tag("<object>")],
+            Discriminator(lambda entry: "<object>" if isinstance(entry, dict | HistoryEntry) else "<id>"),
+        ]
+    ],
+    Field(max_length=MOST_HISTORY, fail_fast=True, description="Item ids or objects, oldest first."),
+]
 
 
 class AboutSomeone(Question):
@@ -66,7 +106,8 @@ class Recommend(AboutSomeone):
     among: Items | None = Field(None, description="Only these items.")
     exclude: Items | None = Field(None, description="Never these items.")
     where: Conditions | None = Field(
-        None, description='Only items with these features: {"genres": ["Comedy", "Drama"]} or ["genres=Comedy"].'
+        None,
+        description='Only such items: ["genres!=Horror", "price<=5"] or {"genres": ["Comedy"], "price": {"<=": 5}}.',
     )
     seen: Literal["auto", "exclude", "include", "only"] = Field("auto", description="Items that the user has taken.")
     rank_by: Literal["next", "like", "both"] = Field("next", description="What to sort by.")

@@ -1,7 +1,6 @@
 """What is known about each item as text: its title, and the columns that `--where` filters on."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,18 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextlike.data.fields import Array
-from nextlike.errors import NextlikeError
-from nextlike.io.cells.columns import find_column
-from nextlike.io.cells.distinct import Distinct, counted_values, distinct, spread
+from nextlike.io.cells.distinct import Distinct, counted_values
 from nextlike.io.cells.groups import changes
-from nextlike.io.cells.numbers import is_numeric
-from nextlike.io.cells.values import matches, to_numpy
-from nextlike.io.findings import listed
+from nextlike.io.cells.values import to_numpy
+from nextlike.io.features.coders import Coder
+from nextlike.io.features.conditions import Conditions, parse_conditions
+from nextlike.io.features.filter_column import FilterColumn
 from nextlike.io.packing import Arrays, pack_texts, unpack_texts
 from nextlike.io.table import TEXT
-from nextlike.io.vocabulary import as_texts
-
-Conditions = Mapping[str, object] | Sequence[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,29 +38,30 @@ class Catalogue:
         """With a last, missing one for the items that came later."""
         return to_numpy(padded_texts(self.titles, len(self.titles or ()) + 1))
 
-    def where(self, conditions: Conditions, items: int) -> Array:
+    def where(self, conditions: Conditions, items: int, coders: Mapping[str, Coder], notes: list[str]) -> Array:
+        """Which item codes meet all the conditions, where several `=` values of one column mean any of them."""
         allowed = np.arange(items) > 0
-        for name, wanted in self._wanted(conditions).items():
-            values, index = distinct(self.attributes[name])
-            either = "|".join(map(_pattern, wanted))
-            in_list = rf"(?i)(^|[|;,\[])\s*['\"]?({either})['\"]?\s*($|[|;,\]])"
-            found = spread(matches(values, f"^({either})$" if is_numeric(values) else in_list), index, False)
-            allowed &= np.pad(found & bool(wanted), (0, items - len(found)))
+        any_equal: dict[str, Array] = {}
+        for condition in parse_conditions(conditions, self.attributes):
+            name = condition.column
+            if name not in self._filter_columns:
+                self._filter_columns[name] = FilterColumn(name, self.attributes[name], coders.get(name))
+            column = self._filter_columns[name]
+            find = column.find_equal if condition.operator in ("=", "!=") else column.compare
+            found = find(condition, notes)
+            found = np.pad(found, (0, items - len(found)))  # items that came later have no cells
+            if condition.operator == "=":
+                any_equal[name] = found | any_equal.get(name, False)
+            else:
+                allowed &= ~found if condition.operator == "!=" else found
+        for found in any_equal.values():
+            allowed &= found
         return allowed
 
-    def _wanted(self, conditions: Conditions) -> dict[str, list[str]]:
-        if isinstance(conditions, Mapping):
-            pairs = list(conditions.items())
-        else:
-            pairs = [_split(condition) for condition in ([conditions] if isinstance(conditions, str) else conditions)]
-        wanted: dict[str, list[str]] = {}
-        for given, value in pairs:
-            if (name := find_column(self.attributes, str(given))) is None:
-                cure = f"Choose from {listed(self.attributes, 40)}." if self.attributes else "Fit with --item-features."
-                raise NextlikeError(f"--where names {given!r}, which is not a column of the model's items. {cure}")
-            values = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-            wanted.setdefault(name, []).extend(as_texts(values).drop_null().to_pylist())
-        return wanted
+    @cached_property
+    def _filter_columns(self) -> dict[str, FilterColumn]:
+        """Each is made when a condition first names it."""
+        return {}
 
     def filled(self, titles: pa.Array) -> Self:
         """With these titles for the items that have none."""
@@ -109,17 +105,3 @@ def padded_texts(texts: pa.Array | None, count: int) -> pa.Array:
     if texts is None:
         return pa.nulls(count, TEXT)
     return pa.concat_arrays([texts, pa.nulls(count - len(texts), TEXT)])
-
-
-def _split(condition: str) -> tuple[str, object]:
-    name, equals, value = condition.partition("=")
-    if not equals or not value.strip():
-        raise NextlikeError(f"--where {condition!r} is not COLUMN=VALUE. Write it as in --where genres=Comedy.")
-    return name, value
-
-
-def _pattern(value: str) -> str:
-    """1995 also finds 1995.0, and the other way round."""
-    if whole := re.fullmatch(r"(-?\d+)(\.0+)?", value):
-        return rf"{whole[1]}(\.0+)?"
-    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", value)

@@ -71,9 +71,14 @@ class Clock:
                 terms.append(np.where(np.isnan(amount), NO_TIME, np.nan_to_num(amount).astype(np.int64)))
         return np.where(np.equal(terms, NO_TIME).any(axis=0), NO_TIME, np.sum(terms, axis=0))
 
-    def instant(self, text: str) -> int:
+    @property
+    def instant_format(self) -> str:
+        """The format of a whole time that is given as one value."""
         dated = (form for form in self.formats.values() if not (self.calendar and is_time_of_day(form)))
-        return parse_instant(text, next(dated, DATE))
+        return next(dated, DATE)
+
+    def instant(self, text: str) -> int:
+        return parse_instant(text, self.instant_format)
 
 
 def _largest(table: Table, name: str) -> float:

@@ -1,0 +1,138 @@
+"""A column of the catalogue, parsed once, and the items that meet a condition on it."""
+
+import re
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from nextlike.data.fields import Array
+from nextlike.io.cells.distinct import distinct, spread
+from nextlike.io.cells.mistakes import BadCell
+from nextlike.io.cells.numbers import is_numeric
+from nextlike.io.cells.values import matches
+from nextlike.io.features.coders import Coder
+from nextlike.io.features.conditions import Condition
+from nextlike.io.features.guess import is_code
+from nextlike.io.features.scales import NumberScale, Scale, read_scale
+from nextlike.io.findings import counted, listed, shortened
+
+MOST_SEARCHES_KEPT = 64
+_STARTS_WITH_SIGN = r"^(?:[<>=≠≤≥]|!=)"
+
+
+class FilterColumn:
+    """All work is done on the distinct cells, and kept for later requests."""
+
+    def __init__(self, name: str, cells: pa.Array, coder: Coder | None) -> None:
+        self._name, self._coder = name, coder
+        self._cells, self._index = distinct(cells)
+        self._searches: dict[str, Array] = {}
+
+    def find_equal(self, condition: Condition, notes: list[str]) -> Array:
+        """Which items have the condition's value as their cell, or in their list."""
+        if condition.value is None:
+            return np.zeros(len(self._index), bool)
+        found = self._search(condition.value)
+        if re.search(r"\d", condition.value):
+            found = found | self._find_same_amount(condition)
+        if not found.any():
+            if re.match(_STARTS_WITH_SIGN, condition.value) and not self._has_signs:
+                raise condition.refusal(
+                    f"looks for the text {shortened(condition.value)}, and no cell starts with a sign. To compare, "
+                    """write the sign alone, as in 'price>=5' or {"price": {">=": 5}}."""
+                )
+            notes.append(f"no item has {shortened(condition.value)} in {self._name}")
+        return spread(found, self._index, False)
+
+    def compare(self, condition: Condition, notes: list[str]) -> Array:
+        """Which items meet `<`, `<=`, `>` or `>=`. A list does if any entry does, and a missing cell never does."""
+        if condition.value is None:
+            raise condition.refusal("has no value. Give a number or a date.")
+        scale = self._require_scale(condition)
+        try:
+            low, high = scale.read_range(condition)
+        except BadCell as bad:
+            raise condition.refusal(f"cannot be compared: {bad}") from None
+        if isinstance(scale, NumberScale) and scale.words:
+            left_out = f"{counted(len(scale.words), 'value')} of {self._name} left out for being no number"
+            notes.append(f"{left_out}, such as {shortened(scale.words[0])}")
+        compare, bound = {
+            "<": (np.less, low),
+            "<=": (np.less_equal, high),
+            ">": (np.greater, high),
+            ">=": (np.greater_equal, low),
+        }[condition.operator]
+        return spread(self._cells_of(scale, compare(scale.points, bound)), self._index, False)
+
+    def _search(self, value: str) -> Array:
+        """Which distinct cells hold this text, whole or as an entry of a list."""
+        found = self._searches.get(value)
+        if found is None:
+            unquoted = re.sub(r"""^(['"])(.+)\1$""", r"\2", value)
+            either = "|".join(map(_pattern, {value, unquoted}))
+            in_list = rf"(?i)(^|[|;,\[{{])\s*['\"]?({either})['\"]?\s*($|[|;,\]}}])"
+            found = matches(self._cells, f"^({either})$" if self._is_numeric else in_list)
+            if len(self._searches) >= MOST_SEARCHES_KEPT:
+                self._searches.clear()
+            self._searches[value] = found
+        return found
+
+    def _find_same_amount(self, condition: Condition) -> Array:
+        """Which distinct cells hold the same number or date, however it is spelled."""
+        scale, nothing = self._scale, np.zeros(len(self._cells), bool)
+        if not isinstance(scale, Scale) or (isinstance(scale, NumberScale) and self._holds_codes):
+            return nothing
+        try:
+            low, high = scale.read_range(condition)
+        except BadCell:
+            return nothing
+        return self._cells_of(scale, (scale.points >= low) & (scale.points <= high))
+
+    def _require_scale(self, condition: Condition) -> Scale:
+        if isinstance(self._scale, Scale):
+            return self._scale
+        if isinstance(self._scale, BadCell):
+            raise condition.refusal(
+                f"cannot be compared: {self._name} holds {shortened(self._scale.value)}, which is no clear number or "
+                "date. In the item features, write numbers as 1234.5 and dates as 2024-01-31."
+            )
+        examples = listed(map(shortened, self._cells[:3].to_pylist()))
+        holds = f"holds words, such as {examples}" if examples else "is empty"
+        literal = f"{self._name}={condition.operator}{condition.value}"
+        cure = f"For that very text, write {shortened(literal)}." if self._has_signs else "Use = or !=."
+        raise condition.refusal(f"needs numbers or dates, and {self._name} {holds}. {cure}")
+
+    def _cells_of(self, scale: Scale, chosen_points: Array) -> Array:
+        found = np.zeros(len(self._cells), bool)
+        found[scale.cell[chosen_points]] = True
+        return found
+
+    @cached_property
+    def _scale(self) -> Scale | BadCell | None:
+        """A failure is kept as well, so that a refused request does not parse the column again."""
+        try:
+            return read_scale(self._name, self._cells, self._coder)
+        except BadCell as bad:
+            return bad
+
+    @cached_property
+    def _is_numeric(self) -> bool:
+        return is_numeric(self._cells)
+
+    @cached_property
+    def _holds_codes(self) -> bool:
+        """Among codes, 007 is not 7."""
+        return is_code(self._name, self._cells) or bool(matches(self._cells, r"^0\d+$").any())
+
+    @cached_property
+    def _has_signs(self) -> bool:
+        return bool(matches(self._cells, r"(?:^|[|;,\[{])[\s'\"]*[<>=≠≤≥]").any())
+
+
+def _pattern(value: str) -> str:
+    """1995 also finds 1995.0, and the other way round."""
+    whole = re.fullmatch(r"(-?\d+)(\.0+)?", value)
+    if whole:
+        return rf"{whole[1]}(\.0+)?"
+    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", value)
