@@ -50,10 +50,11 @@ def test_after_a_kill_resume_reaches_the_unbroken_result(tmp_path, unbroken, cap
     assert not (tmp_path / "model.checkpoint").exists()
 
 
-def test_ctrl_c_saves_the_best_model_so_far_and_can_be_resumed(tmp_path, unbroken):
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_saves_the_best_model_so_far_and_can_be_resumed(tmp_path, unbroken, how, status):
     output = tmp_path / "model"
-    said, code = stopped_fit(output, signal.SIGINT)
-    assert (code, "keeping the best model so far" in said, "Traceback" in said) == (130, True, False)
+    said, code = stopped_fit(output, how)
+    assert (code, "keeping the best model so far" in said, "Traceback" in said) == (status, True, False)
     model = nextlike.load(output)
     assert len(model.inspect()["training"]["losses"]) < 12
     assert len(model.recommend("u01", k=3)) == 3

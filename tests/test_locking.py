@@ -85,6 +85,15 @@ def test_the_holder_may_save_and_fit_under_any_name_of_the_file_and_still_holds_
     assert (process.returncode, nextlike.load(file).stored_users(["u01", "u02"])) == (0, ["u01", None])
 
 
+def test_a_forget_waits_for_the_first_fit_of_a_file_and_another_fit_takes_another_name(tmp_path, cli):
+    with locked("clean.nextlike", print):
+        process = start_waiting("forget", "clean.nextlike", "--user", "u01")
+        assert "Saved clean-2.nextlike" in cli("fit", CLEAN, "--model", "popular").err
+        quick_fit(CLEAN, "popular", output="clean.nextlike")
+    process.communicate()
+    assert (process.returncode, nextlike.load("clean.nextlike").stored_users(["u01"])) == (0, [None])
+
+
 def test_a_dry_run_takes_no_lock(file):
     command = [sys.executable, "-m", "nextlike", "fit", CLEAN, "-o", file, "--dry-run"]
     with nextlike.editing(file):

@@ -85,6 +85,19 @@ def test_a_killed_worker_resumes_from_the_checkpoint(unbroken, tmp_path):
     np.testing.assert_equal(read_model(tmp_path / "model")[1], read_model(unbroken[0] / "0/model")[1])
 
 
+def test_sigterm_to_one_machine_keeps_the_best_model_and_the_checkpoint(tmp_path):
+    words = [*FIT, "--set", "epochs=500", "--set", "patience=500"]
+    first, second = two_machines(tmp_path, words, words)
+    while not (tmp_path / "0/model.checkpoint").exists():
+        assert first.poll() is None, first.stderr.read()
+        time.sleep(0.005)
+    second.terminate()
+    assert "keeping the best model so far" in first.communicate(timeout=240)[1]
+    second.communicate(timeout=240)
+    assert nextlike.load(tmp_path / "0/model").evaluation["interrupted"]
+    assert sorted(file.name for file in tmp_path.glob("*/*")) == ["model", "model.checkpoint"]
+
+
 def test_a_machine_that_cannot_read_its_file_stops_the_other(tmp_path):
     first, second = two_machines(tmp_path, FIT, ["-m", "nextlike", "fit", "absent.csv"])
     assert "There is no file absent.csv" in finished(second, 1)[1]

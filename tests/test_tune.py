@@ -108,7 +108,7 @@ def test_every_model_has_a_space_that_holds_its_defaults_and_that_fit_accepts(mo
         ("--trials 0", "--trials"),
         ("--minutes 0", "above 0"),
         ("--set widht=8", "Did you mean 'width'"),
-        ("-o notes.txt", "Cannot open notes.txt as a study"),
+        ("-o notes.txt", "writing a study there would destroy it"),
     ],
 )
 def test_mistakes_are_refused(cli, options, cause):

@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import logging
+import signal
 import sys
 from typing import Annotated
 
@@ -12,6 +13,7 @@ import typer
 from nextlike import launch
 from nextlike.cli import asking, experiments, exporting, listing, serving, training, updating
 from nextlike.errors import NextlikeError
+from nextlike.termination import unwinding_on_sigterm
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
@@ -48,6 +50,8 @@ def _root(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """From a log of who did what: what each user takes next, and how likely they are to like it."""
+    if context.invoked_subcommand == "serve":  # uvicorn stops cleanly, and then dies of the signal, as systemd expects
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if launch.is_follower():
         if context.invoked_subcommand not in ("fit", "recommend"):  # the others' work is not divided
             raise typer.Exit
@@ -59,7 +63,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe or a file gets a code page, such as cp1252
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="nextlike")
+        with unwinding_on_sigterm():
+            app(prog_name="nextlike")
     except NextlikeError as error:
         from nextlike.recommender.console import say
 

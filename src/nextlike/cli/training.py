@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 import nextlike
+from nextlike import launch
 from nextlike.cli.options import AsJson, option
 
 EXIT_SECONDS = 1.0  # of --minutes, kept for starting Python, saving and shutting down
@@ -85,7 +86,7 @@ def fit(
     from nextlike.recommender.fitting import prepare
 
     options: Any = shared | {"output": output, "model": model, "minutes": minutes, "resume": resume}
-    if output is None and (resume or not dry_run):
+    if output is None and (resume or not dry_run) and not launch.is_follower():
         options["output"] = _free_name(data, resume)
     options, page = own_part(options, report)
     with starting(data, options, page, dry_run=dry_run) as (team, waited):
@@ -120,10 +121,15 @@ def stem_of(data: str) -> str:
 
 def _free_name(data: str, resume: bool) -> str:
     """A name in the current folder that replaces no earlier model, but for the one being resumed."""
+    from nextlike.io.locking import is_locked
+
+    def is_free(name: str) -> bool:
+        if is_locked(name):  # by a fit that has yet to save
+            return False
+        return not os.path.lexists(name) or (resume and os.path.lexists(f"{name}.checkpoint"))
+
     names = (f"{stem_of(data)}{f'-{number}' if number > 1 else ''}.nextlike" for number in itertools.count(1))
-    return next(
-        name for name in names if not os.path.lexists(name) or (resume and os.path.lexists(f"{name}.checkpoint"))
-    )
+    return next(filter(is_free, names))
 
 
 def demo(

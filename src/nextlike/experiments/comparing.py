@@ -21,15 +21,17 @@ from nextlike.io.reading import Source
 from nextlike.io.writing import TABLE_SUFFIXES, check_writable, write_frames
 from nextlike.recommender.console import lines, note, say
 from nextlike.recommender.fitting import FilePath, FitOptions, SharedOptions, check_keywords, check_options, read_for
-from nextlike.recommender.interruption import CtrlC
+from nextlike.recommender.interruption import Interruption
 from nextlike.recommender.isolation import isolate
 from nextlike.recommender.plan import Plan
+from nextlike.termination import unwinding_on_sigterm
 
 SMALL_DATA = 20_000  # events; up to here seeds are cheap, and matter most
 SEEDS_FOR_SMALL_DATA = 3
 
 
 @isolate
+@unwinding_on_sigterm()
 def compare(
     data: Source,
     models: str | Sequence[str] | None = None,
@@ -44,7 +46,8 @@ def compare(
 
     `seeds` is how many, counting from `seed`, or which. `minutes` caps each run, and enlarges no model. `output` gets
     the table, and a folder beside it each finished run, which a later call takes up. After a model's failure or
-    Ctrl-C the result holds the runs that finished. The other keywords are those of `fit`.
+    Ctrl-C the result holds the runs that finished. SIGTERM writes them, and then ends the program. The other
+    keywords are those of `fit`.
     """
     check_keywords("compare", options, SharedOptions)
     check_options(data, options, minutes, output, report)
@@ -92,7 +95,7 @@ class Runner:
     def run_all(self, plans: dict[str, Plan], seeds: Sequence[int]) -> bool:
         """Whether it was interrupted. Every model gets its first seed before any gets a second."""
         try:
-            with CtrlC().deferred():  # never armed, so no run is cut short and then taken for a whole one
+            with Interruption().deferred():  # never armed, so no run is cut short and then taken for a whole one
                 for seed, (name, plan) in product(seeds, plans.items()):
                     self._run(name, plan, seed)
         except KeyboardInterrupt:

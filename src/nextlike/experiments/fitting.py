@@ -37,6 +37,7 @@ def fit(
     HTML file to write. With `dry_run`, the guesses are returned and nothing is trained. Under torchrun, every
     process makes this call and gets the model; the first alone prints and writes. `output` is locked from before
     the data is read until it is saved, so an update of that file waits, and then applies to the new model.
+    Ctrl-C returns the best model so far. SIGTERM saves it to `output`, and then ends the program.
     """
     began = time.monotonic()
     options, report = own_part(options, report)

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import optuna
 from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
@@ -15,6 +15,7 @@ from nextlike.recommender.fitting import FilePath
 RANDOM_TRIALS = 6  # before the sampler goes by the results
 UNPRUNED_TRIALS = 3
 UNPRUNED_EPOCHS = 2
+STUDY_TABLES = {"studies", "version_info"}  # the first that Optuna makes
 
 
 @contextmanager
@@ -47,11 +48,21 @@ def _storage(path: FilePath | None) -> Iterator[BaseStorage]:
         yield InMemoryStorage()
         return
     try:
+        _refuse_other_database(path)
         # A connection of our own, since a URL would read ? and % in the file's name.
         storage = RDBStorage("sqlite:///study", {"creator": lambda: sqlite3.connect(expanded(path))})
-    except DatabaseError as error:
-        raise NextlikeError(f"Cannot open {path} as a study: {error.orig}. Choose another --output.") from error
+    except (DatabaseError, sqlite3.Error) as error:
+        reason = getattr(error, "orig", error)
+        raise NextlikeError(f"Cannot open {path} as a study: {reason}. Choose another --output.") from error
     try:
         yield storage
     finally:
         storage.engine.dispose()
+
+
+def _refuse_other_database(path: FilePath) -> None:
+    """Optuna would add its tables to any."""
+    with closing(sqlite3.connect(expanded(path))) as connection:
+        tables = {name for (name,) in connection.execute("select name from sqlite_master where type = 'table'")}
+    if tables and not tables >= STUDY_TABLES:
+        raise NextlikeError(f"{path} is a database that holds no study. Choose another --output.")

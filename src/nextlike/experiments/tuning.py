@@ -12,6 +12,7 @@ from nextlike.errors import NextlikeError
 from nextlike.experiments.identity import data_digest, work_name
 from nextlike.io.findings import counted
 from nextlike.io.options import Command
+from nextlike.io.overwriting import FileKind, check_replaceable
 from nextlike.io.reading import Source
 from nextlike.recommender.console import say
 from nextlike.recommender.extras import require
@@ -26,6 +27,7 @@ from nextlike.recommender.fitting import (
 )
 from nextlike.recommender.isolation import isolate
 from nextlike.settings import checked
+from nextlike.termination import unwinding_on_sigterm
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,6 +57,7 @@ class Tuning:
 
 
 @isolate
+@unwinding_on_sigterm()
 def tune(
     data: Source,
     minutes: float = 10,
@@ -72,6 +75,8 @@ def tune(
     deadline = time.monotonic() + 60 * minutes
     check_keywords("tune", options, SharedOptions)
     check_options(data, options, minutes, output)
+    if output is not None:
+        check_replaceable(output, FileKind.DATABASE, "a study")
     if trials is not None and trials < 1:
         raise NextlikeError(f"--trials must be 1 or more, not {trials}.")
     require("tune", "optuna")

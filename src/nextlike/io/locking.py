@@ -45,11 +45,23 @@ def locked(path: str | os.PathLike[str], notify: Callable[[str], None]) -> Itera
         lock.release()
 
 
+def is_locked(path: str | os.PathLike[str]) -> bool:
+    """Whether somebody holds `path` just now."""
+    lock_file = _name_lock(resolved(path))
+    try:
+        if lock_file.exists():
+            with FileLock(lock_file, timeout=0, mode=LOCK_MODE):
+                pass
+    except OSError as error:
+        return isinstance(error, Timeout)
+    return False
+
+
 def _name_lock(target: Path) -> Path:
     name = target.name
     if len(name) > LONGEST_NAME:
         name = f"{name[: LONGEST_NAME - 8]}{zlib.crc32(os.fsencode(name)):08x}"
-    return target.with_name(f".{name}.lock")
+    return target.parent / f".{name}.lock"
 
 
 def _acquire(lock: FileLock, path: str | os.PathLike[str], notify: Callable[[str], None]) -> None:

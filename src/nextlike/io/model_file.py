@@ -11,6 +11,7 @@ from safetensors.numpy import save_file
 
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
+from nextlike.io.access import explain_denial
 from nextlike.io.migrations import migrate
 from nextlike.io.packing import Arrays
 from nextlike.io.paths import expanded
@@ -43,6 +44,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
     try:
         if not file.is_file():
             raise NextlikeError(f"There is no model file {path}. Make one with: nextlike fit DATA -o {path}")
+        file.open("rb").close()  # safetensors reports any failure to open as a missing file
         with safe_open(file, "np", backend="pread") as opened:
             header = opened.metadata() or {}
             _check_version(path, header.get("nextlike_format", ""))
@@ -51,6 +53,8 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
         with file.open("rb") as raw:
             ours = b'{"__metadata__"' in raw.read(32)
         raise (_damaged(path) if ours else _foreign(path)) from None
+    except PermissionError as error:
+        raise explain_denial("read", path) from error
     except OSError as error:
         raise NextlikeError(
             f"Cannot read {path}: {error.strerror or error}. Check its name and permissions."

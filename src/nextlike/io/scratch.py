@@ -2,12 +2,15 @@
 
 import secrets
 import shutil
+import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
+
+from nextlike.io.access import copy_access
 
 SUFFIX, LOCK = ".nextlike-tmp", "lock"
 LOCK_MODE = 0o666  # a lock file is empty, and one that a kill leaves must open for the next writer, whoever that is
@@ -21,6 +24,8 @@ def scratch_beside(target: Path) -> Iterator[Path]:
     lock = FileLock(folder / LOCK, mode=LOCK_MODE)
     try:
         folder.mkdir()
+        if not target.parent.stat().st_mode & stat.S_IWOTH:
+            copy_access(target.parent, folder)  # so that whoever writes here next can remove it after a kill
         with suppress(OSError):  # on a disk without locks it can still be written, and is never taken for abandoned
             lock.acquire()
         yield folder / "partial"

@@ -2,11 +2,12 @@
 
 import gzip
 import json
+import logging
 import os
 import stat
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,9 +17,11 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from nextlike.errors import NextlikeError
+from nextlike.io.access import copy_access, describe_access, explain_denial, set_mode
 from nextlike.io.findings import counted
 from nextlike.io.formats.grid import name_columns
 from nextlike.io.formats.spelling import FORMULA, NULL, from_pandas, spelled
+from nextlike.io.overwriting import FileKind, check_replaceable
 from nextlike.io.paths import resolved
 from nextlike.io.scratch import remove_abandoned, scratch_beside
 from nextlike.io.table import TEXT
@@ -29,7 +32,10 @@ _BATCH_ROWS = 2**18
 
 
 def check_writable(path: str | os.PathLike[str], suffixes: Collection[str] | None = None) -> None:
-    """Refuse, before any work is done, a path that cannot be written or that ends in none of `suffixes`."""
+    """Refuse, before any work is done, a path that cannot be written or that ends in none of `suffixes`.
+
+    A table or a report, which has `suffixes`, never replaces a model, a database or a workbook, whatever its name.
+    """
     with _explaining_failure(path):
         target = resolved(path)
         if target.is_dir() or os.fspath(path).endswith(os.sep):
@@ -40,8 +46,18 @@ def check_writable(path: str | os.PathLike[str], suffixes: Collection[str] | Non
             raise NextlikeError(f"The name {path} does not say which format to write. End it in {', '.join(suffixes)}.")
         if not target.parent.is_dir():
             raise NextlikeError(f"Cannot write {path}: there is no folder {target.parent}. Create it first.")
-        if not os.access(target.parent, os.W_OK | os.X_OK) or (target.exists() and not os.access(target, os.W_OK)):
-            raise NextlikeError(f"No permission to write {path}. Choose another place, or change the permissions.")
+        if not os.access(target.parent, os.W_OK | os.X_OK):
+            raise explain_denial("write", path, target.parent)
+        if target.exists() and not os.access(target, os.W_OK):
+            raise explain_denial("write", path)
+    if suffixes is not None:
+        check_replaceable(path, FileKind.OTHER, "a result")
+
+
+def check_model_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse a path that cannot be written, or that holds something other than a model."""
+    check_writable(path)
+    check_replaceable(path, FileKind.MODEL, "a model")
 
 
 @contextmanager
@@ -53,17 +69,26 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     with _explaining_failure(path), scratch_beside(target) as temporary:
         temporary.touch(exist_ok=False)
         mode = stat.S_IMODE((target if target.exists() else temporary).stat().st_mode)
-        _set_mode(temporary, mode | stat.S_IWUSR)  # a private file is private while it is written, too
+        set_mode(temporary, mode | stat.S_IWUSR)  # a private file is private while it is written, too
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
-        _set_mode(temporary, mode)  # the writer may have put a file of its own there
+        set_mode(temporary, mode)  # the writer may have put a file of its own there
+        if target.exists():
+            _keep_access(target, temporary)
         temporary.replace(target)
 
 
-def _set_mode(path: Path, mode: int) -> None:
-    with suppress(PermissionError):  # USB sticks and network shares have no modes
-        path.chmod(mode)
+def _keep_access(target: Path, replacement: Path) -> None:
+    copy_access(target, replacement)
+    old, new = target.stat(), replacement.stat()
+    if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+        logging.getLogger("nextlike").warning(
+            "note: %s was %s and is now %s, since this account cannot give files away",
+            target,
+            describe_access(target),
+            describe_access(replacement),
+        )
 
 
 @contextmanager

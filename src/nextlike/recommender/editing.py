@@ -4,7 +4,9 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from nextlike.io.locking import is_locked
 from nextlike.io.model_file import read_model
+from nextlike.io.overwriting import FileKind, identify_file
 from nextlike.io.paths import expanded
 from nextlike.recommender.fitted import Recommender, load
 from nextlike.recommender.reserving import reserving
@@ -17,8 +19,8 @@ def editing(path: str | os.PathLike[str], output: str | os.PathLike[str] | None 
     With `output`, the model goes there, changed or not.
     """
     target = path if output is None else output
-    if not os.path.isfile(expanded(path)):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
-        read_model(path)  # refuses, with the model's message and not the lock's
+    if identify_file(path) != FileKind.MODEL and not is_locked(path):  # a first fit may be about to write it
+        read_model(path)  # refuses it as an input, which says more than a refusal to write it
     with reserving(target):
         model = load(path)
         yield model

@@ -13,11 +13,11 @@ from nextlike.io.dataset import Dataset, read_dataset
 from nextlike.io.options import ReadOptions
 from nextlike.io.paths import expanded
 from nextlike.io.reading import Source
-from nextlike.io.writing import check_writable
+from nextlike.io.writing import check_model_writable, check_writable
 from nextlike.models import model_named
 from nextlike.recommender.console import note, progress_bar, say
 from nextlike.recommender.fitted import Recommender
-from nextlike.recommender.interruption import Checkpoint, CtrlC, run_checksum
+from nextlike.recommender.interruption import Checkpoint, Interruption, name_checkpoint, run_checksum
 from nextlike.recommender.isolation import isolate
 from nextlike.recommender.learning import Learner, OnTest
 from nextlike.recommender.plan import Plan, planned
@@ -84,8 +84,12 @@ def read_for(models: Collection[str], data: Source, options: SharedOptions) -> D
 @isolate
 def prepare(data: Source, options: FitOptions) -> Plan:
     check_keywords("fit", options, FitOptions)
-    check_options(data, options, options.get("minutes"), options.get("output"))
-    if options.get("resume") and options.get("output") is None:
+    output = options.get("output")
+    check_options(data, options, options.get("minutes"), output)
+    if output is not None:
+        check_model_writable(output)
+        check_model_writable(name_checkpoint(output))
+    elif options.get("resume"):
         raise NextlikeError("resume needs output: the checkpoint is kept beside the model file.")
     name = options.get("model")
     dataset = read_for([] if name is None else [name], data, options)
@@ -104,9 +108,17 @@ def train(
     team: Team = ALONE,
 ) -> Recommender:
     """`began` is the monotonic time from which `minutes` counts. The caller reserves the output before it reads."""
+    interruption = Interruption()
+    with interruption.deferred():  # until the model is saved
+        return _train(plan, options, began, on_test, team, interruption)
+
+
+def _train(
+    plan: Plan, options: FitOptions, began: float, on_test: OnTest, team: Team, interruption: Interruption
+) -> Recommender:
     deadline = began + 60 * (options.get("minutes") or math.inf)
     seed, started = options.get("seed", 0), time.monotonic()
-    output, ctrl_c = options.get("output"), CtrlC()
+    output = options.get("output")
     run = 0 if output is None and team.size == 1 else run_checksum(plan, seed)
     team.require_same(run, "data or options")
     checkpoint = None if output is None else Checkpoint(output, [run, team.size])
@@ -123,25 +135,26 @@ def train(
             checkpoint.write(trainer)
 
     def on_epoch(trainer: Trainer) -> None:
-        ctrl_c.arm()  # before this there is no model worth keeping
+        interruption.arm()  # before this there is no model worth keeping
         on_pause(trainer)
 
     progress = nullcontext(lambda *_: None) if options.get("quiet") else progress_bar(deadline)
-    with progress as on_progress, ctrl_c.deferred():
+    with progress as on_progress:
         outcome = Learner(
             *(plan.problem, plan.part, model_named(plan.model), plan.settings, seed, deadline, on_progress, on_test),
             on_start=on_start,
             on_epoch=on_epoch,
             on_pause=on_pause,
             team=team,
-            interrupted=lambda: ctrl_c.pressed,
+            interrupted=lambda: interruption.requested,
         ).learn()
+    interrupted = team.largest(interruption.requested)  # the signal may have reached only one machine
     now, curve = time.monotonic(), outcome.curve
     seconds = {"fit": round(now - started, 2), "total": round(now - began, 2)}
     evaluation = Evaluation(model=plan.model, data=plan.data, seconds=seconds, split=plan.split)
     if outcome.test:
         evaluation.update(test=outcome.test, baselines=outcome.baselines)
-    if ctrl_c.pressed:
+    if interrupted:
         evaluation["interrupted"] = True
         note([f"interrupted: keeping the best model so far, that of epoch {curve.best_epoch}"])
     elif curve.cut_short and not options.get("quiet"):
@@ -163,7 +176,7 @@ def train(
     fitted = Recommender(plan.codec, cohort, outcome.ranker, evaluation, record)
     if output is not None:
         fitted.save(output)
-    if checkpoint and not ctrl_c.pressed:
+    if checkpoint and not interrupted:
         checkpoint.path.unlink(missing_ok=True)
     return fitted
 

@@ -1,19 +1,21 @@
-"""A fit that is stopped loses little: Ctrl-C keeps the best model so far, and a kill leaves a checkpoint."""
+"""A fit that is stopped loses little: Ctrl-C and SIGTERM keep the best model so far, and a kill leaves a checkpoint."""
 
 import json
 import os
 import signal
-import threading
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 
+from nextlike import termination
 from nextlike.data.events import BLOCK
 from nextlike.errors import NextlikeError
+from nextlike.io.access import copy_access
 from nextlike.io.findings import counted
 from nextlike.io.model_file import FORMAT_VERSION, read_model, write_model
 from nextlike.io.paths import expanded
@@ -25,6 +27,8 @@ from nextlike.training.snapshot import Snapshot, snapshot
 
 WRITING_SHARE = 0.03  # of the time, at most, goes to checkpoints
 WITHIN_EPOCHS = 120.0  # seconds between checkpoints in a long epoch
+
+Handler = Callable[..., object]
 
 
 def run_checksum(plan: Plan, seed: int) -> int:
@@ -39,12 +43,17 @@ def run_checksum(plan: Plan, seed: int) -> int:
     return checksum
 
 
+def name_checkpoint(output: str | os.PathLike[str]) -> Path:
+    return expanded(f"{os.fspath(output)}.checkpoint")
+
+
 class Checkpoint:
     """A file beside the model's, rewritten as training goes on and removed when the model is saved."""
 
     def __init__(self, output: str | os.PathLike[str], run: list[int]) -> None:
         """`run` is all that the steps depend on."""
-        self.path, self._run = expanded(f"{os.fspath(output)}.checkpoint"), run
+        self.path = name_checkpoint(output)
+        self._model, self._run = expanded(output), run
         self._due, self._written = 0.0, time.monotonic()
 
     def write(self, trainer: Trainer) -> None:
@@ -52,6 +61,8 @@ class Checkpoint:
         if began >= max(self._due, self._written + WITHIN_EPOCHS if trainer.curve.into_epoch else 0):
             description, arrays = snapshot(trainer)
             write_model(self.path, description | {"run": self._run}, arrays)
+            if self._model.exists():
+                copy_access(self._model, self.path)  # whoever may write the model may resume or replace this
             self._written = time.monotonic()
             self._due = began + (self._written - began) / WRITING_SHARE
 
@@ -74,28 +85,42 @@ class Checkpoint:
         return description, arrays
 
 
-class CtrlC:
-    """Once `arm` is called, the first Ctrl-C only sets `pressed`. Any other stops the program as usual."""
+class Interruption:
+    """Once `arm` is called, the first Ctrl-C or a SIGTERM only sets `requested`. Any other stops the program."""
 
     def __init__(self) -> None:
-        self.pressed = self._armed = False
+        self.requested = self._armed = False
 
     def arm(self) -> None:
         self._armed = True
 
     @contextmanager
     def deferred(self) -> Iterator[None]:
-        is_main = threading.current_thread() is threading.main_thread()
-        if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-            yield  # the program has its own way with signals
-            return
-        signal.signal(signal.SIGINT, self._handle)
-        try:
+        with (
+            _replacing_handler(signal.SIGINT, signal.default_int_handler, self._on_ctrl_c),
+            _replacing_handler(signal.SIGTERM, termination.interrupt, self._on_sigterm),
+        ):
             yield
-        finally:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    def _handle(self, *_: object) -> None:
-        if self.pressed or not self._armed:
+    def _on_ctrl_c(self, *_: object) -> None:
+        if self.requested or not self._armed:
             raise KeyboardInterrupt
-        self.pressed = True
+        self.requested = True
+
+    def _on_sigterm(self, *_: object) -> None:
+        termination.record_sigterm()
+        if not self._armed:
+            raise KeyboardInterrupt
+        self.requested = True
+
+
+@contextmanager
+def _replacing_handler(number: signal.Signals, usual: Handler, own: Handler) -> Iterator[None]:
+    """Any but the `usual` handler means that the program has its own way with the signal."""
+    if termination.is_handled_by(number, usual):
+        signal.signal(number, own)
+    try:
+        yield
+    finally:
+        if termination.is_handled_by(number, own):
+            signal.signal(number, usual)

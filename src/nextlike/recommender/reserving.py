@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from nextlike.io.locking import locked
-from nextlike.io.writing import check_writable
+from nextlike.io.writing import check_model_writable
 from nextlike.recommender.console import note
+from nextlike.termination import unwinding_on_sigterm
 from nextlike.training.team import ALONE, Team
 
 
@@ -15,11 +16,14 @@ from nextlike.training.team import ALONE, Team
 def reserving(path: str | os.PathLike[str] | None, team: Team = ALONE) -> Iterator[float]:
     """Hold the lock of the model file at `path`, if there is a path, and yield the seconds spent waiting for it.
 
+    SIGTERM unwinds the block, so it leaves no lock or scratch folder, and a fit can keep its best model.
     In a team only the leader has a path. The others wait with it, and get its seconds.
     """
     began = time.monotonic()
     with ExitStack() as stack:
+        if path is not None or team.size > 1:
+            stack.enter_context(unwinding_on_sigterm())
         if path is not None:
-            check_writable(path)
+            check_model_writable(path)
             stack.enter_context(locked(path, lambda text: note([text])))
         yield team.leaders(time.monotonic() - began)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from nextlike.errors import NextlikeError
+from nextlike.io.access import copy_access
 from nextlike.io.findings import listed
 from nextlike.io.paths import expanded
 
@@ -30,6 +31,7 @@ def replacing_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
         _check_replaceable(target, path)  # something may have been put there meanwhile
         try:
             if target.exists():
+                _keep_access(target, new)
                 target.rename(old)
             new.rename(target)
         finally:
@@ -42,6 +44,15 @@ def replacing_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
         ) from error
     finally:
         shutil.rmtree(new, ignore_errors=True)
+
+
+def _keep_access(old: Path, new: Path) -> None:
+    """A file that the old export lacks is treated as its manifest was."""
+    for file in new.iterdir():
+        originals = [each for each in (old / file.name, old / MANIFEST) if each.is_file()]
+        if originals:
+            copy_access(originals[0], file)
+    copy_access(old, new)
 
 
 def _check_replaceable(target: Path, given: object) -> None:
