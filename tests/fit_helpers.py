@@ -82,3 +82,18 @@ def assert_same(first: pd.DataFrame, second: pd.DataFrame, tolerance=1e-4) -> No
     """The same rows, but for the rounding of another batch."""
     first, second = (each.reset_index(drop=True) for each in (first, second))
     pd.testing.assert_frame_equal(first, second, check_exact=False, rtol=0, atol=tolerance)
+
+
+def counter(log, **options) -> nextlike.Recommender:
+    """A model with nothing to train, for the tests of what is stored."""
+    return quick_fit(log, "counter", **options)
+
+
+def held(model, times=True) -> list[list[tuple]]:
+    """Each history as its events. An anonymous one has no name, so histories are compared in sorted order."""
+    events, codec = model._cohort.events, model._codec
+    columns = {name: getattr(events, name) for name in ("kind", "level", "label", "strength", *["time"] * times)}
+    frame = pd.DataFrame(columns).assign(item=codec.items.ids(events.item), basket=events.opens.cumsum())
+    frame["name"] = [str(name) for name in codec.users.ids(events.user)]
+    frame["basket"] -= frame.groupby(events.user)["basket"].transform("min")
+    return sorted(sorted(own.itertuples(index=False, name=None)) for _, own in frame.groupby(events.user))

@@ -15,7 +15,7 @@ from nextlike.errors import NextlikeError
 
 SAME = "excel_semicolon.csv no_header.tsv double_colon.dat messy_lines.csv day_first.csv ratings[1].csv duplicates.csv"
 RENAMED = "ids_exact.csv cp1252.csv ids_formula_html.csv"
-TAKEN, FOLLOW_UP, SHOWN, RETURNED = Kind
+TAKEN, FOLLOW_UP, SHOWN, RETURNED, _, UNDONE = Kind
 
 
 @pytest.fixture(scope="module")
@@ -288,7 +288,7 @@ def test_a_funnel_without_times_is_one_basket(tmp_path):
 
 def test_purchases_and_returns_are_no_funnel(tmp_path):
     dataset = read(write(tmp_path, "user,item,type\na,x,purchase\na,y,purchase\na,x,refund"))
-    assert listing(dataset, "kind", "label") == [(TAKEN, -1), (TAKEN, -1), (RETURNED, -1)]
+    assert listing(dataset, "kind", "label") == [(UNDONE, -1), (TAKEN, -1), (RETURNED, -1)]
 
 
 def test_impressions_context_and_details():

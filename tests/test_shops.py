@@ -46,7 +46,7 @@ def test_lists_are_judged_against_the_whole_next_basket(orders, model):
 
 def test_quantities_and_returns_tell_what_comes_again(orders, model):
     bought = orders.groupby(["CustomerID", "StockCode"])["Quantity"].agg(tuple)
-    scores = model.recommend(all=True, k=100, seen="only").set_index(["user", "item"])["score"]
+    scores = model.recommend(all=True, k=100).set_index(["user", "item"])["score"]
     mean = scores.groupby(bought.reindex(scores.index)).mean().to_dict()
     assert mean[(12,)] > mean[(1,)] + 1
     assert mean[(12,)] > mean[12, -12] + 1

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import simulators
-from fit_helpers import DAY, ITEMS, START, assert_same, catalogue, clean, quick_fit, rich_fit, rich_log
+from fit_helpers import DAY, ITEMS, START, assert_same, catalogue, clean, counter, held, quick_fit, rich_fit, rich_log
 from sklearn.metrics import roc_auc_score
 
 import nextlike
@@ -23,21 +23,6 @@ from nextlike.models.base import LIKE, NEXT
 from nextlike.recommender import updating
 
 LATER = 2 * START
-
-
-def counter(log, **options) -> nextlike.Recommender:
-    """A model with nothing to train, for the tests of what is stored."""
-    return quick_fit(log, "counter", **options)
-
-
-def held(model, times=True) -> list[list[tuple]]:
-    """Each history as its events. An anonymous one has no name, so histories are compared in sorted order."""
-    events, codec = model._cohort.events, model._codec
-    columns = {name: getattr(events, name) for name in ("kind", "level", "label", "strength", *["time"] * times)}
-    frame = pd.DataFrame(columns).assign(item=codec.items.ids(events.item), basket=events.opens.cumsum())
-    frame["name"] = [str(name) for name in codec.users.ids(events.user)]
-    frame["basket"] -= frame.groupby(events.user)["basket"].transform("min")
-    return sorted(sorted(own.itertuples(index=False, name=None)) for _, own in frame.groupby(events.user))
 
 
 def contents(model, folder) -> dict:
@@ -134,12 +119,7 @@ def test_a_purchase_in_the_next_export_raises_its_views_label_within_a_session(p
     assert (model.last_update["revised"], news(model)) == (int(pause == 60), 1)
 
 
-def test_a_line_exported_again_revises_its_event():
-    log = shop_log().reset_index(drop=True)
-    more = log.assign(Quantity=log["Quantity"].mask(log.index == 5, 99))
-    model = counter(log).update(more[:20]).update(log[:20])
-    assert held(model) == held(counter(more))
-
+def test_a_rating_exported_again_revises_its_event():
     log = clean()
     rerated = log.copy()
     rerated.loc[5, "rating"] = 1 if log["rating"][5] > 3 else 5

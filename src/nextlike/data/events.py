@@ -27,6 +27,8 @@ class Kind(IntEnum):
     FOLLOW_UP = 1  # the cart or purchase after a view: history only
     SHOWN = 2  # shown and not clicked, or a row of a plain table: a like label only
     RETURNED = 3  # sent back: only the repeat memory sees it
+    CANCELLED = 4  # a line of a cancelled or refunded order: kept so that an older export cannot bring it back
+    UNDONE = 5  # a purchase that was later returned in full: seen, and a like label if it has one
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,11 @@ class Events:
     @property
     def in_history(self) -> Array:
         return self.kind <= Kind.FOLLOW_UP.value
+
+    @property
+    def seen(self) -> Array:
+        """Which events keep their item out of a list of unseen ones."""
+        return self.in_history | (self.kind == Kind.UNDONE.value)
 
     @property
     def labelled(self) -> Array:

@@ -43,15 +43,6 @@ def loyalty(excerpt: Excerpt, counts: Array) -> Array:
     return np.log((counts + 3) / (takers + 3)).astype(np.float32)
 
 
-def repeat_share(events: Events) -> float:
-    """The share of taken events whose item was in an earlier basket of the same user."""
-    repeats = taken = 0
-    for _, block in events.blocks():
-        repeats += len(_taken_again(block, block.taken))
-        taken += int(np.count_nonzero(block.taken))
-    return repeats / max(taken, 1)
-
-
 def _taken_again(events: Events, taken: Array) -> Array:
     """An item for each time that a user took it after the first."""
     pairs = events.user[taken].astype(np.int64) << 32 | events.item[taken]

@@ -15,7 +15,6 @@ FOLDS = 10
 ALL_FOLDS = FOLDS  # the row of `Statistics.reception` that leaves no user out
 ITEM_STATISTICS = 4
 PRIOR_EVENTS = 4.0  # a mean is shrunk as if this many average events had been seen too
-REPEAT_THRESHOLD = 0.05
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,10 @@ from nextlike.io.dataset import Dataset, make_room_for_users, padded
 from nextlike.io.features.catalogue import most_frequent
 from nextlike.io.features.side_files import Side, read_later_side
 from nextlike.io.findings import Finding
+from nextlike.io.hashing import hash_rows, pair_off
 from nextlike.io.later_files import read_later, require_header
-from nextlike.io.ledger import Ledger, fingerprint, overlap_without_times, row_hashes, twins
+from nextlike.io.ledger import Ledger, fingerprint, overlap_without_times
+from nextlike.io.logs.lines import UNKNOWN_LINES
 from nextlike.io.logs.merging import Merged, Merger
 from nextlike.io.logs.reader import Reading
 from nextlike.io.reading import Source
@@ -43,9 +45,9 @@ def with_lines(stored: Dataset, table: Table, reading: Reading, rows: Array) -> 
     codec, schema = stored.codec, stored.codec.schema
     _require_meaning(table, codec)
     later, named = reading.events, len(reading.users)
-    ledger, applied = Ledger.of(table, schema, reading.visits, rows, later.user), np.zeros(len(rows), bool)
-    if not schema.tells_by_time:
-        hashes = row_hashes(table, schema)
+    ledger, applied = Ledger.of(table, schema, reading, rows), np.zeros(len(rows), bool)
+    if schema.guesses_overlap or (schema.has_ratings and not schema.tells_by_time):
+        hashes = hash_rows(table, schema.roles.columns)
         start = codec.ledger.applied_rows(hashes)
         # The rest may open the next file, as it does when each export covers the last two days.
         ledger, applied = replace(ledger, files=np.vstack([ledger.files, fingerprint(hashes[start:])])), rows < start
@@ -56,13 +58,16 @@ def with_lines(stored: Dataset, table: Table, reading: Reading, rows: Array) -> 
         later = make_room_for_users(later, named, events.users)
         if "waiting" in codec.ledger.marks:
             ledger = ledger.marked(waiting=np.zeros(len(later), bool))
-        merged = Merger(schema, named, events, later, codec.ledger.followed_by(ledger)).merged(applied)
+        earlier = codec.ledger
+        if "lines" in ledger.marks and "lines" not in earlier.marks:  # format 1 kept none
+            earlier = earlier.marked(lines=np.full(len(events), UNKNOWN_LINES))
+        merged = Merger(schema, named, events, later, earlier.followed_by(ledger)).merged(applied)
     catalogue = codec.catalogue
     if schema.roles.title in table.columns:
         texts = Distinct.of(table.columns[schema.roles.title]).among(rows)
         catalogue = catalogue.filled(most_frequent(texts, later.item, len(reading.items)))
     grown = Dataset(
-        replace(codec, users=reading.users, items=reading.items, catalogue=catalogue, ledger=merged.ledger),
+        Codec(replace(schema, guests=reading.guests), reading.users, reading.items, catalogue, merged.ledger),
         merged.events,
         padded(stored.item_fields, len(reading.items)),
         padded(stored.user_fields, merged.events.users),
@@ -89,7 +94,7 @@ def _require_meaning(table: Table, codec: Codec) -> None:
 
 def _new_rows(rows: Events, ledger: Ledger, later: Ledger, applied: Array) -> Merged:
     remembered = ledger.marks.get("row", np.zeros(0, np.int64))
-    twin = twins(remembered, later.marks["row"])
+    twin = pair_off(remembered, later.marks["row"])
     equal_is_copy, findings = overlap_without_times(remembered, twin, applied, "rows")
     kept = np.flatnonzero(~applied & ~(equal_is_copy & (twin >= 0)))
     new = np.ones(len(kept), bool)

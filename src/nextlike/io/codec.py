@@ -16,6 +16,7 @@ from nextlike.io.formats.source_types import as_given
 from nextlike.io.item_lists import ItemList, read_item_list, read_user_list
 from nextlike.io.later_files import aligned, read_later, read_later_pieces, require
 from nextlike.io.ledger import Ledger
+from nextlike.io.logs.owners import find_guests, ids_in
 from nextlike.io.logs.reader import LogReader, Reading, blank_itemless_rows, row_times
 from nextlike.io.packing import Arrays, nested, pack_texts, unnested, unpack_texts
 from nextlike.io.reading import Source
@@ -96,11 +97,18 @@ class Codec:
             findings.append(Finding("time", f"{table.name} lacks {roles.shown(*absent)}, so its row order is taken"))
         elif clock.columns:
             time = clock.read(table)
-        reader = LogReader(table, self.schema, time)
+        reader = LogReader(table, replace(self.schema, guests=self._guests_in(table)), time)
         reading, rows = reader.read(self.users, self.items, funnels=funnels)
         reader.account.require_rows(table)
         events = self.schema.with_fields(reading.events, table, rows)
         return table, replace(reading, events=events, findings=findings + reading.findings), rows
+
+    def _guests_in(self, table: Table) -> list[str]:
+        """The guests of training, and those of the table's new ids that stand for nobody in particular."""
+        users = ids_in(table, self.schema.roles.user)
+        found = find_guests(users.values, users.counts)
+        new = [guest for guest, code in zip(found, self.users.codes(found), strict=True) if not code]
+        return list(dict.fromkeys(self.schema.guests + new))
 
     def read_rows_in_pieces(self, source: Source, *, need_user: bool = True) -> Iterator[Rows]:
         """Rows to predict for, in pieces. All the frames have the first one's columns, and no note comes twice."""

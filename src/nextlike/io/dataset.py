@@ -28,6 +28,7 @@ from nextlike.io.labels.report import has_both_labels, like_findings
 from nextlike.io.large.log import LargeLog
 from nextlike.io.logs.clock import Clock
 from nextlike.io.logs.contents import Contents, FirstLook, WholeLog, time_span
+from nextlike.io.logs.ratings import has_one_rating_a_pair
 from nextlike.io.logs.reader import LogReader, row_times
 from nextlike.io.logs.role_guess import find_roles
 from nextlike.io.logs.roles import Roles
@@ -112,6 +113,7 @@ def _read(
         labels, times = log.labels()
         rule = fit_like_rule(labels, times, roles.label, command, is_table=roles.is_table)
     schema = Schema(roles, clock, rule, options.file_order, options.encoding, log.guests)
+    schema = replace(schema, one_rating_a_pair=has_one_rating_a_pair(table, schema))
     vocabularies = [Vocabulary(integers=name in integers) for name in (roles.user, roles.item)]
 
     def read_by(schema: Schema) -> tuple[Schema, Contents, list[Finding]]:

@@ -1,23 +1,20 @@
 """What a model remembers of the files that it has read, so that it can tell what a later one repeats."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from nextlike.data.fields import Array
-from nextlike.data.statistics import REPEAT_THRESHOLD
-from nextlike.io.cells.distinct import Distinct
-from nextlike.io.cells.values import matches, to_numpy
+from nextlike.data.repeats import REPEAT_THRESHOLD
 from nextlike.io.findings import Finding
+from nextlike.io.hashing import hash_rows
+from nextlike.io.logs.lines import empty_line_table, join_line_tables, prune_line_table
+from nextlike.io.logs.reader import Reading
 from nextlike.io.packing import Arrays, nested, unnested
 from nextlike.io.schema import Schema
-from nextlike.io.table import TEXT, Table
-from nextlike.io.vocabulary import unfloated
+from nextlike.io.table import Table
 
 ROWS_REMEMBERED = 1_000_000  # of a table
 SHORTEST_PREFIX = 5  # rows; fewer could open a file by chance
@@ -29,26 +26,29 @@ CUMULATIVE_SHARE = 0.95  # below 1, since rows do get deleted at the source
 class Ledger:
     """`marks` has one entry for each stored event, or for each remembered row of a table, which stores none.
 
-    For events: hashes of the "order" and "session" ids, -1 for none, and which are "waiting" to be trained on.
-    For rows: a hash of the "row", and its "user".
+    For events: hashes of the "order" and "session" ids, -1 for none, the digest of their "lines", and which are
+    "waiting" to be trained on. For rows: a hash of the "row", and its "user".
     """
 
     marks: Arrays = field(default_factory=dict)
     files: Array = field(default_factory=lambda: np.zeros((0, 2), np.int64))  # row count, and sum of row hashes
+    lines: Array = field(default_factory=empty_line_table)
 
     @classmethod
-    def of(cls, table: Table, schema: Schema, visits: Mapping[str, Distinct], rows: Array, user: Array) -> Self:
-        """For a file's events, given the row that each came from and its user."""
-        marks = {name: _hashes(ids)[rows] for name, ids in visits.items()}
+    def of(cls, table: Table, schema: Schema, reading: Reading, rows: Array) -> Self:
+        """For a file's events, given the row that each came from."""
+        marks = {name: column[rows] for name, column in reading.marks.items()}
         if schema.tells_by_time:
-            return cls(marks)
-        hashes = row_hashes(table, schema)
+            return cls(marks, lines=reading.lines)
+        hashes = hash_rows(table, schema.roles.columns)
         if schema.roles.is_table:
-            marks = {"row": hashes[rows]} | ({"user": user} if schema.roles.user else {})
-        return cls(marks, fingerprint(hashes))
+            marks = {"row": hashes[rows]} | ({"user": reading.events.user} if schema.roles.user else {})
+        return cls(marks, fingerprint(hashes), reading.lines)
 
     def only(self, entries: Array | slice) -> Self:
-        return replace(self, marks={name: column[entries] for name, column in self.marks.items()})
+        marks = {name: column[entries] for name, column in self.marks.items()}
+        lines = prune_line_table(self.lines, marks["lines"]) if "lines" in marks else self.lines
+        return replace(self, marks=marks, lines=lines)
 
     def bounded(self) -> Self:
         return self.only(slice(-ROWS_REMEMBERED, None)) if "row" in self.marks else self
@@ -58,7 +58,8 @@ class Ledger:
 
     def followed_by(self, later: "Ledger") -> Self:
         marks = {name: np.append(self.marks.get(name, column[:0]), column) for name, column in later.marks.items()}
-        return type(self)(marks, np.unique(np.vstack([self.files, later.files]), axis=0))
+        files = np.unique(np.vstack([self.files, later.files]), axis=0)
+        return replace(self, marks=marks, files=files, lines=join_line_tables([self.lines, later.lines]))
 
     def applied_rows(self, hashes: Array) -> int:
         """How many of a file's first rows are files that were applied before, end to end."""
@@ -73,51 +74,15 @@ class Ledger:
             start = int(found.max())
 
     def to_state(self) -> Arrays:
-        return nested("marks", self.marks) | {"files": self.files}
+        return nested("marks", self.marks) | {"files": self.files, "lines": self.lines}
 
     @classmethod
     def from_state(cls, arrays: Arrays) -> Self:
-        return cls(unnested("marks", arrays), arrays["files"])
-
-
-def row_hashes(table: Table, schema: Schema) -> Array:
-    names = (name for name in schema.roles.columns if name in table.columns)
-    return mixed(_hashes(_respelled(Distinct.of(table.columns[name]))) for name in names)
-
-
-def _respelled(cells: Distinct) -> Distinct:
-    """One spelling for a fraction or an ISO time, so that a frame and the file made from it hash alike."""
-    values = cells.values
-    if (fractions := matches(values, r"^-?\d+(\.\d+|(\.\d+)?[eE][-+]\d\d)$")).any():
-        values = pc.replace_with_mask(values, pa.array(fractions), values.filter(fractions).cast("f8").cast(TEXT))
-    values = pc.replace_substring_regex(values, r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.0+)?$", r"\1 \2")
-    return replace(cells, values=pc.replace_substring_regex(values, " 00:00:00$", ""))
+        return cls(unnested("marks", arrays), arrays["files"], arrays.get("lines", empty_line_table()))
 
 
 def fingerprint(hashes: Array) -> Array:
     return np.array([[len(hashes), hashes.sum()]])
-
-
-def mixed(keys: Iterable[Array]) -> Array:
-    """One 64-bit hash of several columns of integers."""
-    hashes = np.zeros(1, np.int64)
-    for key in keys:
-        hashes = pd.util.hash_array(hashes * 3 + key).view(np.int64)
-    return hashes
-
-
-def _hashes(ids: Distinct) -> Array:
-    return ids.spread((pd.util.hash_array(to_numpy(unfloated(ids.values)), categorize=False) >> 2).astype(np.int64))
-
-
-def twins(stored: Array, new: Array) -> Array:
-    """For each new key the place of an equal stored one, or -1. Equal keys pair off in order, one for one."""
-
-    def numbered(keys: Array) -> Array:
-        return mixed([keys, pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy()])
-
-    near = np.flatnonzero(pd.Index(stored).isin(new))
-    return np.append(near, -1)[pd.Index(numbered(stored[near])).get_indexer(pd.Index(numbered(new)))]
 
 
 class Overlap(NamedTuple):

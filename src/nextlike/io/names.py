@@ -87,6 +87,7 @@ BASKET = Names(
     _FORMS[:2],
 )
 BARE_BASKET = Names(("order invoice basket transaction receipt bestellung rechnung commande facture pedido ordine",))
+LINE = Names(("line orderline lineitem orderitem invoiceline orderdetail",), _FORMS[:2])
 SESSION = Names(("session usersession gasession sitzung sitzungs sesion sessione", "visit"), _FORMS[:3])
 TIME = Names(
     (
@@ -117,11 +118,9 @@ RATING = Names(
         "score rate vote grade note nota",
     )
 )
+OUTCOME = Names(("label target purchased bought converted conversion",))
 YES_NO = Names(
-    (
-        "liked like isliked thumb thumbs thumbsup votedup recommend recommended isrecommended feedback",
-        "label target purchased bought converted conversion",
-    )
+    ("liked like isliked thumb thumbs thumbsup votedup recommend recommended isrecommended feedback", *OUTCOME.tiers)
 )
 CLICKED = Names(("clicked click isclick isclicked wasclicked hasclicked clk geklickt",))
 EVENT = Names(
@@ -131,10 +130,15 @@ EVENT = Names(
     )
 )
 TABLE_LABEL = Names(("label target class y outcome churn churned survived clicked click converted",))
-STRENGTH = Names(
+QUANTITY = Names(
     (
         "quantity qty lineitemquantity quantityordered orderquantity units menge anzahl quantite cantidad quantita "
         "quantidade aantal количество",
+    )
+)
+STRENGTH = Names(
+    (
+        *QUANTITY.tiers,
         "plays playcount playcounts listens listencount scrobbles count hours hoursplayed playtime playtimeforever "
         "strength",
     )

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from nextlike.data.events import Events
 from nextlike.data.fields import Array, Fields
+from nextlike.io import names
 from nextlike.io.features.encoder import FeatureEncoder
 from nextlike.io.labels.rules import LikeRule, RatingRule, WordRule
 from nextlike.io.logs.clock import Clock
@@ -24,11 +25,31 @@ class Schema:
     guests: list[str]  # user ids that stand for nobody in particular
     has_like: bool = True
     encoders: dict[str, FeatureEncoder] = field(default_factory=dict)  # "context", "details", "item", "user"
+    one_rating_a_pair: bool = False  # a user's later rating of an item replaces the earlier one
 
     @property
     def tells_by_time(self) -> bool:
         """Whether real times, kept with the events, tell a copy of an event from a repeat of it."""
         return bool(self.clock.columns) and not self.roles.is_table
+
+    @property
+    def guesses_overlap(self) -> bool:
+        """Whether a later row that equals a stored one may be new, so that `update` has to judge by the whole file."""
+        return not self.tells_by_time and (self.file_order or self.roles.repeats_rows)
+
+    @property
+    def sums_different_lines(self) -> bool:
+        """Whether one event may stand for lines that differ in their order or their quantity."""
+        roles = self.roles
+        can_differ = roles.basket is not None or (roles.strength is not None and self.tells_by_time)
+        return can_differ and not roles.repeats_rows
+
+    @property
+    def has_ratings(self) -> bool:
+        """Whether the label is an opinion, and not what came of one showing or visit."""
+        if self.rule is None or self.has_event_types or self.roles.repeats_rows:
+            return False
+        return self.rule.column not in names.OUTCOME
 
     @property
     def has_event_types(self) -> bool:

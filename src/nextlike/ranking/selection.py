@@ -61,10 +61,11 @@ class Lists(NamedTuple):
 def mask_seen(scores: Tensor, events: Events, seen: str) -> Tensor:
     if seen == "include":
         return scores
-    read = events.in_history
     if seen == "only":
-        return keep_pairs(scores, events.user[read], events.item[read])
-    scores.numpy()[events.user[read], events.item[read]] = -np.inf
+        kept = events.in_history
+        return keep_pairs(scores, events.user[kept], events.item[kept])
+    masked = events.seen
+    scores.numpy()[events.user[masked], events.item[masked]] = -np.inf
     return scores
 
 

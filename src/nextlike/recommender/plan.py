@@ -9,9 +9,10 @@ import numpy as np
 
 from nextlike.data import splits
 from nextlike.data.cohort import Cohort, Excerpt, every
-from nextlike.data.events import Kind
+from nextlike.data.events import DAY, Kind
 from nextlike.data.fields import Array
-from nextlike.data.splits import TEST, TRAIN, Rule
+from nextlike.data.repeats import repeat_share
+from nextlike.data.splits import TEST, TRAIN, VALIDATION, Rule
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.holdout import most_tested
 from nextlike.io.codec import Codec
@@ -50,9 +51,9 @@ class Plan:
         if self.codec.is_table:
             return {"rows": len(events)}
         active = np.count_nonzero(np.diff(events.offsets)[: len(self.codec.users)])
-        returns = sum(np.count_nonzero(block.kind == Kind.RETURNED.value) for _, block in events.blocks())
+        called_off = sum(np.count_nonzero(block.kind >= Kind.RETURNED.value) for _, block in events.blocks())
         items = np.count_nonzero(Excerpt(self.problem.cohort).counts(every, "item", self.problem.sizes.items))
-        return {"events": len(events) - int(returns), "users": int(active), "items": int(items)}
+        return {"events": len(events) - int(called_off), "users": int(active), "items": int(items)}
 
     def __repr__(self) -> str:
         return lines(self.findings)
@@ -64,11 +65,12 @@ def planned(
     """`minutes` may buy a larger model than the default."""
     codec, problem = dataset.codec, Problem.of(dataset, np.arange(len(dataset.codec.users), dtype=np.int32))
     name = model or ("arfm" if codec.is_table else "fatrec")
+    learns = _tasks(problem, name, problem.settings_for(model_named(name), settings))
+    label, part, held_out = _split(problem, learns, split, codec)
+    problem = replace(problem, repeat_share=_repeat_share(problem, part, codec))
     chosen = default = problem.settings_for(model_named(name), settings)
     if minutes:
         chosen = upgraded(model_named(name), chosen, problem.sizes, minutes, checked(type(chosen), settings))
-    learns = _tasks(problem, name, chosen)
-    label, part, held_out = _split(problem, learns, split, codec)
     plan = Plan(codec, problem, name, chosen, label, part, [])
     size = Finding("data", in_words(plan.data))
     shown = [key for key, value in vars(chosen).items() if key in ALWAYS_SHOWN or value != getattr(default, key)]
@@ -150,6 +152,20 @@ def _parsed_rule(spec: str, codec: Codec) -> Rule:
         with suppress(NextlikeError):  # its advice is about the log's own times
             return Rule("time", float(amount)) if is_share else Rule("time", 0, codec.instant(amount))
     raise NextlikeError(f"Cannot read --split {spec}. {SPLIT_FORMS}")
+
+
+def _repeat_share(problem: Problem, part: Array, codec: Codec) -> float:
+    """Among the events that do not test."""
+    schema, blocks = codec.schema, problem.cohort.events.blocks()
+    # With only dates, and no orders or quantities, identical lines are separate events that were merged.
+    has_units = schema.roles.basket is not None or schema.roles.strength is not None
+    counts_events = codec.calendar and not has_units and not any((block.time % DAY).any() for _, block in blocks)
+    return repeat_share(
+        problem.up_to(part, VALIDATION),
+        problem.named_users,
+        event_types=schema.has_event_types,
+        strength_counts_events=counts_events,
+    )
 
 
 def _repeat_policy(problem: Problem) -> Finding:

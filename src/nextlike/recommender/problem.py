@@ -10,9 +10,8 @@ import numpy as np
 from nextlike import launch
 from nextlike.data.cohort import Cohort, Excerpt
 from nextlike.data.fields import Array, Fields
-from nextlike.data.popularity import repeat_share
+from nextlike.data.repeats import REPEAT_THRESHOLD
 from nextlike.data.splits import TEST, TRAIN, VALIDATION
-from nextlike.data.statistics import REPEAT_THRESHOLD
 from nextlike.evaluation.holdout import Holdout
 from nextlike.io.dataset import Dataset
 from nextlike.models.base import Model, Sizes
@@ -30,6 +29,7 @@ class Problem:
     ordered: bool
     calendar: bool
     is_table: bool
+    repeat_share: float = 0.0  # set once the split is known, since the test events may have no say in it
 
     @classmethod
     def of(cls, dataset: Dataset, rows: Array) -> "Problem":
@@ -39,10 +39,6 @@ class Problem:
         return cls(
             cohort, dataset.item_fields, len(rows), codec.has_like, codec.ordered, codec.calendar, codec.is_table
         )
-
-    @cached_property
-    def repeat_share(self) -> float:
-        return repeat_share(self.cohort.events)
 
     @cached_property
     def sizes(self) -> Sizes:

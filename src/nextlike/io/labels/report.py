@@ -45,7 +45,7 @@ def like_findings(table: Table, schema: Schema, events: Events) -> list[Finding]
         session = roles.session or ("30 minutes without an event ends a session" if schema.clock.calendar else "user")
         text = f"{listed(rule.values)}; one label for each item in a session ({session})"
         findings.append(Finding("funnel", text, "--label-col"))
-    elif unrated := _count(events, lambda each: (each.label < 0) & (each.kind != Kind.RETURNED.value)):
+    elif unrated := _count(events, lambda each: (each.label < 0) & (each.kind < Kind.RETURNED.value)):
         findings.append(Finding("unrated", f"{counted(unrated, noun)} with no label", "--unrated"))
     may_have_zeros = isinstance(rule, RatingRule) and rule.steps[0] <= 0 and rule.steps[-1] > 3
     if may_have_zeros and (zeros := _count(events, lambda each: each.grade == 0) / len(events)) > 0.25:

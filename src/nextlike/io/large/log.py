@@ -19,6 +19,7 @@ from nextlike.io.large.tally import COUNT, Tally, tallied
 from nextlike.io.ledger import Ledger
 from nextlike.io.logs.account import Account
 from nextlike.io.logs.contents import Contents, FirstLook, time_span
+from nextlike.io.logs.lines import join_line_tables
 from nextlike.io.logs.reader import LogReader
 from nextlike.io.logs.roles import Roles
 from nextlike.io.schema import Schema
@@ -31,6 +32,7 @@ class _Result(NamedTuple):
     part: Part
     account: Account
     fingerprint: Array
+    lines: Array
     span: Array
     titles: pa.Table | None
 
@@ -53,12 +55,14 @@ class LargeLog:
     def contents(self, schema: Schema, look: FirstLook) -> Contents:
         partitions, roles = self._partitions, schema.roles
         account, titles, fingerprints, spans = Account(), Tally(), [], [time_span(look.time)]
+        line_tables = []
         with ExitStack() as files:
             runs = Runs(files)
             for result in self._mapped(lambda buckets: self._read(buckets, schema), partitions.ranges):
                 runs.add(result.part)
                 account.add(result.account)
                 fingerprints.append(result.fingerprint)
+                line_tables.append(result.lines)
                 spans.append(result.span)
                 if result.titles is not None:
                     titles.add(result.titles)
@@ -68,7 +72,8 @@ class LargeLog:
             store = runs.merged(self._mapped)
         users, items = look.reading.users.holding(store.users), look.reading.items.holding(store.items)
         prints = np.concatenate(fingerprints)
-        ledger = Ledger(store.marks, prints.sum(axis=0, keepdims=True) if len(prints) else prints)
+        whole_file = prints.sum(axis=0, keepdims=True) if len(prints) else prints
+        ledger = Ledger(store.marks, whole_file, join_line_tables(line_tables))
         title = _commonest_titles(titles.total(), items) if roles.title else None
         findings = account.findings(partitions.outline, roles)
         return Contents(store.events, users, items, ledger, title, time_span(np.concatenate(spans)), findings)
@@ -79,14 +84,14 @@ class LargeLog:
         reader = LogReader(table, schema, time)
         reading, rows = reader.read(Vocabulary(), Vocabulary())
         events = schema.with_fields(reading.events, table, rows)
-        ledger = Ledger.of(table, schema, reading.visits, rows, events.user)
+        ledger = Ledger.of(table, schema, reading, rows)
         user_first, item_first = (row[each] for each in reader.first_rows())
         part = Part(events, ledger.marks, reading.users.texts, user_first, reading.items.texts, item_first)
         titles = None
         if schema.roles.title:
             item, title = reading.items.texts.take(events.item - 1), table.columns[schema.roles.title].take(rows)
             titles = tallied(pa.record_batch({"item": item, "title": title, ROW: row[rows]}), "item", "title")
-        return _Result(part, reader.account.renumbered(row), ledger.files, time_span(time), titles)
+        return _Result(part, reader.account.renumbered(row), ledger.files, ledger.lines, time_span(time), titles)
 
 
 def _commonest_titles(pairs: pa.RecordBatch, items: Vocabulary) -> pa.Array:

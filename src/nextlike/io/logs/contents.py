@@ -58,7 +58,7 @@ class WholeLog:
         events, titles = schema.with_fields(reading.events, table, rows), None
         if name := schema.roles.title:
             titles = most_frequent(Distinct.of(table.columns[name]).among(rows), events.item, len(reading.items))
-        ledger = Ledger.of(table, schema, reading.visits, rows, events.user).bounded()
+        ledger = Ledger.of(table, schema, reading, rows).bounded()
         return Contents(events, reading.users, reading.items, ledger, titles, time_span(time), reading.findings)
 
 

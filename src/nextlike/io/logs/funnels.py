@@ -24,7 +24,9 @@ def _sessions_by_gap(events: Events) -> Array:
     opens = changes(events.user)
     opens[1:] |= events.time[1:] > events.time[:-1] + SESSION_GAP
     session = opens.cumsum()
-    if (follows := events.kind == Kind.FOLLOW_UP).any():
+    is_return_visit = events.taken & (events.level > 0) & ~events.labelled
+    follows = (events.kind == Kind.FOLLOW_UP) | is_return_visit
+    if follows.any():
         # A funnel stays whole, though the impressions that kept its session going are no longer stored.
         rows = np.flatnonzero(events.in_history)
         rows = rows[sorted_by(events.user[rows], events.item[rows])]
@@ -35,20 +37,23 @@ def _sessions_by_gap(events: Events) -> Array:
 def _joined(events: Events, session: Array) -> tuple[Events, Array]:
     """The events with their funnel's kinds, labels and baskets, and which to keep.
 
-    An item that is taken opens its funnel with its first event, and its impressions say nothing more. One that is
-    only shown is one label, however often it was shown.
+    An item that is taken opens its funnel with its first event, and its impressions say nothing more. Coming back
+    to it is a next item again, with no label of its own. One that is only shown is one label, however often.
     """
-    rows = np.flatnonzero(events.kind != Kind.RETURNED)
+    rows = np.flatnonzero(events.kind <= Kind.SHOWN)
     funnel = groups(events.user[rows], session[rows], events.item[rows])
     shown = events.kind[rows] == Kind.SHOWN
     order = sorted_by(funnel, shown, events.time[rows], events.level[rows])
     rows, shown, opens = rows[order], shown[order], changes(funnel[order])
     kind, label, keep = events.kind.copy(), events.label.copy(), np.ones(len(events), bool)
-    label[rows[opens]] = np.maximum.reduceat(events.label[rows], np.flatnonzero(opens))
+    label[rows[opens]] = np.maximum.reduceat(np.where(shown, 0, events.liked[rows]), np.flatnonzero(opens))
     label[rows[~opens]] = -1
     kind[rows[opens & ~shown]], kind[rows[~opens]] = Kind.TAKEN, Kind.FOLLOW_UP
+    opener = rows[opens][opens.cumsum() - 1]
+    comes_back = (events.level[rows] == events.level[opener]) & (events.time[rows] > events.time[opener])
+    kind[rows[comes_back & ~shown & (events.level[rows] > 0)]] = Kind.TAKEN
     keep[rows[~opens & shown]] = False
     # Without times, baskets are read in any order, so a purchase in a basket of its own could precede its view.
     basket = events.basket.copy()
-    basket[rows] = np.where(events.time[rows] == NO_TIME, basket[rows[opens]][opens.cumsum() - 1], basket[rows])
+    basket[rows] = np.where(events.time[rows] == NO_TIME, basket[opener], basket[rows])
     return replace(events, kind=kind, label=label, basket=basket), keep

@@ -9,17 +9,23 @@ import pyarrow.compute as pc
 from nextlike.data.events import NO_TIME, SECOND, UNKNOWN, Events, Kind
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
-from nextlike.io.cells.distinct import Distinct, distinct
+from nextlike.io.cells.distinct import distinct
 from nextlike.io.cells.groups import changes, firsts, groups, sorted_by
 from nextlike.io.cells.numbers import parse_numbers
 from nextlike.io.cells.values import blank_missing
 from nextlike.io.findings import Finding
+from nextlike.io.hashing import hash_columns, hash_ids
 from nextlike.io.labels.rules import Reactions
 from nextlike.io.labels.words import answer, label_key
 from nextlike.io.logs.account import Account
+from nextlike.io.logs.cancellations import cancelled_rows
 from nextlike.io.logs.funnels import in_funnels
+from nextlike.io.logs.lines import UNKNOWN_LINES, empty_line_table, sum_lines
 from nextlike.io.logs.owners import Owners, ids_in
+from nextlike.io.logs.ratings import replaced_ratings
+from nextlike.io.logs.returns import undo_returned_purchases
 from nextlike.io.logs.roles import Roles
+from nextlike.io.packing import Arrays
 from nextlike.io.schema import Schema
 from nextlike.io.table import Table
 from nextlike.io.vocabulary import Vocabulary
@@ -34,7 +40,9 @@ class Reading:
     users: Vocabulary
     items: Vocabulary
     findings: list[Finding]
-    visits: dict[str, Distinct]  # each row's "order" and "session", where the training data had them
+    marks: Arrays  # the ledger's, for each row of the table
+    lines: Array  # the line table
+    guests: list[str]
 
 
 def blank_itemless_rows(table: Table, roles: Roles, *, is_piece: bool = False) -> Table:
@@ -62,20 +70,24 @@ class LogReader:
         self.timed = time is not None
         self.item, owners = ids_in(table, self.roles.item), Owners(table, self.roles, schema.guests)
         self.order, self.session = owners.orders.index, owners.sessions.index
-        self.visits = {"order": owners.orders} if self.roles.basket else {}
-        self.visits |= {"session": owners.sessions} if self.roles.session else {}
+        self.marks = {"order": hash_ids(owners.orders)} if self.roles.basket else {}
+        self.marks |= {"session": hash_ids(owners.sessions)} if self.roles.session else {}
+        self.lines = empty_line_table()
         self.user, self.owner = owners.user, owners.numbered()
-        self.time = self._order_times(np.full(len(table), NO_TIME) if time is None else time)
+        self.line_time = np.full(len(table), NO_TIME) if time is None else time
+        self.time = self._order_times(self.line_time)
 
     def read(self, users: Vocabulary, items: Vocabulary, *, funnels: bool = True) -> tuple[Reading, Array]:
         """The events, with blank context and details, and the row that each came from. There may be none."""
         columns = self._reactions()
         if not self.roles.keeps_every_row:
-            self._drop_unusable(columns["kind"], columns["strength"])
+            self._drop_unusable(columns)
         elif self._has(self.roles.item):
             itemless = np.flatnonzero(self.item.index < 0)
             self.account.record("no item", itemless, "kept, with the item unknown", "--item-col")
         columns["strength"][columns["strength"] == 0] = 1
+        if self.schema.sums_different_lines:
+            self.marks["lines"] = self._line_keys(columns["strength"])
         rows = np.flatnonzero(self.keep)
         items, item = items.coded(self.item.among(rows))
         users, user = users.coded(self.user.among(rows))
@@ -85,12 +97,17 @@ class LogReader:
         self._unsorted = rows, user, item
         order = in_order(events)
         events, rows = events[order], rows[order]
-        if not self.roles.keeps_every_row:
+        if not self.roles.repeats_rows:
             events, rows = self._merge_lines(events, rows)
-        if funnels and self.schema.has_funnels and self._has_event_types:
-            events, rows = self._join_funnels(events, rows)
+        if self.schema.has_funnels and self._has_event_types:
+            events, rows = self._join_funnels(events, rows) if funnels else (events, rows)
+        else:
+            events = undo_returned_purchases(events)
+            undone = rows[events.kind == Kind.UNDONE.value]
+            self.account.record("returns", undone, "returned in full later, and so not counted as purchases")
         findings = self.account.findings(self.table, self.roles)
-        return Reading(with_baskets_numbered(events), users, items, findings, self.visits), rows
+        events = with_baskets_numbered(events)
+        return Reading(events, users, items, findings, self.marks, self.lines, self.schema.guests), rows
 
     def first_rows(self) -> tuple[Array, Array]:
         """After a log is read into empty vocabularies: the first row kept of each user and each item, by code."""
@@ -125,30 +142,58 @@ class LogReader:
             clicks = ids_in(table, self.roles.clicked)
             no = [answer(label_key(value)) is False for value in clicks.values.to_pylist()]
             kind[clicks.spread(np.array(no, bool), False)] = Kind.SHOWN
-        label = np.select([kind == Kind.SHOWN, kind == Kind.RETURNED], [0, -1], liked).astype(np.int8)
+        if any(map(self._has, self.roles.status)):
+            kind[self._cancelled() & (kind == Kind.TAKEN)] = Kind.CANCELLED
+        label = np.select([kind == Kind.SHOWN, kind >= Kind.RETURNED], [0, -1], liked).astype(np.int8)
         kind[(self.item.index < 0) | self.roles.is_table] = Kind.SHOWN
         if not self.schema.has_like:
             liked = label = np.full(len(table), -1, np.int8)
         columns = {"kind": kind, "level": reactions.level, "grade": reactions.grade, "liked": liked, "label": label}
         return columns | {"strength": np.abs(strength).astype(np.float32)}
 
+    def _cancelled(self) -> Array:
+        """One cancelled line stands for all of that item in its order, since some logs have a row for each status."""
+        is_alone = (self.order < 0) & (self.time == NO_TIME)
+        order = groups(self.owner, self.order, self.time, np.where(is_alone, np.arange(len(self.table)), -1))
+        cancelled = cancelled_rows(self.table, self.roles.status, order)
+        item_in_order = groups(order, self.item.index)
+        return np.asarray(np.bincount(item_in_order, cancelled)[item_in_order] > 0)
+
+    def _line_keys(self, strength: Array) -> Array:
+        """A hash of what tells a line from others of its item and basket. Cells such as a status change, and do not."""
+        roles = self.roles
+        if not all(self._has(name) for name in (roles.basket, roles.strength, roles.line) if name):
+            return np.full(len(self.table), UNKNOWN_LINES)
+        parts = [strength.view(np.int32)]
+        if roles.basket:
+            parts += [self.marks["order"], hash_ids(ids_in(self.table, roles.line))]
+        if roles.basket and self.schema.tells_by_time:
+            parts.append(self.line_time)
+        return hash_columns(parts)
+
     def _drop(self, rows: Array, reason: str, option: str | None = None) -> None:
         self.account.record("dropped", np.flatnonzero(rows & self.keep), reason, option)
         self.keep &= ~rows
 
-    def _drop_unusable(self, kind: Array, strength: Array) -> None:
+    def _drop_unusable(self, columns: Arrays) -> None:
+        kind, strength = columns["kind"], columns["strength"]
         self._drop(self.item.index < 0, "with no item", "--item-col")
         self._drop(self.owner < 0, "with no user", "--user-col")
         if self.timed:
             self._drop(self.time == NO_TIME, "with no time", "--time-col")
-        # An equal row is a repeat where the order is real, and another showing where impressions have no times.
-        if not self.schema.file_order and (self.timed or not self.roles.repeats_rows):
+        if self.schema.has_ratings and not self.schema.file_order:
             self._drop(self._duplicates(), "exactly the same as an earlier one")
+        if self.schema.one_rating_a_pair:
+            rated = self.keep & (kind == Kind.TAKEN) & (columns["level"] > 0)
+            replaced = replaced_ratings(self.owner, self.item.index, self.time, rated)
+            self._drop(replaced, "replaced by the user's later rating of the item")
         self._drop((kind == Kind.RETURNED) & (self.user.index < 0), "returned by no known user")
         if self.schema.rule is None:
             self._drop((strength == 0) & (kind == Kind.TAKEN), f"where {self.roles.strength} is 0", "--ignore")
         returned = np.flatnonzero(self.keep & (kind == Kind.RETURNED))
         self.account.record("returns", returned, "read as returns, not purchases", "--strength-col")
+        cancelled = np.flatnonzero(self.keep & (kind == Kind.CANCELLED))
+        self.account.record("cancelled", cancelled, "cancelled or refunded, and so not counted as purchases")
 
     def _duplicates(self) -> Array:
         # Only rows that share a hash of these three need all their cells compared.
@@ -189,7 +234,20 @@ class LogReader:
         standing = rows + len(self.table) * (events.level > 0)
         chosen = standing == np.maximum.reduceat(standing, starts)[opens.cumsum() - 1]
         self.account.record("merged", rows[~chosen], what)
+        if "lines" in self.marks:
+            self._record_lines(rows, opens.cumsum() - 1, events.strength, rows[chosen])
         return replace(events[chosen], strength=np.add.reduceat(events.strength, starts)), rows[chosen]
+
+    def _record_lines(self, rows: Array, event: Array, strength: Array, event_rows: Array) -> None:
+        """Give each event of several lines its digest, in the row that stands for it."""
+        key = self.marks["lines"]
+        merged = (np.bincount(event)[event] > 1) & (key[rows] != UNKNOWN_LINES)
+        rows = rows[merged]
+        order = self.marks["order"][rows] if "order" in self.marks else -1
+        lines = pd.DataFrame({"event": event[merged], "key": key[rows], "order": order})
+        lines = lines.assign(strength=strength[merged].astype(float)).value_counts(sort=False).reset_index(name="count")
+        totals, self.lines = sum_lines(lines)
+        key[event_rows[totals.index]] = totals["digest"]
 
     @property
     def _has_event_types(self) -> bool:

@@ -10,7 +10,8 @@ from nextlike.io.cells.groups import groups
 from nextlike.io.cells.numbers import is_numeric, parse_numbers
 from nextlike.io.cells.times import looks_like_time
 from nextlike.io.findings import Finding
-from nextlike.io.labels.words import answer, label_key, stage
+from nextlike.io.labels.words import Stage, answer, label_key, stage
+from nextlike.io.logs.cancellations import find_status_columns
 from nextlike.io.logs.roles import Roles
 from nextlike.io.logs.time_columns import counts_within, given_time_columns, guess_time_columns
 from nextlike.io.options import Command, flag
@@ -36,6 +37,9 @@ def find_roles(table: Table, command: Command, ignored: list[str], tabular: bool
     roles.keeps_every_row = roles.is_table or (tabular and yes_no)
     if roles.keeps_every_row and not command.options.strength_col:
         roles.strength = None  # a feature like any other
+    if not roles.keeps_every_row:
+        roles.status = find_status_columns(table, roles)
+        roles.line = _line_column(roles)
     _assign_the_rest(table, roles, reads_history=not tabular)
     return roles, (_read_as(roles) if roles.is_table or yes_no else []) + findings
 
@@ -115,6 +119,12 @@ def _guess_ids(table: Table, roles: Roles, command: Command) -> list[Finding]:
 
 def _order_column(roles: Roles) -> str | None:
     return next(iter(names.BASKET.among(roles.free) + names.BARE_BASKET.among(roles.free)), None)
+
+
+def _line_column(roles: Roles) -> str | None:
+    """`Lineitem sku` names a product, though it is spelled like a line's number."""
+    found = [name for name in names.LINE.among(roles.free) if not names.folded(name).endswith("sku")]
+    return found[0] if roles.basket and found else None
 
 
 def _blank_share(table: Table, name: str) -> float:
@@ -209,12 +219,14 @@ def _log_label(table: Table, roles: Roles, command: Command) -> str | None:
     like = command.options.like
     held = {name: sample(table.columns[name]).values for name in [*roles.free, *filter(None, [roles.clicked])]}
     words = {name: values.to_pylist() for name, values in held.items() if len(values) <= FEW_VALUES}
+    # `paid` and `refunded` are event types as well, but in a status column they speak of one order.
+    status = [name for name in find_status_columns(table, roles) if _only_sales(words.get(name, []))]
     rated = [name for name in names.RATING.among(held) if _is_rating(table, name) or names.RATING.rank(name) == (0, 0)]
     found = [
         *rated,
         *(name for name in names.YES_NO.among(held) if _is_rating(table, name)),
         *(name for name in names.EVENT.among(words) if any(stage(word) is not None for word in words[name])),
-        *(name for name, values in words.items() if len(values) > 1 and None not in map(stage, values)),
+        *(name for name, values in words.items() if _are_event_types(values) and name not in status),
         *filter(None, [roles.clicked]),
     ]
     if like is None:
@@ -227,6 +239,14 @@ def _log_label(table: Table, roles: Roles, command: Command) -> str | None:
         f"--like is a rule on a column of ratings or event types, and none was found in {table.name}. "
         f"Name it with --label-col. {columns_of(table)}"
     )
+
+
+def _are_event_types(values: list[str]) -> bool:
+    return len(values) > 1 and None not in map(stage, values)
+
+
+def _only_sales(values: list[str]) -> bool:
+    return all(stage(value) in (Stage.PURCHASE, Stage.RETURN) for value in values)
 
 
 def _make_table(table: Table, roles: Roles, command: Command) -> None:

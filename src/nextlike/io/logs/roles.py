@@ -12,6 +12,7 @@ OPTIONS = {
     "basket": "--basket-col",
     "strength": "--strength-col",
     "session": "--ignore",
+    "line": "--ignore",
     "clicked": "--ignore",
     "title": "--ignore",
 }
@@ -29,6 +30,8 @@ class Roles:
     session: str | None = None
     clicked: str | None = None  # a no here means shown and not taken
     title: str | None = None
+    line: str | None = None  # the number or id of a line in its order
+    status: list[str] = field(default_factory=list)  # may say that an order was cancelled or refunded
     time: list[str] = field(default_factory=list)
     context: list[str] = field(default_factory=list)
     details: list[str] = field(default_factory=list)
@@ -39,7 +42,8 @@ class Roles:
     @property
     def free(self) -> list[str]:
         """The columns that have no role yet."""
-        taken = {*(getattr(self, role) for role in OPTIONS), *self.time, *self.context, *self.details, *self.ignored}
+        taken = {getattr(self, role) for role in OPTIONS}
+        taken.update(self.status, self.time, self.context, self.details, self.ignored)
         return [name for name in self.columns if name not in taken]
 
     @property
@@ -57,6 +61,8 @@ class Roles:
             for role, option in OPTIONS.items()
             if (name := getattr(self, role)) and first_role[name] == role
         ]
+        if self.status:
+            found.append(Finding("status", self.shown(*self.status), "--ignore"))
         if unused := self.free + self.ignored:
             found.append(Finding("unused", self.shown(*unused), None if self.is_table else "--context"))
         return found

@@ -119,7 +119,7 @@ class HistoryGraph(Graph):
             scores = self.blend(self.memory(past, scores, self.recommendable))
         masked = ~self.recommendable
         if self.masks_seen:
-            seen = (past.kind <= int(Kind.FOLLOW_UP)).float()
+            seen = ((past.kind <= int(Kind.FOLLOW_UP)) | (past.kind == int(Kind.UNDONE))).float()
             masked = masked | (torch.zeros_like(self.bias).index_add(0, past.item, seen) > 0)
         return (scores - scores.masked_fill(masked, -math.inf).logsumexp(0)).masked_fill(masked, -math.inf)
 
