@@ -5,18 +5,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
-import joblib
 import pyarrow as pa
 import torch
 from threadpoolctl import ThreadpoolController
 
+from nextlike.recommender.cpu_quota import count_allowed_cpus, count_usable_cpus
+
 MOST_OPENBLAS_THREADS = 64  # as NumPy's wheels build it
-
-
-@cache
-def count_usable_cpus() -> int:
-    """The CPUs that this process may keep busy, by its affinity and its cgroup's quota."""
-    return joblib.cpu_count()
 
 
 @contextmanager
@@ -62,6 +57,6 @@ def _needs_limit(threads: int) -> bool:
 def _list_default_sizes() -> set[int]:
     """No library says whether its size was set. They start at the CPUs or the cores, of the host or of the affinity."""
     host_cpus = os.cpu_count() or 1
-    allowed_cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else host_cpus
+    allowed_cpus = count_allowed_cpus()
     host_cores = torch.get_num_interop_threads()
     return {host_cpus, host_cores, allowed_cpus, allowed_cpus // 2, MOST_OPENBLAS_THREADS}
