@@ -1,8 +1,12 @@
 """Small logs written in place, and their events in words."""
 
+from contextlib import contextmanager
 from pathlib import Path
 from textwrap import dedent
 
+import pytest
+
+from nextlike.io import pieces
 from nextlike.io.dataset import Dataset, read_dataset
 from nextlike.io.options import ReadOptions
 from nextlike.io.pieces import joined
@@ -16,6 +20,13 @@ def write(folder: Path, text: str, name: str = "log.csv") -> Path:
     path = folder / name
     path.write_text(dedent(text).strip() + "\n", encoding="utf-8")
     return path
+
+
+@contextmanager
+def pieces_of(size):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pieces, "PIECE_BYTES", size)
+        yield
 
 
 def read_table(source, **options) -> Table:

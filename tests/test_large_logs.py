@@ -7,7 +7,6 @@ import io
 import json
 import mmap
 import tempfile
-from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -15,26 +14,18 @@ import pyarrow as pa
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from log_helpers import CASES, read, read_table, rows_of, said, write
+from log_helpers import CASES, pieces_of, read, read_table, rows_of, said, write
 from simulators import START, customers, fans, fit_log, funnel, impressions, shop
 
 import nextlike
 from nextlike.data.fields import Fields
 from nextlike.errors import NextlikeError
-from nextlike.io import pieces
 from nextlike.io.cells.groups import sorted_by
 from nextlike.io.large import partitions
 from nextlike.io.model_file import read_model, write_model
 from nextlike.io.reading import read_pieces
 
 PROPERTY = settings(max_examples=40, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
-
-
-@contextmanager
-def pieces_of(size):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pieces, "PIECE_BYTES", size)
-        yield
 
 
 def outcome(function):

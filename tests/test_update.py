@@ -270,7 +270,7 @@ def test_a_table_with_users_grows_and_forgets(tmp_path):
     model.forget("person1x").save(tmp_path / "model")
     assert b"person1x" not in (tmp_path / "model").read_bytes()
     assert_same(model.predict(rows[20:]), before)
-    assert news(model.update(rows[5:25])) == 10
+    assert not model.update(rows[5:25]).last_update["changed"]
 
 
 @pytest.mark.parametrize(
@@ -351,7 +351,7 @@ def test_forgetting_leaves_what_a_fit_without_them_would_count(cli):
     assert held(model) == held(without)
     ours, theirs = (each.recommend(all=True, k=99).sort_values(["user", "item"]) for each in (model, without))
     assert_same(ours.drop(columns="rank"), theirs.drop(columns="rank"))
-    assert held(model.update(log)) == held(counter(log))
+    assert not model.update(log).last_update["changed"]
     assert "Say whom" in cli("forget", "model").refusal()
     with pytest.raises(NextlikeError, match="with nobody"):
         model.forget(listed_in=log)

@@ -90,7 +90,7 @@ def fit(
         options["output"] = _free_name(data, resume)
     options, page = own_part(options, report)
     with starting(data, options, page, dry_run=dry_run) as (team, waited):
-        plan = prepare(data, options)
+        plan = prepare(data, options, team)
         if dry_run:
             if as_json and team.leads:
                 guesses = repr(plan).splitlines()

@@ -42,7 +42,7 @@ def fit(
     began = time.monotonic()
     options, report = own_part(options, report)
     with starting(data, options, report, dry_run=dry_run) as (team, waited):
-        plan = prepare(data, options)
+        plan = prepare(data, options, team)
         if dry_run:
             return plan
         fitted = train_with_report(data, plan, options, began + waited, report, team)

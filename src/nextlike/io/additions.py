@@ -13,14 +13,17 @@ from nextlike.io.codec import Codec
 from nextlike.io.dataset import Dataset, make_room_for_users, padded
 from nextlike.io.features.catalogue import most_frequent
 from nextlike.io.features.side_files import Side, read_later_side
-from nextlike.io.findings import Finding
+from nextlike.io.findings import Finding, listed
 from nextlike.io.hashing import hash_rows, pair_off
+from nextlike.io.labels.scale import require_same_labels
 from nextlike.io.later_files import read_later, require_header
 from nextlike.io.ledger import Ledger, fingerprint, overlap_without_times
 from nextlike.io.logs.lines import UNKNOWN_LINES
 from nextlike.io.logs.merging import Merged, Merger
 from nextlike.io.logs.reader import Reading
+from nextlike.io.logs.roles import Roles
 from nextlike.io.reading import Source
+from nextlike.io.removal import with_users
 from nextlike.io.table import NoRows, Table
 
 
@@ -33,12 +36,15 @@ class Addition(NamedTuple):
 
 def with_events(stored: Dataset, source: Source) -> Addition:
     try:
-        lines = stored.codec.read_lines(source, funnels=False)
+        lines = stored.codec.read_lines(source, for_update=True)
     except NoRows as empty:
         require_header(empty, stored.codec.schema.roles)
         nothing = np.zeros(len(stored.events), bool)
         return Addition(replace(stored, findings=[Finding("file", f"{empty.name} has no rows")]), nothing, nothing, 0)
-    return with_lines(stored, *lines)
+    table, reading, rows = lines
+    require_same_labels(stored.codec.schema.rule, stored.events, reading.events, table.name)
+    _refuse_renamed(table, stored.codec.schema.roles)
+    return with_lines(stored, table, reading, rows)
 
 
 def with_lines(stored: Dataset, table: Table, reading: Reading, rows: Array) -> Addition:
@@ -92,6 +98,18 @@ def _require_meaning(table: Table, codec: Codec) -> None:
             raise NextlikeError(f"{table.name} lacks {roles.shown(name)}, so nothing says {what}. Add the column.")
 
 
+def _refuse_renamed(table: Table, roles: Roles) -> None:
+    """A later file may lack these columns. If it also has one that training did not, it has probably renamed one."""
+    optional = [roles.label, roles.strength, roles.basket, roles.session, *roles.status]
+    missing = [name for name in optional if name and name not in table.columns]
+    unknown = [name.strip() for name in table.columns if name not in roles.columns]
+    if missing and unknown:
+        raise NextlikeError(
+            f"{table.name} lacks the column {roles.shown(missing[0])}, and has {listed(unknown)}, which training did "
+            f"not. If that is the same column, name it {missing[0]}. If not, add an empty column of that name."
+        )
+
+
 def _new_rows(rows: Events, ledger: Ledger, later: Ledger, applied: Array) -> Merged:
     remembered = ledger.marks.get("row", np.zeros(0, np.int64))
     twin = pair_off(remembered, later.marks["row"])
@@ -131,7 +149,8 @@ def _side(source: Source, role: str, codec: Codec) -> tuple[Side, Array]:
     except NoRows:
         blank = Fields.blank(len(known), encoder.layout) if encoder else Fields.blank(len(known))
         return Side(known, blank), np.zeros(len(known), bool)
-    return read_later_side(table, role, column, known, encoder, shown)
+    forgotten = codec.ledger.forgotten if role == "user" else None
+    return read_later_side(table, role, column, known, encoder, shown, forgotten)
 
 
 def _overlaid(earlier: Fields, later: Fields, given: Array) -> Fields:
@@ -139,19 +158,3 @@ def _overlaid(earlier: Fields, later: Fields, given: Array) -> Fields:
     fields = Fields.concatenate([earlier, later])[np.where(given, len(earlier) + code, code)]
     same = np.array_equal(fields.tokens, earlier.tokens) and np.array_equal(fields.weights, earlier.weights)
     return earlier if same else fields
-
-
-def with_users(dataset: Dataset, keep: Array) -> Dataset:
-    """Only these users, anonymous ones included, numbered anew in the same order."""
-    codec, events, code = dataset.codec, dataset.events, (keep.cumsum() - 1).astype(np.int32)
-    if keep.all():
-        return dataset
-    ledger, theirs = codec.ledger, keep[events.user]
-    if not codec.is_table:
-        ledger = ledger.only(theirs)
-    elif (owner := ledger.marks.get("user")) is not None:
-        ledger = ledger.marked(user=code[owner]).only(keep[owner])
-    users = replace(codec.users, texts=codec.users.texts.filter(keep[1 : len(codec.users)]))
-    events = replace(events[theirs], users=int(keep.sum()), user=code[events.user[theirs]])
-    codec = replace(codec, users=users, ledger=ledger)
-    return replace(dataset, codec=codec, events=events, user_fields=dataset.user_fields[keep])

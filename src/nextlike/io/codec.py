@@ -86,8 +86,11 @@ class Codec:
         """A later log. The vocabularies that come back are this codec's, extended by the new ids."""
         return self.read_lines(source)[1]
 
-    def read_lines(self, source: Source, *, funnels: bool = True) -> tuple[Table, Reading, Array]:
-        """A later log's table, its events, and the row that each came from."""
+    def read_lines(self, source: Source, *, for_update: bool = False) -> tuple[Table, Reading, Array]:
+        """A later log's table, its events, and the row that each came from.
+
+        `for_update` leaves out forgotten users' old events, and leaves funnels to be joined with the stored ones.
+        """
         roles, clock = self.schema.roles, self.schema.clock
         table = self._aligned(read_later(source, self.schema), need_user=True)
         findings = file_notes(table) + [Finding("context", note) for note in self._absent_context(table)]
@@ -97,9 +100,11 @@ class Codec:
             findings.append(Finding("time", f"{table.name} lacks {roles.shown(*absent)}, so its row order is taken"))
         elif clock.columns:
             time = clock.read(table)
-        reader = LogReader(table, replace(self.schema, guests=self._guests_in(table)), time)
-        reading, rows = reader.read(self.users, self.items, funnels=funnels)
-        reader.account.require_rows(table)
+        schema = replace(self.schema, guests=self._guests_in(table))
+        reader = LogReader(table, schema, time, self.ledger.forgotten if for_update else None)
+        reading, rows = reader.read(self.users, self.items, funnels=not for_update)
+        if not reader.left_out_forgotten:
+            reader.account.require_rows(table)
         events = self.schema.with_fields(reading.events, table, rows)
         return table, replace(reading, events=events, findings=findings + reading.findings), rows
 

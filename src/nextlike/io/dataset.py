@@ -22,6 +22,7 @@ from nextlike.io.features.encoder import FeatureEncoder
 from nextlike.io.features.leaks import find_leaks
 from nextlike.io.features.side_files import Side, read_side
 from nextlike.io.findings import Finding, file_notes
+from nextlike.io.forgotten import ForgottenUsers
 from nextlike.io.formats.source_types import integer_columns
 from nextlike.io.labels.guess import fit_like_rule
 from nextlike.io.labels.report import has_both_labels, like_findings
@@ -56,8 +57,13 @@ def read_dataset(
     user_features: Source | None = None,
     *,
     tabular: bool = False,
+    forgotten: ForgottenUsers | None = None,
 ) -> Dataset:
-    """`tabular` says that the model reads a log with a yes/no label as rows of features."""
+    """`tabular` says that the model reads a log with a yes/no label as rows of features.
+
+    The old events of `forgotten` users are left out, and the list goes on into the new model.
+    """
+    forgotten = forgotten or ForgottenUsers()
     command = Command(data, options, item_features, user_features)
     with ExitStack() as files:
         pieces = _pieces(data, options)
@@ -66,16 +72,17 @@ def read_dataset(
         ignored, item_ignored, user_ignored = _ignored(options, ahead[0], *sides)
         integers = integer_columns(ahead[0])
         log, roles, notes = _opened(ahead, pieces, command, ignored, tabular, files)
-        schema, contents, guesses = _read(log, roles, command, integers)
+        schema, contents, guesses = _read(log, roles, command, integers, forgotten)
 
     item_side = read_side(sides[0], "item", roles.item, contents.items, item_ignored, options)
-    user_side = read_side(sides[1], "user", roles.user, contents.users, user_ignored, options)
+    user_side = read_side(sides[1], "user", roles.user, contents.users, user_ignored, options, forgotten)
     events = make_room_for_users(contents.events, len(contents.users), len(user_side.vocabulary))
     user_fields = padded(user_side.fields, events.users)
     encoders = {role: side.encoder for role, side in (("item", item_side), ("user", user_side)) if side.encoder}
     schema = replace(schema, encoders=schema.encoders | encoders)
     catalogue = _catalogue(contents.titles, item_side)
-    codec = Codec(schema, user_side.vocabulary, item_side.vocabulary, catalogue, contents.ledger)
+    ledger = replace(contents.ledger, forgotten=forgotten)
+    codec = Codec(schema, user_side.vocabulary, item_side.vocabulary, catalogue, ledger)
     findings = [*file_notes(log.sample), *roles.findings(), *notes, *_id_warnings(codec), *guesses]
     findings += [*contents.findings, *item_side.findings, *user_side.findings]
     return Dataset(codec, events, item_side.fields, user_fields, findings)
@@ -104,7 +111,7 @@ def _opened(
 
 
 def _read(
-    log: WholeLog | LargeLog, roles: Roles, command: Command, integers: set[str]
+    log: WholeLog | LargeLog, roles: Roles, command: Command, integers: set[str], forgotten: ForgottenUsers
 ) -> tuple[Schema, Contents, list[Finding]]:
     table, options = log.sample, command.options
     clock, time = _fit_clock(table, roles, command)
@@ -117,10 +124,10 @@ def _read(
     vocabularies = [Vocabulary(integers=name in integers) for name in (roles.user, roles.item)]
 
     def read_by(schema: Schema) -> tuple[Schema, Contents, list[Finding]]:
-        reader = LogReader(table, schema, time if schema.file_order or clock.columns else None)
+        reader = LogReader(table, schema, time if schema.file_order or clock.columns else None, forgotten)
         reading, rows = reader.read(*vocabularies)
         schema, encoding = _fit_encoders(table, schema, reading.events, rows, options)
-        return schema, log.contents(schema, FirstLook(reading, reader.account, rows, time)), encoding
+        return schema, log.contents(schema, FirstLook(reading, reader.account, rows, time), forgotten), encoding
 
     schema, contents, encoding = read_by(schema)
     liking = like_findings(table, schema, contents.events)

@@ -60,6 +60,7 @@ def _by_name(table: Table, roles: Roles, notes: list[str]) -> dict[str, str]:
     if not roles.is_table:
         rating = roles.label if not roles.has_header or (roles.label or "") in names.RATING else None
         wanted += [(single_time, names.TIME), (rating, names.RATING)]
+        wanted += [(roles.basket, names.BASKET), (roles.strength, names.STRENGTH), (roles.session, names.SESSION)]
     for ours, spellings in wanted:
         found = spellings.among(name for name in table.columns if name not in theirs.values())
         if ours and ours not in theirs and found:

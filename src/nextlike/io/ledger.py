@@ -9,6 +9,7 @@ import pandas as pd
 from nextlike.data.fields import Array
 from nextlike.data.repeats import REPEAT_THRESHOLD
 from nextlike.io.findings import Finding
+from nextlike.io.forgotten import ForgottenUsers
 from nextlike.io.hashing import hash_rows
 from nextlike.io.logs.lines import empty_line_table, join_line_tables, prune_line_table
 from nextlike.io.logs.reader import Reading
@@ -33,6 +34,7 @@ class Ledger:
     marks: Arrays = field(default_factory=dict)
     files: Array = field(default_factory=lambda: np.zeros((0, 2), np.int64))  # row count, and sum of row hashes
     lines: Array = field(default_factory=empty_line_table)
+    forgotten: ForgottenUsers = field(default_factory=ForgottenUsers)
 
     @classmethod
     def of(cls, table: Table, schema: Schema, reading: Reading, rows: Array) -> Self:
@@ -74,11 +76,12 @@ class Ledger:
             start = int(found.max())
 
     def to_state(self) -> Arrays:
-        return nested("marks", self.marks) | {"files": self.files, "lines": self.lines}
+        tables = {"files": self.files, "lines": self.lines, "forgotten": self.forgotten.entries}
+        return nested("marks", self.marks) | tables
 
     @classmethod
     def from_state(cls, arrays: Arrays) -> Self:
-        return cls(unnested("marks", arrays), arrays["files"], arrays.get("lines", empty_line_table()))
+        return cls(unnested("marks", arrays), arrays["files"], arrays["lines"], ForgottenUsers(arrays["forgotten"]))
 
 
 def fingerprint(hashes: Array) -> Array:

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import numpy as np
+
+from nextlike.io.labels.scale import rating_scale
 from nextlike.io.packing import Arrays
 
 _TRANSFORMERS = {"fatrec", "fatrec-paper", "sasrec", "cl4srec", "duorec", "bst"}
@@ -40,3 +43,9 @@ def _migrate_from_format_1(description: dict[str, Any], arrays: Arrays) -> None:
     for models, old_values in FORMAT_1_SETTINGS:
         if model in models:
             description["ranker"]["settings"].update(old_values)
+
+    arrays["codec.ledger.lines"] = np.zeros((0, 5), np.int64)
+    arrays["codec.ledger.forgotten"] = np.zeros((0, 3), np.int64)
+    rule = description["codec"]["schema"]["rule"]
+    if rule and rule["form"] == "rating":
+        rule["scale"] = rating_scale(rule["column"], rule["operands"], rule["steps"][0], rule["steps"][-1])

@@ -68,6 +68,17 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
     return description, arrays
 
 
+def read_array(path: str | os.PathLike[str], name: str) -> Array | None:
+    """One array, without reading the rest. None if there is no such model file, or it has no such array."""
+    if not expanded(path).is_file():
+        return None
+    try:
+        with safe_open(expanded(path), "np", backend="pread") as opened:
+            return opened.get_tensor(name)
+    except SafetensorError:
+        return None
+
+
 def _check_version(path: object, version: str) -> None:
     if not version.isdecimal():
         raise _foreign(path)

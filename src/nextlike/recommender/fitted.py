@@ -16,11 +16,11 @@ from nextlike.io.codec import Codec
 from nextlike.io.findings import counted, listed
 from nextlike.io.id_lists import as_id_list
 from nextlike.io.model_file import FORMAT_VERSION, read_model, write_model
-from nextlike.io.packing import nested, unnested
+from nextlike.io.packing import Arrays, nested, unnested
 from nextlike.io.reading import Source
 from nextlike.ranking.ranker import Ranker
 from nextlike.recommender import storage
-from nextlike.recommender.forgetting import forgotten
+from nextlike.recommender.forgetting import forget_users, honour_forgotten
 from nextlike.recommender.isolation import isolate
 from nextlike.recommender.later_events import judged_on
 from nextlike.recommender.parts import Parts
@@ -86,7 +86,7 @@ class Recommender(Questions):
         if isinstance(users, os.PathLike | pd.DataFrame):
             raise NextlikeError("forget takes ids. Give a file or a frame of them as listed_in.")
         ids = [*as_id_list(users, "users"), *([] if listed_in is None else self._codec.read_users(listed_in))]
-        self._become(forgotten(self._parts, ids), self._anonymous_record)
+        self._become(forget_users(self._parts, ids), self._anonymous_record)
         return self
 
     @property
@@ -108,6 +108,9 @@ class Recommender(Questions):
             holds = f"its users' ids{histories}: treat it as you treat the data"
         if "row" in self._codec.ledger.marks:
             holds += ". It has hashes of the table's rows, which can confirm that a given row was in the data"
+        if self._codec.ledger.forgotten:
+            gone = counted(len(self._codec.ledger.forgotten), "forgotten user")
+            holds += f". It has hashes of {gone}, from which a short id can be guessed"
         if context := self._codec.schema.encoders.get("context"):
             holds += f". It knows the recurring values of {listed(context.names)}" if context.names else ""
         return {
@@ -123,20 +126,30 @@ class Recommender(Questions):
 
     @isolate
     def save(self, path: str | os.PathLike[str], *, histories: bool = True) -> None:
-        """Write the model file, whole or not at all. `histories=False` leaves out users' ids, events and features."""
-        codec, cohort = self._codec, self._cohort
-        ranker, arrays = storage.pack_ranker(self._ranker)
+        """Write the model file, whole or not at all.
+
+        Args:
+            path: Where to write. If a model there has forgotten users, their old events stay out of the new file.
+            histories: False leaves out users' ids, events and features, and the list of forgotten users.
+        """
+        with reserving(path):
+            parts = honour_forgotten(self._parts, path) if histories else self._parts
+            write_model(path, *self._pack(parts, histories))
+
+    def _pack(self, parts: Parts, histories: bool) -> tuple[dict[str, Any], Arrays]:
+        codec, cohort = parts.codec, parts.cohort
+        ranker, arrays = storage.pack_ranker(parts.ranker)
+        is_whole = histories and parts.ranker is self._ranker
         if not histories:
             codec, cohort = codec.without_users(), cohort.select(np.array([UNKNOWN]))
             arrays = storage.without_users(arrays)
-        record = self._record if histories else self._anonymous_record
+        record = self._record if is_whole else self._anonymous_record
         reading, codec_arrays = codec.to_state()
         description = {"codec": reading, "ranker": ranker, "evaluation": self.evaluation, "record": record}
         arrays |= nested("codec", codec_arrays) | nested("users", storage.pack_cohort(cohort))
-        if histories and self._digests is not None:
+        if is_whole and self._digests is not None:
             arrays["digests"] = self._digests
-        with reserving(path):
-            write_model(path, description, arrays)
+        return description, arrays
 
     @isolate
     def export(self, folder: str | os.PathLike[str], *, users: bool = True) -> None:

@@ -10,6 +10,7 @@ from typing import Any, TypedDict, Unpack
 from nextlike import launch
 from nextlike.errors import NextlikeError
 from nextlike.io.dataset import Dataset, read_dataset
+from nextlike.io.forgotten import ForgottenUsers
 from nextlike.io.options import ReadOptions
 from nextlike.io.paths import expanded
 from nextlike.io.reading import Source
@@ -17,6 +18,7 @@ from nextlike.io.writing import check_model_writable, check_writable
 from nextlike.models import model_named
 from nextlike.recommender.console import note, progress_bar, say
 from nextlike.recommender.fitted import Recommender
+from nextlike.recommender.forgetting import read_forgotten
 from nextlike.recommender.interruption import Checkpoint, Interruption, name_checkpoint, run_checksum
 from nextlike.recommender.isolation import isolate
 from nextlike.recommender.learning import Learner, OnTest
@@ -74,15 +76,17 @@ def reading_options(options: Mapping[str, Any]) -> ReadOptions:
     return ReadOptions(**{name: options[name] for name in ReadOptions.__dataclass_fields__ if name in options})
 
 
-def read_for(models: Collection[str], data: Source, options: SharedOptions) -> Dataset:
+def read_for(
+    models: Collection[str], data: Source, options: SharedOptions, forgotten: ForgottenUsers | None = None
+) -> Dataset:
     """The data as these models need it. With none named, it is read for the default ones."""
     tabular = bool(models) and not any(model_named(name).reads_history for name in models)
     sides = options.get("item_features"), options.get("user_features")
-    return read_dataset(data, reading_options(options), *sides, tabular=tabular)
+    return read_dataset(data, reading_options(options), *sides, tabular=tabular, forgotten=forgotten)
 
 
 @isolate
-def prepare(data: Source, options: FitOptions) -> Plan:
+def prepare(data: Source, options: FitOptions, team: Team = ALONE) -> Plan:
     check_keywords("fit", options, FitOptions)
     output = options.get("output")
     check_options(data, options, options.get("minutes"), output)
@@ -92,7 +96,8 @@ def prepare(data: Source, options: FitOptions) -> Plan:
     elif options.get("resume"):
         raise NextlikeError("resume needs output: the checkpoint is kept beside the model file.")
     name = options.get("model")
-    dataset = read_for([] if name is None else [name], data, options)
+    forgotten = team.leaders(read_forgotten(output))
+    dataset = read_for([] if name is None else [name], data, options, forgotten)
     plan = planned(dataset, name, options.get("settings") or {}, options.get("split"), options.get("minutes"))
     if not options.get("quiet"):
         say(repr(plan))

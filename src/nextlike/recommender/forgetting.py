@@ -1,34 +1,73 @@
-"""`forget`: take users out of a model."""
+"""`forget`: take users out of a model, and keep their old events out of the file that held them."""
 
+import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nextlike.data.events import UNKNOWN
+from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
-from nextlike.io.additions import with_users
+from nextlike.io.dataset import Dataset
 from nextlike.io.findings import counted, listed
+from nextlike.io.forgotten import ForgottenUsers
+from nextlike.io.model_file import read_array
+from nextlike.io.removal import list_as_forgotten, with_users, without_old_events
 from nextlike.recommender.console import note
 from nextlike.recommender.parts import Parts, Rebuilt
 
 
-def forgotten(parts: Parts, users: list[Any]) -> Parts:
+def forget_users(parts: Parts, users: list[Any]) -> Parts:
     """The parts themselves if the model holds none of these users."""
     codec, codes = parts.codec, parts.codec.users.codes(users)
     if not codec.has_users:
         raise NextlikeError("This model's data had no user column, so it holds nobody. Fit it again without the rows.")
     if absent := list(dict.fromkeys(user for user, code in zip(users, codes, strict=True) if code == UNKNOWN)):
         note([f"the model does not hold {counted(len(absent), 'user')}: {listed(absent, 5)}"])
-    if not codes.any():
+    codes = np.unique(codes[codes != UNKNOWN])
+    if not len(codes):
         return parts
     keep = np.ones(len(parts.cohort), bool)
-    keep[codes[codes != UNKNOWN]] = False
-    dataset = with_users(parts.dataset(), keep)
-    if len(dataset.codec.users) == 1 or not (codec.is_table or len(dataset.events)):
+    keep[codes] = False
+    dataset = parts.dataset()
+    result = _rebuild(parts, dataset, keep, list_as_forgotten(dataset, codes))
+    removed = len(parts.cohort.events) - len(result.cohort.events)
+    events = "" if codec.is_table else f" and {counted(removed, 'event')}"
+    note([f"forgot {counted(len(codes), 'user')}{events}", *_limits(parts)])
+    return result
+
+
+def read_forgotten(path: str | os.PathLike[str] | None) -> ForgottenUsers:
+    """Whom the model file that is about to be replaced has forgotten; nobody if there is no such file."""
+    entries = None if path is None else read_array(path, "codec.ledger.forgotten")
+    return ForgottenUsers() if entries is None else ForgottenUsers(entries)
+
+
+def honour_forgotten(parts: Parts, path: str | os.PathLike[str]) -> Parts:
+    """The parts as they may replace the model at `path`: with its list, and without the events that this covers."""
+    own = parts.codec.ledger.forgotten
+    forgotten = own.joined(read_forgotten(path))
+    if len(forgotten.entries) == len(own.entries):
+        return parts
+    stored = parts.dataset()
+    dataset, keep = without_old_events(stored, forgotten)
+    if dataset is stored and keep.all():
+        return parts._replace(codec=_listing(stored, forgotten).codec)
+    note([f"{path} has forgotten users whom this model holds, so it is saved without their old events"])
+    return _rebuild(parts, dataset, keep, forgotten)
+
+
+def _listing(dataset: Dataset, forgotten: ForgottenUsers) -> Dataset:
+    ledger = replace(dataset.codec.ledger, forgotten=forgotten)
+    return replace(dataset, codec=replace(dataset.codec, ledger=ledger))
+
+
+def _rebuild(parts: Parts, dataset: Dataset, keep: Array, forgotten: ForgottenUsers) -> Parts:
+    dataset = with_users(_listing(dataset, forgotten), keep)
+    if len(dataset.codec.users) == 1 or not (parts.codec.is_table or len(dataset.events)):
         raise NextlikeError("That would leave the model with nobody. Delete it, or save it with histories=False.")
-    rebuilt = Rebuilt(parts, dataset, keep[: len(codec.users)], np.random.default_rng(0))
-    events = "" if codec.is_table else f" and {counted(len(parts.cohort.events) - len(dataset.events), 'event')}"
-    note([f"forgot {counted(int(np.count_nonzero(~keep)), 'user')}{events}", *_limits(parts)])
+    rebuilt = Rebuilt(parts, dataset, keep[: len(parts.codec.users)], np.random.default_rng(0))
     return rebuilt.parts(dataset.codec)
 
 
@@ -36,7 +75,10 @@ def _limits(parts: Parts) -> list[str]:
     kept = ["what the shared weights learned from them"]
     kept += ["their share of the items' counts"] if parts.codec.is_table else ["the ids of items that only they took"]
     kept += ["feature values that the encoders learned, such as a town"] * bool(parts.codec.schema.encoders)
+    hashed = "ids" if parts.codec.schema.tells_by_time else "ids and of what they did"
     return [
-        f"not removed: {'; '.join(kept)}. Only a new fit without their rows removes that",
-        "copies and backups of the model file still hold them, and a later export with their rows brings them back",
+        f"not removed: {'; '.join(kept)}. A new fit to this file removes that",
+        f"the model keeps hashes of their {hashed}, so that a later export cannot bring their old events back. "
+        "A short id can still be guessed from its hash",
+        "copies and backups of the model file still hold them",
     ]

@@ -14,8 +14,11 @@ from nextlike.io.cells.distinct import Distinct
 from nextlike.io.cells.groups import firsts, groups
 from nextlike.io.cells.numbers import is_numeric
 from nextlike.io.features.encoder import FeatureEncoder
+from nextlike.io.features.personal import is_contact_column
 from nextlike.io.features.pooling import pooled
 from nextlike.io.findings import Finding, about_rows, file_notes, listed
+from nextlike.io.forgotten import ForgottenUsers
+from nextlike.io.hashing import hash_texts
 from nextlike.io.options import ReadOptions
 from nextlike.io.table import Table
 from nextlike.io.vocabulary import Vocabulary, distinct_ids
@@ -40,6 +43,7 @@ def read_side(
     known: Vocabulary,
     ignored: list[str],
     options: ReadOptions,
+    forgotten: ForgottenUsers | None = None,
 ) -> Side:
     if table is None:
         return Side(known, Fields.blank(len(known)))
@@ -53,9 +57,9 @@ def read_side(
             f"{listed(known.texts[:3].to_pylist())}. {columns_of(table)} "
             f"Give {option} a file that has these ids in a column named {log_column if table.has_header else role}."
         )
-    table, vocabulary, codes, findings = _one_row_an_id(table, key, role, known)
+    table, vocabulary, codes, findings = _one_row_an_id(table, key, role, known, forgotten)
     usable = [name for name in table.columns if name != key and name not in ignored]
-    reasons = {name: _reason_to_leave_out(table, name) for name in usable}
+    reasons = {name: _reason_to_leave_out(table, name, role) for name in usable}
     features = [name for name in usable if not reasons[name]]
     encoder = FeatureEncoder.fit(table, features, text_model=options.text_model, time_format=options.time_format)
     covered = f"{(codes < len(known)).sum():,} of {len(known) - 1:,} {role}s"
@@ -69,7 +73,13 @@ def read_side(
 
 
 def read_later_side(
-    table: Table, role: str, log_column: str, known: Vocabulary, encoder: FeatureEncoder | None, shown: list[str]
+    table: Table,
+    role: str,
+    log_column: str,
+    known: Vocabulary,
+    encoder: FeatureEncoder | None,
+    shown: list[str],
+    forgotten: ForgottenUsers | None = None,
 ) -> tuple[Side, Array]:
     """Read by the stored encoder, with the columns `shown` before. Also returns which codes the file has a row for."""
     used = [find_column(table.columns, name) for name in (*shown, *(encoder.names if encoder else ()))]
@@ -78,7 +88,7 @@ def read_later_side(
     named = _id_names(rest, role, log_column) if table.has_header else list(rest.columns)
     if not rest.columns or (key := id_column(rest, role, log_column, known) or next(iter(named), None)) is None:
         raise NextlikeError(f"No column of {table.name} holds {role} ids. {columns_of(table)} Name one `{role}`.")
-    table, vocabulary, codes, findings = _one_row_an_id(table, key, role, known)
+    table, vocabulary, codes, findings = _one_row_an_id(table, key, role, known, forgotten)
     columns = {name: found for name in shown if (found := find_column(table.columns, name))}
     if encoder is None:
         columns |= {name: name for name in rest.columns if name != key and not is_link(sample(table.columns[name]))}
@@ -89,9 +99,13 @@ def read_later_side(
 
 
 def _one_row_an_id(
-    table: Table, key: str, role: str, known: Vocabulary
+    table: Table, key: str, role: str, known: Vocabulary, forgotten: ForgottenUsers | None
 ) -> tuple[Table, Vocabulary, Array, list[Finding]]:
     ids, topic = distinct_ids(table.columns[key]), f"{role} features"
+    if forgotten:  # their features stay out until they have events again
+        is_out = forgotten.lists(hash_texts(ids.values)) & (known.codes(ids.values) == UNKNOWN)
+        rows = np.flatnonzero(~ids.spread(is_out, False))
+        table, ids = table.only(rows), ids.among(rows)
     vocabulary = known.extended(ids.values)
     codes = ids.spread(vocabulary.codes(ids.values), UNKNOWN)
     blank = codes == UNKNOWN
@@ -141,7 +155,9 @@ def _known_count(column: pa.Array, known: Vocabulary) -> int:
     return int(np.count_nonzero(codes))
 
 
-def _reason_to_leave_out(table: Table, name: str) -> str | None:
+def _reason_to_leave_out(table: Table, name: str, role: str) -> str | None:
+    if role == "user" and is_contact_column(table, name):
+        return "contact details"
     cells = sample(table.columns[name])
     if is_link(cells):
         return "links"

@@ -13,12 +13,11 @@ from nextlike.io.cells.numbers import is_numeric
 from nextlike.io.cells.values import matches
 from nextlike.io.findings import listed
 from nextlike.io.labels.rules import COMPARISONS, LikeRule, RatingRule, WordRule, number, read_ratings, read_words
+from nextlike.io.labels.scale import USUAL_SCALES, rating_scale, scale_top
 from nextlike.io.labels.words import Stage, answer, label_key, stage
 from nextlike.io.options import Command
 from nextlike.io.table import Table
 
-# The top of a scale, and the lowest like on it: about 70% of the way up, as 3.5 is on five stars.
-_THRESHOLDS = {1: 0.7, 2: 2, 3: 3, 5: 3.5, 7: 5, 10: 7, 20: 14, 100: 70}
 _NEGATED = re.compile(r"<|(not?|non)\b")
 
 
@@ -55,7 +54,8 @@ def _rating_rule(
     if len(values) >= LEVELS:
         steps = np.unique(values[np.searchsorted(counts.cumsum(), np.arange(LEVELS - 1) * counts.sum() / (LEVELS - 1))])
     closed = is_table and comparison == "=" and len(values) < LEVELS
-    return RatingRule(name, comparison, operands, steps.tolist(), command.options.unrated, closed)
+    scale = rating_scale(name, operands, float(values[0]), float(values[-1]))
+    return RatingRule(name, comparison, operands, steps.tolist(), command.options.unrated, closed, scale)
 
 
 def _parse_comparison(rule: str, values: Array, where: str) -> tuple[str, list[float]]:
@@ -95,7 +95,7 @@ def _refuse_unrated_marks(values: Array, counts: Array, where: str, command: Com
 
 
 def _threshold(top: float) -> float | None:
-    return next((threshold for scale, threshold in _THRESHOLDS.items() if top <= scale), None)
+    return USUAL_SCALES.get(scale_top(top) or 0)
 
 
 def _usual_comparison(values: Array, name: str, where: str, command: Command) -> tuple[str, list[float]]:

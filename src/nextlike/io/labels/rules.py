@@ -48,6 +48,7 @@ class RatingRule:
     steps: list[float]  # the lowest rating of each level
     unrated: str | None
     closed: bool  # the steps are classes, and any other value is an error
+    scale: list[float] | None  # the lowest and the highest rating that a later file may hold
     form: Literal["rating"] = "rating"
 
     def __str__(self) -> str:
@@ -58,6 +59,10 @@ class RatingRule:
         rated = ~np.isnan(ratings)
         if self.closed and (unseen := rated & ~np.isin(ratings, self.steps)).any():
             raise _unseen(table, self.column, int(unseen.argmax()), [f"{step:g}" for step in self.steps])
+        if self.scale and (outside := (ratings < self.scale[0]) | (ratings > self.scale[1])).any():
+            trained = f"{self.steps[0]:g} to {self.scale[1]:g}"
+            problem = f"is outside the model's rating scale, {trained}. Convert the ratings, or fit the model again."
+            raise bad_cell(table, self.column, int(outside.argmax()), problem)
         compare = COMPARISONS.get(self.comparison)
         liked = compare(ratings, self.operands[0]) if compare else np.isin(ratings, self.operands)
         level = np.searchsorted(self.steps, ratings, side="right").clip(1)

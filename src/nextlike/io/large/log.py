@@ -12,6 +12,7 @@ from nextlike.data.fields import Array
 from nextlike.io.cells.distinct import Distinct
 from nextlike.io.cells.values import to_numpy
 from nextlike.io.features.catalogue import most_frequent
+from nextlike.io.forgotten import ForgottenUsers
 from nextlike.io.large.partitions import Partitions
 from nextlike.io.large.runs import Part, Runs
 from nextlike.io.large.spill import ROW
@@ -52,13 +53,13 @@ class LargeLog:
         total = self._partitions.labels.total()
         return self._partitions.table(total), to_numpy(total[COUNT])
 
-    def contents(self, schema: Schema, look: FirstLook) -> Contents:
+    def contents(self, schema: Schema, look: FirstLook, forgotten: ForgottenUsers) -> Contents:
         partitions, roles = self._partitions, schema.roles
         account, titles, fingerprints, spans = Account(), Tally(), [], [time_span(look.time)]
         line_tables = []
         with ExitStack() as files:
             runs = Runs(files)
-            for result in self._mapped(lambda buckets: self._read(buckets, schema), partitions.ranges):
+            for result in self._mapped(lambda buckets: self._read(buckets, schema, forgotten), partitions.ranges):
                 runs.add(result.part)
                 account.add(result.account)
                 fingerprints.append(result.fingerprint)
@@ -78,10 +79,10 @@ class LargeLog:
         findings = account.findings(partitions.outline, roles)
         return Contents(store.events, users, items, ledger, title, time_span(np.concatenate(spans)), findings)
 
-    def _read(self, buckets: range, schema: Schema) -> _Result:
+    def _read(self, buckets: range, schema: Schema, forgotten: ForgottenUsers) -> _Result:
         table, row = self._partitions.read(buckets)
         time = row * SECOND if schema.file_order else schema.clock.read(table) if schema.clock.columns else None
-        reader = LogReader(table, schema, time)
+        reader = LogReader(table, schema, time, forgotten)
         reading, rows = reader.read(Vocabulary(), Vocabulary())
         events = schema.with_fields(reading.events, table, rows)
         ledger = Ledger.of(table, schema, reading, rows)

@@ -10,6 +10,7 @@ from nextlike.data.fields import Array
 from nextlike.io.cells.distinct import Distinct
 from nextlike.io.features.catalogue import most_frequent
 from nextlike.io.findings import Finding
+from nextlike.io.forgotten import ForgottenUsers
 from nextlike.io.ledger import Ledger
 from nextlike.io.logs.account import Account
 from nextlike.io.logs.owners import find_guests
@@ -52,7 +53,8 @@ class WholeLog:
     def labels(self) -> tuple[Table, None]:
         return self.sample, None
 
-    def contents(self, schema: Schema, look: FirstLook) -> Contents:
+    def contents(self, schema: Schema, look: FirstLook, forgotten: ForgottenUsers) -> Contents:
+        """The first look was of the whole log, so it has already left out the `forgotten`."""
         table, (reading, account, rows, time) = self.sample, look
         account.require_rows(table)
         events, titles = schema.with_fields(reading.events, table, rows), None

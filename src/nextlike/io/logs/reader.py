@@ -14,7 +14,8 @@ from nextlike.io.cells.groups import changes, firsts, groups, sorted_by
 from nextlike.io.cells.numbers import parse_numbers
 from nextlike.io.cells.values import blank_missing
 from nextlike.io.findings import Finding
-from nextlike.io.hashing import hash_columns, hash_ids
+from nextlike.io.forgotten import ForgottenUsers, gather_evidence
+from nextlike.io.hashing import hash_columns, hash_ids, hash_rows
 from nextlike.io.labels.rules import Reactions
 from nextlike.io.labels.words import answer, label_key
 from nextlike.io.logs.account import Account
@@ -63,7 +64,9 @@ def blank_itemless_rows(table: Table, roles: Roles, *, is_piece: bool = False) -
 class LogReader:
     """Reads one table. Only the item column need be there: any other role may be absent from a later file."""
 
-    def __init__(self, table: Table, schema: Schema, time: Array | None) -> None:
+    def __init__(
+        self, table: Table, schema: Schema, time: Array | None, forgotten: ForgottenUsers | None = None
+    ) -> None:
         self.table, self.schema, self.roles = table, schema, schema.roles
         self.account = Account(len(table))
         self.keep = np.ones(len(table), bool)
@@ -76,6 +79,9 @@ class LogReader:
         self.user, self.owner = owners.user, owners.numbered()
         self.line_time = np.full(len(table), NO_TIME) if time is None else time
         self.time = self._order_times(self.line_time)
+        if forgotten:
+            self._drop(self._old_rows(forgotten), "from before their user was forgotten")
+        self.left_out_forgotten = not self.keep.all()
 
     def read(self, users: Vocabulary, items: Vocabulary, *, funnels: bool = True) -> tuple[Reading, Array]:
         """The events, with blank context and details, and the row that each came from. There may be none."""
@@ -129,6 +135,16 @@ class LogReader:
         time = time.copy()
         time[rows] = np.where(first == _LATEST, NO_TIME, first)[order]
         return time
+
+    def _old_rows(self, forgotten: ForgottenUsers) -> Array:
+        evidence = gather_evidence(
+            self.schema,
+            time=self.time,
+            order=self.marks["order"] if self._has(self.roles.basket) else None,
+            item=hash_ids(self.item) if self._has(self.roles.item) else None,
+            row=hash_rows(self.table, self.roles.columns) if self.roles.is_table else None,
+        )
+        return forgotten.covers(hash_ids(self.user), evidence)
 
     def _reactions(self) -> dict[str, Array]:
         table, rule = self.table, self.schema.rule

@@ -9,6 +9,7 @@ from nextlike.io.cells.distinct import Distinct
 from nextlike.io.cells.groups import groups
 from nextlike.io.cells.numbers import is_numeric, parse_numbers
 from nextlike.io.cells.times import looks_like_time
+from nextlike.io.features.personal import identifies_users, is_contact_column, is_postal_column
 from nextlike.io.findings import Finding
 from nextlike.io.labels.words import Stage, answer, label_key, stage
 from nextlike.io.logs.cancellations import find_status_columns
@@ -284,6 +285,9 @@ def _neither_log_nor_table(
 
 
 def _assign_the_rest(table: Table, roles: Roles, *, reads_history: bool) -> None:
+    roles.personal = [name for name in roles.free if is_contact_column(table, name)]
+    if not roles.is_table:
+        roles.personal += [name for name in roles.free if is_postal_column(name)]
     rest = [name for name in roles.free if not is_row_number(table, name)]
     cells = {name: sample(table.columns[name]) for name in rest}
     if roles.keeps_every_row:
@@ -300,6 +304,10 @@ def _assign_the_rest(table: Table, roles: Roles, *, reads_history: bool) -> None
         varies = len(values) + (values.index < 0).any() > 1
         if plain and varies and not (is_id or is_link(values) or looks_like_time(table.columns[name])):
             roles.details.append(name)
+    if roles.details:
+        user = Distinct.of(table.columns[roles.user]).index if roles.user else None
+        roles.personal += [name for name in roles.details if identifies_users(table, name, user)]
+        roles.details = [name for name in roles.details if name not in roles.personal]
 
 
 def _numeric(table: Table, name: str) -> bool:

@@ -35,6 +35,7 @@ class Roles:
     time: list[str] = field(default_factory=list)
     context: list[str] = field(default_factory=list)
     details: list[str] = field(default_factory=list)
+    personal: list[str] = field(default_factory=list)  # left out, since the model would store their values
     ignored: list[str] = field(default_factory=list)
     is_table: bool = False
     keeps_every_row: bool = False
@@ -43,7 +44,7 @@ class Roles:
     def free(self) -> list[str]:
         """The columns that have no role yet."""
         taken = {getattr(self, role) for role in OPTIONS}
-        taken.update(self.status, self.time, self.context, self.details, self.ignored)
+        taken.update(self.status, self.time, self.context, self.details, self.personal, self.ignored)
         return [name for name in self.columns if name not in taken]
 
     @property
@@ -63,6 +64,9 @@ class Roles:
         ]
         if self.status:
             found.append(Finding("status", self.shown(*self.status), "--ignore"))
+        if self.personal:
+            text = f"{self.shown(*self.personal)}: about a person, so not used or stored"
+            found.append(Finding("personal", text, "--user-features, --context"))
         if unused := self.free + self.ignored:
             found.append(Finding("unused", self.shown(*unused), None if self.is_table else "--context"))
         return found
