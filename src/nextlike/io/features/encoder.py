@@ -133,7 +133,8 @@ class FeatureEncoder:
             coder, state = _CODERS[saved["kind"]], dict(saved["coder"])
             for field in fields(coder):
                 key = f"{index}.{field.name}"
-                if field.name not in state:
+                is_stored = key in arrays or f"{key}.bytes" in arrays
+                if is_stored:  # an older file may lack a field that has a default
                     state[field.name] = arrays[key] if key in arrays else unpack_texts(key, arrays)
             columns.append(_Column(saved["name"], coder(**state), saved["had_missing"]))
         return cls(tuple(columns), dict(meta["left_out"]))

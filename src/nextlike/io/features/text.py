@@ -19,6 +19,14 @@ MOST_WORD_TOKENS = 32_768
 SENTENCE_DIMENSIONS = 32
 PCA_SAMPLE = 2_000
 UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}]"  # each character counts as a word
+# Model files hold the vectors of these, so they must never change.
+PROBES = (
+    "A quiet love story set in Paris (1995)",
+    "Stainless steel water bottle, 750 ml, blue",
+    "The delivery was late and nobody answered my calls!",
+    "Größe M, algodón, 日本製",
+)
+PROBE_TOLERANCE = 0.02  # between unit vectors. bfloat16 moves MiniLM's by 0.012, and one step of fine-tuning by 0.09
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,16 +71,19 @@ class SentenceCoder(Coder):
     model: str
     mean: Array
     axes: Array  # [model's width, dimensions], scaled so that the coordinates have about unit norm
+    fingerprint: Array | None = None  # the vectors of `PROBES`; format 1 has none
 
     @classmethod
     def fit(cls, values: pa.Array, model: str) -> Self:
         model = str(Path(model).resolve()) if Path(model).is_dir() else model
+        _sentence_model.cache_clear()  # its weights may have changed since this process loaded it
         vectors = _sentence_vectors(model, values.sort()[:: -(-len(values) // PCA_SAMPLE)])
         mean = vectors.mean(axis=0)
         _, spreads, axes = np.linalg.svd(vectors - mean, full_matrices=False)
         kept = min(SENTENCE_DIMENSIONS, max(len(vectors) - 1, 1))
         norm = np.sqrt(np.square(spreads[:kept]).sum() / len(vectors)) or 1.0
-        return cls(model, mean, np.ascontiguousarray(axes[:kept].T / norm, np.float32))
+        scaled_axes = np.ascontiguousarray(axes[:kept].T / norm, np.float32)
+        return cls(model, mean, scaled_axes, _sentence_model(model).fingerprint)
 
     @property
     def slots(self) -> int:
@@ -83,8 +94,37 @@ class SentenceCoder(Coder):
         return FIRST + self.slots
 
     def encode(self, values: pa.Array) -> Slots:
+        self._check_model()
         coordinates = (_sentence_vectors(self.model, values) - self.mean) @ self.axes
         return np.broadcast_to(FIRST + np.arange(self.slots), coordinates.shape), coordinates
+
+    def _check_model(self) -> None:
+        if not self._has_same_model():
+            _sentence_model.cache_clear()  # a server may still hold the weights of the model file before this one
+        if not self._has_same_model():
+            raise NextlikeError(
+                f"The text model {self.model!r} has changed since this model was fitted, so it would read text "
+                "wrongly. Put the earlier version back under that name, or fit the model again."
+            )
+
+    def _has_same_model(self) -> bool:
+        found = _sentence_model(self.model).fingerprint
+        if found.shape[1] != len(self.mean):
+            return False
+        if self.fingerprint is None:
+            return True
+        return bool(np.linalg.norm(found - self.fingerprint, axis=1).max() <= PROBE_TOLERANCE)
+
+
+class _SentenceModel:
+    """A loaded sentence-transformers model, and the vectors by which it is known again."""
+
+    def __init__(self, transformer: Any) -> None:
+        self._transformer = transformer
+        self.fingerprint = self.encode(list(PROBES)).astype(np.float32)
+
+    def encode(self, texts: list[str]) -> Array:
+        return self._transformer.encode(texts, normalize_embeddings=True, show_progress_bar=False)
 
 
 def _hashed_words(values: pa.Array) -> tuple[Array, Array]:
@@ -98,11 +138,11 @@ def _hashed_words(values: pa.Array) -> tuple[Array, Array]:
 
 
 def _sentence_vectors(model: str, values: pa.Array) -> Array:
-    return _sentence_model(model).encode(values.to_pylist(), normalize_embeddings=True, show_progress_bar=False)
+    return _sentence_model(model).encode(values.to_pylist())
 
 
 @lru_cache(maxsize=1)
-def _sentence_model(name: str) -> Any:
+def _sentence_model(name: str) -> _SentenceModel:
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError:
@@ -110,9 +150,10 @@ def _sentence_model(name: str) -> Any:
             f"The text model {name!r} needs sentence-transformers. Install it with: pip install 'nextlike[text]'"
         ) from None
     try:
-        return SentenceTransformer(name, device="cpu")  # it would take any GPU, even one that cannot run
+        transformer = SentenceTransformer(name, device="cpu")  # it would take any GPU, even one that cannot run
     except (OSError, ValueError) as error:
         raise NextlikeError(
             f"The text model {name!r} could not be loaded. Give the name of a sentence-transformers model, "
             f"or a folder that holds one. ({error})"
         ) from None
+    return _SentenceModel(transformer)
