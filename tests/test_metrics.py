@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as oracle
 
 from nextlike.evaluation import metrics
+from nextlike.experiments.report.breakdowns import group_edges
 from nextlike.recommender.summary import Evaluation
 
 examples = settings(max_examples=50, deadline=None, derandomize=True)
@@ -64,6 +65,22 @@ def test_calibration_error_weighs_each_bin_by_its_rows():
 def test_coverage_and_tail():
     counts = np.array([0, 100, 4, 3, 2, 1, 0])
     assert metrics.spread(np.array([1, 1, 2, 6]), counts, 10) == {"coverage@10": 0.4, "tail_share@10": 0.5}
+
+
+def test_items_that_tie_share_the_head():
+    def tail_share(listed, counts):
+        return metrics.spread(np.array(listed), np.array(counts), 10)["tail_share@10"]
+
+    four_tie_for_two_places = [9] * 4 + [1] * 6
+    assert [tail_share(listed, four_tie_for_two_places) for listed in ([0, 1], [2, 3], [4, 5])] == [0.5, 0.5, 1]
+    assert tail_share([0, 7], [3] * 10) == pytest.approx(0.8)
+    assert tail_share([0], [9] + [1] * 9) == 0
+
+
+def test_a_common_amount_does_not_swallow_a_breakdowns_other_groups():
+    assert group_edges(np.array([1] * 80 + [50] * 20)).tolist() == [1, 50, 51]
+    assert group_edges(np.arange(8)).tolist() == [0, 2, 4, 6, 8]
+    assert group_edges(np.array([3] * 8)).tolist() == [3, 4]
 
 
 def test_a_lost_comparison_is_said():

@@ -1,5 +1,7 @@
 """The figures, from lists and from probabilities."""
 
+import math
+
 import numpy as np
 
 from nextlike.data.fields import Array
@@ -21,9 +23,18 @@ def spread(listed: Array, item_counts: Array, k: int) -> Figures:
     known = item_counts[item_counts > 0]
     if not len(listed) or not len(known):
         return {}
-    tail = item_counts[listed] <= np.quantile(known, 0.8)
+    tail = _in_tail(item_counts[listed], known)
     shown = np.count_nonzero(item_counts[np.unique(listed)])
     return {f"coverage@{k}": shown / len(known), f"tail_share@{k}": float(tail.mean())}
+
+
+def _in_tail(counts: Array, known: Array) -> Array:
+    """1 or 0 for each count. Items that tie at the edge of the head share its remaining places equally."""
+    head_size = max(1, math.ceil((len(known) - 1) / 5))
+    edge = np.partition(known, -head_size)[-head_size]
+    places_left = head_size - np.count_nonzero(known > edge)
+    tail_part_at_edge = 1 - places_left / np.count_nonzero(known == edge)
+    return np.where(counts == edge, tail_part_at_edge, counts < edge)
 
 
 def gini(listed: Array, item_counts: Array) -> float:

@@ -59,7 +59,7 @@ def _breakdown(
     standings: Standings, figure: str, amounts: Array, measure: Callable[[Answers, Callable[[Array], Array]], float]
 ) -> Breakdown:
     """Groups of about equal size, from the least amounts to the greatest. `measure` gets a test for its group."""
-    edges = np.unique([*np.sort(amounts)[np.arange(GROUPS) * len(amounts) // GROUPS], amounts.max() + 1])
+    edges = group_edges(amounts)
 
     def between(low: int, stop: int) -> Callable[[Array], Array]:
         return lambda values: (low <= values) & (values < stop)
@@ -71,6 +71,14 @@ def _breakdown(
     }
     groups = [f"{low:,} to {stop - 1:,}" if stop - low > 1 else f"{low:,}" for low, stop in pairwise(edges)]
     return Breakdown(groups, [int(test(amounts).sum()) for test in tests], values)
+
+
+def group_edges(amounts: Array) -> Array:
+    """Where each group starts, and the last one stops. An amount that fills a group alone shares it with no other."""
+    starts = np.sort(amounts)[np.arange(GROUPS) * len(amounts) // GROUPS]
+    tied = starts[1:][starts[1:] == starts[:-1]]
+    after_ties = [amounts[amounts > amount].min() for amount in tied if amount < amounts.max()]
+    return np.unique([*starts, *after_ties, amounts.max() + 1])
 
 
 def reliability(liked: Array, like: Array) -> tuple[Array, Array]:
