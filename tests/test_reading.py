@@ -295,6 +295,13 @@ def test_workbook(read):
         read(workbook(blank=[]), "log.xlsx")
 
 
+def test_a_workbooks_numbers_keep_their_digits(read):
+    numbers = [0.1234567891234, 1e-12, -3.5e-11, 45000.1234567891, 2.5, 3.4999999999999996, "1.50", "007", True]
+    table = read(workbook(log=[["id", "value"], *enumerate(numbers)]), "log.xlsx")
+    spelled = ["0.1234567891234", "1e-12", "-3.5e-11", "45000.1234567891", "2.5", "3.5", "1.50", "007", "true"]
+    assert cells(table)["value"] == spelled
+
+
 def test_reading_does_not_import_torch():
     code = "import sys, nextlike.io.reading, nextlike.io.writing; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -19,6 +19,7 @@ from nextlike.errors import NextlikeError
 from nextlike.io.formats.delimited import read_delimited
 from nextlike.io.formats.frames import read_frame, read_parquet
 from nextlike.io.formats.json_lines import read_json
+from nextlike.io.formats.last_line import refuse_cut_cell
 from nextlike.io.formats.text import text_blocks
 from nextlike.io.paths import expanded
 from nextlike.io.pieces import column_or_blank
@@ -56,9 +57,14 @@ def _read_file(path: Path, encoding: str | None, known_names: Collection[str]) -
     with _explaining_failure(path):
         file = path.open("rb")
 
+    last_bytes = b""
+
     def read(size: int = -1) -> bytes:
+        nonlocal last_bytes
         with _explaining_failure(path):
-            return stream.read(size)
+            data = stream.read(size)
+        last_bytes = (last_bytes + data[-4:])[-4:]
+        return data
 
     with file:
         with _explaining_failure(path):
@@ -86,6 +92,8 @@ def _read_file(path: Path, encoding: str | None, known_names: Collection[str]) -
             for piece in read_json(name, blocks) if is_json else read_delimited(name, blocks, known_names):
                 yield replace(piece, notes=notes + piece.notes)
                 notes.clear()
+            if not is_json:
+                refuse_cut_cell(piece, last_bytes)
 
 
 @contextmanager

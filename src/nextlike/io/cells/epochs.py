@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextlike.data.events import DAY, SECOND
+from nextlike.data.events import DAY, NO_TIME, SECOND
 from nextlike.data.fields import Array
 from nextlike.io.cells.mistakes import refuse_any
 from nextlike.io.cells.numbers import NumberStyle, read_numbers
@@ -15,6 +15,7 @@ from nextlike.io.table import TEXT
 
 EPOCH, EXCEL, POSITION, COMPACT = "epoch", "excel", "position", "yyyymmdd"
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+EPOCH_FORMATS = (EPOCH, *PER_SECOND)
 
 _EXCEL_1970 = 25_569
 _EXCEL_USUAL = (32_874, 54_789)  # 1990 to 2050
@@ -49,6 +50,20 @@ def numeric_format(counts: Array, name: str) -> str:
 def is_evidently_time(counts: Array) -> bool:
     """Whether numbers are times on their own evidence, with no help from the column's name."""
     return _is_compact(counts) or any(_usual(counts, unit).all() for unit in PER_SECOND.values())
+
+
+def are_recent(times: Array) -> bool:
+    """Whether times, in microseconds, begin in 1990 or later, but for strays. If so, one from 1975 is a mistake."""
+    seconds = times[times != NO_TIME] // SECOND
+    usual = np.count_nonzero(_usual(seconds, 1))
+    in_the_eighties = np.count_nonzero((seconds >= _USUAL_SECONDS[1] // 10) & (seconds < _USUAL_SECONDS[0]))
+    return bool(2 * usual >= len(seconds) and 1000 * in_the_eighties < usual)
+
+
+def lack_digits(times: Array) -> Array:
+    """Where times are what a recent epoch becomes without its last digits: before 1978, or in a wrong unit."""
+    too_early = (times > 0) & (times < _USUAL_SECONDS[1] * SECOND // 10)
+    return too_early | (times >= _USUAL_SECONDS[0] * SECOND * 10)
 
 
 def to_microseconds(values: pa.Array, counts: Array, format: str) -> Array:

@@ -3,12 +3,17 @@
 from collections.abc import Collection, Iterator
 
 import fastexcel
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nextlike.errors import NextlikeError
+from nextlike.io.cells.values import to_numpy
 from nextlike.io.formats import grid
 from nextlike.io.formats.spelling import as_text
 from nextlike.io.table import NoRows, Table
+
+_NOISE = 5e-16  # beyond the 15 digits that Excel shows, so that =0.1+0.2 is 0.3
 
 
 def read_workbook(name: str, data: bytes, known_names: Collection[str]) -> Iterator[Table]:
@@ -38,4 +43,17 @@ def _main_sheet(book: fastexcel.ExcelReader) -> tuple[list[pa.Array], list[str]]
     sheet = max(sheets, key=lambda sheet: (sheet.visible == "visible", sheet.height * sheet.width))
     others = ", ".join(repr(other.name) for other in sheets if other is not sheet and other.height)
     notes = [f"Read the largest sheet, {sheet.name!r}, and not {others}. To read another, save it as its own file."]
-    return [as_text(column) for column in sheet.to_arrow().columns], notes if others else []
+    numbers = book.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float")
+    pairs = zip(sheet.to_arrow().columns, numbers.to_arrow().columns, strict=True)
+    columns = [_restore_decimals(as_text(texts), floats) for texts, floats in pairs]
+    return columns, notes if others else []
+
+
+def _restore_decimals(texts: pa.Array, floats: pa.Array) -> pa.Array:
+    """fastexcel spells a number with nine decimals. Where that lost more than a formula's noise, spell it in full."""
+    numbers = to_numpy(floats)
+    rows = np.flatnonzero(np.isfinite(numbers) & (numbers != np.trunc(numbers)))
+    rounded = to_numpy(texts.take(rows)).astype(np.float64)
+    damaged = np.zeros(len(texts), bool)
+    damaged[rows] = ~np.isclose(rounded, numbers[rows], rtol=_NOISE, atol=0)
+    return pc.replace_with_mask(texts, pa.array(damaged), as_text(floats.filter(damaged)))

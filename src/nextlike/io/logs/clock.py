@@ -1,6 +1,6 @@
 """When each row happened, from one column or several."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -11,9 +11,11 @@ from nextlike.errors import NextlikeError
 from nextlike.io import names
 from nextlike.io.cells.dates import HOUR, MINUTE, MONTHS, midnights
 from nextlike.io.cells.distinct import Distinct
+from nextlike.io.cells.epochs import EPOCH_FORMATS, are_recent, lack_digits
 from nextlike.io.cells.mistakes import bad_cell
 from nextlike.io.cells.numbers import is_numeric, parse_numbers
 from nextlike.io.cells.times import DATE, detect_time_format, is_calendar, is_time_of_day, parse_instant, parse_times
+from nextlike.io.cells.values import blank_missing, to_numpy
 from nextlike.io.table import Table
 
 _DATE_PARTS = ("year", "month", "day")
@@ -27,6 +29,7 @@ class Clock:
 
     formats: dict[str, str] = field(default_factory=dict)  # columns that hold a date, a time of day or a counter
     parts: dict[str, str] = field(default_factory=dict)  # columns of plain numbers: "year", "hour", "millisecond"...
+    recent: bool = False  # the training file had epochs, of recent decades
 
     @classmethod
     def fit(cls, table: Table, columns: list[str], time_format: str | None) -> Self:
@@ -50,7 +53,9 @@ class Clock:
                 f"The columns {' and '.join(columns)} of {table.name} do not add up to one time. "
                 "Give --time-col one column, a date and a time of day, or a year, month and day."
             )
-        return clock
+        epoch_columns = [name for name, form in clock.formats.items() if form in EPOCH_FORMATS]
+        recent = any(are_recent(parse_times(table, name, clock.formats[name])) for name in epoch_columns)
+        return replace(clock, recent=recent)
 
     @property
     def columns(self) -> list[str]:
@@ -61,8 +66,8 @@ class Clock:
         return "year" in self.parts.values() or any(map(is_calendar, self.formats.values()))
 
     def read(self, table: Table) -> Array:
-        """Microseconds; `NO_TIME` where a part is missing."""
-        terms = [parse_times(table, name, form) for name, form in self.formats.items()]
+        """Microseconds; `NO_TIME` where a part is missing, or an epoch lacks digits."""
+        terms = [self._read_column(table, name) for name in self.formats]
         if date := {part: name for name, part in self.parts.items() if part in _DATE_PARTS}:
             terms.append(_dates(table, date))
         for name, part in self.parts.items():
@@ -76,6 +81,22 @@ class Clock:
         """The format of a whole time that is given as one value."""
         dated = (form for form in self.formats.values() if not (self.calendar and is_time_of_day(form)))
         return next(dated, DATE)
+
+    def _read_column(self, table: Table, name: str) -> Array:
+        times = parse_times(table, name, self.formats[name])
+        if self.formats[name] in EPOCH_FORMATS and (self.recent or are_recent(times)):
+            times[lack_digits(times)] = NO_TIME
+        return times
+
+    def find_broken(self, table: Table, time: Array) -> Array:
+        """The rows that `read` gave no `time`, though none of its cells is empty."""
+        broken = time == NO_TIME
+        rows = np.flatnonzero(broken)
+        if not len(rows):
+            return broken
+        for name in self.columns:
+            broken[rows] &= to_numpy(blank_missing(table.columns[name].take(rows)).is_valid())
+        return broken
 
     def instant(self, text: str) -> int:
         return parse_instant(text, self.instant_format)

@@ -196,6 +196,7 @@ class LogReader:
         self._drop(self.item.index < 0, "with no item", "--item-col")
         self._drop(self.owner < 0, "with no user", "--user-col")
         if self.timed:
+            self._drop(self.schema.clock.find_broken(self.table, self.time), "with digits missing from the time")
             self._drop(self.time == NO_TIME, "with no time", "--time-col")
         if self.schema.has_ratings and not self.schema.file_order:
             self._drop(self._duplicates(), "exactly the same as an earlier one")
