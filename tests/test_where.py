@@ -104,6 +104,8 @@ def allowed(where, fitted=None) -> str:
         ({"genres": {"!=": ["Horror", "Drama"]}}, "bdf"),
         ({"genres!=": "Horror", "price <=": 5}, "b"),
         ({"price": {">": 4.95, "<=": 5}}, "c"),
+        ({"price": [*range(100), 12.5]}, "ce"),
+        ({"genres": {"!=": [*"ABCDEFGHIJ", "Comedy"]}}, "cdef"),
         ({"genres": []}, ""),
         ({"genres": {"!=": []}}, "abcdef"),
     ],

@@ -1,8 +1,9 @@
 """What is known about each item as text: its title, and the columns that `--where` filters on."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from nextlike.io.cells.distinct import Distinct, counted_values
 from nextlike.io.cells.groups import changes
 from nextlike.io.cells.values import to_numpy
 from nextlike.io.features.coders import Coder
-from nextlike.io.features.conditions import Conditions, parse_conditions
+from nextlike.io.features.conditions import Condition, Conditions, parse_conditions
 from nextlike.io.features.filter_column import FilterColumn
 from nextlike.io.packing import Arrays, pack_texts, unpack_texts
 from nextlike.io.table import TEXT
@@ -40,22 +41,20 @@ class Catalogue:
 
     def where(self, conditions: Conditions, items: int, coders: Mapping[str, Coder], notes: list[str]) -> Array:
         """Which item codes meet all the conditions, where several `=` values of one column mean any of them."""
-        allowed = np.arange(items) > 0
-        any_equal: dict[str, Array] = {}
+        groups: defaultdict[tuple[str, str], list[Condition]] = defaultdict(list)
         for condition in parse_conditions(conditions, self.attributes):
-            name = condition.column
+            groups[condition.column, condition.operator].append(condition)
+        allowed = np.arange(items) > 0
+        for (name, operator), group in groups.items():
             if name not in self._filter_columns:
                 self._filter_columns[name] = FilterColumn(name, self.attributes[name], coders.get(name))
             column = self._filter_columns[name]
-            find = column.find_equal if condition.operator in ("=", "!=") else column.compare
-            found = find(condition, notes)
-            found = np.pad(found, (0, items - len(found)))  # items that came later have no cells
-            if condition.operator == "=":
-                any_equal[name] = found | any_equal.get(name, False)
+            if operator in ("=", "!="):
+                found = column.find_equal(group, notes)
             else:
-                allowed &= ~found if condition.operator == "!=" else found
-        for found in any_equal.values():
-            allowed &= found
+                found = reduce(np.logical_and, (column.compare(condition, notes) for condition in group))
+            found = np.pad(found, (0, items - len(found)))  # items that came later have no cells
+            allowed &= ~found if operator == "!=" else found
         return allowed
 
     @cached_property

@@ -18,6 +18,7 @@ from nextlike.io.features.scales import NumberScale, Scale, read_scale
 from nextlike.io.findings import counted, listed, shortened
 
 MOST_SEARCHES_KEPT = 64
+MOST_SOUGHT_APART = 8
 _STARTS_WITH_SIGN = r"^(?:[<>=≠≤≥]|!=)"
 
 
@@ -27,22 +28,22 @@ class FilterColumn:
     def __init__(self, name: str, cells: pa.Array, coder: Coder | None) -> None:
         self._name, self._coder = name, coder
         self._cells, self._index = distinct(cells)
-        self._searches: dict[str, Array] = {}
+        self._searches: dict[tuple[str, ...], Array] = {}
 
-    def find_equal(self, condition: Condition, notes: list[str]) -> Array:
-        """Which items have the condition's value as their cell, or in their list."""
-        if condition.value is None:
-            return np.zeros(len(self._index), bool)
-        found = self._search(condition.value)
-        if re.search(r"\d", condition.value):
-            found = found | self._find_same_amount(condition)
-        if not found.any():
-            if re.match(_STARTS_WITH_SIGN, condition.value) and not self._has_signs:
-                raise condition.refusal(
-                    f"looks for the text {shortened(condition.value)}, and no cell starts with a sign. To compare, "
-                    """write the sign alone, as in 'price>=5' or {"price": {">=": 5}}."""
-                )
-            notes.append(f"no item has {shortened(condition.value)} in {self._name}")
+    def find_equal(self, conditions: list[Condition], notes: list[str]) -> Array:
+        """Which items have any of the conditions' values as their cell, or in their list."""
+        given = [condition for condition in conditions if condition.value is not None]
+        # A few values are sought one by one, so that a mistyped one gets a note. Many share one pass over the text.
+        batches = [[condition] for condition in given] if len(given) <= MOST_SOUGHT_APART else [given]
+        found = np.zeros(len(self._cells), bool)
+        for batch in batches:
+            found_now = self._search(tuple(condition.value or "" for condition in batch))
+            for condition in batch:
+                if re.search(r"\d", condition.value or ""):
+                    found_now = found_now | self._find_same_amount(condition)
+            if not found_now.any():
+                notes.append(self._explain_no_match(batch[0]))
+            found |= found_now
         return spread(found, self._index, False)
 
     def compare(self, condition: Condition, notes: list[str]) -> Array:
@@ -65,17 +66,27 @@ class FilterColumn:
         }[condition.operator]
         return spread(self._cells_of(scale, compare(scale.points, bound)), self._index, False)
 
-    def _search(self, value: str) -> Array:
-        """Which distinct cells hold this text, whole or as an entry of a list."""
-        found = self._searches.get(value)
+    def _explain_no_match(self, condition: Condition) -> str:
+        """A note; or a refusal, if the value starts with a sign that was meant as the comparison."""
+        value = condition.value or ""
+        if re.match(_STARTS_WITH_SIGN, value) and not self._has_signs:
+            raise condition.refusal(
+                f"looks for the text {shortened(value)}, and no cell starts with a sign. To compare, write the sign "
+                """alone, as in 'price>=5' or {"price": {">=": 5}}."""
+            )
+        return f"no item has {shortened(value)} in {self._name}"
+
+    def _search(self, values: tuple[str, ...]) -> Array:
+        """Which distinct cells hold any of these texts, whole or as an entry of a list."""
+        found = self._searches.get(values)
         if found is None:
-            unquoted = re.sub(r"""^(['"])(.+)\1$""", r"\2", value)
-            either = "|".join(map(_pattern, {value, unquoted}))
+            unquoted = [re.sub(r"""^(['"])(.+)\1$""", r"\2", value) for value in values]
+            either = "|".join(map(_pattern, sorted({*values, *unquoted})))
             in_list = rf"(?i)(^|[|;,\[{{])\s*['\"]?({either})['\"]?\s*($|[|;,\]}}])"
             found = matches(self._cells, f"^({either})$" if self._is_numeric else in_list)
             if len(self._searches) >= MOST_SEARCHES_KEPT:
                 self._searches.clear()
-            self._searches[value] = found
+            self._searches[values] = found
         return found
 
     def _find_same_amount(self, condition: Condition) -> Array:
