@@ -20,17 +20,24 @@ COLUMNS = {"item": "item_id", "time": "timestamp", "basket": "order_id"}
 RATED = [{"item": "i01", "rating": 5}, {"item": "i07", "rating": 1}, {"item": "i03", "rating": 4}]
 
 
+def orders() -> pd.DataFrame:
+    log = shop().rename(columns={"customer_id": "user_id", "product_id": "item_id"})
+    return log.assign(quantity=1 + log.index % 5)
+
+
+def funnels() -> pd.DataFrame:
+    views = clean().drop(columns="rating").assign(event="view")
+    return pd.concat([views, views[::3].assign(event="purchase", timestamp=views.timestamp + 60)])
+
+
 @cache
 def orders_fit() -> nextlike.Recommender:
-    log = shop().rename(columns={"customer_id": "user_id", "product_id": "item_id"})
-    return quick_fit(log.assign(quantity=1 + log.index % 5))
+    return quick_fit(orders())
 
 
 @cache
 def funnel_fit() -> nextlike.Recommender:
-    views = clean().drop(columns="rating").assign(event="view")
-    purchases = views[::3].assign(event="purchase", timestamp=views.timestamp + 60)
-    return quick_fit(pd.concat([views, purchases]))
+    return quick_fit(funnels())
 
 
 def as_log(history: list[dict], user: str = "visitor") -> pd.DataFrame:
@@ -90,6 +97,33 @@ def test_with_a_user_the_history_follows_the_stored_events():
     shops = orders_fit()
     in_ones = [{"item": "p1", "quantity": 1}, "p30"]
     assert_same(shops.recommend("c1", history=in_ones), shops.recommend("c1", history=["p1", "p30"]))
+
+
+@pytest.mark.parametrize(
+    ("fit", "make_log", "keys"),
+    [(orders_fit, orders, {"quantity": -9, "basket": "back"}), (funnel_fit, funnels, {"event": "purchase"})],
+)
+def test_a_return_or_a_purchase_changes_the_stored_event_before_it(fit, make_log, keys):
+    log = make_log()
+    user = log.user_id.iloc[0]
+    own = log[log.user_id == user].sort_values("timestamp", kind="stable")
+    history = [{"item": own.item_id.iloc[-1], "time": int(own.timestamp.max()) + 30} | keys]
+    before = fit().recommend(user)
+    assert_same(fit().recommend(user, history=history), fit().recommend(events=pd.concat([own, as_log(history, user)])))
+    assert_same(fit().recommend(user, history=[]), before)
+
+
+def test_other_labels():
+    thumbs = clean().assign(thumbs=lambda log: np.where(log.rating > 3, "like", "dislike")).drop(columns="rating")
+    clicks = clean().assign(clicked=lambda log: (log.rating > 3).astype(int)).drop(columns="rating")
+    for log, column, key, values in [
+        (thumbs, "thumbs", "event", ["dislike", "like"]),
+        (clicks, "clicked", "rating", [0, 1]),
+    ]:
+        model = quick_fit(log)
+        history = [{"item": item, key: value} for item, value in zip(ITEMS, values * 2, strict=False)]
+        expected = model.recommend(events=as_log(history).rename(columns={key: column}))
+        assert_same(model.recommend(history=history).drop(columns="user"), expected.drop(columns="user"))
 
 
 def test_ratings_move_the_like():

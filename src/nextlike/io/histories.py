@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nextlike.data.events import NO_TIME, UNKNOWN, Events
+from nextlike.data.events import NO_TIME, UNKNOWN, Events, Kind
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
 from nextlike.io import names
@@ -15,9 +15,11 @@ from nextlike.io.cells.times import parse_times
 from nextlike.io.cells.values import blank_missing, to_numpy
 from nextlike.io.findings import Finding, counted, listed, shortened
 from nextlike.io.id_lists import as_id_list, is_flat_array, is_frame, is_nested
+from nextlike.io.logs.funnels import in_funnels
 from nextlike.io.logs.owners import ids_in
+from nextlike.io.logs.ratings import replaced_ratings
 from nextlike.io.logs.reader import LogReader, row_times
-from nextlike.io.logs.roles import Roles
+from nextlike.io.logs.returns import undo_returned_purchases
 from nextlike.io.pieces import joined
 from nextlike.io.reading import read_pieces
 from nextlike.io.schema import Schema
@@ -31,25 +33,45 @@ _SHAPE = f"Give item ids, or objects with `item` and any of {', '.join(KEYS[1:])
 
 @dataclass(frozen=True)
 class History:
-    events: Events  # all of user 0, oldest first, with baskets numbered from 0
+    events: Events  # all of user 0, oldest first
     findings: list[Finding]
 
 
 def read_history(history: Any, schema: Schema, items: Vocabulary, past: Events) -> History:
-    """The events to put after `past`, which are a stored user's own, or none for a visitor."""
+    """The events of `past`, which are a stored user's own or none for a visitor, and then those of the history."""
     entries = _list_entries(history)
     if not isinstance(entries, Table):
-        return _read_ids(entries, items, past)
+        added, findings = _read_ids(entries, items, past)
+        return History(_append(past, added), findings)
     columns = _used_columns(entries, schema)
     unused = [key for key in entries.columns if key not in columns]
-    findings = [
-        Finding("unused", f"the history's {key} is ignored: the model was fitted without one") for key in unused
-    ]
+    ignored = [Finding("unused", f"the history's {key} is ignored: the model was fitted without one") for key in unused]
     if list(columns) == ["item"]:
-        read = _read_ids(columns["item"].to_pylist(), items, past)
-    else:
-        read = _read_objects(replace(entries, columns=columns), schema, items, follows_stored=len(past) > 0)
-    return replace(read, findings=findings + read.findings)
+        added, findings = _read_ids(columns["item"].to_pylist(), items, past)
+        return History(_append(past, added), ignored + findings)
+    added, findings = _read_objects(replace(entries, columns=columns), schema, items, follows_stored=len(past) > 0)
+    events = _revise_past(past, added, schema) if len(past) else added
+    return History(events, ignored + findings)
+
+
+def _append(past: Events, added: Events) -> Events:
+    return past.followed_by(replace(added, basket=past.basket.max(initial=0) + 1 + added.basket))
+
+
+def _revise_past(past: Events, added: Events, schema: Schema) -> Events:
+    """As in an update, a new rating replaces the old one, a return undoes a purchase, and a funnel goes on."""
+    events = _append(past, added)
+    if schema.one_rating_a_pair:
+        rated = events.taken & (events.level > 0)
+        events = events[~replaced_ratings(events.user, events.item, np.arange(len(events)), rated)]
+    if not schema.has_funnels:
+        kind = np.where(events.kind == Kind.UNDONE, Kind.TAKEN, events.kind).astype(np.int8)
+        return undo_returned_purchases(replace(events, kind=kind))
+    # A history names no session, so only its times can show that it continues the stored one.
+    sessions_by_gap = schema.clock.calendar and schema.roles.session is None
+    if sessions_by_gap and added.level.any() and (added.time >= past.time.max()).all():
+        events, _ = in_funnels(events, np.full(len(events), -1), by_gap=True)
+    return events
 
 
 def _list_entries(history: Any) -> Any:
@@ -99,54 +121,56 @@ def _checked(table: Table) -> Table:
 
 def _used_columns(table: Table, schema: Schema) -> dict[str, pa.Array]:
     """Those that the model has a use for."""
-    roles = _roles_by_key(table, schema)
-    details = [name.casefold() for name in schema.roles.details]
-    used = {"item", roles.label, roles.clicked, roles.strength, roles.basket, *roles.time, *details}
+    used = {"item", "basket", _label_key(table, schema), *(name.casefold() for name in schema.roles.details)}
+    if schema.roles.strength:
+        used.add("quantity")
+    if schema.clock.columns:
+        used.add("time")
     return {key: column for key, column in table.columns.items() if key in used}
 
 
-def _roles_by_key(table: Table, schema: Schema) -> Roles:
-    """The training data's roles, filled by the history's keys."""
-    roles, rule = schema.roles, schema.rule
-    label = None
-    if rule is not None:
-        label = "event" if schema.has_event_types or rule.column in names.EVENT else "rating"
-        # Two words, such as like and dislike, are as much event types as ratings.
-        if rule.form == "classes" and label not in table.columns:
-            label = "event" if label == "rating" else "rating"
-    return replace(
-        roles,
-        has_header=True,
-        user="user",
-        item="item",
-        label=label,
-        clicked=label if roles.clicked and roles.clicked == roles.label else None,
-        strength="quantity" if roles.strength else None,
-        basket="basket",
-        session="user" if roles.session and roles.session == roles.user else None,
-        time=["time"] if schema.clock.columns else [],
-    )
+def _label_key(table: Table, schema: Schema) -> str | None:
+    """The key that stands for the training data's label column."""
+    if schema.rule is None:
+        return None
+    is_event = schema.has_event_types or schema.rule.column in names.EVENT
+    key, other = ("event", "rating") if is_event else ("rating", "event")
+    # Two words, such as like and dislike, are as much event types as ratings.
+    return other if schema.rule.form == "classes" and key not in table.columns else key
 
 
-def _read_ids(ids: Any, items: Vocabulary, past: Events) -> History:
+def _as_log(table: Table, schema: Schema) -> tuple[Table, Schema]:
+    """The entries as the rows of one user, and the schema that finds their columns."""
+    columns = table.columns | {"user": pa.repeat(pa.scalar("visitor", TEXT), len(table))}
+    label = _label_key(table, schema)
+    if schema.rule is not None and label in columns:
+        columns[schema.rule.column] = columns[label]
+    trained = schema.roles
+    session = "user" if trained.session and trained.session == trained.user else None
+    strength = "quantity" if trained.strength else None
+    roles = replace(trained, user="user", item="item", basket="basket", session=session, strength=strength)
+    return replace(table, columns=columns), replace(schema, roles=roles, guests=[])
+
+
+def _read_ids(ids: Any, items: Vocabulary, past: Events) -> tuple[Events, list[Finding]]:
     codes = items.codes(ids)
     unknown = [] if codes.all() else [each for each, code in zip(ids, codes, strict=True) if code == UNKNOWN]
     codes = codes[codes != UNKNOWN]
     blank = {group: Fields.blank(len(codes), getattr(past, group).layout) for group in ("context", "details")}
-    return History(Events.build(1, np.zeros(len(codes)), codes, **blank), _about_unknown(unknown))
+    return Events.build(1, np.zeros(len(codes)), codes, **blank), _about_unknown(unknown)
 
 
-def _read_objects(table: Table, schema: Schema, items: Vocabulary, follows_stored: bool) -> History:
+def _read_objects(
+    table: Table, schema: Schema, items: Vocabulary, follows_stored: bool
+) -> tuple[Events, list[Finding]]:
     """By the rules of a later log, as if the entries were the rows of one user."""
-    roles = _roles_by_key(table, schema)
-    rule = schema.rule and replace(schema.rule, column=roles.label or "")
-    table = replace(table, columns=table.columns | {"user": pa.repeat(pa.scalar("visitor", TEXT), len(table))})
+    table, log_schema = _as_log(table, schema)
     time = None
     if "time" in table.columns:
         time = _read_times(table, schema)
     elif schema.file_order or schema.clock.columns:
         time = row_times(table)
-    reader = LogReader(table, replace(schema, roles=roles, rule=rule), time)
+    reader = LogReader(table, log_schema, time)
     # With vocabularies of its own, a request does not pay for extending those of a large model.
     reading, rows = reader.read(Vocabulary(), Vocabulary())
     codes = np.append(UNKNOWN, items.codes(reading.items.texts)).astype(np.int32)[reading.events.item]
@@ -155,7 +179,7 @@ def _read_objects(table: Table, schema: Schema, items: Vocabulary, follows_store
     if follows_stored and "time" not in table.columns:
         events = replace(events, time=np.full(len(rows), NO_TIME))  # row numbers are not on the stored events' scale
     unknown = table.columns["item"].take(np.sort(rows[codes == UNKNOWN])).to_pylist()
-    return History(events[codes != UNKNOWN], reading.findings + _about_unknown(unknown))
+    return events[codes != UNKNOWN], reading.findings + _about_unknown(unknown)
 
 
 def _read_times(table: Table, schema: Schema) -> Array:

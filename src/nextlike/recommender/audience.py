@@ -88,11 +88,9 @@ def with_history(codec: Codec, audience: Audience, history: Any) -> Audience:
     if len(audience.codes) != 1:
         raise NextlikeError("A history belongs to one person. Give one user with it, or none.")
     person = audience.cohort
-    past = person.events
-    given = read_history(history, codec.schema, codec.items, past)
+    given = read_history(history, codec.schema, codec.items, person.events)
     note_reading(given.findings)
-    added = replace(given.events, basket=past.basket.max(initial=0) + 1 + given.events.basket)
-    return replace(audience, source=replace(person, events=past.followed_by(added)), rows=np.zeros(1, np.int64))
+    return replace(audience, source=replace(person, events=given.events), rows=np.zeros(1, np.int64))
 
 
 def named_events(reading: Reading) -> Events:
