@@ -43,7 +43,7 @@ ABLATIONS = {
 # Each part's models, the reference first, and the seconds that a run gets.
 PARTS = {
     "table": (["fatrec", *list(TABLE)[:-1], "fmlp"], 30),
-    "ablations": (["fatrec-paper", *ABLATIONS], 60),
+    "ablations": (["fatrec-paper", *ABLATIONS], 900),
     "sweeps": ([f"fatrec:{name}={value},epochs=3" for name, values in SWEEPS.items() for value in values], 30),
 }
 DATA_SETS = ("ml-latest-small", "goodbooks")
