@@ -141,3 +141,26 @@ def customers(rows: int = 4000, bias: float = 0.0, seed: int = 0) -> tuple[pd.Da
     odds = size + 1.5 * (1.0 * unknown_age + (plan == "free") + travels + (days > 700) + (shop == 2)) - 2.5
     chance = expit(odds + bias)
     return frame.assign(churn=np.where(rng.random(rows) < chance, "yes", "no")), chance
+
+
+def leavers(users: int = 3000, items: int = 40, days: int = 60, seed: int = 0) -> pd.DataFrame:
+    """A funnel that nine in ten people leave for good once they buy. One view in ten is bought, whatever came before.
+
+    People arrive over `days`, and look at an item or two a day. With 0 days, time only counts each user's events.
+    """
+    rng = np.random.default_rng(seed)
+    rows = []
+    for user in range(users):
+        time = START + int(rng.integers(days * DAY)) if days else 0
+        for item in rng.permutation(items):
+            bought = rng.random() < leaver_chance(item)
+            time += int(rng.integers(DAY // 2, DAY)) if days else 2
+            rows += [(user, item, "view", time), (user, item, "purchase", time + 1)][: 1 + bought]
+            if rng.random() < (0.9 if bought else 0.1):
+                break
+    log = pd.DataFrame(rows, columns=["user", "item", "event", "time"])
+    return log[log["time"] < START + days * DAY] if days else log
+
+
+def leaver_chance(item):
+    return np.where(item % 2, 0.16, 0.04)

@@ -54,7 +54,8 @@ def worked_out(excerpt: Excerpt) -> dict:
     problem = Problem(cohort, Fields.blank(ITEMS), len(cohort), True, True, True, False)
     statistics = Statistics.of(excerpt, ITEMS, len(cohort))
     memory = Memory.of(excerpt, ITEMS, ordered=True, calendar=True)
-    parts = {rule: splits.split(events, rule) for rule in (Rule("last", 2), Rule("time", 0.2), Rule("random", 0.2))}
+    rules = (Rule("last", 2), Rule("time", 0.2), Rule("midway", 0.2), Rule("random", 0.2))
+    parts = {rule: splits.split(events, rule) for rule in rules}
     test = problem.test(parts[Rule("last", 2)])
     others = {
         "sizes": [problem.sizes.typical_steps, problem.repeat_share],

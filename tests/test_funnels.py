@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from simulators import fit_log, fit_table, funnel, guesses, impressions
+from simulators import fit_log, fit_table, funnel, guesses, impressions, leaver_chance, leavers
 
 
 @pytest.fixture(scope="module")
@@ -87,3 +87,24 @@ def test_equal_impressions_without_times_are_separate_showings():
     log = impressions(rows=1000, users=10, items=10)[["user", "item", "clicked"]]
     assert f"{log['clicked'].sum()} of 1,000" in guesses(log)
     assert fit_table(log[:800], {"epochs": 1}, model="arfm").evaluate(log[800:])["test"]["n"] == 200
+
+
+@pytest.mark.parametrize(
+    ("shape", "split", "chosen"),
+    [
+        ({}, None, "time:0.1"),
+        ({"days": 0}, None, "midway:0.1"),
+        ({"days": 2000}, None, "midway:0.1"),
+        ({}, "last:1", "last:1"),
+    ],
+    ids=["a shop", "times that only count", "few come back after any date", "asked for last events"],
+)
+def test_the_purchase_rate_is_right_where_people_leave_after_they_buy(shape, split, chosen):
+    log = leavers(**shape)
+    model = fit_log(log, {"batch": 512, "epochs": 5}, split=split)
+    assert model.evaluation["split"] == chosen
+    asked = pd.DataFrame({"user": log["user"].unique()[:1000], "item": np.arange(1000) % 40})
+    like = model.predict(asked)["like"]
+    assert 0.8 < like.mean() / leaver_chance(asked["item"]).mean() < 1.25
+    assert like[asked["item"] % 2 == 1].mean() > 1.5 * like[asked["item"] % 2 == 0].mean()
+    assert ("tested unfairly" in "".join(model.inspect()["guesses"])) == (split == "last:1")

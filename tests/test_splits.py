@@ -6,13 +6,16 @@ import pytest
 from fit_helpers import DAY, START, clean, quick_fit, shop
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from simulators import fit_table, leavers
 
 import nextlike
 from nextlike import NextlikeError
 from nextlike.data.events import Events
 from nextlike.data.splits import TEST, TRAIN, VALIDATION, Rule, split
+from nextlike.sklearn import NextlikeClassifier
 
-RULES = [Rule("last", 1), Rule("last", 3), Rule("time", 0.3), Rule("time", 0, 3), Rule("random", 0.4)]
+RULES = [Rule("last", 1), Rule("last", 3), Rule("time", 0.3), Rule("time", 0, 3), Rule("midway", 0.3)]
+RULES += [Rule("random", 0.4), Rule("random", 0.4, whole_pairs=True)]
 
 
 def plan(data, **options):
@@ -35,6 +38,8 @@ def test_no_split_cuts_a_basket_or_trains_on_the_future(rows):
             assert (np.diff(part)[np.diff(user) == 0] >= 0).all()
         if rule.kind == "time":
             assert (np.diff(part[np.argsort(time)]) >= 0).all()
+        if rule.whole_pairs:
+            assert pd.Series(part).groupby([user, item]).nunique().max() == 1
         if rule.instant:
             assert ((part == TEST) == (time >= rule.instant)).all()
 
@@ -89,7 +94,7 @@ def test_refusals(spec, cause):
         plan(clean(), split=spec)
 
 
-@pytest.mark.parametrize("spec", ["last:1", "time:0.1"])
+@pytest.mark.parametrize("spec", ["last:1", "time:0.1", "midway:0.1"])
 def test_a_log_without_times_has_no_last_events(spec):
     with pytest.raises(NextlikeError, match="needs times"):
         plan(clean().drop(columns="timestamp"), split=spec)
@@ -118,3 +123,77 @@ def test_likes_are_judged_at_random_where_nobody_comes_back():
     log = clean()
     evaluation = quick_fit(log.assign(user_id=log.index), "arfm").evaluation
     assert (evaluation["split"], "auc" in evaluation["test"]) == ("random:0.1", True)
+
+
+@pytest.mark.parametrize("days", [0, 60, 2000])
+@pytest.mark.parametrize("as_clicks", [False, True], ids=["funnel", "impressions"])
+def test_held_out_outcomes_are_as_common_as_any_others(days, as_clicks):
+    log = leavers(users=8000, days=days)
+    if as_clicks:
+        log = log.groupby(["user", "item"], as_index=False).agg(time=("time", "min"), clicked=("event", "size"))
+        log["clicked"] -= 1
+    chosen = plan(log, model="sasrec")
+    label = chosen.problem.cohort.events.label
+    rates = [label[(chosen.part == part) & (label >= 0)].mean() for part in (TRAIN, VALIDATION, TEST)]
+    assert rates == pytest.approx([0.1, 0.1, 0.1], abs=0.015)  # of last events, half are purchases
+
+
+def test_midway_holds_out_its_share():
+    train, validate, test = sizes(plan(leavers(), split="midway:0.2"))
+    assert np.array([validate, test]) / (train + validate + test) == pytest.approx([0.1, 0.2], abs=0.05)
+
+
+def noise(rows=1500, columns=5, values=300):
+    rng = np.random.default_rng(0)
+    cells = {f"c{number}": np.char.add("v", rng.integers(values, size=rows).astype(str)) for number in range(columns)}
+    return pd.DataFrame(cells).assign(label=rng.integers(2, size=rows))
+
+
+def twice(table):
+    return pd.concat([table, table]).sample(frac=1, random_state=0, ignore_index=True)
+
+
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        (twice(noise()), {}),
+        (twice(noise()).assign(id=range(3000)), {}),
+        (twice(noise()).assign(serial=range(3000)), {}),
+        (twice(noise()).assign(timestamp=START + np.arange(3000) * 60), {"split": "time:0.1"}),
+        (twice(noise(columns=2).rename(columns={"c0": "user", "c1": "item", "label": "clicked"})), {"model": "arfm"}),
+    ],
+    ids=["copies", "with a row id", "with a row id read as a number", "cut in time", "a log read as a table"],
+)
+def test_no_copy_of_a_training_row_is_held_out(table, options):
+    chosen = plan(table, **options)
+    events = chosen.problem.cohort.events
+    features = events.context.tokens[:, : 5 * ("c0" in table)].T
+    assert pd.Series(chosen.part).groupby([events.user, events.item, *features]).nunique().max() == 1
+    assert min(sizes(chosen)) > 0
+
+
+def test_random_labels_twice_cannot_be_told():
+    table = twice(noise(rows=3000))
+    assert fit_table(table).evaluation["test"]["auc"] == pytest.approx(0.5, abs=0.06)
+    classifier = NextlikeClassifier(settings={"epochs": 8}).fit(table.drop(columns="label"), table["label"])
+    assert classifier.model_.evaluation["test"]["auc"] == pytest.approx(0.5, abs=0.06)
+
+
+@pytest.mark.parametrize("shape", ["three yes/no columns", "a label that they decide", "stores with attributes"])
+def test_rows_that_are_equal_by_chance_are_split_one_by_one(shape):
+    table = noise(rows=3000, columns=3, values=2)
+    if shape == "a label that they decide":
+        table["label"] = (table["c0"] == table["c1"]).astype(int)
+    if shape == "stores with attributes":
+        stores = noise(rows=200, values=20).drop(columns="label")
+        table = stores.sample(3000, replace=True, random_state=0, ignore_index=True).assign(label=table["label"])
+    assert (plan(table).part == plan(noise(rows=3000)).part).all()
+
+
+@pytest.mark.parametrize("rated", [False, True], ids=["masked", "rated"])
+def test_a_random_split_keeps_a_users_item_on_one_side(rated):
+    log = clean() if rated else clean().drop(columns="rating")
+    again = log[:: 2 if rated else 30]
+    chosen = plan(pd.concat([log, again.assign(timestamp=again.timestamp + 1)]), split="random:0.4")
+    events = chosen.problem.cohort.events
+    assert pd.Series(chosen.part).groupby([events.user, events.item]).nunique().max() == 1

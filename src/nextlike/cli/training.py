@@ -26,7 +26,9 @@ Shared = dict[str, Any]
 def _shared_options(
     settings: Annotated[list[str] | None, option("--set", metavar="KEY=VALUE", help="A model setting.")] = None,
     seed: Annotated[int, option(metavar="N", help="The same seed gives the same model.")] = 0,
-    split: Annotated[str | None, option(metavar="SPEC", help="last:N, time:0.1, time:DATE or random:0.2.")] = None,
+    split: Annotated[
+        str | None, option(metavar="SPEC", help="last:N, time:0.1, time:DATE, midway:0.1 or random:0.2.")
+    ] = None,
     user_col: Annotated[str | None, option(metavar="C", help="The user or session column.")] = None,
     item_col: Annotated[str | None, option(metavar="C", help="The item column.")] = None,
     time_col: Annotated[str | None, option(metavar="C", help="The time column, or several joined by +.")] = None,

@@ -8,11 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from nextlike.data.cohort import Cohort, Excerpt
+from nextlike.data.copies import find_originals
 from nextlike.data.events import NO_TIME, Events, Kind
 from nextlike.data.fields import Array
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
 ENOUGH_USERS = 500  # returning users that make one cut in time worth judging by
+FEWEST_USERS = 100  # the same, where users' last events are no fair sample
 VALIDATION_USERS = 4_000
 DEFAULT_TEST_USERS = 5_000
 DEFAULT_TEST_EVENTS = 200_000
@@ -21,30 +23,44 @@ MOST_STEPS_TESTED = 0.2  # by default; or in sessions of two events, every step 
 
 @dataclass(frozen=True)
 class Rule:
-    kind: Literal["last", "time", "random"]
+    kind: Literal["last", "time", "midway", "random"]
     amount: float  # baskets for "last", otherwise the share of events that test
     instant: int | None = None  # where to cut, in place of a share
     test_users: int | None = None  # "last" tests a sample of this many users, and validates on no more
+    table: bool = False  # a row's copies go where it goes
+    whole_pairs: bool = False  # "random" keeps all events of one user and one item together
 
 
-def default_rule(cohort: Cohort, *, ordered: bool, calendar: bool, table: bool) -> Rule:
+def default_rule(cohort: Cohort, *, ordered: bool, calendar: bool, table: bool, outcomes: bool) -> Rule:
+    """The rule that suits the data's shape.
+
+    `outcomes` says that a like is a purchase or a click. People leave after one, so their last events hold too many.
+    """
     events = cohort.events
     share = min(0.1, round(DEFAULT_TEST_EVENTS / len(events), 4))
+    at_random, in_time = Rule("random", share, table=table), Rule("time", share, table=table)
     if not ordered:
-        return Rule("random", share)
-    cut = Rule("time", share)
+        return at_random
     if table:
-        return cut if all(part_sizes(_by_time(events, cut))) else Rule("random", share)
-    if calendar:
-        part = _by_time(events, cut)
-        if returning_users(cohort, part, TEST) >= ENOUGH_USERS and returning_users(cohort, part, VALIDATION):
-            return cut
+        return in_time if all(part_sizes(split(events, in_time))) else at_random
+    returning = _count_judged(cohort, in_time) if calendar else 0
+    if returning >= (FEWEST_USERS if outcomes else ENOUGH_USERS):
+        return in_time
     baskets = _baskets_by_user(events)
     steps = int(np.maximum(baskets - 1, 0).sum())
     if not steps:
-        return Rule("random", share)
+        return at_random
+    if outcomes:
+        midway = Rule("midway", share)
+        return in_time if returning > _count_judged(cohort, midway) else midway
     held = int(np.clip(np.median(baskets[baskets > 0]) // 12, 1, 5))
     return Rule("last", held, test_users=int(np.clip(MOST_STEPS_TESTED * steps / held, 1, DEFAULT_TEST_USERS)))
+
+
+def _count_judged(cohort: Cohort, rule: Rule) -> int:
+    """How many returning users the rule tests; none if it validates on none."""
+    part = split(cohort.events, rule)
+    return returning_users(cohort, part, TEST) if returning_users(cohort, part, VALIDATION) else 0
 
 
 def has_steps(excerpt: Excerpt) -> bool:
@@ -70,8 +86,11 @@ def part_sizes(part: Array) -> list[int]:
 def split(events: Events, rule: Rule) -> Array:
     """TRAIN, VALIDATION or TEST for each event. The seed is fixed, so that every model meets the same split."""
     if rule.kind == "time":
-        return _by_time(events, rule)
-    return (_last if rule.kind == "last" else _at_random)(events, rule, np.random.default_rng(0))
+        part = _by_time(events, rule)
+    else:
+        draw_parts = {"last": _last, "midway": _midway, "random": _at_random}[rule.kind]
+        part = draw_parts(events, rule, np.random.default_rng(0))
+    return part[find_originals(events)] if rule.table else part
 
 
 def _parts(events: Events, held_out: Callable[[Events], tuple[Array, Array]]) -> Array:
@@ -84,24 +103,30 @@ def _parts(events: Events, held_out: Callable[[Events], tuple[Array, Array]]) ->
 
 def _at_random(events: Events, rule: Rule, rng: np.random.Generator) -> Array:
     def held_out(block: Events) -> tuple[Array, Array]:
-        group = _inseparable(block)
+        group = _inseparable(block, whole_pairs=rule.whole_pairs)
         draw = rng.random(group.max() + 1)[group]
         return draw < rule.amount + _validation_share(rule.amount), draw < rule.amount
 
     return _parts(events, held_out)
 
 
-def _inseparable(events: Events) -> Array:
-    """A group for each event: its basket, joined with those of its funnel. A purchase gives its view's label away."""
-    basket = events.basket_number
-    if not (events.kind == Kind.FOLLOW_UP.value).any():
-        return basket
-    from scipy.sparse.csgraph import connected_components
+def _inseparable(events: Events, *, whole_pairs: bool) -> Array:
+    """A group for each event: its basket, joined with those of its funnel, or of its user and item.
 
+    A purchase gives its view's label away, and so does an earlier rating of the same item.
+    """
+    basket, follows = events.basket_number, events.kind == Kind.FOLLOW_UP.value
+    if not (whole_pairs or follows.any()):
+        return basket
     order = np.lexsort((events.item, events.user))
     one, other = order[:-1], order[1:]
     linked = (events.user[one] == events.user[other]) & (events.item[one] == events.item[other])
-    linked &= (events.kind[one] == Kind.FOLLOW_UP) | (events.kind[other] == Kind.FOLLOW_UP)
+    if not whole_pairs:
+        linked &= follows[one] | follows[other]
+    if not linked.any():
+        return basket
+    from scipy.sparse.csgraph import connected_components
+
     links = (np.ones(linked.sum()), (basket[one[linked]], basket[other[linked]]))
     return connected_components(sparse.csr_array(links, shape=(basket[-1] + 1,) * 2), directed=False)[1][basket]
 
@@ -147,6 +172,34 @@ def _last(events: Events, rule: Rule, rng: np.random.Generator) -> Array:
     def held_out(block: Events) -> tuple[Array, Array]:
         later = ends[block.user] - (ends[block.user[0]] - baskets[block.user[0]]) - _step_openers(block).cumsum()
         return later < held[block.user], later < test[block.user]
+
+    return _parts(events, held_out)
+
+
+def _midway(events: Events, rule: Rule, rng: np.random.Generator) -> Array:
+    """Cut some users' histories, each at a place that does not depend on how that history goes on or ends."""
+    baskets = _baskets_by_user(events)
+    spare, starts = np.maximum(baskets - 1, 0), baskets.cumsum() - baskets
+    steps = int(spare.sum())
+    if not steps:
+        return np.full(len(events), TRAIN, np.int8)
+    # Each user is cut as far in as a random step of the whole log is. One who leaves before that is not held out.
+    step = rng.integers(steps, size=events.users)
+    step_owner = spare.cumsum().searchsorted(step, "right")
+    kept = 1 + step - (spare.cumsum() - spare)[step_owner]
+    rest = np.maximum(baskets - kept, 0)
+
+    # Users take turns to test, then to validate, until each part has its share.
+    turn = rng.permutation(events.users)
+    held_earlier = np.empty(events.users)
+    held_earlier[turn] = rest[turn].cumsum() - rest[turn]
+    tests = held_earlier < rule.amount * steps
+    is_cut = held_earlier < (rule.amount + _validation_share(rule.amount)) * steps
+
+    def held_out(block: Events) -> tuple[Array, Array]:
+        number = starts[block.user[0]] + _step_openers(block).cumsum() - starts[block.user]
+        held = is_cut[block.user] & (number > kept[block.user])
+        return held, held & tests[block.user]
 
     return _parts(events, held_out)
 

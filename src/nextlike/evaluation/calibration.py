@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import expit
+from scipy.special import expit, logit
 from torch import Tensor
 from torch.nn.functional import softplus
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
@@ -32,6 +33,14 @@ UNORDERED_HOPELESS = 0.1  # among the head; with less, such a log's lists fall b
 MOST_TARGETS = 10  # a user counts for at most this many events
 
 
+class Calibrating(Enum):
+    """When the like is calibrated."""
+
+    ONCE = auto()  # on the validation events
+    THROUGH_REFIT = auto()  # the refit moves the rate of a rare outcome, so the intercept is then set again
+    AFTER_REFIT = auto()  # on other events, since those that validate are no fair sample
+
+
 class Sample(NamedTuple):
     """Every wanted, own and leading item and a sample of the rest, user by user."""
 
@@ -53,6 +62,15 @@ def like_calibration(logits: Array, liked: Array) -> tuple[float, float]:
         curvature = (inputs.T * like * (1 - like)) @ inputs + CALIBRATION_PRIOR * np.eye(2)
         fitted += np.clip(np.linalg.solve(curvature, slope), -0.3, 0.3)
     return max(float(fitted[0]), 0.01), float(fitted[1])
+
+
+def find_shift(logits: Array, rate: float) -> float:
+    """What to add to the logits so that their mean probability is `rate`."""
+    from scipy.optimize import brentq  # slow to import, and most commands fit nothing
+
+    logits, level = logits.astype(float), logit(rate)
+    lowest, highest = level - logits.max() - 1, level - logits.min() + 1
+    return float(brentq(lambda shift: expit(logits + shift).mean() - rate, lowest, highest))
 
 
 def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:

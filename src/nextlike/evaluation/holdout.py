@@ -59,6 +59,13 @@ class Holdout:
             events = events[np.sort(np.random.default_rng(0).permutation(len(events))[:labels])]
         return cls(before.select(chosen), events, items, returning)
 
+    def as_future(self, known_items: Array) -> Self:
+        """The labelled events as a model of everything will be asked: of stored users, and some of unknown items."""
+        events = self.labelled
+        returning = np.diff(self.before.events.offsets)[events.user] > 0
+        events = events[returning] if returning.any() else events
+        return replace(self, events=replace(events, item=events.item * known_items[events.item]))
+
     @cached_property
     def judged(self) -> Array:
         held = Excerpt(replace(self.before, events=self.events))

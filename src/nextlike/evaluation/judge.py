@@ -3,14 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 from torch import Tensor
 
 from nextlike.data.cohort import Cohort
 from nextlike.data.events import spans
 from nextlike.data.fields import Array
+from nextlike.data.splits import ENOUGH_USERS
 from nextlike.evaluation import metrics
 from nextlike.evaluation.baselines import Scorer, bias_model, list_baselines
+from nextlike.evaluation.calibration import like_calibration
 from nextlike.evaluation.holdout import Holdout, pairs
 from nextlike.evaluation.metrics import Figures
 from nextlike.models.base import LIKE, NEXT, Model, Sizes
@@ -22,6 +24,8 @@ from nextlike.ranking.ranker import Ranker, Reading
 K = 10
 VALIDATION_K = 100  # a longer list gives a steadier figure to stop on
 LIST_NOISE = 0.015
+MANY_LABELS = 10  # for each list
+FEW_LISTS_WEIGHT = 0.05  # the ndcg of 150 users wobbles by 30% between epochs, which this brings to LIST_NOISE
 
 
 class Answers(NamedTuple):
@@ -136,14 +140,26 @@ def validation_noise(model: Model, holdout: Holdout) -> float:
     return LIST_NOISE if _validates_lists(model, holdout) else 0.0
 
 
+def _likes_lead(model: Model, holdout: Holdout) -> bool:
+    """Whether the lists are too few to stop on, beside the labels. One cut in time through a small log does that."""
+    lists = len(holdout.listed)
+    has_both = _validates_lists(model, holdout) and judges_likes(model, holdout)
+    return has_both and lists < ENOUGH_USERS and len(holdout.labelled) >= MANY_LABELS * lists
+
+
 def validation_figure(ranker: Ranker, holdout: Holdout) -> float:
     """One number to stop on: a relative gain in ndcg counts as much as the same relative fall in log loss."""
-    figure = 0.0
+    figure, likes_lead = 0.0, _likes_lead(ranker.model, holdout)
     listed, like = _asked(ranker, holdout, VALIDATION_K, lists=_validates_lists(ranker.model, holdout))
     if listed is not None:
         by_user = metrics.per_user(listed.user, listed.rank, listed.hit, np.diff(holdout.wanted.indptr), VALIDATION_K)
-        figure += np.log(by_user[f"ndcg@{VALIDATION_K}"].mean() + 1e-6)
+        weight = FEW_LISTS_WEIGHT if likes_lead else 1
+        figure += weight * np.log(by_user[f"ndcg@{VALIDATION_K}"].mean() + 1e-6)
     if like is not None:
+        if likes_lead:  # the overall rate wobbles too, and calibration will set it anyway
+            logits = logit(like.astype(float))
+            slope, intercept = like_calibration(logits, holdout.labelled.label)
+            like = expit(slope * logits + intercept)
         figure -= np.log(metrics.log_loss(holdout.labelled.label > 0, like) + 1e-6)
     return float(figure)
 

@@ -152,6 +152,7 @@ def _train(
             on_pause=on_pause,
             team=team,
             interrupted=lambda: interruption.requested,
+            calibrating=plan.calibrating,
         ).learn()
     interrupted = team.largest(interruption.requested)  # the signal may have reached only one machine
     now, curve = time.monotonic(), outcome.curve

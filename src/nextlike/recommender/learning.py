@@ -4,19 +4,21 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import expit
 
 from nextlike.data.fields import Array
-from nextlike.data.splits import TEST, TRAIN, VALIDATION
+from nextlike.data.splits import TEST, TRAIN, VALIDATION, default_rule, split
 from nextlike.evaluation import judge
-from nextlike.evaluation.calibration import fitted_blend, like_calibration
+from nextlike.evaluation.calibration import Calibrating, find_shift, fitted_blend, like_calibration
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.importance import permutation_importance
 from nextlike.evaluation.metrics import Figures
-from nextlike.models.base import NEXT, Model
+from nextlike.models.base import LIKE, NEXT, Model
 from nextlike.models.ensemble import built
 from nextlike.ranking.blend import Blend
 from nextlike.ranking.ranker import Ranker
@@ -28,6 +30,7 @@ from nextlike.training.machine import reuse_freed_memory
 from nextlike.training.team import ALONE, Team
 
 TRAINING_SHARE = 0.72  # of the time that a deadline leaves for steps; the rest is the refit's
+MATCHED_SHARE = 0.3  # of the events tell the real rate of likes, with those that would validate
 SAVING_SHARE = 0.3  # of the time that counting takes, since both grow with the log
 
 OnProgress = Callable[[str, float, float], None]  # the stage, epochs done, and the most epochs in it
@@ -58,6 +61,7 @@ class Learner:
     on_pause: Callable[[Trainer], None] = lambda trainer: None  # within an epoch, where it could be taken up again
     interrupted: Callable[[], bool] = bool  # once true, no more steps are taken
     team: Team = ALONE
+    calibrating: Calibrating = Calibrating.ONCE
 
     def learn(self) -> Outcome:
         reuse_freed_memory()
@@ -86,15 +90,24 @@ class Learner:
         self.on_progress("Calibrating and testing", 0, 0)
         blend, calibration = self._calibrated(counted, model, validation)
         importance = permutation_importance(counted.ranker(model, blend, calibration), validation)
+        known_items = counted.statistics.item_counts > 0
         del counted  # a large log's counts are too large to hold twice
         figures, baselines = self._tested(model, blend, calibration, rng)
 
         everything = self._counted(TEST)
         everything.show(model, rng)
-        if epochs := math.ceil(settings.refit * trainer.curve.best_epoch):
-            data = everything.epochs_for(trainer, self.problem)
-            last_moment = self.deadline - SAVING_SHARE * counting
-            trainer.refit(data, epochs, last_moment, self._reporter("Refitting on all events", epochs))
+        refit = partial(self._refit, trainer, everything, self.deadline - SAVING_SHARE * counting)
+        if self.calibrating == Calibrating.AFTER_REFIT and LIKE in model.learns:
+            refit()
+            calibration = self._match_real_rate(everything.ranker(model))
+        elif self.calibrating == Calibrating.THROUGH_REFIT and judge.judges_likes(model, validation):
+            # The refit trains on every label, so none is left to calibrate on. The rate before it is kept.
+            asked = validation.as_future(known_items)
+            rate = expit(judge.like_logits(everything.ranker(model, None, calibration), asked)).mean()
+            refit()
+            calibration = _match_rate(everything.ranker(model, None, calibration), asked, float(rate))
+        else:
+            refit()
         return Outcome(
             everything.ranker(model.cpu(), blend, calibration), trainer.curve, figures, baselines, importance
         )
@@ -112,6 +125,24 @@ class Learner:
             Hooks(self._reporter("Training", self.settings.epochs), self.on_pause, self.on_epoch),
             judge.validation_noise(trainer.model, validation),
         )
+
+    def _refit(self, trainer: Trainer, everything: Counted, deadline: float) -> None:
+        epochs = math.ceil(self.settings.refit * trainer.curve.best_epoch)
+        if epochs:
+            data = everything.epochs_for(trainer, self.problem)
+            trainer.refit(data, epochs, deadline, self._reporter("Refitting on all events", epochs))
+
+    def _match_real_rate(self, ranker: Ranker) -> tuple[float, float]:
+        """On events held out as the default split does. The model has trained on them, so only the intercept is set."""
+        problem, cohort = self.problem, self.problem.cohort
+        rule = default_rule(cohort, ordered=problem.ordered, calendar=problem.calendar, table=False, outcomes=True)
+        part = split(cohort.events, replace(rule, amount=MATCHED_SHARE)).clip(max=VALIDATION)
+        counts = problem.up_to(part, TRAIN).counts(lambda block: block.taken, "item", problem.sizes.items)
+        asked = problem.validation(part, self.kind).as_future(counts > 0)
+        labels = asked.labelled.label
+        if not 0 < np.count_nonzero(labels) < len(labels):
+            return ranker.calibration
+        return _match_rate(ranker, asked, float(labels.mean()))
 
     def _tested(
         self, model: Model, blend: Blend | None, calibration: tuple[float, float], rng: np.random.Generator
@@ -137,6 +168,12 @@ class Learner:
             blend = Blend.fixed(model.fixed_blend)
         elif model.uses_memory and NEXT in model.learns:
             blend = fitted_blend(replace(ranker, memory=counted.memory), validation)
-        if judge.judges_likes(model, validation):
+        if self.calibrating != Calibrating.AFTER_REFIT and judge.judges_likes(model, validation):
             calibration = like_calibration(judge.like_logits(ranker, validation), validation.labelled.label)
         return blend, calibration
+
+
+def _match_rate(ranker: Ranker, asked: Holdout, rate: float) -> tuple[float, float]:
+    """The ranker's calibration, with the intercept at which its mean like of these events is `rate`."""
+    slope, intercept = ranker.calibration
+    return slope, intercept + find_shift(judge.like_logits(ranker, asked), rate)

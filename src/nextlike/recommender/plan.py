@@ -11,13 +11,15 @@ from nextlike.data import splits
 from nextlike.data.cohort import Cohort, Excerpt, every
 from nextlike.data.events import DAY, Kind
 from nextlike.data.fields import Array
-from nextlike.data.repeats import repeat_share
+from nextlike.data.repeats import REPEAT_THRESHOLD, repeat_share
 from nextlike.data.splits import TEST, TRAIN, VALIDATION, Rule
 from nextlike.errors import NextlikeError
+from nextlike.evaluation.calibration import Calibrating
 from nextlike.evaluation.holdout import most_tested
 from nextlike.io.codec import Codec
 from nextlike.io.dataset import Dataset
 from nextlike.io.findings import Finding, counted
+from nextlike.io.labels.rules import RatingRule
 from nextlike.models import model_named
 from nextlike.models.base import LIKE, NEXT
 from nextlike.recommender.console import lines
@@ -26,7 +28,8 @@ from nextlike.recommender.problem import Problem
 from nextlike.recommender.summary import in_words
 from nextlike.settings import checked
 
-SPLIT_FORMS = "Give last:N, time:0.1, time:2024-06-01 or random:0.2."
+SPLIT_FORMS = "Give last:N, time:0.1, time:2024-06-01, midway:0.1 or random:0.2."
+UNFAIR_LIKES = "; people leave after they buy or click, so likes are tested unfairly there"
 ALWAYS_SHOWN = ("width", "window", "batch", "epochs")  # of the settings; so are those that --minutes changed
 ONE_BASKET_EACH = Finding(
     "history", "nobody has a second basket, so lists come from what is popular and what is taken together", "--user-col"
@@ -55,6 +58,13 @@ class Plan:
         items = np.count_nonzero(Excerpt(self.problem.cohort).counts(every, "item", self.problem.sizes.items))
         return {"events": len(events) - int(called_off), "users": int(active), "items": int(items)}
 
+    @property
+    def calibrating(self) -> Calibrating:
+        if not self.problem.outcomes:
+            return Calibrating.ONCE
+        is_last = self.split.strip().lower().startswith("last")
+        return Calibrating.AFTER_REFIT if is_last else Calibrating.THROUGH_REFIT
+
     def __repr__(self) -> str:
         return lines(self.findings)
 
@@ -67,7 +77,7 @@ def planned(
     name = model or ("arfm" if codec.is_table else "fatrec")
     learns = _tasks(problem, name, problem.settings_for(model_named(name), settings))
     label, part, held_out = _split(problem, learns, split, codec)
-    problem = replace(problem, repeat_share=_repeat_share(problem, part, codec))
+    problem = replace(problem, repeat_share=_repeat_share(problem, part, codec), outcomes=_has_outcomes(codec))
     chosen = default = problem.settings_for(model_named(name), settings)
     if minutes:
         chosen = upgraded(model_named(name), chosen, problem.sizes, minutes, checked(type(chosen), settings))
@@ -104,18 +114,39 @@ def _tasks(problem: Problem, name: str, settings: Any) -> frozenset[str]:
 def _split(problem: Problem, learns: frozenset[str], spec: str | None, codec: Codec) -> tuple[str, Array, str]:
     """Its label, each event's part, and both in words. A useless split is refused if chosen, and else given up."""
     cohort = problem.cohort
+    table, outcomes = codec.is_table or codec.schema.roles.keeps_every_row, _has_outcomes(codec)
     if spec is None:
-        table = codec.is_table or codec.schema.roles.keeps_every_row
-        rule = splits.default_rule(cohort, ordered=codec.ordered, calendar=codec.calendar, table=table)
+        rule = splits.default_rule(
+            cohort, ordered=codec.ordered, calendar=codec.calendar, table=table, outcomes=outcomes
+        )
     else:
         rule = _parsed_rule(spec, codec)
+    whole_pairs = rule.kind == "random" and not table and _pairs_leak(problem, codec)
+    rule = replace(rule, table=table, whole_pairs=whole_pairs)
     label, part = spec or f"{rule.kind}:{rule.amount:g}", splits.split(cohort.events, rule)
     lack = _lack(cohort, part, learns)
     if lack is None:
-        return label, part, _described_split(problem, rule, part, label)
+        return label, part, _described_split(problem, rule, part, label, outcomes=outcomes)
     if spec is not None:
         raise NextlikeError(f"--split {label} leaves {lack}. Choose another cut, or leave the option out.")
     return "none", np.full_like(part, TRAIN), f"none, since {label} would leave {lack}: all events train"
+
+
+def _pairs_leak(problem: Problem, codec: Codec) -> bool:
+    """Whether a user's item on both sides of a split would give its label away, or be tested while masked as seen."""
+    if codec.has_like:
+        return True
+    unsplit = np.full(len(problem.cohort.events), TRAIN, np.int8)
+    return _repeat_share(problem, unsplit, codec) < REPEAT_THRESHOLD
+
+
+def _has_outcomes(codec: Codec) -> bool:
+    """Whether a log's like is something that happened, such as a purchase or a click, and not a rating on a scale."""
+    if codec.is_table or not codec.has_like:
+        return False
+    rule = codec.schema.rule
+    is_scale = isinstance(rule, RatingRule) and len(rule.steps) > 2
+    return not is_scale or codec.schema.roles.clicked is not None
 
 
 def _lack(cohort: Cohort, part: Array, learns: frozenset[str]) -> str | None:
@@ -139,15 +170,17 @@ def _lack(cohort: Cohort, part: Array, learns: frozenset[str]) -> str | None:
 def _parsed_rule(spec: str, codec: Codec) -> Rule:
     kind, _, amount = (word.strip() for word in spec.partition(":"))
     kind = kind.lower()
-    if kind in ("last", "time") and not codec.ordered:
+    if kind in ("last", "time", "midway") and not codec.ordered:
         raise NextlikeError(f"--split {spec} needs times, and the data has none. Use random:0.2, or --file-order.")
-    if kind == "last" and codec.is_table:
+    if kind in ("last", "midway") and codec.is_table:
         raise NextlikeError(f"--split {spec} needs users' histories, and this is a table. Use time:0.1 or random:0.2.")
     if kind == "last" and amount.isdecimal() and 0 < int(amount) < 2**31:
         return Rule("last", int(amount))
     is_share = amount.startswith(("0.", ".")) and amount.replace(".", "", 1).isdecimal() and float(amount) > 0
     if kind == "random" and is_share:
         return Rule("random", float(amount))
+    if kind == "midway" and is_share:
+        return Rule("midway", float(amount))
     if kind == "time" and amount:
         with suppress(NextlikeError):  # its advice is about the log's own times
             return Rule("time", float(amount)) if is_share else Rule("time", 0, codec.instant(amount))
@@ -173,17 +206,19 @@ def _repeat_policy(problem: Problem) -> Finding:
     return Finding("repeats", f"{problem.repeat_share:.1%} of events are repeats, so {policy}", "recommend --seen")
 
 
-def _described_split(problem: Problem, rule: Rule, part: Array, label: str) -> str:
+def _described_split(problem: Problem, rule: Rule, part: Array, label: str, *, outcomes: bool) -> str:
     cohort, most = problem.cohort, most_tested(problem.cohort, problem.sizes.items)
     tested = int(np.count_nonzero(Excerpt(cohort, part == TEST).users_with()))
     baskets = "basket" if rule.amount == 1 else f"{rule.amount:.0f} baskets"
     how = {
         "last": f"the last {baskets} of each of {counted(tested, 'user')}, not one cut in time",
         "time": "one cut in time",
+        "midway": f"what follows a random point in the history of each of {counted(tested, 'user')}",
         "random": "held out at random",
     }[rule.kind]
     train, validate, test = splits.part_sizes(part)
     returning = splits.returning_users(cohort, part, TEST) if tested > most and not problem.is_table else 0
     sampled = f"; a fixed sample of {most:,} of the {returning:,} returning users is judged" if returning > most else ""
     unguided = "" if validate else "; with nothing to validate on, all epochs run and nothing is calibrated"
-    return f"{label}, {how}: {train:,} train, {validate:,} validate, {test:,} test{sampled}{unguided}"
+    unfair = UNFAIR_LIKES if outcomes and rule.kind == "last" else ""
+    return f"{label}, {how}: {train:,} train, {validate:,} validate, {test:,} test{sampled}{unguided}{unfair}"

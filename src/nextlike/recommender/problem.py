@@ -15,6 +15,7 @@ from nextlike.data.splits import TEST, TRAIN, VALIDATION
 from nextlike.evaluation.holdout import Holdout
 from nextlike.io.dataset import Dataset
 from nextlike.models.base import Model, Sizes
+from nextlike.models.sequence import LARGE_LOG
 from nextlike.settings import checked
 
 BATCH_A_PROCESS, FEWEST_SHARED_STEPS = 2048, 400
@@ -30,6 +31,7 @@ class Problem:
     calendar: bool
     is_table: bool
     repeat_share: float = 0.0  # set once the split is known, since the test events may have no say in it
+    outcomes: bool = False  # whether a like is a purchase or a click, and not a rating
 
     @classmethod
     def of(cls, dataset: Dataset, rows: Array) -> "Problem":
@@ -78,6 +80,8 @@ class Problem:
 
     def settings_for(self, model: type[Model], given: Mapping[str, object]) -> Any:
         defaults = model.suited_to(self.sizes)
+        if self.outcomes and model.reads_history and self.sizes.events < LARGE_LOG:
+            defaults["refit"] = 1.0  # its split holds out a fifth of the events until the refit
         if model.causal and "batch" in defaults and launch.processes() > 2:  # they divide each batch among them
             shared = min(BATCH_A_PROCESS * launch.processes(), self.sizes.events // FEWEST_SHARED_STEPS)
             defaults["batch"] = max(defaults["batch"], shared)
