@@ -84,7 +84,9 @@ class Spill:
     def read(self, buckets: range, names: Collection[str]) -> pa.RecordBatch:
         """These columns and `ROW`, in the order of the source. Copied batch by batch, so that few pages are mapped."""
         parts = [_in_row_order(with_columns(batch, names)) for batch in self.slices(buckets)]
-        return _in_row_order(pa.concat_batches(sorted(parts, key=lambda part: part[ROW][0].as_py())), copy=False)
+        parts.sort(key=lambda part: part[ROW][0].as_py())
+        [joined] = pa.Table.from_batches(parts).combine_chunks().to_batches()  # pyarrow 18 has no concat_batches
+        return _in_row_order(joined, copy=False)
 
 
 def _in_row_order(rows: pa.RecordBatch, *, copy: bool = True) -> pa.RecordBatch:
