@@ -28,6 +28,8 @@ def test_a_shop_with_no_time_or_order_lists_its_customers_staples():
     assert model.evaluation["data"]["events"] == len(bought)
     top = model.recommend(all=True, k=3)
     assert np.mean([item in simulated.staples[user] for user, item in top[["user", "item"]].to_numpy()]) > 0.85
+    bestsellers = bought["StockCode"].value_counts().index[:40]
+    assert model.recommend(history=[], k=5)["item"].isin(bestsellers).all()
 
 
 def test_identical_lines_of_one_order_are_units_and_no_repeats():

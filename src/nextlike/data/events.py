@@ -149,3 +149,8 @@ def spans(starts: Array, stops: Array) -> tuple[Array, Array]:
     lengths = stops - starts
     owner = np.repeat(np.arange(len(starts)), lengths)
     return np.arange(len(owner)) + (stops - np.cumsum(lengths))[owner], owner
+
+
+def pack_pairs(user: Array, item: Array) -> Array:
+    """One int64 for each user and item, in the order of the users."""
+    return user.astype(np.int64) << 32 | item

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextlike.data.cohort import Excerpt
-from nextlike.data.events import Events
+from nextlike.data.events import Events, pack_pairs
 from nextlike.data.fields import Array
 
 TREND_HALF_LIVES = (1 / 100, 1 / 20)  # as shares of the time that the log covers
@@ -45,6 +45,6 @@ def loyalty(excerpt: Excerpt, counts: Array) -> Array:
 
 def _taken_again(events: Events, taken: Array) -> Array:
     """An item for each time that a user took it after the first."""
-    pairs = events.user[taken].astype(np.int64) << 32 | events.item[taken]
+    pairs = pack_pairs(events.user[taken], events.item[taken])
     pairs.sort()
     return pairs[1:][pairs[1:] == pairs[:-1]] & 0xFFFFFFFF

@@ -111,18 +111,16 @@ def _at_random(events: Events, rule: Rule, rng: np.random.Generator) -> Array:
 
 
 def _inseparable(events: Events, *, whole_pairs: bool) -> Array:
-    """A group for each event: its basket, joined with those of its funnel, or of its user and item.
+    """A group for each event: its basket, with `whole_pairs` joined with the others of its user and item.
 
     A purchase gives its view's label away, and so does an earlier rating of the same item.
     """
-    basket, follows = events.basket_number, events.kind == Kind.FOLLOW_UP.value
-    if not (whole_pairs or follows.any()):
+    basket = events.basket_number
+    if not whole_pairs:
         return basket
     order = np.lexsort((events.item, events.user))
     one, other = order[:-1], order[1:]
     linked = (events.user[one] == events.user[other]) & (events.item[one] == events.item[other])
-    if not whole_pairs:
-        linked &= follows[one] | follows[other]
     if not linked.any():
         return basket
     from scipy.sparse.csgraph import connected_components

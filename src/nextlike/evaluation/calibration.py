@@ -17,7 +17,7 @@ from nextlike.data.fields import Array
 from nextlike.evaluation.holdout import Holdout
 from nextlike.lanes import lanes
 from nextlike.ranking import selection
-from nextlike.ranking.blend import VOTES, Blend, Signals
+from nextlike.ranking.blend import ITEMS, VOTES, Blend, Signals
 from nextlike.ranking.chunking import tiles
 from nextlike.ranking.ranker import Ranker, Reading
 
@@ -31,6 +31,9 @@ LATER_BASKETS = 0.5  # the score is of the next basket, so each later one counts
 HOPELESS = 0.01  # a target with less chance than this hardly counts
 UNORDERED_HOPELESS = 0.1  # among the head; with less, such a log's lists fall behind its counts alone
 MOST_TARGETS = 10  # a user counts for at most this many events
+# With no times or orders, an event held out at random has the rest of its order in the history, and a future one does
+# not. That makes new items look easier to foresee than they are, so a user's own items get this much more log odds.
+UNTIMED_REPEAT_BONUS = 2.0
 
 
 class Calibrating(Enum):
@@ -105,18 +108,27 @@ def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:
         prior = stiffness @ (parameters_to_vector(blend.parameters()) - start).square()
         return (precision * prior - gain) / (influence.sum() + 1)
 
-    _minimise(ranking_loss, list(blend.parameters()), 60)
+    lowest = np.full(len(start), -np.inf)
+    if not ordered and ranker.model.sizes.repeats:
+        # A negative weight only offsets the votes, and would give a visitor, who has none, the rarest items.
+        lowest[ITEMS.start] = 0
+    _minimise(ranking_loss, list(blend.parameters()), 60, lowest)
     scores, log_scale = blend.requires_grad_(False)(signals), torch.zeros((), requires_grad=True)
 
     def scale_loss() -> Tensor:
         return (BLEND_PRIOR * log_scale**2 - credit @ log_chance(scores * log_scale.exp())) / (influence.sum() + 1)
 
     _minimise(scale_loss, [log_scale], 10)
-    return blend.scaled(log_scale.exp().item())
+    blend = blend.scaled(log_scale.exp().item())
+    if not ordered and ranker.model.sizes.repeats and holdout.before.events.opens.all():
+        blend.own_linear.bias += UNTIMED_REPEAT_BONUS
+    return blend
 
 
-def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor], steps: int) -> None:
-    from scipy.optimize import minimize  # slow to import, and most commands fit nothing
+def _minimise(
+    loss: Callable[[], Tensor], parameters: list[Tensor], steps: int, lowest: Array | float = -np.inf
+) -> None:
+    from scipy.optimize import Bounds, minimize  # slow to import, and most commands fit nothing
 
     def evaluated(point: Array) -> tuple[float, Array]:
         vector_to_parameters(torch.tensor(point, dtype=torch.float32), parameters)
@@ -126,7 +138,8 @@ def _minimise(loss: Callable[[], Tensor], parameters: list[Tensor], steps: int) 
 
     start = parameters_to_vector(parameters).detach().double().numpy()
     with lanes():  # for one lane's share of PyTorch's threads: SciPy's own spin between steps, and would stall the rest
-        evaluated(minimize(evaluated, start, jac=True, method="L-BFGS-B", options={"maxiter": steps, "ftol": 1e-6}).x)
+        options = {"maxiter": steps, "ftol": 1e-6}
+        evaluated(minimize(evaluated, start, jac=True, method="L-BFGS-B", bounds=Bounds(lowest), options=options).x)
 
 
 class _LogTotals(torch.autograd.Function):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextlike.data.events import Events
+from nextlike.data.events import Events, pack_pairs
 from nextlike.errors import NextlikeError
 from nextlike.io import names
 from nextlike.io.labels.rules import LikeRule, RatingRule
@@ -50,6 +50,8 @@ def _require_same_scale(rule: RatingRule, stored: Events, later: Events, where: 
     if not len(before) or not len(after):
         return
     top = scale_top(after.max()) or np.inf
+    if after.min() == after.max():  # ratings that were all changed to the worst are no sign of thumbs
+        rated &= ~np.isin(pack_pairs(later.user, later.item), pack_pairs(stored.user, stored.item))
     evidence = np.bincount(later.user[rated]).clip(max=_RATINGS_A_USER).sum()
     is_lower_scale = np.mean(before <= top) ** evidence < _TOO_UNLIKELY and top < before.max()
     has_new_zeros = before.min() > 0 and 1 < before.max() <= 10 and np.mean(after == 0) > _MANY_ZEROS

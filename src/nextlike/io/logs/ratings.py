@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from nextlike.data.events import pack_pairs
 from nextlike.data.fields import Array
 from nextlike.data.repeats import REPEAT_THRESHOLD, typical_share
 from nextlike.io.cells.distinct import Distinct
@@ -19,7 +20,7 @@ def has_one_rating_a_pair(table: Table, schema: Schema) -> bool:
         return False
     user, item = ids_in(table, roles.user).index, ids_in(table, roles.item).index
     rated = (user >= 0) & (item >= 0) & (Distinct.of(table.columns[roles.label]).index >= 0)
-    pairs = np.sort(_pairs(user[rated], item[rated]))
+    pairs = np.sort(pack_pairs(user[rated], item[rated]))
     thirds = pairs[2:][pairs[2:] == pairs[:-2]]
     ratings = np.bincount(user[rated])
     return typical_share(np.bincount(thirds >> 32, minlength=len(ratings)), ratings, ratings > 1) < REPEAT_THRESHOLD
@@ -28,7 +29,7 @@ def has_one_rating_a_pair(table: Table, schema: Schema) -> bool:
 def replaced_ratings(user: Array, item: Array, time: Array, rated: Array) -> Array:
     """Which `rated` rows have a later rating by the same user of the same item. At one time, the later row is later."""
     replaced = np.zeros(len(user), bool)
-    pair = _pairs(user, item)
+    pair = pack_pairs(user, item)
     ordered = np.sort(pair[rated])
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if len(repeated):
@@ -36,7 +37,3 @@ def replaced_ratings(user: Array, item: Array, time: Array, rated: Array) -> Arr
         rows = rows[sorted_by(pair[rows], time[rows])]
         replaced[rows[:-1]] = ~changes(pair[rows])[1:]
     return replaced
-
-
-def _pairs(user: Array, item: Array) -> Array:
-    return user.astype(np.int64) << 32 | item

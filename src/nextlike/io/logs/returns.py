@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from nextlike.data.events import Events, Kind
+from nextlike.data.events import Events, Kind, pack_pairs
 
 _ROUNDING = 1e-4  # of a quantity, since 0.1 + 0.2 kg is not exactly 0.3
 
@@ -15,7 +15,7 @@ def undo_returned_purchases(events: Events) -> Events:
     returned = events.kind == Kind.RETURNED.value
     if not returned.any():
         return events
-    pair = events.user.astype(np.int64) << 32 | events.item
+    pair = pack_pairs(events.user, events.item)
     # A cancelled line takes part, since its refund may be exported as a return as well.
     bought = events.taken | (events.kind == Kind.CANCELLED.value)
     rows = np.flatnonzero((bought | returned) & pd.Index(pair).isin(pair[returned]))
