@@ -104,5 +104,18 @@ class FrequencyFilter(nn.Module):
         return fft.irfft(torch.view_as_complex(self.weight), self.window).T
 
     def forward(self, steps: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():  # the same sum, since older ONNX runtimes have no inverse real FFT
+            taps = self._compute_taps()[:, None]
+            return nn.functional.conv1d(steps.mT, taps, padding=self.window - 1, groups=steps.shape[2]).mT
         spectrum = fft.rfft(steps.mT, self.window) * torch.view_as_complex(self.weight)
         return fft.irfft(spectrum, self.window)[..., : steps.shape[1]].mT
+
+    def _compute_taps(self) -> Tensor:
+        """`kernel` with no FFT, as [width, lag] for lags from window - 1 down to 1 - window."""
+        lags = self.window - 1 - torch.arange(2 * self.window - 1)
+        frequencies = torch.arange(self.weight.shape[1])[:, None]
+        angles = (frequencies * lags % self.window) * (2 * math.pi / self.window)
+        has_mirror = (frequencies > 0) & (2 * frequencies < self.window)
+        shares = (1 + has_mirror.float()) / self.window
+        real, imaginary = self.weight.unbind(2)
+        return real @ (shares * angles.cos()) - imaginary @ (shares * angles.sin())
