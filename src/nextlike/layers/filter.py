@@ -101,18 +101,20 @@ class FrequencyFilter(nn.Module):
 
     @property
     def kernel(self) -> Tensor:
+        if torch.compiler.is_exporting():
+            return self._compute_taps(torch.arange(self.window)).T
         return fft.irfft(torch.view_as_complex(self.weight), self.window).T
 
     def forward(self, steps: Tensor) -> Tensor:
         if torch.compiler.is_exporting():  # the same sum, since older ONNX runtimes have no inverse real FFT
-            taps = self._compute_taps()[:, None]
+            lags = self.window - 1 - torch.arange(2 * self.window - 1)
+            taps = self._compute_taps(lags)[:, None]
             return nn.functional.conv1d(steps.mT, taps, padding=self.window - 1, groups=steps.shape[2]).mT
         spectrum = fft.rfft(steps.mT, self.window) * torch.view_as_complex(self.weight)
         return fft.irfft(spectrum, self.window)[..., : steps.shape[1]].mT
 
-    def _compute_taps(self) -> Tensor:
-        """`kernel` with no FFT, as [width, lag] for lags from window - 1 down to 1 - window."""
-        lags = self.window - 1 - torch.arange(2 * self.window - 1)
+    def _compute_taps(self, lags: Tensor) -> Tensor:
+        """The kernel at these lags, as [width, lag], with no FFT."""
         frequencies = torch.arange(self.weight.shape[1])[:, None]
         angles = (frequencies * lags % self.window) * (2 * math.pi / self.window)
         has_mirror = (frequencies > 0) & (2 * frequencies < self.window)
