@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import corpora
 import pandas as pd
-from harness import NEXTLIKE, Figures, arguments, like_figures, list_figures, show, timed_process
+from harness import NEXTLIKE, Metrics, arguments, like_figures, list_figures, show, timed_process
 
 
 class Run:
@@ -20,7 +20,7 @@ class Run:
     def __init__(self, folder: Path, options: list[str]) -> None:
         self.folder, self.options, self.model = folder, options, str(folder / "model")
 
-    def fit(self, rows: pd.DataFrame, *options: str) -> Figures:
+    def fit(self, rows: pd.DataFrame, *options: str) -> Metrics:
         command = [*NEXTLIKE, "fit", self._file(rows), "-o", self.model, "--quiet", *options, *self.options]
         seconds, peak = timed_process(*command)
         self.facts = json.loads(subprocess.check_output([*NEXTLIKE, "inspect", self.model, "--json"]))
@@ -44,7 +44,7 @@ class Run:
         return str(self.folder / "rows.csv")
 
 
-def movielens(run: Run, data: Path, held: int) -> Figures:
+def movielens(run: Run, data: Path, held: int) -> Metrics:
     train, test = corpora.last_rows(corpora.ml_small(data), held)
     figures = run.fit(train, "--like", ">=3.5")
     if "next" in run.facts["tasks"]:
@@ -52,13 +52,13 @@ def movielens(run: Run, data: Path, held: int) -> Figures:
     return figures | like_figures(test["rating"] >= 3.5, run.likes(test[["user", "item"]]))
 
 
-def leave_one_out(run: Run, log: pd.DataFrame) -> Figures:
+def leave_one_out(run: Run, log: pd.DataFrame) -> Metrics:
     """As the papers do it: the last event is the test, and the one before is history but never a target."""
     history, test = corpora.last_rows(log, 1)
     return run.fit(corpora.last_rows(log, 2)[0]) | list_figures(run.lists(history), test)
 
 
-def next_week(run: Run, data: Path, day: str) -> Figures:
+def next_week(run: Run, data: Path, day: str) -> Metrics:
     """The raw export before `day`, against what returning customers buy in the next seven days."""
     export = corpora.retail(data)
     age = (pd.Timestamp(day) - pd.to_datetime(export["InvoiceDate"])).dt.total_seconds() / 86_400
@@ -72,14 +72,14 @@ def next_week(run: Run, data: Path, day: str) -> Figures:
     return figures | {"buy-again precision@10": list_figures(again, week)["precision@10"]}
 
 
-def adult(run: Run, data: Path) -> Figures:
+def adult(run: Run, data: Path) -> Metrics:
     test = corpora.adult(data, "test")
     figures = run.fit(corpora.adult(data, "data"), "--label-col", "income", "--like", "high")
     return figures | like_figures(test.pop("income") == "high", run.likes(test))
 
 
 OTHER_WEEKS = ("2011-04-07", "2011-06-09", "2011-08-11", "2011-11-17")
-TASKS: dict[str, Callable[[Run, Path], Figures]] = {
+TASKS: dict[str, Callable[[Run, Path], Metrics]] = {
     "movielens": lambda run, data: movielens(run, data, 1),
     "movielens-5": lambda run, data: movielens(run, data, 5),
     "beauty": lambda run, data: leave_one_out(run, corpora.sequences(data, "beauty")),

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn import metrics
 
-Figures = dict[str, float]
+Metrics = dict[str, float]
 
 NEXTLIKE = [sys.executable, "-m", "nextlike"]
 # A child's peak memory starts at its parent's, so the parent must be a small process and not this one.
@@ -72,7 +72,7 @@ def timed_process(*command: object) -> tuple[float, float]:
     return seconds, peak
 
 
-def list_figures(lists: pd.DataFrame, taken: pd.DataFrame) -> Figures:
+def list_figures(lists: pd.DataFrame, taken: pd.DataFrame) -> Metrics:
     """Means over the users of `taken`, for lists of ten."""
     wanted = taken.astype({"user": str, "item": str}).groupby("user")["item"].agg(set)
     listed = lists.astype({"user": str, "item": str}).groupby("user")["item"].agg(list)
@@ -89,7 +89,7 @@ def list_figures(lists: pd.DataFrame, taken: pd.DataFrame) -> Figures:
     }
 
 
-def like_figures(liked: pd.Series, like: pd.Series) -> Figures:
+def like_figures(liked: pd.Series, like: pd.Series) -> Metrics:
     yes, chance = liked.to_numpy(), np.asarray(like, float)
     by_bin = pd.Series(chance - yes).groupby(np.minimum(chance * 10, 9).astype(int)).sum()
     return {

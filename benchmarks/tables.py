@@ -18,11 +18,11 @@ from harness import arguments, like_figures, run_peer, show
 from scipy.special import expit
 
 import nextlike
+from nextlike.api.learning import Learner
+from nextlike.api.training_data import TrainingData
 from nextlike.data.splits import TEST, TRAIN, VALIDATION
-from nextlike.evaluation.judge import like_logits
+from nextlike.evaluation.evaluate import like_logits
 from nextlike.models import MODELS
-from nextlike.recommender.counting import Counted
-from nextlike.recommender.learning import Learner
 from nextlike.training.loop import Trainer
 
 Rows = Iterator[dict[str, Any]]
@@ -116,7 +116,7 @@ def paper(asked: argparse.Namespace) -> Rows:
 
 def _by_epoch(plan: Any) -> list[dict[str, float]]:
     problem, kind, tested, curve = plan.problem, MODELS[plan.model], plan.part == TEST, []
-    counted = Counted.of(problem, problem.up_to(plan.part, VALIDATION), kind)
+    counted = TrainingData.of(problem, problem.up_to(plan.part, VALIDATION), kind)
     test = problem.test(plan.part)
     liked = pd.Series(test.labelled.label > 0)
 

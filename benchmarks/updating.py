@@ -22,8 +22,8 @@ from accuracy import NEXTLIKE
 from harness import arguments, list_figures, show
 
 import nextlike
-from nextlike.io.scratch import LOCK, SUFFIX
-from nextlike.recommender.demo import demo_data
+from nextlike.api.demo import demo_data
+from nextlike.sources.scratch import LOCK, SUFFIX
 
 DAY, LAST_SHARE = "2011-10-06", 0.05
 KILLS = 50

@@ -91,9 +91,9 @@ def counter(log, **options) -> nextlike.Recommender:
 
 def held(model, times=True) -> list[list[tuple]]:
     """Each history as its events. An anonymous one has no name, so histories are compared in sorted order."""
-    events, codec = model._cohort.events, model._codec
+    events, preprocessor = model._histories.events, model._preprocessor
     columns = {name: getattr(events, name) for name in ("kind", "level", "label", "strength", *["time"] * times)}
-    frame = pd.DataFrame(columns).assign(item=codec.items.ids(events.item), basket=events.opens.cumsum())
-    frame["name"] = [str(name) for name in codec.users.ids(events.user)]
+    frame = pd.DataFrame(columns).assign(item=preprocessor.items.ids(events.item), basket=events.opens.cumsum())
+    frame["name"] = [str(name) for name in preprocessor.users.ids(events.user)]
     frame["basket"] -= frame.groupby(events.user)["basket"].transform("min")
     return sorted(sorted(own.itertuples(index=False, name=None)) for _, own in frame.groupby(events.user))

@@ -6,12 +6,12 @@ from textwrap import dedent
 
 import pytest
 
-from nextlike.io import pieces
-from nextlike.io.dataset import Dataset, read_dataset
-from nextlike.io.options import ReadOptions
-from nextlike.io.pieces import joined
-from nextlike.io.reading import read_pieces
-from nextlike.io.table import Table
+from nextlike.ingest.dataset import Dataset, read_dataset
+from nextlike.ingest.options import ReadOptions
+from nextlike.parsing.table import Table
+from nextlike.sources import pieces
+from nextlike.sources.pieces import joined
+from nextlike.sources.reading import read_pieces
 
 CASES = Path(__file__).parent / "cases"
 
@@ -39,7 +39,7 @@ def read(source, item_features=None, user_features=None, tabular=False, **option
 
 def listing(dataset: Dataset, *columns: str) -> list[tuple]:
     """One tuple an event: the ids for `user` and `item`, and the stored value for any other column."""
-    vocabularies = {"user": dataset.codec.users, "item": dataset.codec.items}
+    vocabularies = {"user": dataset.preprocessor.users, "item": dataset.preprocessor.items}
     values = [getattr(dataset.events, name) for name in columns]
     named = [vocabularies[n].ids(v) if n in vocabularies else v for n, v in zip(columns, values, strict=True)]
     return list(zip(*(column.tolist() for column in named), strict=True))
@@ -49,6 +49,6 @@ def said(result, topic: str) -> str:
     return " | ".join(finding.text for finding in result.findings if finding.topic == topic)
 
 
-def rows_of(codec, source, **options):
-    [rows] = codec.read_rows_in_pieces(source, **options)
+def rows_of(preprocessor, source, **options):
+    [rows] = preprocessor.read_rows_in_pieces(source, **options)
     return rows

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
-from harness import NEXTLIKE, Figures, timed_process
+from harness import NEXTLIKE, Metrics, timed_process
 
 import nextlike
 from timings.jobs import MODEL, Job
@@ -29,17 +29,17 @@ def _milliseconds(call: Callable[[], object], repeatable: bool) -> float:
     return 1000 * statistics.median(seconds)
 
 
-def library(job: Job) -> Figures:
+def library(job: Job) -> Metrics:
     model = nextlike.load(MODEL) if Path(MODEL).exists() else None
     return {"ms": _milliseconds(lambda: job.call(model), job.repeatable)}
 
 
-def command_line(job: Job) -> Figures:
+def command_line(job: Job) -> Metrics:
     seconds, peak = timed_process(*NEXTLIKE, *job.words.split())
     return {"ms": 1000 * seconds, "peak MB": peak}
 
 
-def http(job: Job, client: httpx2.Client) -> Figures:
+def http(job: Job, client: httpx2.Client) -> Metrics:
     path, body = job.request
     return {"ms": _milliseconds(lambda: client.post(path, json=body).raise_for_status(), job.repeatable)}
 
@@ -57,7 +57,7 @@ def served(model: str | os.PathLike[str]) -> Iterator[tuple[str, int]]:
             server.terminate()
 
 
-def peak_so_far(pid: int) -> Figures:
+def peak_so_far(pid: int) -> Metrics:
     """Only Linux tells this of a running process."""
     if sys.platform != "linux":
         return {}

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from nextlike.errors import NextlikeError
 
 if TYPE_CHECKING:
+    from nextlike.api.editing import editing
+    from nextlike.api.recommender import Recommender, load
+    from nextlike.api.summary import Evaluation
     from nextlike.experiments.comparing import compare
     from nextlike.experiments.comparison import Comparison
     from nextlike.experiments.fitting import fit
     from nextlike.experiments.tuning import Tuning, tune
-    from nextlike.recommender.editing import editing
-    from nextlike.recommender.fitted import Recommender, load
-    from nextlike.recommender.summary import Evaluation
 
 __all__ = [
     "Comparison",
@@ -30,13 +30,13 @@ __all__ = [
 # Imported on first use, so that `nextlike --help` does not wait for torch.
 _HOMES = {
     "Comparison": "experiments.comparison",
-    "Evaluation": "recommender.summary",
-    "Recommender": "recommender.fitted",
+    "Evaluation": "api.summary",
+    "Recommender": "api.recommender",
     "Tuning": "experiments.tuning",
     "compare": "experiments.comparing",
-    "editing": "recommender.editing",
+    "editing": "api.editing",
     "fit": "experiments.fitting",
-    "load": "recommender.fitted",
+    "load": "api.recommender",
     "tune": "experiments.tuning",
 }
 

@@ -17,8 +17,8 @@ import simulators
 from fit_helpers import DAY, rich_log
 
 import nextlike
-from nextlike.io.model_file import FORMAT_VERSION
 from nextlike.models import MODELS
+from nextlike.storage.model_file import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / f"format{FORMAT_VERSION}"
 TINY = {"width": 8, "hidden": 8, "head_width": 4, "layers": 1, "window": 6, "epochs": 2}

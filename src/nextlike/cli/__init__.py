@@ -10,10 +10,10 @@ from typing import Annotated
 
 import typer
 
-from nextlike import launch
 from nextlike.cli import asking, experiments, exporting, listing, serving, training, updating
 from nextlike.errors import NextlikeError
-from nextlike.termination import unwinding_on_sigterm
+from nextlike.runtime import launch
+from nextlike.runtime.termination import unwinding_on_sigterm
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
@@ -66,7 +66,7 @@ def main() -> None:
         with unwinding_on_sigterm():
             app(prog_name="nextlike")
     except NextlikeError as error:
-        from nextlike.recommender.console import say
+        from nextlike.sources.console import say
 
         say(f"error: {error}")
         sys.exit(2)

@@ -46,21 +46,21 @@ def recommend(
 ) -> None:
     """List the next items for users, for a visitor, or for the users of a log."""
     from nextlike.cli.output import check_output, show
-    from nextlike.training.team import assembled
+    from nextlike.training.process_group import join_processes
 
     if more_users and not user:
         raise nextlike.NextlikeError(f"Unexpected argument {more_users[0]}. For a user, write --user {more_users[0]}.")
-    with assembled() as team:
-        check_output(output if team.leads else None, model, events, among, exclude)
+    with join_processes() as processes:
+        check_output(output if processes.leads else None, model, events, among, exclude)
         fitted = nextlike.load(model)
-        team.require_same(fitted.inspect(), "model")
+        processes.require_same(fitted.inspect(), "model")
         own = fitted.recommend_in_chunks(
             [*user, *(more_users or [])] if user else None,
             k,
             history=_parse_history(history),
             events=events,
             all=everyone,
-            shard=(team.rank, team.size),
+            shard=(processes.rank, processes.size),
             among=among,
             exclude=exclude,
             where=where,
@@ -68,10 +68,10 @@ def recommend(
             rank_by=rank_by,
             tail=tail,
         )
-        if team.leads:
-            show(team.interleaved(own), output, as_json)
+        if processes.leads:
+            show(processes.interleaved(own), output, as_json)
         else:
-            list(team.interleaved(own))
+            list(processes.interleaved(own))
 
 
 def predict(

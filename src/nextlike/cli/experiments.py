@@ -32,7 +32,7 @@ def compare(
 ) -> None:
     """Train several models on one split, and say which is best and how surely."""
     from nextlike.cli.output import show, show_json
-    from nextlike.recommender.console import say
+    from nextlike.sources.console import say
 
     output = f"{stem_of(data)}-comparison.csv" if output is None else output
     comparison = nextlike.compare(data, models, seeds=seeds, minutes=minutes, output=output, report=report, **shared)
@@ -62,7 +62,7 @@ def tune(
 ) -> None:
     """Search for better settings, and print the fit command that repeats the winner."""
     from nextlike.cli.output import show_json
-    from nextlike.recommender.console import say
+    from nextlike.sources.console import say
 
     output = f"{'-'.join(filter(None, [stem_of(data), model]))}.study" if output is None else output
     tuning = nextlike.tune(data, minutes, model=model, trials=trials, output=output, **shared)

@@ -12,7 +12,7 @@ def export(
     no_users: Annotated[bool, option("--no-users", help="Leave out users' ids, vectors and features.")] = False,
 ) -> None:
     """Write the model as an ONNX graph, with its items and vectors as Parquet."""
-    from nextlike.recommender.console import say
+    from nextlike.sources.console import say
 
     nextlike.load(model).export(output, users=not no_users)
     say(f"Exported to {output}. Its example.py shows how to ask it.")

@@ -12,7 +12,7 @@ def models(
     as_json: AsJson = False,
 ) -> None:
     """List the models, or one model's settings."""
+    from nextlike.api.reference import model_table, settings_table
     from nextlike.cli.output import show
-    from nextlike.recommender.reference import model_table, settings_table
 
     show([model_table() if name is None else settings_table(name)], as_json=as_json)

@@ -16,12 +16,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from nextlike.api.fitting import refuse_overwriting
+from nextlike.api.summary import Evaluation
+from nextlike.api.updating import in_words
 from nextlike.errors import NextlikeError
-from nextlike.io.writing import TABLE_SUFFIXES, check_writable, write_frames
-from nextlike.recommender.console import note, printable, say
-from nextlike.recommender.fitting import refuse_overwriting
-from nextlike.recommender.summary import Evaluation
-from nextlike.recommender.updating import in_words
+from nextlike.sources.console import note, printable, say
+from nextlike.sources.writing import TABLE_SUFFIXES, check_writable, write_frames
 
 LONGEST_TABLE = 2_000  # rows; a terminal gets more than these as CSV
 IDS = ("user", "item", "query")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from nextlike.cli.options import ModelFile
-from nextlike.recommender.extras import require
+from nextlike.runtime.extras import require
 
 
 def serve(

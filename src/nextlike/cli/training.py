@@ -12,8 +12,8 @@ from typing import Annotated, Any
 import typer
 
 import nextlike
-from nextlike import launch
 from nextlike.cli.options import AsJson, option
+from nextlike.runtime import launch
 
 EXIT_SECONDS = 1.0  # of --minutes, kept for starting Python, saving and shutting down
 
@@ -82,26 +82,26 @@ def fit(
 ) -> None:
     """Train a model, and print its held-out figures beside simple baselines."""
     began = time.monotonic()
+    from nextlike.api.fitting import prepare
     from nextlike.cli.output import show_evaluation, show_json
     from nextlike.experiments.fitting import own_part, starting, train_with_report
-    from nextlike.recommender.console import say
-    from nextlike.recommender.fitting import prepare
+    from nextlike.sources.console import say
 
     options: Any = shared | {"output": output, "model": model, "minutes": minutes, "resume": resume}
     if output is None and (resume or not dry_run) and not launch.is_follower():
         options["output"] = _free_name(data, resume)
     options, page = own_part(options, report)
-    with starting(data, options, page, dry_run=dry_run) as (team, waited):
-        plan = prepare(data, options, team)
+    with starting(data, options, page, dry_run=dry_run) as (processes, waited):
+        plan = prepare(data, options, processes)
         if dry_run:
-            if as_json and team.leads:
+            if as_json and processes.leads:
                 guesses = repr(plan).splitlines()
                 show_json({"model": plan.model, "data": plan.data, "split": plan.split, "guesses": guesses})
             return
         if minutes:
             options["minutes"] = max(minutes - EXIT_SECONDS / 60, 1e-9)
-        evaluation = train_with_report(data, plan, options, began + waited, page, team).evaluation
-    if not team.leads:
+        evaluation = train_with_report(data, plan, options, began + waited, page, processes).evaluation
+    if not processes.leads:
         return
     show_evaluation(evaluation, as_json)
     if not shared["quiet"]:
@@ -123,7 +123,7 @@ def stem_of(data: str) -> str:
 
 def _free_name(data: str, resume: bool) -> str:
     """A name in the current folder that replaces no earlier model, but for the one being resumed."""
-    from nextlike.io.locking import is_locked
+    from nextlike.storage.locking import is_locked
 
     def is_free(name: str) -> bool:
         if is_locked(name):  # by a fit that has yet to save
@@ -140,10 +140,10 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Train on a made-up film log, and recommend for a visitor."""
+    from nextlike.api.demo import demo_data
+    from nextlike.api.fitting import fit as fit_model
     from nextlike.cli.output import show, show_evaluation
-    from nextlike.recommender.console import say
-    from nextlike.recommender.demo import demo_data
-    from nextlike.recommender.fitting import fit as fit_model
+    from nextlike.sources.console import say
 
     ratings, films = demo_data(seed=abs(seed))
     model = fit_model(ratings, item_features=films, seed=seed, output=output, settings={"epochs": 10})

@@ -21,10 +21,10 @@ def update(
     as_json: AsJson = False,
 ) -> None:
     """Score new events, then add them to a model and learn from them."""
+    from nextlike.api.fitting import refuse_overwriting
+    from nextlike.api.updating import in_words
     from nextlike.cli.output import show_evaluation, show_json
-    from nextlike.recommender.console import say
-    from nextlike.recommender.fitting import refuse_overwriting
-    from nextlike.recommender.updating import in_words
+    from nextlike.sources.console import say
 
     if output is not None:
         refuse_overwriting(output, data, item_features, user_features)
@@ -46,7 +46,7 @@ def forget(
     output: NewModelFile = None,
 ) -> None:
     """Remove users' ids, events and features from a model."""
-    from nextlike.recommender.fitting import refuse_overwriting
+    from nextlike.api.fitting import refuse_overwriting
 
     if not user and (more_users or users is None):
         raise nextlike.NextlikeError("Say whom to forget, with --user ID or --users FILE.")

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
-from nextlike.data.cohort import Excerpt
 from nextlike.data.fields import Array
+from nextlike.data.histories import EventView
 
 REACH = 50  # baskets further apart than this say nothing of each other
 GROUP = 100  # a larger basket, or history without order, is counted in random groups of this many events
@@ -22,12 +22,12 @@ class Baskets:
     user_baskets: Array
 
     @classmethod
-    def of(cls, excerpt: Excerpt, events: int, item_weights: Array, *, ordered: bool) -> Self:
+    def of(cls, view: EventView, events: int, item_weights: Array, *, ordered: bool) -> Self:
         """`events` is how many were taken. There must be some."""
         items, weights = np.empty(events, np.int32), np.empty(events, np.float32)
         starts, owner = np.zeros(events + 1, np.int32), np.full(events + 2 * REACH, 255, np.uint8)
         rng, count, users, histories = np.random.default_rng(0), 0, 0, []
-        for block, kept in excerpt.marked():
+        for block, kept in view.marked():
             if not (taken := kept & block.taken).any():
                 continue
             arrives = _changes(block.user[taken])

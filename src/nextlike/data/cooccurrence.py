@@ -10,10 +10,10 @@ from scipy import sparse
 from torch.nn.functional import embedding_bag
 
 from nextlike.data.baskets import REACH, Baskets
-from nextlike.data.cohort import Excerpt
 from nextlike.data.events import spans
 from nextlike.data.fields import Array
-from nextlike.lanes import lanes
+from nextlike.data.histories import EventView
+from nextlike.runtime.thread_pool import thread_pool
 
 MOST_ENTRIES = 32_000_000  # of all graphs together
 FEWEST_KEPT = 0.04  # of each graph's `keep`
@@ -60,24 +60,24 @@ def ties(*, ordered: bool) -> tuple[Tie, ...]:
     return TIES if ordered else UNORDERED_TIES
 
 
-def neighbours(excerpt: Excerpt, counts: Array, *, ordered: bool) -> list[sparse.csr_array]:
+def neighbours(view: EventView, counts: Array, *, ordered: bool) -> list[sparse.csr_array]:
     """For each tie, [a, b] is how strongly b goes with a, damped by both counts. Each row keeps its strongest."""
     if not counts.any():
         return [sparse.csr_array((len(counts), len(counts)), dtype=np.float32) for _ in ties(ordered=ordered)]
-    graphs = [list(blocks) for blocks in zip(*_rows(excerpt, counts, ordered), strict=True)]
+    graphs = [list(blocks) for blocks in zip(*_rows(view, counts, ordered), strict=True)]
     # Each tie's blocks are freed as they are joined.
     return [sparse.vstack(graphs.pop(0), format="csr") for _ in ties(ordered=ordered)]
 
 
-def _rows(excerpt: Excerpt, counts: Array, ordered: bool) -> Iterator[list[sparse.csr_array]]:
+def _rows(view: EventView, counts: Array, ordered: bool) -> Iterator[list[sparse.csr_array]]:
     damping, wanted = (counts + 10).astype(np.float32), ties(ordered=ordered)
-    baskets = Baskets.of(excerpt, int(counts.sum()), damping**-0.2, ordered=ordered)
+    baskets = Baskets.of(view, int(counts.sum()), damping**-0.2, ordered=ordered)
     reach, chance = _affordable(baskets, counts, REACH if ordered else 0)
     kept = np.clip(MOST_ENTRIES / len(counts) / sum(tie.keep for tie in wanted), FEWEST_KEPT, 1)
     afforded = [tie.within(reach)._replace(keep=round(tie.keep * kept)) for tie in wanted]
     at_once = PAIRS_AT_ONCE * counts.sum() / baskets.pairs(reach)
     occurrences = _occurrences(baskets.contents, counts * chance, chance, damping**-0.5 / chance, at_once)
-    with lanes() as mapped:
+    with thread_pool() as mapped:
         yield from mapped(lambda found: [_strongest_near(baskets, tie, found) for tie in afforded], occurrences)
 
 

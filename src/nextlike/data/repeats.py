@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from nextlike.data.cohort import Excerpt
 from nextlike.data.events import LEVELS
 from nextlike.data.fields import Array
+from nextlike.data.histories import EventView
 
 REPEAT_THRESHOLD = 0.05
 HEAVY_USER_QUANTILE = 0.9
 
 
-def repeat_share(excerpt: Excerpt, named_users: int, *, event_types: bool, strength_counts_events: bool) -> float:
+def repeat_share(view: EventView, named_users: int, *, event_types: bool, strength_counts_events: bool) -> float:
     """The share of history events in which a user does to an item what they did to it before.
 
     Args:
@@ -19,9 +19,9 @@ def repeat_share(excerpt: Excerpt, named_users: int, *, event_types: bool, stren
         event_types: whether levels are event types. A purchase after a view is then no repeat, and a second view is.
         strength_counts_events: whether a strength of n stands for n separate events, n - 1 of them repeats.
     """
-    users = len(excerpt.whole)
+    users = len(view.whole)
     events, repeats, baskets = np.zeros((3, users))
-    for block, kept in excerpt.marked():
+    for block, kept in view.marked():
         counted = kept & block.in_history
         user, item, level = block.user[counted], block.item[counted], block.level[counted]
         # Rating an item is one kind of event whatever the rating, and taking it unrated is another.

@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from nextlike.data.cohort import Cohort, Excerpt
 from nextlike.data.copies import find_originals
 from nextlike.data.events import NO_TIME, Events, Kind
 from nextlike.data.fields import Array
+from nextlike.data.histories import EventView, Histories
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
 ENOUGH_USERS = 500  # returning users that make one cut in time worth judging by
@@ -31,19 +31,19 @@ class Rule:
     whole_pairs: bool = False  # "random" keeps all events of one user and one item together
 
 
-def default_rule(cohort: Cohort, *, ordered: bool, calendar: bool, table: bool, outcomes: bool) -> Rule:
+def default_rule(histories: Histories, *, ordered: bool, calendar: bool, table: bool, outcomes: bool) -> Rule:
     """The rule that suits the data's shape.
 
     `outcomes` says that a like is a purchase or a click. People leave after one, so their last events hold too many.
     """
-    events = cohort.events
+    events = histories.events
     share = min(0.1, round(DEFAULT_TEST_EVENTS / len(events), 4))
     at_random, in_time = Rule("random", share, table=table), Rule("time", share, table=table)
     if not ordered:
         return at_random
     if table:
         return in_time if all(part_sizes(split(events, in_time))) else at_random
-    returning = _count_judged(cohort, in_time) if calendar else 0
+    returning = _count_judged(histories, in_time) if calendar else 0
     if returning >= (FEWEST_USERS if outcomes else ENOUGH_USERS):
         return in_time
     baskets = _baskets_by_user(events)
@@ -52,29 +52,29 @@ def default_rule(cohort: Cohort, *, ordered: bool, calendar: bool, table: bool, 
         return at_random
     if outcomes:
         midway = Rule("midway", share)
-        return in_time if returning > _count_judged(cohort, midway) else midway
+        return in_time if returning > _count_judged(histories, midway) else midway
     held = int(np.clip(np.median(baskets[baskets > 0]) // 12, 1, 5))
     return Rule("last", held, test_users=int(np.clip(MOST_STEPS_TESTED * steps / held, 1, DEFAULT_TEST_USERS)))
 
 
-def _count_judged(cohort: Cohort, rule: Rule) -> int:
+def _count_judged(histories: Histories, rule: Rule) -> int:
     """How many returning users the rule tests; none if it validates on none."""
-    part = split(cohort.events, rule)
-    return returning_users(cohort, part, TEST) if returning_users(cohort, part, VALIDATION) else 0
+    part = split(histories.events, rule)
+    return returning_users(histories, part, TEST) if returning_users(histories, part, VALIDATION) else 0
 
 
-def has_steps(excerpt: Excerpt) -> bool:
+def has_steps(view: EventView) -> bool:
     """Whether any user took something after an earlier basket."""
-    for block, kept in excerpt.marked():
+    for block, kept in view.marked():
         user, basket = block.user[taken := kept & block.taken], block.basket[taken]
         if ((user[1:] == user[:-1]) & (basket[1:] != basket[:-1])).any():
             return True
     return False
 
 
-def returning_users(cohort: Cohort, part: Array, held: int) -> int:
+def returning_users(histories: Histories, part: Array, held: int) -> int:
     before, after = (
-        Excerpt(cohort, kept).users_with(lambda block: block.taken) for kept in (part < held, part == held)
+        EventView(histories, kept).users_with(lambda block: block.taken) for kept in (part < held, part == held)
     )
     return int(np.count_nonzero(before & after))
 

@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from nextlike.data.cohort import Excerpt
 from nextlike.data.events import Events, Kind
 from nextlike.data.fields import Array
+from nextlike.data.histories import EventView
 
 FOLDS = 10
 ALL_FOLDS = FOLDS  # the row of `Statistics.reception` that leaves no user out
@@ -25,25 +25,25 @@ class Statistics:
     typical: Array  # the grades' mean and spread, and the share of events that are liked
 
     @classmethod
-    def of(cls, excerpt: Excerpt, items: int, named_users: int, *, reactions: bool = True) -> Self:
+    def of(cls, view: EventView, items: int, named_users: int, *, reactions: bool = True) -> Self:
         """`reactions=False` skips the label statistics, for a model that does not use them."""
 
         def counted(block: Events) -> Array:
             # For a model of rows, counting only the clicked ones would hand it their labels.
             return block.taken if reactions else block.taken | (block.kind == Kind.SHOWN.value)
 
-        item_counts = excerpt.counts(counted, "item", items)
-        user_counts = excerpt.counts(counted, "user", len(excerpt.whole))[:named_users]
+        item_counts = view.counts(counted, "item", items)
+        user_counts = view.counts(counted, "user", len(view.whole))[:named_users]
         item_counts[0] = user_counts[0] = 0
         sums = np.zeros(4)
-        for _, _, grade, label in _rated(excerpt):
+        for _, _, grade, label in _rated(view):
             sums += np.array([len(label), np.count_nonzero(label), grade.sum(), np.square(grade).sum()])
         rate, mean, square = sums[1:] / sums[0] if sums[0] else (0.5, 0, 0)
         if not (reactions and sums[0]):
             return cls(item_counts, user_counts, np.zeros((1, 1, ITEM_STATISTICS), np.float32), np.array([0, 1, rate]))
         varied = square - mean**2 > 1e-13 * square  # by more than rounding
         typical = np.array([mean, np.sqrt(square - mean**2) if varied else 1, rate])
-        return cls(item_counts, user_counts, _reception(excerpt, typical, items), typical)
+        return cls(item_counts, user_counts, _reception(view, typical, items), typical)
 
     def of_items(self, items: Array, fold: Array | int) -> Array:
         if len(self.reception) == 1:
@@ -75,9 +75,9 @@ class Statistics:
         return float(np.log1p(max(self.user_counts.max(), 1)))
 
 
-def _rated(excerpt: Excerpt) -> Iterator[tuple[Array, Array, Array, Array]]:
+def _rated(view: EventView) -> Iterator[tuple[Array, Array, Array, Array]]:
     """The labelled events' users, items, grades and labels, a block at a time."""
-    for block, kept in excerpt.marked():
+    for block, kept in view.marked():
         if (rated := kept & block.labelled).any():
             label, grade = block.label[rated], block.grade[rated]
             # In a funnel an event's own grade is a mere view; the label says how it ended.
@@ -85,9 +85,9 @@ def _rated(excerpt: Excerpt) -> Iterator[tuple[Array, Array, Array, Array]]:
             yield block.user[rated], block.item[rated], grade.astype(float), label
 
 
-def _reception(excerpt: Excerpt, typical: Array, items: int) -> Array:
+def _reception(view: EventView, typical: Array, items: int) -> Array:
     (mean, spread, rate), sums = typical, np.zeros((ITEM_STATISTICS, FOLDS + 1, items))
-    for user, item, grade, label in _rated(excerpt):
+    for user, item, grade, label in _rated(view):
         grade, rater, cell = (grade - mean) / spread, user - np.int64(user[0]), user % FOLDS * np.int64(items) + item
         lift = grade - (np.bincount(rater, grade) / (np.bincount(rater) + PRIOR_EVENTS))[rater]
         liking = (label - rate) / (np.sqrt(rate * (1 - rate)) or 1)

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 
 from nextlike.data.batch import Candidates, History, Tokens
-from nextlike.data.cohort import Cohort
 from nextlike.data.events import NO_TIME, SECOND, spans
 from nextlike.data.fields import Array, Fields
+from nextlike.data.histories import Histories
 from nextlike.data.statistics import ALL_FOLDS, Statistics
 
 NO_GAP, START, FIRST_BASKET, GAPS = 0, 1, 2, 34
@@ -18,10 +18,10 @@ RECORD = USER_STATISTICS + 1
 class Timeline:
     """A cohort's steps, numbered end to end, with everything that a batch reads from them."""
 
-    def __init__(self, cohort: Cohort, statistics: Statistics, folds: Array | None = None) -> None:
+    def __init__(self, histories: Histories, statistics: Statistics, folds: Array | None = None) -> None:
         """In training, `folds` has each user's, which the items' statistics then leave out."""
-        self.cohort, self.statistics, self._folds = cohort, statistics, folds
-        events = self.events = cohort.events
+        self.histories, self.statistics, self._folds = histories, statistics, folds
+        events = self.events = histories.events
         self._read = events.in_history
         basket = events.basket_number
         size = np.bincount(basket, self._read)
@@ -58,7 +58,7 @@ class Timeline:
 
     def latest(self, window: int) -> tuple[Array, Array, Array]:
         """Each user, and the start and stop of the window that ends in their future."""
-        return np.arange(len(self.cohort)), np.maximum(self.first[:-1], self.first[1:] - window), self.first[1:]
+        return np.arange(len(self.histories)), np.maximum(self.first[:-1], self.first[1:] - window), self.first[1:]
 
     def history(self, user: Array, start: Array, stop: Array) -> History:
         """The inputs of steps `start:stop`."""
@@ -70,7 +70,7 @@ class Timeline:
         return History(
             gap=torch.from_numpy(gap),
             length=torch.from_numpy(stop - start),
-            user_fields=Tokens.of(self.cohort.fields[user]),
+            user_fields=Tokens.of(self.histories.fields[user]),
             slot=torch.from_numpy(row * steps + self.step[index] + 1 - start[row]),
             vector=torch.from_numpy(self.events.item[index].astype(np.int64)),
             level=torch.from_numpy(self.events.level[index].astype(np.int64)),
@@ -82,7 +82,7 @@ class Timeline:
     def candidates(self, user: Array, step: Array, slot: Array, item: Array, context: Fields) -> Candidates:
         """Items to be judged from what came strictly before `step`."""
         record = self.record(user, step)
-        return placed_candidates(self.cohort, self.statistics, user, item, context, slot, record, self._fold(user))
+        return placed_candidates(self.histories, self.statistics, user, item, context, slot, record, self._fold(user))
 
     def record(self, user: Array, step: Array) -> Array:
         """[users, RECORD]: each user's running statistics before `step`, then their count of steps."""
@@ -100,7 +100,7 @@ class Timeline:
 
 
 def placed_candidates(
-    cohort: Cohort,
+    histories: Histories,
     statistics: Statistics,
     user: Array,
     item: Array,
@@ -111,7 +111,7 @@ def placed_candidates(
 ) -> Candidates:
     """Candidates after a step of a history, with the user's `record` at that step."""
     of_items = statistics.of_items(item, fold)
-    plain = plain_candidates(cohort, statistics, user, item, context, record[:, -1])
+    plain = plain_candidates(histories, statistics, user, item, context, record[:, -1])
     if len(statistics.reception) > 1:
         # Among impressions, a count that held the row's own click would give its label away.
         plain.aging.numpy()[:, 1] = statistics.exposure(of_items[:, -1])
@@ -120,10 +120,10 @@ def placed_candidates(
 
 
 def plain_candidates(
-    cohort: Cohort, statistics: Statistics, user: Array, item: Array, context: Fields, counts: Array | None = None
+    histories: Histories, statistics: Statistics, user: Array, item: Array, context: Fields, counts: Array | None = None
 ) -> Candidates:
     """Candidates with no place in a history. Without `counts`, a user's activity is their training count."""
-    code = cohort.codes[user].astype(np.int64)
+    code = histories.codes[user].astype(np.int64)
     activity = statistics.activity(statistics.user_counts[code] if counts is None else counts)
     items = torch.from_numpy(item.astype(np.int64))
     return Candidates(
@@ -131,7 +131,7 @@ def plain_candidates(
         item=items,
         vector=items,
         user=torch.from_numpy(code),
-        user_fields=Tokens.of(cohort.fields[user]),
+        user_fields=Tokens.of(histories.fields[user]),
         context=Tokens.of(context),
         statistics=torch.empty(len(item), 0),
         aging=torch.from_numpy(np.array([activity, statistics.popularity[item]]).T.copy()),

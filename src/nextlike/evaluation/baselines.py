@@ -7,14 +7,14 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
-from nextlike.data.cohort import Cohort
 from nextlike.data.events import Events
 from nextlike.data.fields import Array
+from nextlike.data.histories import Histories
 from nextlike.models.counts import Counter
 from nextlike.ranking.chunking import blank_scores
 from nextlike.ranking.memory import Memory, add_votes
 
-Scorer = Callable[[Cohort], Tensor]
+Scorer = Callable[[Histories], Tensor]
 BIAS_PRIOR = 1.0  # the precision of the normal prior on each bias
 BIAS_SWEEPS = 15
 
@@ -23,22 +23,22 @@ def list_baselines(memory: Memory, known: Array, *, repeats: bool) -> dict[str, 
     signals = torch.from_numpy(np.where(known, memory.item_signals, -np.inf))
     popular, recent = signals[0], signals[0] + signals[1]
 
-    def for_each(scores: Tensor, cohort: Cohort) -> Tensor:
-        return blank_scores(len(cohort), len(scores)).copy_(scores)
+    def for_each(scores: Tensor, histories: Histories) -> Tensor:
+        return blank_scores(len(histories), len(scores)).copy_(scores)
 
-    def counter(cohort: Cohort) -> Tensor:
+    def counter(histories: Histories) -> Tensor:
         popularity, *weights = Counter.fixed_blend
-        return add_votes(for_each(popular * popularity, cohort), memory.votes(cohort.events), weights)
+        return add_votes(for_each(popular * popularity, histories), memory.votes(histories.events), weights)
 
-    def buy_again(cohort: Cohort) -> Tensor:
+    def buy_again(histories: Histories) -> Tensor:
         """The user's own items by their count, halved every 60 days; then what is popular now."""
-        own, scores = memory.own(cohort.events), for_each(recent * 1e-4, cohort)
+        own, scores = memory.own(histories.events), for_each(recent * 1e-4, histories)
         scores.numpy()[own.row, own.item] += own.signals[:, 4] + 10
         return scores
 
-    baselines: dict[str, Scorer] = {"popular": lambda cohort: for_each(popular, cohort), "counter": counter}
+    baselines: dict[str, Scorer] = {"popular": lambda histories: for_each(popular, histories), "counter": counter}
     if memory.item_signals[1].any():
-        baselines["recently-popular"] = lambda cohort: for_each(recent, cohort)
+        baselines["recently-popular"] = lambda histories: for_each(recent, histories)
     if repeats:
         baselines["buy-again"] = buy_again
     return baselines

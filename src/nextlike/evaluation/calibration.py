@@ -15,11 +15,11 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from nextlike.data.fields import Array
 from nextlike.evaluation.holdout import Holdout
-from nextlike.lanes import lanes
 from nextlike.ranking import selection
 from nextlike.ranking.blend import ITEMS, VOTES, Blend, Signals
 from nextlike.ranking.chunking import tiles
 from nextlike.ranking.ranker import Ranker, Reading
+from nextlike.runtime.thread_pool import thread_pool
 
 CALIBRATION_PRIOR = 10.0  # pulls slope and intercept to 1 and 0, which matters only with few labels
 BLEND_PRIOR = 5.0
@@ -76,7 +76,7 @@ def find_shift(logits: Array, rate: float) -> float:
     return float(brentq(lambda shift: expit(logits + shift).mean() - rate, lowest, highest))
 
 
-def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:
+def fit_blend(ranker: Ranker, holdout: Holdout) -> Blend:
     """The blend that best ranks the held-out items, scaled so that the score is their likeliest log probability."""
     blend = Blend()
     if not len(holdout.listed):
@@ -121,7 +121,7 @@ def fitted_blend(ranker: Ranker, holdout: Holdout) -> Blend:
     _minimise(scale_loss, [log_scale], 10)
     blend = blend.scaled(log_scale.exp().item())
     if not ordered and ranker.model.sizes.repeats and holdout.before.events.opens.all():
-        blend.own_linear.bias += UNTIMED_REPEAT_BONUS
+        blend.own_linear.bias.add_(UNTIMED_REPEAT_BONUS)
     return blend
 
 
@@ -137,7 +137,9 @@ def _minimise(
         return value.item(), parameters_to_vector(gradients).double().numpy()
 
     start = parameters_to_vector(parameters).detach().double().numpy()
-    with lanes():  # for one lane's share of PyTorch's threads: SciPy's own spin between steps, and would stall the rest
+    with (
+        thread_pool()
+    ):  # for one lane's share of PyTorch's threads: SciPy's own spin between steps, and would stall the rest
         options = {"maxiter": steps, "ftol": 1e-6}
         evaluated(minimize(evaluated, start, jac=True, method="L-BFGS-B", bounds=Bounds(lowest), options=options).x)
 
@@ -167,7 +169,7 @@ def _sample(ranker: Ranker, holdout: Holdout) -> Sample:
     def sampled(users: Array, reading: Reading) -> tuple[Any, ...]:
         evidence, near = ranker.evidence(reading), nearness[users].tocoo()
         scores = ranker.scoring.scores(evidence, keep=True)
-        scores = selection.mask_seen(scores, reading.cohort.events, ranker.seen_policy())
+        scores = selection.mask_seen(scores, reading.histories.events, ranker.seen_policy())
         wanted = near.row.astype(np.int64) * holdout.items + near.col
         row, _, item = selection.top(scores, 1 if ranker.model.sizes.repeats else HEAD)
         head = row * holdout.items + item

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from nextlike.data.fields import Fields
+from nextlike.evaluation.evaluate import judges_likes
 from nextlike.evaluation.holdout import Holdout
-from nextlike.evaluation.judge import judges_likes
 from nextlike.evaluation.metrics import log_loss
 from nextlike.ranking.ranker import Ranker
 

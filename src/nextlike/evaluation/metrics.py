@@ -6,7 +6,7 @@ import numpy as np
 
 from nextlike.data.fields import Array
 
-Figures = dict[str, float]
+Metrics = dict[str, float]
 CALIBRATION_BINS = 10
 
 
@@ -18,7 +18,7 @@ def per_user(row: Array, rank: Array, hit: Array, wanted: Array, k: int) -> dict
     return {f"hr@{k}": found > 0, f"ndcg@{k}": gain / ideal, f"precision@{k}": found / k, f"recall@{k}": found / wanted}
 
 
-def spread(listed: Array, item_counts: Array, k: int) -> Figures:
+def spread(listed: Array, item_counts: Array, k: int) -> Metrics:
     """How much of the catalogue the lists show. The tail is all but the most popular fifth of the items."""
     known = item_counts[item_counts > 0]
     if not len(listed) or not len(known):
@@ -68,7 +68,7 @@ def calibration_error(liked: Array, like: Array) -> float:
     return float(np.abs(np.bincount(calibration_bins(like), like - liked)).sum() / len(like))
 
 
-def decisions(liked: Array, said_yes: Array) -> Figures:
+def decisions(liked: Array, said_yes: Array) -> Metrics:
     right = np.count_nonzero(liked & said_yes)
     figures = {"accuracy": float((liked == said_yes).mean())}
     if said_yes.any():
@@ -78,7 +78,7 @@ def decisions(liked: Array, said_yes: Array) -> Figures:
     return figures
 
 
-def like_figures(liked: Array, like: Array) -> Figures:
+def like_figures(liked: Array, like: Array) -> Metrics:
     ranking = {"auc": auc(liked, like)} if liked.any() and not liked.all() else {}
     loss = {"logloss": log_loss(liked, like)}
     return ranking | loss | decisions(liked, like > 0.5) | {"ece": calibration_error(liked, like)}

@@ -6,7 +6,7 @@ import numpy as np
 
 from nextlike.data.events import Events
 from nextlike.data.fields import Array
-from nextlike.evaluation.judge import Answers
+from nextlike.evaluation.evaluate import Answers
 from nextlike.evaluation.metrics import log_losses
 
 DRAWS = 1_000

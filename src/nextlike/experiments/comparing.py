@@ -9,6 +9,10 @@ from numbers import Integral
 from pathlib import Path
 from typing import Unpack
 
+from nextlike.api.fitting import FilePath, FitOptions, SharedOptions, check_keywords, check_options, read_for
+from nextlike.api.interruption import Interruption
+from nextlike.api.isolation import isolate
+from nextlike.api.plan import Plan
 from nextlike.errors import NextlikeError
 from nextlike.experiments.comparison import Comparison
 from nextlike.experiments.identity import data_digest, work_name
@@ -16,15 +20,11 @@ from nextlike.experiments.report import check_report, write_report
 from nextlike.experiments.runs import Run, trained_and_examined
 from nextlike.experiments.standings import BETTER, Standings
 from nextlike.experiments.variants import default_variants, parsed_variants, plans_for
-from nextlike.io.paths import expanded
-from nextlike.io.reading import Source
-from nextlike.io.writing import TABLE_SUFFIXES, check_writable, write_frames
-from nextlike.recommender.console import lines, note, say
-from nextlike.recommender.fitting import FilePath, FitOptions, SharedOptions, check_keywords, check_options, read_for
-from nextlike.recommender.interruption import Interruption
-from nextlike.recommender.isolation import isolate
-from nextlike.recommender.plan import Plan
-from nextlike.termination import unwinding_on_sigterm
+from nextlike.runtime.termination import unwinding_on_sigterm
+from nextlike.sources.console import lines, note, say
+from nextlike.sources.paths import expanded
+from nextlike.sources.reading import Source
+from nextlike.sources.writing import TABLE_SUFFIXES, check_writable, write_frames
 
 SMALL_DATA = 20_000  # events; up to here seeds are cheap, and matter most
 SEEDS_FOR_SMALL_DATA = 3

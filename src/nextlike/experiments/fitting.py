@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal, Unpack, overload
 
-from nextlike import launch
+from nextlike.api.fitting import FilePath, FitOptions, check_options, prepare, train
+from nextlike.api.plan import Plan
+from nextlike.api.recommender import Recommender
+from nextlike.api.reserving import reserving
 from nextlike.experiments.comparison import Comparison
 from nextlike.experiments.report import check_report, write_report
 from nextlike.experiments.runs import trained_and_examined
 from nextlike.experiments.standings import Standings
-from nextlike.io.reading import Source
-from nextlike.recommender.console import say
-from nextlike.recommender.fitted import Recommender
-from nextlike.recommender.fitting import FilePath, FitOptions, check_options, prepare, train
-from nextlike.recommender.plan import Plan
-from nextlike.recommender.reserving import reserving
-from nextlike.training.team import Team, assembled
+from nextlike.runtime import launch
+from nextlike.sources.console import say
+from nextlike.sources.reading import Source
+from nextlike.training.process_group import ProcessGroup, join_processes
 
 
 @overload
@@ -41,11 +41,11 @@ def fit(
     """
     began = time.monotonic()
     options, report = own_part(options, report)
-    with starting(data, options, report, dry_run=dry_run) as (team, waited):
-        plan = prepare(data, options, team)
+    with starting(data, options, report, dry_run=dry_run) as (processes, waited):
+        plan = prepare(data, options, processes)
         if dry_run:
             return plan
-        fitted = train_with_report(data, plan, options, began + waited, report, team)
+        fitted = train_with_report(data, plan, options, began + waited, report, processes)
     if not options.get("quiet"):
         say(repr(fitted.evaluation))
     return fitted
@@ -61,21 +61,21 @@ def own_part(options: FitOptions, report: FilePath | None) -> tuple[FitOptions, 
 @contextmanager
 def starting(
     data: Source, options: FitOptions, report: FilePath | None, *, dry_run: bool
-) -> Iterator[tuple[Team, float]]:
+) -> Iterator[tuple[ProcessGroup, float]]:
     """Join the team, check the outputs and lock the model file. Yields the team, and the seconds spent waiting."""
     output = options.get("output")
-    with assembled() as team:  # first, so that the others learn of it if a later step fails
+    with join_processes() as processes:  # first, so that the others learn of it if a later step fails
         check_options(data, options, options.get("minutes"), output, report)
         check_report(report)
-        with reserving(None if dry_run else output, team) as waited:
-            yield team, waited
+        with reserving(None if dry_run else output, processes) as waited:
+            yield processes, waited
 
 
 def train_with_report(
-    data: Source, plan: Plan, options: FitOptions, began: float, report: FilePath | None, team: Team
+    data: Source, plan: Plan, options: FitOptions, began: float, report: FilePath | None, processes: ProcessGroup
 ) -> Recommender:
     if report is None:
-        return train(plan, options, began, team=team)
-    fitted, run = trained_and_examined(plan, options, began, team)
+        return train(plan, options, began, processes=processes)
+    fitted, run = trained_and_examined(plan, options, began, processes)
     write_report(report, Comparison(Standings(plan, {plan.model: [run]})), data)
     return fitted

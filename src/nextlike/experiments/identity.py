@@ -7,22 +7,22 @@ from importlib.metadata import version
 
 import numpy as np
 
-from nextlike.io.packing import nested
-from nextlike.recommender.plan import Plan
-from nextlike.recommender.storage import pack_cohort
+from nextlike.api.plan import Plan
+from nextlike.ingest.packing import nested
+from nextlike.storage.contents import pack_histories
 
 
 def data_digest(plan: Plan) -> str:
     """Of the data as it was read and split, whatever its file is called."""
-    reading, arrays = plan.codec.to_state()
+    reading, arrays = plan.preprocessor.to_state()
     items = plan.problem.item_fields
-    arrays = nested("codec", arrays) | pack_cohort(plan.problem.cohort)
+    arrays = nested("codec", arrays) | pack_histories(plan.problem.histories)
     arrays |= {"item_tokens": items.tokens, "item_weights": items.weights, "part": plan.part}
-    digest = hashlib.sha256(json.dumps(reading, sort_keys=True).encode())
+    user_state = hashlib.sha256(json.dumps(reading, sort_keys=True).encode())
     for name, array in sorted(arrays.items()):
-        digest.update(f"{name}{array.shape}".encode())
-        digest.update(np.ravel(array).data)
-    return digest.hexdigest()
+        user_state.update(f"{name}{array.shape}".encode())
+        user_state.update(np.ravel(array).data)
+    return user_state.hexdigest()
 
 
 def work_name(plan: Plan, *conditions: object) -> str:

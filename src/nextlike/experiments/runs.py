@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from nextlike.api.fitting import FitOptions, train
+from nextlike.api.isolation import isolate
+from nextlike.api.plan import Plan
+from nextlike.api.recommender import Recommender
+from nextlike.evaluation.evaluate import Answers
 from nextlike.evaluation.holdout import Holdout
-from nextlike.evaluation.judge import Answers
-from nextlike.experiments.portrait import portrait
-from nextlike.io.model_file import read_model, write_model
+from nextlike.experiments.diagnostics import diagnostics
 from nextlike.ranking.ranker import Ranker
-from nextlike.recommender.console import note
-from nextlike.recommender.fitted import Recommender
-from nextlike.recommender.fitting import FitOptions, train
-from nextlike.recommender.isolation import isolate
-from nextlike.recommender.plan import Plan
-from nextlike.training.team import ALONE, Team
+from nextlike.sources.console import note
+from nextlike.storage.model_file import read_model, write_model
+from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Run:
     answers: Answers
     costs: dict[str, float]
     training: dict[str, Any]  # the seed, the curves and the best epoch
-    portrait: dict[str, Any]
+    diagnostics: dict[str, Any]
 
     def save(self, path: Path) -> None:
         arrays = self.answers._asdict()
@@ -37,14 +37,16 @@ class Run:
 
 
 @isolate
-def trained_and_examined(plan: Plan, options: FitOptions, began: float, team: Team = ALONE) -> tuple[Recommender, Run]:
+def trained_and_examined(
+    plan: Plan, options: FitOptions, began: float, processes: ProcessGroup = SINGLE_PROCESS
+) -> tuple[Recommender, Run]:
     """The run describes a copy of the model as it was tested, so that examining takes none of its minutes."""
     started, tested = time.monotonic(), []
 
     def keep(ranker: Ranker, test: Holdout, answers: Answers) -> None:
         tested.append((replace(ranker, model=copy.deepcopy(ranker.model)), test, answers, time.monotonic() - started))
 
-    fitted = train(plan, options, began, keep, team)
+    fitted = train(plan, options, began, keep, processes)
     [(ranker, test, answers, seconds)], facts = tested, fitted.inspect()
     costs = {
         "seconds": round(seconds, 2),
@@ -53,7 +55,7 @@ def trained_and_examined(plan: Plan, options: FitOptions, began: float, team: Te
     }
     shown = {"importance": facts.get("importance", {})}
     try:
-        shown |= portrait(ranker, test, plan.codec)
+        shown |= diagnostics(ranker, test, plan.preprocessor)
     except Exception as error:  # the training and its figures are worth more than the pictures
         note([f"a report will lack the examples, tail and filter of {plan.model}: {type(error).__name__}: {error}"])
     return fitted, Run(answers, costs, facts["training"], shown)

@@ -10,11 +10,11 @@ import optuna
 from optuna.distributions import BaseDistribution
 from optuna.trial import TrialState
 
+from nextlike.api.learning import Learner
+from nextlike.api.plan import Plan
 from nextlike.errors import NextlikeError
 from nextlike.models import model_named
-from nextlike.recommender.console import say
-from nextlike.recommender.learning import Learner
-from nextlike.recommender.plan import Plan
+from nextlike.sources.console import say
 from nextlike.training.loop import Trainer
 
 MOST_FAILURES = 5  # with no success; by then the cause is not a setting that is being varied

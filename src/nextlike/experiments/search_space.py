@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
+from nextlike.api.plan import Plan
 from nextlike.models import model_named
 from nextlike.models.base import LIKE, NEXT
-from nextlike.recommender.plan import Plan
 from nextlike.settings import declared
 
 # A setting goes from its default divided by this to its default times this.

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextlike.api.plan import Plan
+from nextlike.api.summary import FEWEST_TO_JUDGE
 from nextlike.data.fields import Array
 from nextlike.data.splits import VALIDATION
 from nextlike.data.statistics import Statistics
-from nextlike.evaluation.judge import Answers, baseline_answers
+from nextlike.evaluation.evaluate import Answers, baseline_answers
 from nextlike.experiments import bootstrap
 from nextlike.experiments.runs import Run
 from nextlike.ranking.memory import Memory
-from nextlike.recommender.plan import Plan
-from nextlike.recommender.summary import FEWEST_TO_JUDGE
 
 # The figures that get intervals: which way is better, and the baselines that they are held against.
 BETTER = {"ndcg@10": 1, "auc": 1, "logloss": -1}

@@ -8,15 +8,7 @@ from typing import Any, Unpack, cast
 
 import pandas as pd
 
-from nextlike.errors import NextlikeError
-from nextlike.experiments.identity import data_digest, work_name
-from nextlike.io.findings import counted
-from nextlike.io.options import Command
-from nextlike.io.overwriting import FileKind, check_replaceable
-from nextlike.io.reading import Source
-from nextlike.recommender.console import say
-from nextlike.recommender.extras import require
-from nextlike.recommender.fitting import (
+from nextlike.api.fitting import (
     FilePath,
     FitOptions,
     SharedOptions,
@@ -25,9 +17,17 @@ from nextlike.recommender.fitting import (
     prepare,
     reading_options,
 )
-from nextlike.recommender.isolation import isolate
+from nextlike.api.isolation import isolate
+from nextlike.errors import NextlikeError
+from nextlike.experiments.identity import data_digest, work_name
+from nextlike.ingest.options import Command
+from nextlike.parsing.findings import counted
+from nextlike.runtime.extras import require
+from nextlike.runtime.termination import unwinding_on_sigterm
 from nextlike.settings import checked
-from nextlike.termination import unwinding_on_sigterm
+from nextlike.sources.console import say
+from nextlike.sources.overwriting import FileKind, check_replaceable
+from nextlike.sources.reading import Source
 
 
 @dataclass(frozen=True, repr=False)

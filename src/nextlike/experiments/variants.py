@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from nextlike.api.plan import Plan, make_plan
 from nextlike.errors import NextlikeError
-from nextlike.io.dataset import Dataset
+from nextlike.ingest.dataset import Dataset
 from nextlike.models import model_named
-from nextlike.recommender.plan import Plan, planned
 from nextlike.settings import checked
 
 FOR_LOGS = ("fatrec", "sasrec", "gru4rec", "din", "counter", "popular")
@@ -38,8 +38,8 @@ def _variant(name: str) -> Variant:
 
 
 def default_variants(dataset: Dataset) -> list[Variant]:
-    names = FOR_TABLES if dataset.codec.is_table else FOR_LOGS
-    return [Variant(name, name, {}) for name in names if dataset.codec.has_like or name != "din"]
+    names = FOR_TABLES if dataset.preprocessor.is_table else FOR_LOGS
+    return [Variant(name, name, {}) for name in names if dataset.preprocessor.has_like or name != "din"]
 
 
 def plans_for(
@@ -58,7 +58,7 @@ def plans_for(
                 refusals.append(refusal)
         if len(refusals) == len(inherited):
             raise refusals[0]
-    plans = {name: planned(dataset, model, {**inherited[model], **own}, split) for name, model, own in variants}
+    plans = {name: make_plan(dataset, model, {**inherited[model], **own}, split) for name, model, own in variants}
     if untested := [name for name, plan in plans.items() if plan.split == "none"]:
         raise NextlikeError(
             f"No events can be held out to judge {untested[0]} by. Give more data, or choose a --split."

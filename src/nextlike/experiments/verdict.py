@@ -1,8 +1,8 @@
 """The standings in one sentence."""
 
+from nextlike.api.summary import FEWEST_TO_JUDGE
 from nextlike.experiments.standings import Standings
-from nextlike.io.findings import listed
-from nextlike.recommender.summary import FEWEST_TO_JUDGE
+from nextlike.parsing.findings import listed
 
 IN_WORDS = {"popular": "the bestseller list", "bias": "user and item averages", "base-rate": "the base rate"}
 TASKS = {"ndcg@10": "the next item", "auc": "likes", "logloss": "likes"}

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from nextlike.chance import below, uniform
+from nextlike.runtime.random_streams import below, uniform
 
 
 def crop(steps: Tensor, length: Tensor, share: float) -> tuple[Tensor, Tensor]:

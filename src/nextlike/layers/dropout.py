@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nextlike.chance import uniform
+from nextlike.runtime.random_streams import uniform
 
 OFFSETS = 2**18
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from nextlike.chance import uniform
+from nextlike.runtime.random_streams import uniform
 
 COARSE_SCALES = ((3, 1.5), (9, 0.5))  # the points on each, and its weight
 FINE_WEIGHT = 0.2

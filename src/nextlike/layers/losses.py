@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from nextlike.chance import below
+from nextlike.runtime.random_streams import below
 
 BITS = 1 / math.log(2)  # logits are in base 2, since a CPU's exp2 takes half the time of its exp
 LOGITS_AT_ONCE = 2**20  # on a CPU, so that they stay in its cache

@@ -159,11 +159,11 @@ class Model(nn.Module):
         """A logit for each candidate."""
         raise NotImplementedError
 
-    def digest(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
+    def user_state(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
         """A row for each slot that holds all that `query` and `like` need of it; None if they need other steps."""
         return None
 
-    def from_digest(self, digest: Tensor) -> State:
+    def from_user_state(self, user_state: Tensor) -> State:
         """A state of one step a row."""
         raise NotImplementedError
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from nextlike.chance import below, uniform
 from nextlike.data.batch import Batch
 from nextlike.layers.augmentations import crop, mask, reorder
 from nextlike.layers.directions import unit
 from nextlike.layers.losses import contrastive
 from nextlike.models.base import Sizes, State
 from nextlike.models.sasrec import SasRec
+from nextlike.runtime.random_streams import below, uniform
 from nextlike.settings import setting
 
 MOST_ROWS = 256  # the paper's batch

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from nextlike.chance import uniform
 from nextlike.data.batch import Batch
 from nextlike.layers.directions import unit
 from nextlike.layers.losses import contrastive, masked_mean
 from nextlike.models.base import State
 from nextlike.models.sasrec import SasRec
+from nextlike.runtime.random_streams import uniform
 from nextlike.settings import setting
 
 MOST_TARGETS = 256  # the paper's batch

@@ -14,7 +14,7 @@ from nextlike.data.statistics import Statistics
 from nextlike.models.base import Model, Sizes, State
 
 
-def built(kind: type[Model], settings: Any, sizes: Sizes) -> Model:
+def build_model(kind: type[Model], settings: Any, sizes: Sizes) -> Model:
     return kind(settings, sizes) if settings.members == 1 else Ensemble(kind, settings, sizes)
 
 
@@ -66,12 +66,12 @@ class Ensemble(Model):
         dealt = self._dealt(state, vectors)
         return torch.stack([member.like(own, candidates, items) for member, own, items in dealt]).mean(0)
 
-    def digest(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
-        digests = [member.digest(own, slot, items) for member, own, items in self._dealt(state, vectors)]
-        return None if digests[0] is None else torch.cat(digests, -1)
+    def user_state(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
+        user_states = [member.user_state(own, slot, items) for member, own, items in self._dealt(state, vectors)]
+        return None if user_states[0] is None else torch.cat(user_states, -1)
 
-    def from_digest(self, digest: Tensor) -> State:
-        return _joined([member.from_digest(own) for member, own in self._dealt(digest)])
+    def from_user_state(self, user_state: Tensor) -> State:
+        return _joined([member.from_user_state(own) for member, own in self._dealt(user_state)])
 
     def _dealt(self, *wholes: Tensor | State | None) -> Iterator[Any]:
         """Each member, with its part of each whole."""

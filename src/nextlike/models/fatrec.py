@@ -97,8 +97,8 @@ class FatRec(NextItemModel):
             decoded = block(decoded, state.outputs)
         return super().query(state._replace(outputs=decoded))
 
-    def digest(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
-        return None if self.decoder else super().digest(state, slot, vectors)
+    def user_state(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
+        return None if self.decoder else super().user_state(state, slot, vectors)
 
 
 def _gated_blocks(settings: FatRec.Settings) -> list[Block]:

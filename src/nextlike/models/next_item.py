@@ -32,10 +32,10 @@ class NextItemModel(SequenceModel):
     def like(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
         return self.head(state, candidates, vectors)
 
-    def digest(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
+    def user_state(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
         taste = [running_taste(state.history, vectors)[slot]] if LIKE in self.learns else []
         return torch.cat([state.outputs.flatten(0, 1)[slot], *taste], dim=1)
 
-    def from_digest(self, digest: Tensor) -> State:
-        outputs = digest[:, None, : self.settings.width]
-        return State(outputs, outputs, NO_HISTORY, digest[:, self.settings.width :])
+    def from_user_state(self, user_state: Tensor) -> State:
+        outputs = user_state[:, None, : self.settings.width]
+        return State(outputs, outputs, NO_HISTORY, user_state[:, self.settings.width :])

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextlike.data.cohort import Cohort
 from nextlike.data.fields import Array
-from nextlike.lanes import MOST_LANES, lanes
+from nextlike.data.histories import Histories
+from nextlike.runtime.thread_pool import MOST_THREADS, thread_pool
 
 R = TypeVar("R")
 
@@ -40,23 +40,28 @@ def tiles(scores: Tensor) -> list[Tensor]:
 
 
 def in_chunks(
-    answer: Callable[[Array, Cohort], R], cohort: Cohort, users: Array | None = None, *, items: int = 1, window: int = 1
+    answer: Callable[[Array, Histories], R],
+    histories: Histories,
+    users: Array | None = None,
+    *,
+    items: int = 1,
+    window: int = 1,
 ) -> list[R]:
     """`answer` for a few of the `users` at a time, given their places among them and their cohort.
 
     `items` is how many scores it makes for each, and `window` how many steps it reads.
     """
-    chosen = np.arange(len(cohort)) if users is None else users
+    chosen = np.arange(len(histories)) if users is None else users
 
     @torch.inference_mode()
     def answered(places: Array) -> R:
-        return answer(places, cohort if len(cohort) == len(places) == 1 else cohort.select(chosen[places]))
+        return answer(places, histories if len(histories) == len(places) == 1 else histories.select(chosen[places]))
 
     if len(chosen) == 1:
         return [answered(np.zeros(1, np.int64))]
-    offsets = cohort.events.offsets
+    offsets = histories.events.offsets
     chunks = list(_chunks(offsets[chosen + 1] - offsets[chosen], rows_at_once(items), window))
-    with lanes(min(len(chunks), MOST_LANES)) as side_by_side:
+    with thread_pool(min(len(chunks), MOST_THREADS)) as side_by_side:
         return list(side_by_side(answered, chunks))
 
 

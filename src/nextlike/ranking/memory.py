@@ -9,10 +9,10 @@ from scipy import sparse
 from torch import Tensor
 
 from nextlike.data import popularity
-from nextlike.data.cohort import Excerpt
 from nextlike.data.cooccurrence import neighbours, ties
 from nextlike.data.events import DAY, NO_TIME, Events, Kind
 from nextlike.data.fields import Array
+from nextlike.data.histories import EventView
 
 FAINTEST = 0.02  # a basket that has faded below this is left out
 OWN_SIGNALS = 12
@@ -53,10 +53,10 @@ class Memory:
     ordered: bool
 
     @classmethod
-    def of(cls, excerpt: Excerpt, items: int, *, ordered: bool, calendar: bool) -> Self:
-        counts = excerpt.counts(lambda block: block.taken, "item", items)
-        signals = popularity.item_signals(excerpt, counts, calendar=calendar)
-        return cls(neighbours(excerpt, counts, ordered=ordered), signals, popularity.loyalty(excerpt, counts), ordered)
+    def of(cls, view: EventView, items: int, *, ordered: bool, calendar: bool) -> Self:
+        counts = view.counts(lambda block: block.taken, "item", items)
+        signals = popularity.item_signals(view, counts, calendar=calendar)
+        return cls(neighbours(view, counts, ordered=ordered), signals, popularity.loyalty(view, counts), ordered)
 
     def nearness(self) -> sparse.csr_array:
         """One graph to place items by: taste and succession in equal parts."""

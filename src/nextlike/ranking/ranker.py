@@ -11,9 +11,9 @@ from scipy.special import expit, log_expit
 from torch import Tensor
 
 from nextlike.data.batch import moved
-from nextlike.data.cohort import Cohort
 from nextlike.data.events import spans
 from nextlike.data.fields import Array, Fields
+from nextlike.data.histories import Histories
 from nextlike.data.statistics import Statistics
 from nextlike.data.timeline import RECORD, Timeline, placed_candidates, plain_candidates
 from nextlike.models.base import LIKE, NEXT, Model, State
@@ -32,7 +32,7 @@ CANDIDATES_AT_ONCE = 8192
 class Reading(NamedTuple):
     """A few users' histories after the encoder. A model that reads no history has only the users."""
 
-    cohort: Cohort
+    histories: Histories
     state: State | None = None
     slot: Array = np.zeros(0, np.int64)  # each user's last step
     record: Array = np.zeros((0, RECORD), np.float32)
@@ -78,60 +78,65 @@ class Ranker:
     def each(
         self,
         answer: Callable[[Array, Reading], R],
-        cohort: Cohort,
+        histories: Histories,
         users: Array | None = None,
-        digests: Array | None = None,
+        user_states: Array | None = None,
         *,
         scored: bool = False,
     ) -> list[R]:
         """`answer` for a few of the `users` at a time, given their places among them and their reading.
 
-        `digests` has a row for each of the cohort. `scored` says that `answer` scores the whole catalogue.
+        `user_states` has a row for each of the cohort. `scored` says that `answer` scores the whole catalogue.
         """
         items = len(self.vectors)  # cached here, like the scoring, or each lane would work out its own
         if scored and NEXT in self.model.learns:
             _ = self.scoring
 
-        def answered(places: Array, part: Cohort) -> R:
-            if digests is None:
+        def answered(places: Array, part: Histories) -> R:
+            if user_states is None:
                 return answer(places, self.read(part))
-            return answer(places, self._recalled(part, digests[places if users is None else users[places]]))
+            return answer(places, self._recalled(part, user_states[places if users is None else users[places]]))
 
-        window = self.window if digests is None else 1
-        return in_chunks(answered, cohort, users, items=items if scored else 1, window=window)
+        window = self.window if user_states is None else 1
+        return in_chunks(answered, histories, users, items=items if scored else 1, window=window)
 
-    def rows(self, row_of: Callable[[Reading], Tensor], cohort: Cohort, users: Array) -> Tensor:
+    def rows(self, row_of: Callable[[Reading], Tensor], histories: Histories, users: Array) -> Tensor:
         """What `row_of` makes of each user's reading, in their order."""
-        places, rows = zip(*self.each(lambda at, reading: (at, row_of(reading)), cohort, users), strict=True)
+        places, rows = zip(*self.each(lambda at, reading: (at, row_of(reading)), histories, users), strict=True)
         return torch.cat(rows)[np.argsort(np.concatenate(places))]
 
     @torch.inference_mode()
-    def read(self, cohort: Cohort) -> Reading:
+    def read(self, histories: Histories) -> Reading:
         if not self.model.reads_history:
-            return Reading(cohort)
-        timeline = Timeline(cohort if self.model.sizes.ordered else cohort.in_canonical_order(), self.statistics)
+            return Reading(histories)
+        timeline = Timeline(histories if self.model.sizes.ordered else histories.in_canonical_order(), self.statistics)
         user, start, stop = timeline.latest(self.window)
         history = timeline.history(user, start, stop)
         state = self.model.encode(moved(history, self.model.device), self.vectors)
-        return Reading(cohort, state, user * history.gap.shape[1] + stop - start - 1, timeline.record(user, stop - 1))
+        return Reading(
+            histories, state, user * history.gap.shape[1] + stop - start - 1, timeline.record(user, stop - 1)
+        )
 
     @torch.inference_mode()
-    def digests(self, cohort: Cohort, users: int | None = None, most_bytes: float = np.inf) -> Array | None:
+    def user_states(self, histories: Histories, users: int | None = None, most_bytes: float = np.inf) -> Array | None:
         """A row for each user, or the first `users`, that stands for reading their history, if the model allows it."""
 
-        def digest(reading: Reading) -> Any:
+        def user_state(reading: Reading) -> Any:
             slot = torch.from_numpy(reading.slot).to(self.model.device)
-            learned = None if reading.state is None else self.model.digest(reading.state, slot, self.vectors)
+            learned = None if reading.state is None else self.model.user_state(reading.state, slot, self.vectors)
             return None if learned is None else torch.cat([learned.cpu(), torch.from_numpy(reading.record)], dim=1)
 
-        first, chosen = digest(self.read(cohort.select(np.zeros(1, np.int64)))), np.arange(users or len(cohort))
+        first, chosen = (
+            user_state(self.read(histories.select(np.zeros(1, np.int64)))),
+            np.arange(users or len(histories)),
+        )
         if first is None or first.nbytes * len(chosen) > most_bytes:
             return None
-        return self.rows(digest, cohort, chosen).numpy()
+        return self.rows(user_state, histories, chosen).numpy()
 
-    def _recalled(self, cohort: Cohort, digests: Array) -> Reading:
-        state = self.model.from_digest(torch.from_numpy(digests[:, :-RECORD]).to(self.model.device))
-        return Reading(cohort, state, np.arange(len(digests)), digests[:, -RECORD:])
+    def _recalled(self, histories: Histories, user_states: Array) -> Reading:
+        state = self.model.from_user_state(torch.from_numpy(user_states[:, :-RECORD]).to(self.model.device))
+        return Reading(histories, state, np.arange(len(user_states)), user_states[:, -RECORD:])
 
     def queries(self, reading: Reading) -> Tensor:
         assert reading.state is not None
@@ -139,24 +144,24 @@ class Ranker:
         return queries.index_select(0, torch.from_numpy(reading.slot).to(queries.device))
 
     def evidence(self, reading: Reading) -> Evidence:
-        return self.scoring.evidence(self.queries(reading), reading.cohort.events)
+        return self.scoring.evidence(self.queries(reading), reading.histories.events)
 
     @torch.inference_mode()
     def scores(self, reading: Reading) -> Tensor:
         """[users, items]: log P(next) but for a constant a user; minus infinity for what cannot be recommended."""
         if NEXT not in self.model.learns:
-            return torch.where(torch.from_numpy(self.recommendable), 0.0, -torch.inf).repeat(len(reading.cohort), 1)
+            return torch.where(torch.from_numpy(self.recommendable), 0.0, -torch.inf).repeat(len(reading.histories), 1)
         return self.scoring.scores(self.evidence(reading))
 
     def lists(
-        self, cohort: Cohort, request: Request, users: Array | None = None, digests: Array | None = None
+        self, histories: Histories, request: Request, users: Array | None = None, user_states: Array | None = None
     ) -> Lists:
         """For these `users` of the cohort, or all. The request and the lists number them from 0."""
-        return Lists.joined(self.each(partial(self._lists, request), cohort, users, digests, scored=True))
+        return Lists.joined(self.each(partial(self._lists, request), histories, users, user_states, scored=True))
 
     def _lists(self, request: Request, users: Array, reading: Reading) -> Lists:
-        cohort, seen, learns = reading.cohort, self.seen_policy(request.seen), self.model.learns
-        scores = selection.mask_seen(self.scores(reading), cohort.events, seen)
+        histories, seen, learns = reading.histories, self.seen_policy(request.seen), self.model.learns
+        scores = selection.mask_seen(self.scores(reading), histories.events, seen)
         total = selection.log_total(scores)  # before the filters, so that they change no item's score
         scores = key = selection.apply_filters(scores, request.for_users(users))
         if request.shortlist:
@@ -167,18 +172,18 @@ class Ranker:
             log_like = log_expit(self._like_logits(reading, row, item))
             key.numpy()[row, item] = log_like + (scores.numpy()[row, item] if request.rank_by == "both" else 0)
         if request.tail:
-            key = selection.favour_tail(key, cohort.events, self.statistics.item_counts, request.tail)
+            key = selection.favour_tail(key, histories.events, self.statistics.item_counts, request.tail)
         row, rank, item = selection.top(key, request.k)
         like = expit(self._like_logits(reading, row, item)) if LIKE in learns else np.full(len(row), np.nan)
         score = scores.numpy()[row, item] - total[row] if NEXT in learns else np.log(like)
         return Lists(users[row], rank, item, score, like)
 
     def like_logits(
-        self, cohort: Cohort, user: Array, item: Array, context: Fields, digests: Array | None = None
+        self, histories: Histories, user: Array, item: Array, context: Fields, user_states: Array | None = None
     ) -> Array:
         """Calibrated, for pairs in any order."""
         if not self.model.reads_history:
-            return self._like_logits(Reading(cohort), user, item, context)
+            return self._like_logits(Reading(histories), user, item, context)
         logits = np.empty(len(user), np.float32)
         order = np.argsort(user, kind="stable")
         asked, starts = np.unique(user[order], return_index=True)
@@ -189,7 +194,7 @@ class Ranker:
             pairs = order[places]
             logits[pairs] = self._like_logits(reading, row, item[pairs], context[pairs])
 
-        self.each(judge, cohort, asked, digests)
+        self.each(judge, histories, asked, user_states)
         return logits
 
     @torch.inference_mode()
@@ -199,7 +204,7 @@ class Ranker:
             part = slice(start, start + CANDIDATES_AT_ONCE)
             user = row[part]
             given = Fields.blank(len(user), self.model.sizes.context) if context is None else context[part]
-            asked = (reading.cohort, self.statistics, user, item[part], given)
+            asked = (reading.histories, self.statistics, user, item[part], given)
             if reading.state is None:
                 candidates = plain_candidates(*asked)
             else:

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextlike.data.cohort import Cohort
 from nextlike.data.fields import Array
+from nextlike.data.histories import Histories
 from nextlike.ranking import selection
 from nextlike.ranking.chunking import EVENTS_AT_ONCE, rows_at_once
 from nextlike.ranking.ranker import Ranker
@@ -31,7 +31,7 @@ def similar(ranker: Ranker, items: Array, k: int) -> list[Array]:
 
 
 @torch.inference_mode()
-def reasons(ranker: Ranker, person: Cohort, item: int, k: int) -> tuple[Array, Array]:
+def reasons(ranker: Ranker, person: Histories, item: int, k: int) -> tuple[Array, Array]:
     """The items of one user's history whose removal lowers `item`'s score most, and by how much."""
     history = person.events.item[person.events.in_history][::-1]
     tried = history[np.sort(np.unique(history, return_index=True)[1])][:ITEMS_TRIED]

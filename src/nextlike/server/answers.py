@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import pandas as pd
 from pydantic_core import to_json
 
+from nextlike.api.recommender import Recommender
 from nextlike.errors import NextlikeError
-from nextlike.recommender.console import log
-from nextlike.recommender.fitted import Recommender
 from nextlike.server.messages import Explain, Predict, Recommend, Similar
+from nextlike.sources.console import log
 
 Result = TypeVar("Result")
 Records = list[dict[str, Any]]

@@ -15,8 +15,8 @@ from starlette.types import ASGIApp
 from nextlike.errors import NextlikeError
 from nextlike.server import answers, messages
 from nextlike.server.gate import Gate
-from nextlike.server.lanes import Lane
 from nextlike.server.live_model import LiveModel
+from nextlike.server.queues import RequestQueue
 
 QUICK_PLACES, SLOW_PLACES = 512, 32
 MOST_QUICK_ROWS = 20
@@ -66,9 +66,9 @@ def application(live: LiveModel, token: str | None) -> ASGIApp:
 
 
 def _questions(live: LiveModel) -> APIRouter:
-    router, quick, slow = APIRouter(), Lane("quick", QUICK_PLACES), Lane("slow", SLOW_PLACES)
+    router, quick, slow = APIRouter(), RequestQueue("quick", QUICK_PLACES), RequestQueue("slow", SLOW_PLACES)
 
-    async def answered(lane: Lane, answer: Callable[..., bytes], asked: messages.Question) -> Json:
+    async def answered(lane: RequestQueue, answer: Callable[..., bytes], asked: messages.Question) -> Json:
         return Json(await lane.alone(lambda: answer(live.served.model, asked)))
 
     @router.post("/recommend", response_model=messages.Recommendations)

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextlike.api.recommender import Recommender, load
 from nextlike.errors import NextlikeError
-from nextlike.recommender.console import say
-from nextlike.recommender.fitted import Recommender, load
 from nextlike.server import metrics
 from nextlike.server.messages import Health
 from nextlike.server.search import TitleSearch
+from nextlike.sources.console import say
 
 SECONDS_BETWEEN_LOOKS = 0.25
 

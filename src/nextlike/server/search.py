@@ -4,7 +4,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextlike.io.vocabulary import as_texts
+from nextlike.ingest.vocabulary import as_texts
 
 
 class TitleSearch:

@@ -6,18 +6,18 @@ from contextlib import contextmanager
 
 import torch
 
-from nextlike import launch
 from nextlike.errors import NextlikeError
-from nextlike.training.team import ALONE, Team
+from nextlike.runtime import launch
+from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 CPU = torch.device("cpu")
 log = logging.getLogger("nextlike")
 
 
 @contextmanager
-def use_device(name: str, seed: int, team: Team = ALONE) -> Iterator[torch.device]:
+def use_device(name: str, seed: int, processes: ProcessGroup = SINGLE_PROCESS) -> Iterator[torch.device]:
     """Choose the device, and seed PyTorch for it. The caller's random state comes back afterwards."""
-    device = choose_device(name, team)
+    device = choose_device(name, processes)
     gpus = [torch.cuda.current_device()] if device.type == "cuda" else []
     # With no list, fork_rng would start every GPU. torch.manual_seed would likewise seed them all.
     with torch.random.fork_rng(devices=gpus):
@@ -35,13 +35,13 @@ def use_device(name: str, seed: int, team: Team = ALONE) -> Iterator[torch.devic
             ) from error
 
 
-def choose_device(name: str, team: Team = ALONE) -> torch.device:
+def choose_device(name: str, processes: ProcessGroup = SINGLE_PROCESS) -> torch.device:
     """The device for `cpu`, `cuda` or `auto`. A team uses GPUs only if all of its processes can."""
     if name == "cpu":
         return CPU
     has_gpu = torch.cuda.is_available()
     fault = _find_gpu_fault() if has_gpu else "PyTorch finds no GPU"
-    any_fault = team.largest(fault is not None)
+    any_fault = processes.largest(fault is not None)
     if not any_fault:
         return torch.device("cuda")
     cause = fault or "another process of this job has no working GPU"

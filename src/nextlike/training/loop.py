@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from nextlike.data.epochs import Epochs, Recipe
+from nextlike.data.samplers import BatchFactory, Sampler
 from nextlike.errors import NextlikeError
 from nextlike.layers.dice import running_statistics
 from nextlike.models.base import Model
+from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
 from nextlike.training.stepping import Stepper
-from nextlike.training.team import ALONE, Team
 
 WARM_UP_STEPS = 20
 AVERAGE_EVERY = 4  # steps, or in a large network one for each AVERAGED_A_STEP of its weights
@@ -52,25 +52,27 @@ class Curve:
 class Trainer:
     """All that is random in an epoch follows from the seed and the epoch's number, so it can be taken up anywhere."""
 
-    def __init__(self, model: Model, seed: int, interrupted: Callable[[], bool] = bool, team: Team = ALONE) -> None:
+    def __init__(
+        self, model: Model, seed: int, interrupted: Callable[[], bool] = bool, processes: ProcessGroup = SINGLE_PROCESS
+    ) -> None:
         self.model, self.seed, self.settings, self.interrupted = model, seed, model.settings, interrupted
-        self.team, self.stepper = team, Stepper(model, team)
+        self.processes, self.stepper = processes, Stepper(model, processes)
         self.curve = Curve()
         self.average = self.best = model
 
     def begin(self) -> None:
         """Before `train`, and before a checkpoint is restored."""
-        self.team.copy_leaders(self.model.parameters())
+        self.processes.copy_leaders(self.model.parameters())
         self.average, self.best = copy.deepcopy(self.model).eval(), copy.deepcopy(self.model)
 
-    def train(self, data: Epochs, validate: Validate | None, stop: Deadline, hooks: Hooks, noise: float = 0) -> None:
+    def train(self, data: Sampler, validate: Validate | None, stop: Deadline, hooks: Hooks, noise: float = 0) -> None:
         """Leave the model at the last epoch that validated within `noise` of the best; with no validation, the last."""
         curve, deadline = self.curve, stop(0)
         while not self._finished():
             with self.stepper.training():
                 whole = self._epoch(data, deadline, hooks)
             began = time.monotonic()
-            curve.validation += [self.team.leaders(validate(self.average))] if validate else []
+            curve.validation += [self.processes.leaders(validate(self.average))] if validate else []
             deadline = stop(time.monotonic() - began)
             if not validate or curve.validation[-1] > max(curve.validation[:-1], default=-math.inf) - noise:
                 curve.best_epoch = len(curve.losses)
@@ -91,19 +93,19 @@ class Trainer:
         return stale or done >= settings.epochs or not self.stepper.has_weights
 
     def _must_stop(self, deadline: float) -> bool:
-        return bool(self.team.largest(time.monotonic() > deadline or self.interrupted()))
+        return bool(self.processes.largest(time.monotonic() > deadline or self.interrupted()))
 
-    def _steps(self, data: Epochs, stage: int, epoch: int) -> Iterator[tuple[float, Recipe, int]]:
-        rng = np.random.default_rng([self.seed, stage, epoch, self.team.rank])
-        for done, recipe in data.epoch(rng):
-            yield done, recipe, int(rng.integers(2**62))
+    def _steps(self, data: Sampler, stage: int, epoch: int) -> Iterator[tuple[float, BatchFactory, int]]:
+        rng = np.random.default_rng([self.seed, stage, epoch, self.processes.rank])
+        for done, factory in data.epoch(rng):
+            yield done, factory, int(rng.integers(2**62))
 
-    def _epoch(self, data: Epochs, deadline: float, hooks: Hooks) -> bool:
+    def _epoch(self, data: Sampler, deadline: float, hooks: Hooks) -> bool:
         """Whether it ran to its end."""
         curve, began, epoch = self.curve, time.monotonic() - self.curve.seconds, len(self.curve.losses)
         every = max(AVERAGE_EVERY, sum(each.numel() for each in self.model.members[0].parameters()) // AVERAGED_A_STEP)
-        for done, recipe, seed in islice(self._steps(data, TRAINING, epoch), curve.into_epoch, None):
-            curve.targets += self._step(recipe, seed, min(1, (curve.steps + 1) / WARM_UP_STEPS))
+        for done, factory, seed in islice(self._steps(data, TRAINING, epoch), curve.into_epoch, None):
+            curve.targets += self._step(factory, seed, min(1, (curve.steps + 1) / WARM_UP_STEPS))
             curve.into_epoch += 1
             ends, pauses = self._must_stop(deadline) or done == 1, curve.into_epoch % (every * PAUSE_EVERY) == 0
             if ends or pauses:
@@ -123,31 +125,31 @@ class Trainer:
         curve.into_epoch = 0
         return done == 1
 
-    def refit(self, data: Epochs, epochs: int, deadline: float, on_progress: OnProgress) -> None:
+    def refit(self, data: Sampler, epochs: int, deadline: float, on_progress: OnProgress) -> None:
         """Go on while the rate falls to zero, which does for the weights what averaging did."""
-        if not self.stepper.has_weights or self.team.largest(self.interrupted()):
+        if not self.stepper.has_weights or self.processes.largest(self.interrupted()):
             return
-        self.team.copy_leaders(self.model.parameters())
+        self.processes.copy_leaders(self.model.parameters())
         began = time.monotonic()
         steps = ((epoch, step) for epoch in range(epochs) for step in self._steps(data, REFITTING, epoch))
         with self.stepper.training():
-            for epoch, (done, recipe, seed) in steps:
-                spent = self.team.largest((time.monotonic() - began) / max(deadline - began, 1e-9))
-                self._step(recipe, seed, max(0.02, 1 - max((epoch + done) / epochs, spent)))
+            for epoch, (done, factory, seed) in steps:
+                spent = self.processes.largest((time.monotonic() - began) / max(deadline - began, 1e-9))
+                self._step(factory, seed, max(0.02, 1 - max((epoch + done) / epochs, spent)))
                 on_progress(epoch + done)
                 if self._must_stop(deadline):
                     break
         self._taken_loss()
 
-    def _step(self, recipe: Recipe, seed: int, rate_share: float) -> int:
+    def _step(self, factory: BatchFactory, seed: int, rate_share: float) -> int:
         self.curve.steps += 1
-        return self.stepper.start(recipe, seed, self.settings.rate * rate_share, self.curve.steps)
+        return self.stepper.start(factory, seed, self.settings.rate * rate_share, self.curve.steps)
 
     def _taken_loss(self) -> float:
         """The sum since the last call."""
         loss = self.stepper.loss.item()
         self.stepper.loss.zero_()
-        if self.team.largest(not math.isfinite(loss)):
+        if self.processes.largest(not math.isfinite(loss)):
             raise NextlikeError("Training diverged: the loss is no longer a number. Lower it with --set rate=0.001.")
         return loss
 

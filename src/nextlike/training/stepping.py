@@ -10,21 +10,21 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from nextlike import chance
 from nextlike.data.batch import Batch
-from nextlike.data.epochs import Recipe
-from nextlike.lanes import Submit, at_once, workers
+from nextlike.data.samplers import BatchFactory
 from nextlike.layers.dice import running_statistics
 from nextlike.layers.embeddings import RowTable
 from nextlike.models.base import Model
+from nextlike.runtime import random_streams
+from nextlike.runtime.thread_pool import Submit, at_once, workers
 from nextlike.training.objective import Items, Objective, looked_up
 from nextlike.training.optimizer import AdamW, RowRmsProp
-from nextlike.training.team import Team
+from nextlike.training.process_group import ProcessGroup
 
 SMALLEST_OVERLAPPED = 512  # events in a step; smaller ones would only wait for the interpreter's lock
 
 
-class Lane:
+class Worker:
     """Works out one step's gradients."""
 
     def __init__(self, model: Model) -> None:
@@ -34,16 +34,16 @@ class Lane:
         self.running = running_statistics(model)
         self.tables = [each for each in model.modules() if isinstance(each, RowTable) and each.by_rows]
 
-    def twin(self) -> "Lane":
+    def twin(self) -> "Worker":
         """With layers of its own. The id tables are shared, since a step copies its rows before it starts."""
         shared = {id(each): each for each in (*self.model.parameters(), *self.model.buffers())}
         for each in (*self.parameters, *self.running):
             del shared[id(each)]
-        return Lane(copy.deepcopy(self.model, shared))
+        return Worker(copy.deepcopy(self.model, shared))
 
     @torch.enable_grad()
     def work(self, batch: Batch, items: list[Items], seed: int) -> Tensor:
-        chance.reseed(seed, self.model.device)
+        random_streams.reseed(seed, self.model.device)
         loss = self.objective(batch, items)
         loss.backward()
         return loss.detach() / len(items)
@@ -52,12 +52,12 @@ class Lane:
 class Stepper:
     """The order of reads and updates does not depend on the threads' timing or number, so neither does the model."""
 
-    def __init__(self, model: Model, team: Team) -> None:
-        self.team, self._main = team, Lane(model)
+    def __init__(self, model: Model, processes: ProcessGroup) -> None:
+        self.processes, self._main = processes, Worker(model)
         self.loss = torch.zeros((), device=model.device)  # summed over the finished steps
         self._layers = AdamW(self._main.parameters, model.settings.decay)
         self._rows = [RowRmsProp(table, model.settings.decay) for table in self._main.tables]
-        self._pending: deque[tuple[Future[Tensor], Lane, float, int]] = deque()
+        self._pending: deque[tuple[Future[Tensor], Worker, float, int]] = deque()
         self._submit: Submit = at_once
 
     @property
@@ -68,9 +68,9 @@ class Stepper:
         return [self.loss, *self._layers.state(), *(tensor for rows in self._rows for tensor in rows.state())]
 
     @cached_property
-    def _lanes(self) -> list[Lane]:
+    def _workers(self) -> list[Worker]:
         main, model = self._main, self._main.model
-        if self.team.size > 1:
+        if self.processes.size > 1:
             # It averages the layers' gradients. The id tables ask for none, so it leaves them to `_finish`.
             parallel = nn.parallel.DistributedDataParallel(main.objective, init_sync=False, static_graph=True)
             parallel.broadcast_buffers = False  # PyTorch's releases differ in their keyword for this
@@ -81,41 +81,41 @@ class Stepper:
 
     @contextmanager
     def training(self) -> Iterator[None]:
-        for lane in self._lanes:
-            lane.model.train()
-        with workers(len(self._lanes)) as (self._submit, _):
+        for worker in self._workers:
+            worker.model.train()
+        with workers(len(self._workers)) as (self._submit, _):
             yield
             self.finish_all()
         self._main.model.eval()
 
     @torch.enable_grad()
-    def start(self, recipe: Recipe, seed: int, rate: float, number: int) -> int:
+    def start(self, factory: BatchFactory, seed: int, rate: float, number: int) -> int:
         """Returns the count of this process's targets. Steps are numbered from 1."""
-        lane, main = self._lanes[number % len(self._lanes)], self._main
-        chance.reseed(seed, main.model.device)
-        batch = recipe()
-        if len(self._pending) == len(self._lanes):
+        worker, main = self._workers[number % len(self._workers)], self._main
+        random_streams.reseed(seed, main.model.device)
+        batch = factory()
+        if len(self._pending) == len(self._workers):
             self._finish(*self._pending.popleft())
-        _copy([*main.parameters, *main.running], [*lane.parameters, *lane.running])
+        _copy([*main.parameters, *main.running], [*worker.parameters, *worker.running])
         self._pending.append(
-            (self._submit(lane.work, batch, looked_up(lane.model, batch), seed + 1), lane, rate, number)
+            (self._submit(worker.work, batch, looked_up(worker.model, batch), seed + 1), worker, rate, number)
         )
         return len(batch.label)
 
     def finish_all(self) -> None:
         while self._pending:
             self._finish(*self._pending.popleft())
-        self.team.copy_leaders(self._main.running)
+        self.processes.copy_leaders(self._main.running)
 
-    def _finish(self, work: Future[Tensor], lane: Lane, rate: float, number: int) -> None:
+    def _finish(self, work: Future[Tensor], worker: Worker, rate: float, number: int) -> None:
         self.loss += work.result()
-        self._layers.step([each.grad for each in lane.parameters], rate)
-        for each in lane.parameters:
+        self._layers.step([each.grad for each in worker.parameters], rate)
+        for each in worker.parameters:
             each.grad = None
-        _copy(lane.running, self._main.running)
-        for optimizer, table in zip(self._rows, lane.tables, strict=True):
+        _copy(worker.running, self._main.running)
+        for optimizer, table in zip(self._rows, worker.tables, strict=True):
             if touched := table.taken_gradients():
-                optimizer.step(*self.team.averaged_rows(*touched), rate, number)
+                optimizer.step(*self.processes.averaged_rows(*touched), rate, number)
 
 
 @torch.no_grad()

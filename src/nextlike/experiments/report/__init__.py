@@ -2,10 +2,10 @@
 
 import os
 
+from nextlike.api.fitting import FilePath
 from nextlike.experiments.comparison import Comparison
-from nextlike.io.writing import check_writable, replacing
-from nextlike.recommender.extras import require
-from nextlike.recommender.fitting import FilePath
+from nextlike.runtime.extras import require
+from nextlike.sources.writing import check_writable, replacing
 
 
 def check_report(path: FilePath | None) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from nextlike.data.events import UNKNOWN, Events, Kind
 from nextlike.data.fields import Array
 from nextlike.evaluation import metrics
-from nextlike.evaluation.judge import Answers
+from nextlike.evaluation.evaluate import Answers
 from nextlike.experiments.standings import Standings
 
 GROUPS = 4

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from nextlike.experiments.portrait import TAILS
+from nextlike.experiments.diagnostics import TAILS
 from nextlike.experiments.report import breakdowns, charts
 from nextlike.experiments.report.charts import Draw, Pen
 from nextlike.experiments.standings import Standings
@@ -36,7 +36,9 @@ class Gallery:
 
     def portraits(self, part: str) -> dict[str, Any]:
         """That part of each model that has it."""
-        return {name: own[0].portrait[part] for name, own in self.standings.runs.items() if own[0].portrait.get(part)}
+        return {
+            name: own[0].diagnostics[part] for name, own in self.standings.runs.items() if own[0].diagnostics.get(part)
+        }
 
     def sections(self) -> dict[str, list[Chart]]:
         sections = {
@@ -138,7 +140,7 @@ class Gallery:
                 "mean popularity of their items",
             ),
         )
-        tallies = breakdowns.long_tail(self.standings.plan.problem.cohort.events)
+        tallies = breakdowns.long_tail(self.standings.plan.problem.histories.events)
         for (title, caption, x_label, y_label), points in zip(pictures, tallies, strict=True):
             if len(points[0]):
                 draw = partial(charts.tally, points=points, log_y=points is not tallies[-1])

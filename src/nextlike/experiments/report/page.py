@@ -6,12 +6,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from nextlike.api.summary import in_words
 from nextlike.experiments.bootstrap import DRAWS
 from nextlike.experiments.comparison import Comparison
 from nextlike.experiments.report.gallery import Gallery
 from nextlike.experiments.standings import BETTER, Standings
 from nextlike.experiments.verdict import IN_WORDS, LABELS, TASKS
-from nextlike.recommender.summary import in_words
 
 TOLD = ("time", "like", "repeats", "split")  # other findings may quote a user's id
 LOWER_IS_BETTER = ("logloss", "ece", "gini@10")

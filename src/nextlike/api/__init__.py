@@ -1,0 +1,1 @@
+"""`fit`, `Recommender`, `update` and `forget`."""

@@ -1,0 +1,28 @@
+"""Change a model file while others may be changing it too."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nextlike.api.recommender import Recommender, load
+from nextlike.api.reserving import reserving
+from nextlike.sources.overwriting import FileKind, identify_file
+from nextlike.sources.paths import expanded
+from nextlike.storage.locking import is_locked
+from nextlike.storage.model_file import read_model
+
+
+@contextmanager
+def editing(path: str | os.PathLike[str], output: str | os.PathLike[str] | None = None) -> Iterator[Recommender]:
+    """Load a model, and save it if the block changes it and succeeds. Others that edit the same file wait their turn.
+
+    With `output`, the model goes there, changed or not.
+    """
+    target = path if output is None else output
+    if identify_file(path) != FileKind.MODEL and not is_locked(path):  # a first fit may be about to write it
+        read_model(path)  # refuses it as an input, which says more than a refusal to write it
+    with reserving(target):
+        model = load(path)
+        yield model
+        if model.changed or expanded(target).resolve() != expanded(path).resolve():
+            model.save(target)

@@ -1,0 +1,211 @@
+"""`fit`: from a file or a frame to a fitted model."""
+
+import math
+import os
+import time
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from typing import Any, TypedDict, Unpack
+
+from nextlike.api.forgetting import read_forgotten
+from nextlike.api.interruption import Checkpoint, Interruption, name_checkpoint, run_checksum
+from nextlike.api.isolation import isolate
+from nextlike.api.learning import Learner, OnTest
+from nextlike.api.plan import Plan, make_plan
+from nextlike.api.recommender import Recommender
+from nextlike.api.reserving import reserving
+from nextlike.api.summary import Evaluation
+from nextlike.errors import NextlikeError
+from nextlike.ingest.dataset import Dataset, read_dataset
+from nextlike.ingest.forgotten import ForgottenUsers
+from nextlike.ingest.options import ReadOptions
+from nextlike.models import model_named
+from nextlike.runtime import launch
+from nextlike.settings import check_seed
+from nextlike.sources.console import note, progress_bar, say
+from nextlike.sources.paths import expanded
+from nextlike.sources.reading import Source
+from nextlike.sources.writing import check_model_writable, check_writable
+from nextlike.training.loop import Trainer
+from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
+from nextlike.training.snapshot import restore
+
+FilePath = str | os.PathLike[str]
+
+
+class SharedOptions(TypedDict, total=False):
+    """The keywords of `fit`, `compare` and `tune` alike. Each is the command line's option of the same name."""
+
+    settings: Mapping[str, object] | None
+    seed: int
+    split: str | None
+    item_features: Source | None
+    user_features: Source | None
+    quiet: bool
+    user_col: str | None
+    item_col: str | None
+    time_col: str | Sequence[str] | None
+    label_col: str | None
+    basket_col: str | None
+    strength_col: str | None
+    ignore: str | Sequence[str]
+    like: str | Sequence[str] | None
+    context: str | Sequence[str]
+    unrated: str | float | None
+    file_order: bool
+    time_format: str | None
+    encoding: str | None
+    text_model: str | None
+
+
+class FitOptions(SharedOptions, total=False):
+    output: FilePath | None
+    model: str | None
+    minutes: float | None
+    resume: bool
+
+
+def fit(data: Source, **options: Unpack[FitOptions]) -> Recommender:
+    """`nextlike.fit` with no dry run, report or printed figures."""
+    began = time.monotonic()
+    with reserving(options.get("output")) as waited:
+        return train(prepare(data, options), options, began + waited)
+
+
+def reading_options(options: Mapping[str, Any]) -> ReadOptions:
+    return ReadOptions(**{name: options[name] for name in ReadOptions.__dataclass_fields__ if name in options})
+
+
+def read_for(
+    models: Collection[str], data: Source, options: SharedOptions, forgotten: ForgottenUsers | None = None
+) -> Dataset:
+    """The data as these models need it. With none named, it is read for the default ones."""
+    tabular = bool(models) and not any(model_named(name).reads_history for name in models)
+    sides = options.get("item_features"), options.get("user_features")
+    return read_dataset(data, reading_options(options), *sides, tabular=tabular, forgotten=forgotten)
+
+
+@isolate
+def prepare(data: Source, options: FitOptions, processes: ProcessGroup = SINGLE_PROCESS) -> Plan:
+    check_keywords("fit", options, FitOptions)
+    output = options.get("output")
+    check_options(data, options, options.get("minutes"), output)
+    if output is not None:
+        check_model_writable(output)
+        check_model_writable(name_checkpoint(output))
+    elif options.get("resume"):
+        raise NextlikeError("resume needs output: the checkpoint is kept beside the model file.")
+    name = options.get("model")
+    forgotten = processes.leaders(read_forgotten(output))
+    dataset = read_for([] if name is None else [name], data, options, forgotten)
+    plan = make_plan(dataset, name, options.get("settings") or {}, options.get("split"), options.get("minutes"))
+    if not options.get("quiet"):
+        say(repr(plan))
+    return plan
+
+
+@isolate
+def train(
+    plan: Plan,
+    options: FitOptions,
+    began: float,
+    on_test: OnTest = Learner.on_test,
+    processes: ProcessGroup = SINGLE_PROCESS,
+) -> Recommender:
+    """`began` is the monotonic time from which `minutes` counts. The caller reserves the output before it reads."""
+    interruption = Interruption()
+    with interruption.deferred():  # until the model is saved
+        return _train(plan, options, began, on_test, processes, interruption)
+
+
+def _train(
+    plan: Plan, options: FitOptions, began: float, on_test: OnTest, processes: ProcessGroup, interruption: Interruption
+) -> Recommender:
+    deadline = began + 60 * (options.get("minutes") or math.inf)
+    seed, started = options.get("seed", 0), time.monotonic()
+    output = options.get("output")
+    run = 0 if output is None and processes.size == 1 else run_checksum(plan, seed)
+    processes.require_same(run, "data or options")
+    checkpoint = None if output is None else Checkpoint(output, [run, processes.size])
+
+    training: dict[str, Any] = {"seed": seed, "processes": processes.size}
+
+    def on_start(trainer: Trainer) -> None:
+        training["seconds_to_start"] = round(time.monotonic() - began, 2)
+        asked = bool(options.get("resume"))
+        restore(trainer, checkpoint.read(asked=asked) if checkpoint and (asked or launch.may_be_restarted()) else None)
+
+    def on_pause(trainer: Trainer) -> None:
+        if checkpoint:
+            checkpoint.write(trainer)
+
+    def on_epoch(trainer: Trainer) -> None:
+        interruption.arm()  # before this there is no model worth keeping
+        on_pause(trainer)
+
+    progress = nullcontext(lambda *_: None) if options.get("quiet") else progress_bar(deadline)
+    with progress as on_progress:
+        outcome = Learner(
+            *(plan.problem, plan.part, model_named(plan.model), plan.settings, seed, deadline, on_progress, on_test),
+            on_start=on_start,
+            on_epoch=on_epoch,
+            on_pause=on_pause,
+            processes=processes,
+            interrupted=lambda: interruption.requested,
+            calibrating=plan.calibrating,
+        ).learn()
+    interrupted = processes.largest(interruption.requested)  # the signal may have reached only one machine
+    now, curve = time.monotonic(), outcome.curve
+    seconds = {"fit": round(now - started, 2), "total": round(now - began, 2)}
+    evaluation = Evaluation(model=plan.model, data=plan.data, seconds=seconds, split=plan.split)
+    if outcome.test:
+        evaluation.update(test=outcome.test, baselines=outcome.baselines)
+    if interrupted:
+        evaluation["interrupted"] = True
+        note([f"interrupted: keeping the best model so far, that of epoch {curve.best_epoch}"])
+    elif curve.cut_short and not options.get("quiet"):
+        note([f"--minutes ended training in epoch {len(curve.losses)} of at most {plan.settings.epochs}"])
+    training |= {
+        "cut_short": curve.cut_short,
+        "best_epoch": curve.best_epoch,
+        "losses": curve.losses,
+        "validation": curve.validation,
+        "targets_per_second": round(processes.size * curve.targets / curve.seconds) if curve.seconds else 0,
+    }
+    record: dict[str, Any] = {"guesses": repr(plan).splitlines(), "training": training}
+    if outcome.importance:
+        rises = zip(plan.preprocessor.schema.encoders["context"].names, outcome.importance, strict=True)
+        record["importance"] = dict(sorted(rises, key=lambda pair: -pair[1]))
+    histories = plan.problem.histories
+    if plan.preprocessor.is_table:
+        histories = histories.where(slice(0))
+    fitted = Recommender(plan.preprocessor, histories, outcome.ranker, evaluation, record)
+    if output is not None:
+        fitted.save(output)
+    if checkpoint and not interrupted:
+        checkpoint.path.unlink(missing_ok=True)
+    return fitted
+
+
+def check_keywords(function: str, given: Mapping[str, object], known: type) -> None:
+    if unknown := sorted(given.keys() - known.__annotations__.keys()):
+        raise TypeError(f"{function}() has no keyword {unknown[0]!r}. It takes: {', '.join(known.__annotations__)}.")
+
+
+def check_options(data: Source, options: SharedOptions, minutes: float | None, *outputs: FilePath | None) -> None:
+    if minutes is not None and not minutes > 0:
+        raise NextlikeError(f"--minutes must be above 0, not {minutes}.")
+    check_seed(options.get("seed", 0))
+    named = [output for output in outputs if output is not None]
+    for output in named:
+        check_writable(output)
+        refuse_overwriting(output, data, options.get("item_features"), options.get("user_features"))
+    if len({expanded(output).resolve() for output in named}) < len(named):
+        raise NextlikeError(f"{named[-1]} is named for two outputs. Give each a name of its own.")
+
+
+def refuse_overwriting(output: FilePath, *inputs: object) -> None:
+    for source in (each for each in inputs if isinstance(each, str | os.PathLike)):
+        with suppress(OSError):  # what cannot be found cannot be destroyed
+            if expanded(output).samefile(expanded(source)):
+                raise NextlikeError(f"{output} is also an input, and writing would destroy it. Choose another name.")

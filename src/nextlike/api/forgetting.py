@@ -1,0 +1,88 @@
+"""`forget`: take users out of a model, and keep their old events out of the file that held them."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nextlike.api.parts import Parts, Rebuilt
+from nextlike.data.events import UNKNOWN
+from nextlike.data.fields import Array
+from nextlike.errors import NextlikeError
+from nextlike.ingest.dataset import Dataset
+from nextlike.ingest.forgotten import ForgottenUsers
+from nextlike.ingest.removal import list_as_forgotten, with_users, without_old_events
+from nextlike.parsing.findings import counted, listed
+from nextlike.sources.console import note
+from nextlike.storage.model_file import read_array
+
+
+def forget_users(parts: Parts, users: list[Any]) -> Parts:
+    """The parts themselves if the model holds none of these users."""
+    preprocessor, codes = parts.preprocessor, parts.preprocessor.users.codes(users)
+    if not preprocessor.has_users:
+        raise NextlikeError("This model's data had no user column, so it holds nobody. Fit it again without the rows.")
+    if absent := list(dict.fromkeys(user for user, code in zip(users, codes, strict=True) if code == UNKNOWN)):
+        note([f"the model does not hold {counted(len(absent), 'user')}: {listed(absent, 5)}"])
+    codes = np.unique(codes[codes != UNKNOWN])
+    if not len(codes):
+        return parts
+    keep = np.ones(len(parts.histories), bool)
+    keep[codes] = False
+    dataset = parts.dataset()
+    result = _rebuild(parts, dataset, keep, list_as_forgotten(dataset, codes))
+    removed = len(parts.histories.events) - len(result.histories.events)
+    events = "" if preprocessor.is_table else f" and {counted(removed, 'event')}"
+    note([f"forgot {counted(len(codes), 'user')}{events}", *_limits(parts)])
+    return result
+
+
+def read_forgotten(path: str | os.PathLike[str] | None) -> ForgottenUsers:
+    """Whom the model file that is about to be replaced has forgotten; nobody if there is no such file."""
+    entries = None if path is None else read_array(path, "codec.ledger.forgotten")
+    return ForgottenUsers() if entries is None else ForgottenUsers(entries)
+
+
+def honour_forgotten(parts: Parts, path: str | os.PathLike[str]) -> Parts:
+    """The parts as they may replace the model at `path`: with its list, and without the events that this covers."""
+    own = parts.preprocessor.dedup.forgotten
+    forgotten = own.joined(read_forgotten(path))
+    if len(forgotten.entries) == len(own.entries):
+        return parts
+    stored = parts.dataset()
+    dataset, keep = without_old_events(stored, forgotten)
+    if dataset is stored and keep.all():
+        return parts._replace(preprocessor=_listing(stored, forgotten).preprocessor)
+    note([f"{path} has forgotten users whom this model holds, so it is saved without their old events"])
+    return _rebuild(parts, dataset, keep, forgotten)
+
+
+def _listing(dataset: Dataset, forgotten: ForgottenUsers) -> Dataset:
+    dedup = replace(dataset.preprocessor.dedup, forgotten=forgotten)
+    return replace(dataset, preprocessor=replace(dataset.preprocessor, dedup=dedup))
+
+
+def _rebuild(parts: Parts, dataset: Dataset, keep: Array, forgotten: ForgottenUsers) -> Parts:
+    dataset = with_users(_listing(dataset, forgotten), keep)
+    if len(dataset.preprocessor.users) == 1 or not (parts.preprocessor.is_table or len(dataset.events)):
+        raise NextlikeError("That would leave the model with nobody. Delete it, or save it with histories=False.")
+    rebuilt = Rebuilt(parts, dataset, keep[: len(parts.preprocessor.users)], np.random.default_rng(0))
+    return rebuilt.parts(dataset.preprocessor)
+
+
+def _limits(parts: Parts) -> list[str]:
+    kept = ["what the shared weights learned from them"]
+    kept += (
+        ["their share of the items' counts"]
+        if parts.preprocessor.is_table
+        else ["the ids of items that only they took"]
+    )
+    kept += ["feature values that the encoders learned, such as a town"] * bool(parts.preprocessor.schema.encoders)
+    hashed = "ids" if parts.preprocessor.schema.tells_by_time else "ids and of what they did"
+    return [
+        f"not removed: {'; '.join(kept)}. A new fit to this file removes that",
+        f"the model keeps hashes of their {hashed}, so that a later export cannot bring their old events back. "
+        "A short id can still be guessed from its hash",
+        "copies and backups of the model file still hold them",
+    ]

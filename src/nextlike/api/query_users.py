@@ -1,0 +1,125 @@
+"""Whom a question is about: stored users, a visitor's history, or the users of another log."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nextlike.data.events import BLOCK, UNKNOWN, Events
+from nextlike.data.fields import Array
+from nextlike.data.histories import Histories
+from nextlike.errors import NextlikeError
+from nextlike.ingest.id_lists import as_id_list
+from nextlike.ingest.later_files import require_header
+from nextlike.ingest.logs.reader import Reading
+from nextlike.ingest.preprocessor import Preprocessor
+from nextlike.ingest.request_history import read_history
+from nextlike.ingest.vocabulary import Vocabulary
+from nextlike.parsing.findings import counted, listed
+from nextlike.parsing.table import NoRows
+from nextlike.sources.console import note, note_reading
+from nextlike.sources.reading import Source
+
+
+@dataclass(frozen=True)
+class QueryUsers:
+    """Its members' events stay in `source`, which may be far too large to copy, until a chunk of them is answered."""
+
+    source: Histories
+    rows: Array  # each member's place in `source`
+    names: Vocabulary  # the model's users, and any new ones that were asked about
+    codes: Array  # each member's code in `names`; UNKNOWN for a visitor
+
+    @property
+    def histories(self) -> Histories:
+        return self.source.select(self.rows)
+
+    def chunks(self, most: int) -> list[Array]:
+        """The members in order, in runs of about equal work and of about `most` at most. There is always one run."""
+        members = np.arange(len(self.rows))
+        if len(members) <= 1:
+            return [members]
+        offsets = self.source.events.offsets
+        work = np.cumsum(1 / most + (offsets[self.rows + 1] - offsets[self.rows]) / BLOCK)
+        count = math.ceil(work[-1])
+        cuts = np.searchsorted(work, np.arange(1, count) * work[-1] / count, "right")
+        return [run for run in np.split(members, cuts) if len(run)]
+
+
+def stored_codes(preprocessor: Preprocessor, codes: Array) -> Array:
+    """A code that the model does not have stands for an empty history."""
+    return np.where(codes < len(preprocessor.users), codes, UNKNOWN)
+
+
+def everyone(preprocessor: Preprocessor, histories: Histories) -> QueryUsers:
+    if len(preprocessor.users) == 1:
+        raise NextlikeError(
+            "This model holds no users: its log named none, or it was saved without histories. Give --history."
+        )
+    codes = np.arange(1, len(preprocessor.users))
+    return QueryUsers(histories, codes, preprocessor.users, codes)
+
+
+def of_users(preprocessor: Preprocessor, histories: Histories, users: Any) -> QueryUsers:
+    users = as_id_list(users, "users")
+    names, codes = preprocessor.users, preprocessor.users.codes(users)
+    if not codes.all():
+        names = names.extended(users)
+        codes = names.codes(users)
+        if not codes.all():
+            raise NextlikeError("A user id is empty. Give each user's id as it stands in the log.")
+        unknown = np.unique(codes[codes >= len(preprocessor.users)])
+        why = "" if len(preprocessor.users) > 1 else ". This model holds no users, so give --history"
+        who = listed(names.ids(unknown), 5)
+        note([f"{counted(len(unknown), 'unknown user')} answered as having no history: {who}{why}"])
+    if len(codes) > 1:
+        codes = codes[np.sort(np.unique(codes, return_index=True)[1])]
+    return QueryUsers(histories, stored_codes(preprocessor, codes), names, codes)
+
+
+def visitor(preprocessor: Preprocessor, histories: Histories) -> QueryUsers:
+    codes = np.array([UNKNOWN])
+    return QueryUsers(histories, codes, preprocessor.users, codes)
+
+
+def with_history(preprocessor: Preprocessor, query_users: QueryUsers, history: Any) -> QueryUsers:
+    """The one member, with the history's events after their own."""
+    if len(query_users.codes) != 1:
+        raise NextlikeError("A history belongs to one person. Give one user with it, or none.")
+    person = query_users.histories
+    given = read_history(history, preprocessor.schema, preprocessor.items, person.events)
+    note_reading(given.findings)
+    return replace(query_users, source=replace(person, events=given.events), rows=np.zeros(1, np.int64))
+
+
+def named_events(reading: Reading) -> Events:
+    """A later log's events, less the anonymous ones."""
+    named = reading.events.user < len(reading.users)
+    if not named.any():
+        raise NextlikeError(
+            "No event of this log has a user. Fill its user column; or, to take each order or session for a user, "
+            "fit with that column as --user-col."
+        )
+    if not named.all():
+        note([f"{counted(int(np.count_nonzero(~named)), 'event')} with no user left out"])
+        return reading.events[named]
+    return reading.events
+
+
+def of_events(preprocessor: Preprocessor, histories: Histories, source: Source) -> QueryUsers:
+    """The log's named users, with the histories that it gives them."""
+    try:
+        reading = preprocessor.read_events(source)
+    except NoRows as empty:
+        require_header(empty, preprocessor.schema.roles)
+        return of_users(preprocessor, histories, [])
+    note_reading(reading.findings)
+    events = named_events(reading)
+    codes = np.unique(events.user)
+    known = events.item < len(preprocessor.items)
+    if not known.all():
+        note([f"{counted(int(np.count_nonzero(~known)), 'event')} with an unknown item left out of the histories"])
+        events = events[known]
+    rows = stored_codes(preprocessor, np.arange(events.users))
+    return QueryUsers(Histories(events, histories.fields[rows], histories.codes[rows]), codes, reading.users, codes)

@@ -1,0 +1,1 @@
+"""A table of text to events. Nothing below this package knows the ids that users wrote."""

@@ -1,0 +1,1 @@
+"""Items' titles and columns, and conditions on them."""

@@ -1,0 +1,106 @@
+"""What is known about each item as text: its title, and the columns that `--where` filters on."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nextlike.data.fields import Array
+from nextlike.ingest.catalogue.conditions import Condition, Conditions, parse_conditions
+from nextlike.ingest.catalogue.filter_column import FilterColumn
+from nextlike.ingest.features.coders import Coder
+from nextlike.ingest.packing import Arrays, pack_texts, unpack_texts
+from nextlike.parsing.distinct import Distinct, counted_values
+from nextlike.parsing.groups import changes
+from nextlike.parsing.table import TEXT
+from nextlike.parsing.values import to_numpy
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    """Every array has one entry an item code, up to the items known when it was made."""
+
+    titles: pa.Array | None = None
+    attributes: dict[str, pa.Array] = field(default_factory=dict)
+
+    def titles_of(self, codes: Iterable[int] | Array) -> Array | None:
+        if self.titles is None:
+            return None
+        index = np.asarray(codes, np.int64)
+        return self._titles[np.minimum(index, len(self.titles))]
+
+    @cached_property
+    def _titles(self) -> Array:
+        """With a last, missing one for the items that came later."""
+        return to_numpy(padded_texts(self.titles, len(self.titles or ()) + 1))
+
+    def where(self, conditions: Conditions, items: int, coders: Mapping[str, Coder], notes: list[str]) -> Array:
+        """Which item codes meet all the conditions, where several `=` values of one column mean any of them."""
+        groups: defaultdict[tuple[str, str], list[Condition]] = defaultdict(list)
+        for condition in parse_conditions(conditions, self.attributes):
+            groups[condition.column, condition.operator].append(condition)
+        allowed = np.arange(items) > 0
+        for (name, operator), group in groups.items():
+            if name not in self._filter_columns:
+                self._filter_columns[name] = FilterColumn(name, self.attributes[name], coders.get(name))
+            column = self._filter_columns[name]
+            if operator in ("=", "!="):
+                found = column.find_equal(group, notes)
+            else:
+                found = reduce(np.logical_and, (column.compare(condition, notes) for condition in group))
+            found = np.pad(found, (0, items - len(found)))  # items that came later have no cells
+            allowed &= ~found if operator == "!=" else found
+        return allowed
+
+    @cached_property
+    def _filter_columns(self) -> dict[str, FilterColumn]:
+        """Each is made when a condition first names it."""
+        return {}
+
+    def filled(self, titles: pa.Array) -> Self:
+        """With these titles for the items that have none."""
+        return replace(self, titles=pc.coalesce(padded_texts(self.titles, len(titles)), titles))
+
+    def overlaid(self, columns: Mapping[str, pa.Array], title: str | None, given: Array) -> Self:
+        """With these columns' cells for the `given` items. A blank title keeps the earlier one."""
+        earlier = {name: padded_texts(self.attributes.get(name), len(given)) for name in columns}
+        attributes = self.attributes | {name: pc.if_else(given, columns[name], earlier[name]) for name in columns}
+        titles = pc.coalesce(columns[title], padded_texts(self.titles, len(given))) if title else self.titles
+        return type(self)(titles, attributes)
+
+    def equals(self, other: "Catalogue") -> bool:
+        return bool(self.titles == other.titles and self.attributes == other.attributes)
+
+    def to_state(self) -> tuple[dict[str, Any], Arrays]:
+        arrays = {} if self.titles is None else pack_texts("titles", self.titles)
+        for number, column in enumerate(self.attributes.values()):
+            arrays |= pack_texts(f"attribute{number}", column)
+        return {"titles": self.titles is not None, "attributes": list(self.attributes)}, arrays
+
+    @classmethod
+    def from_state(cls, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        columns = {name: unpack_texts(f"attribute{number}", arrays) for number, name in enumerate(meta["attributes"])}
+        return cls(unpack_texts("titles", arrays) if meta["titles"] else None, columns)
+
+
+def most_frequent(texts: Distinct, item: Array, items: int, times: Array | None = None) -> pa.Array:
+    """For each item code, the text that most of its rows have. A row counts as many `times` as given."""
+    given = texts.index >= 0
+    pairs, counts = counted_values(item * np.int64(len(texts)) + texts.index, given, times)
+    owner, text = np.divmod(pairs, max(len(texts), 1))
+    order = np.lexsort((-counts, owner))
+    best = order[changes(owner[order])]
+    index = np.full(items, -1)
+    index[owner[best]] = text[best]
+    return texts.values.take(pa.array(index, mask=index < 0))
+
+
+def padded_texts(texts: pa.Array | None, count: int) -> pa.Array:
+    if texts is None:
+        return pa.nulls(count, TEXT)
+    return pa.concat_arrays([texts, pa.nulls(count - len(texts), TEXT)])

@@ -1,0 +1,1 @@
+"""Feature columns: their types and encoders."""

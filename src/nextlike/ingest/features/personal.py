@@ -1,0 +1,68 @@
+"""Columns that say who a user is or how to reach them. A model must not learn their values, since it stores those."""
+
+import re
+
+import numpy as np
+
+from nextlike.data.fields import Array
+from nextlike.parsing import names
+from nextlike.parsing.columns import sample
+from nextlike.parsing.distinct import Distinct
+from nextlike.parsing.groups import stable_order
+from nextlike.parsing.table import Table
+
+_CONTACT_WORD = re.compile(
+    r"\w*(?:phone|mobile?|telefon\w*|handy|celular|msisdn|whatsapp|email|mail|street|strasse|address|adresse|direccion"
+    r"|card|karte|iban|passport)(?:no|nr|num|number|nummer|line)?|tel|cell|fax|contact|addr|cc|pan|ssn|ip|ipv"
+)
+_POSTAL_WORD = re.compile(r"\w*(?:zip|zipcode|postcode|postal\w*|postleitzahl|pincode)|plz|cep")
+_PERSONS_NAME = names.Names(
+    ("(?:billing|shipping)?(?:first|last|full|sur|customer|recipient|cardholder|billing|shipping|vor|nach)name",)
+)
+_EMAIL = r"^[^@\s]+@[^@\s]+\.\w+$"
+_HAS_NUMBER = r"\d.*\d.*\d|\d\S* \pL"  # three digits, or a house number and a street
+_LONG_NUMBER = r"^[+(*x]*(?:\d[ ()./-]*){7,}$"
+_AMOUNT = r"^\d+[.,]\d*[1-9]\d*$"
+_AMOUNT_WORDS = {"amount", "balance", "limit", "count", "total", "price", "fee", "minutes", "calls", "days", "spend"}
+_SELDOM = 0.1
+
+
+def is_contact_column(table: Table, name: str) -> bool:
+    """A name, phone, email, street address, card or the like. `phone` holding yes and no is a feature."""
+    cells, words = sample(table.columns[name]), names.words(name)
+    if cells.share_matching(_EMAIL) > 0.5 or (name in _PERSONS_NAME and len(cells) > 1):
+        return True
+    is_named = any(map(_CONTACT_WORD.fullmatch, words)) or "last4" in names.folded(name)
+    return is_named and not _is_amount_name(name) and _holds_numbers(cells)
+
+
+def identifies_users(table: Table, name: str, user: Array | None) -> bool:
+    """Whatever its name: a log's column of long numbers, or one that keeps to one value for each `user`."""
+    cells = sample(table.columns[name])
+    is_long_number = cells.share_matching(_LONG_NUMBER) > 0.9 and cells.share_matching(_AMOUNT) == 0
+    if is_long_number and not _is_amount_name(name):
+        return True
+    return user is not None and _is_constant_by_user(Distinct.of(table.columns[name]), user)
+
+
+def is_postal_column(name: str) -> bool:
+    return any(map(_POSTAL_WORD.fullmatch, [*names.words(name), names.folded(name)]))
+
+
+def _is_amount_name(name: str) -> bool:
+    return bool(_AMOUNT_WORDS.intersection(names.words(name)))
+
+
+def _holds_numbers(cells: Distinct) -> bool:
+    return cells.share_matching(_HAS_NUMBER) > 0.5 and cells.share_matching(_AMOUNT) < 0.5
+
+
+def _is_constant_by_user(cells: Distinct, user: Array) -> bool:
+    """Whether two rows of one user differ far less often than two rows at random do."""
+    rows = np.flatnonzero((cells.index >= 0) & (user >= 0))
+    rows = np.random.default_rng(0).permutation(rows)  # or the lines of one order would always be neighbours
+    rows = rows[stable_order(user[rows])]
+    same_user = user[rows[1:]] == user[rows[:-1]]
+    differs = cells.index[rows[1:]] != cells.index[rows[:-1]]
+    by_chance = 1 - np.sum(np.square(cells.counts / max(cells.counts.sum(), 1)))
+    return bool(by_chance > 0 and np.count_nonzero(differs & same_user) <= _SELDOM * by_chance * same_user.sum())

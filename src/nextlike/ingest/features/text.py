@@ -1,0 +1,168 @@
+"""How titles and descriptions become weighted tokens: hashed words, or a sentence model's vector."""
+
+import zlib
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nextlike.data.fields import Array
+from nextlike.errors import NextlikeError
+from nextlike.ingest.features.coders import (
+    FIRST,
+    MIN_ROWS,
+    Coder,
+    Slots,
+    distinct_entries,
+    fill_slots,
+    find_sorted,
+    fold,
+)
+
+WORD_SLOTS = 20
+MOST_WORD_TOKENS = 32_768
+SENTENCE_DIMENSIONS = 32
+PCA_SAMPLE = 2_000
+UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}]"  # each character counts as a word
+# Model files hold the vectors of these, so they must never change.
+PROBES = (
+    "A quiet love story set in Paris (1995)",
+    "Stainless steel water bottle, 750 ml, blue",
+    "The delivery was late and nobody answered my calls!",
+    "Größe M, algodón, 日本製",
+)
+PROBE_TOLERANCE = 0.02  # between unit vectors. bfloat16 moves MiniLM's by 0.012, and one step of fine-tuning by 0.09
+
+
+@dataclass(frozen=True, eq=False)
+class WordCoder(Coder):
+    kind = "text"
+    longest: int
+    hashes: Array  # sorted, of the words that are not rare; keeping them stops a rare word from posing as one
+    idf: Array
+
+    @classmethod
+    def fit(cls, values: pa.Array, counts: Array) -> Self:
+        owner, hashes = _hashed_words(values)
+        hashes, word = np.unique(hashes, return_inverse=True)
+        rows = np.bincount(word, counts[owner])
+        common = rows >= MIN_ROWS
+        lengths = np.bincount(owner[common[word]], minlength=len(values))
+        needed = np.quantile(lengths[lengths > 0], 0.99, method="higher") if common.any() else 1
+        idf = np.log1p(counts.sum() / rows[common]).astype(np.float32)
+        return cls(min(int(needed), WORD_SLOTS), hashes[common], idf)
+
+    @property
+    def slots(self) -> int:
+        return self.longest
+
+    @property
+    def tokens(self) -> int:
+        return FIRST + min(len(self.hashes), MOST_WORD_TOKENS)
+
+    def encode(self, values: pa.Array) -> Slots:
+        owner, hashes = _hashed_words(values)
+        word, known = find_sorted(self.hashes, hashes)
+        owner, word = owner[known], word[known]
+        idf = self.idf[word]
+        # A long text keeps its words of middling frequency: common ones say little, and rare ones are barely trained.
+        priority = np.abs(idf - self.idf.max() * 0.6)
+        return fill_slots(owner, FIRST + word % MOST_WORD_TOKENS, idf, priority, (len(values), self.slots))
+
+
+@dataclass(frozen=True, eq=False)
+class SentenceCoder(Coder):
+    kind = "text vector"
+    model: str
+    mean: Array
+    axes: Array  # [model's width, dimensions], scaled so that the coordinates have about unit norm
+    fingerprint: Array | None = None  # the vectors of `PROBES`; format 1 has none
+
+    @classmethod
+    def fit(cls, values: pa.Array, model: str) -> Self:
+        model = str(Path(model).resolve()) if Path(model).is_dir() else model
+        _sentence_model.cache_clear()  # its weights may have changed since this process loaded it
+        vectors = _sentence_vectors(model, values.sort()[:: -(-len(values) // PCA_SAMPLE)])
+        mean = vectors.mean(axis=0)
+        _, spreads, axes = np.linalg.svd(vectors - mean, full_matrices=False)
+        kept = min(SENTENCE_DIMENSIONS, max(len(vectors) - 1, 1))
+        norm = np.sqrt(np.square(spreads[:kept]).sum() / len(vectors)) or 1.0
+        scaled_axes = np.ascontiguousarray(axes[:kept].T / norm, np.float32)
+        return cls(model, mean, scaled_axes, _sentence_model(model).fingerprint)
+
+    @property
+    def slots(self) -> int:
+        return self.axes.shape[1]
+
+    @property
+    def tokens(self) -> int:
+        return FIRST + self.slots
+
+    def encode(self, values: pa.Array) -> Slots:
+        self._check_model()
+        coordinates = (_sentence_vectors(self.model, values) - self.mean) @ self.axes
+        return np.broadcast_to(FIRST + np.arange(self.slots), coordinates.shape), coordinates
+
+    def _check_model(self) -> None:
+        if not self._has_same_model():
+            _sentence_model.cache_clear()  # a server may still hold the weights of the model file before this one
+        if not self._has_same_model():
+            raise NextlikeError(
+                f"The text model {self.model!r} has changed since this model was fitted, so it would read text "
+                "wrongly. Put the earlier version back under that name, or fit the model again."
+            )
+
+    def _has_same_model(self) -> bool:
+        found = _sentence_model(self.model).fingerprint
+        if found.shape[1] != len(self.mean):
+            return False
+        if self.fingerprint is None:
+            return True
+        return bool(np.linalg.norm(found - self.fingerprint, axis=1).max() <= PROBE_TOLERANCE)
+
+
+class _SentenceModel:
+    """A loaded sentence-transformers model, and the vectors by which it is known again."""
+
+    def __init__(self, transformer: Any) -> None:
+        self._transformer = transformer
+        self.fingerprint = self.encode(list(PROBES)).astype(np.float32)
+
+    def encode(self, texts: list[str]) -> Array:
+        return self._transformer.encode(texts, normalize_embeddings=True, show_progress_bar=False)
+
+
+def _hashed_words(values: pa.Array) -> tuple[Array, Array]:
+    """For each distinct word of each text: the text's index, and a hash that is the same in every process."""
+    text = pc.replace_substring_regex(fold(values), r"[\x{300}-\x{36f}'\x{2019}]|</?[a-z][^<>]*>", "")
+    text = pc.replace_substring_regex(text, r"[(\[]((?:18|19|20)\d)(\d)[)\]]", r" \1\2 \10s ")
+    text = pc.replace_substring_regex(text, UNSPACED_SCRIPTS, r" \0 ")
+    lists = pc.ascii_split_whitespace(pc.replace_substring_regex(text, r"[^\pL\pN\pM ]+", " "))
+    words, owner, codes = distinct_entries(lists, lists.flatten())
+    return owner, np.fromiter(map(zlib.crc32, words.cast(pa.large_binary()).to_pylist()), np.int64)[codes]
+
+
+def _sentence_vectors(model: str, values: pa.Array) -> Array:
+    return _sentence_model(model).encode(values.to_pylist())
+
+
+@lru_cache(maxsize=1)
+def _sentence_model(name: str) -> _SentenceModel:
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ImportError:
+        raise NextlikeError(
+            f"The text model {name!r} needs sentence-transformers. Install it with: pip install 'nextlike[text]'"
+        ) from None
+    try:
+        transformer = SentenceTransformer(name, device="cpu")  # it would take any GPU, even one that cannot run
+    except (OSError, ValueError) as error:
+        raise NextlikeError(
+            f"The text model {name!r} could not be loaded. Give the name of a sentence-transformers model, "
+            f"or a folder that holds one. ({error})"
+        ) from None
+    return _SentenceModel(transformer)

@@ -1,0 +1,147 @@
+"""The like rule as stored: from a label column to each row's reaction."""
+
+import operator
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nextlike.data.events import LEVELS, Kind
+from nextlike.data.fields import Array
+from nextlike.errors import NextlikeError
+from nextlike.ingest.labels.words import Stage, label_key, stage
+from nextlike.parsing.cell_errors import bad_cell
+from nextlike.parsing.distinct import Distinct
+from nextlike.parsing.findings import Finding, about_rows, listed
+from nextlike.parsing.numbers import parse_numbers
+from nextlike.parsing.table import Table
+from nextlike.parsing.values import to_numpy
+
+COMPARISONS = {">=": operator.ge, "<=": operator.le, "!=": operator.ne, ">": operator.gt, "<": operator.lt}
+
+
+@dataclass(frozen=True)
+class Reactions:
+    """One entry a row, as in `Events`."""
+
+    level: Array
+    grade: Array
+    liked: Array
+    kind: Array
+    findings: list[Finding] = field(default_factory=list)
+
+    @classmethod
+    def none(cls, rows: int) -> "Reactions":
+        zeros = np.zeros(rows, np.int8)
+        return cls(zeros, np.full(rows, np.nan, np.float32), zeros - 1, zeros.copy())
+
+
+@dataclass(frozen=True)
+class RatingRule:
+    """For a column of numbers."""
+
+    column: str
+    comparison: str  # a key of COMPARISONS, or "=" for any of the operands
+    operands: list[float]
+    steps: list[float]  # the lowest rating of each level
+    unrated: str | None
+    closed: bool  # the steps are classes, and any other value is an error
+    scale: list[float] | None  # the lowest and the highest rating that a later file may hold
+    form: Literal["rating"] = "rating"
+
+    def __str__(self) -> str:
+        return self.comparison + ",".join(f"{operand:g}" for operand in self.operands)
+
+    def read(self, table: Table) -> Reactions:
+        ratings = read_ratings(table, self.column, self.unrated)
+        rated = ~np.isnan(ratings)
+        if self.closed and (unseen := rated & ~np.isin(ratings, self.steps)).any():
+            raise _unseen(table, self.column, int(unseen.argmax()), [f"{step:g}" for step in self.steps])
+        if self.scale and (outside := (ratings < self.scale[0]) | (ratings > self.scale[1])).any():
+            trained = f"{self.steps[0]:g} to {self.scale[1]:g}"
+            problem = f"is outside the model's rating scale, {trained}. Convert the ratings, or fit the model again."
+            raise bad_cell(table, self.column, int(outside.argmax()), problem)
+        compare = COMPARISONS.get(self.comparison)
+        liked = compare(ratings, self.operands[0]) if compare else np.isin(ratings, self.operands)
+        level = np.searchsorted(self.steps, ratings, side="right").clip(1)
+        return Reactions(
+            level=np.where(rated, level, 0).astype(np.int8),
+            grade=ratings.astype(np.float32),
+            liked=np.where(rated, liked, -1).astype(np.int8),
+            kind=np.zeros(len(table), np.int8),
+        )
+
+
+@dataclass(frozen=True)
+class WordRule:
+    """For a column of words: classes such as yes and no, or event types."""
+
+    column: str
+    values: list[str]  # in order of level
+    likes: list[str]
+    unrated: str | None
+    form: Literal["classes", "events"]
+
+    def __str__(self) -> str:
+        return ",".join(self.likes)
+
+    def read(self, table: Table) -> Reactions:
+        cells = read_words(table, self.column, self.unrated)
+        texts = cells.values.to_pylist()
+        position = {label_key(value): index for index, value in enumerate(self.values)}
+        index = np.array([position.get(label_key(text), -1) for text in texts], np.int64)
+        unseen = np.flatnonzero(cells.spread(index < 0, False))
+        if len(unseen) and self.form == "classes":
+            raise _unseen(table, self.column, int(unseen[0]), self.values)
+        findings = about_rows("like", table, unseen, "with an event type that training did not have: never a like")
+        respelled = [
+            f"{text} as {self.values[at]}"
+            for text, at in zip(texts, index, strict=True)
+            if at >= 0 and text != self.values[at]
+        ]
+        if respelled:
+            findings.append(Finding("like", f"in column {self.column}, read {listed(respelled)}"))
+        likes = np.array([value in self.likes for value in self.values] + [False])
+        liked = cells.spread(likes[index].astype(np.int8))
+        kinds = [_KINDS.get(stage(text), Kind.TAKEN) if self.form == "events" else Kind.TAKEN for text in texts]
+        return Reactions(
+            level=cells.spread(np.minimum(index + 1, LEVELS - 1).astype(np.int8), 0),
+            grade=np.where(liked < 0, np.nan, liked).astype(np.float32),
+            liked=liked,
+            kind=cells.spread(np.array(kinds, np.int8), Kind.TAKEN),
+            findings=findings,
+        )
+
+
+LikeRule = RatingRule | WordRule
+_KINDS: dict[Stage | None, Kind] = {Stage.IMPRESSION: Kind.SHOWN, Stage.RETURN: Kind.RETURNED}
+
+
+def read_words(table: Table, name: str, unrated: str | None) -> Distinct:
+    cells = Distinct.of(table.columns[name])
+    if unrated is None:
+        return cells
+    return cells.where(to_numpy(pc.not_equal(pc.utf8_lower(cells.values), unrated.lower())))
+
+
+def read_ratings(table: Table, name: str, unrated: str | None) -> Array:
+    if unrated is None:
+        return parse_numbers(table, name)
+    cells = read_words(table, name, unrated)
+    column = cells.values.take(pa.array(cells.index, mask=cells.index < 0))
+    ratings = parse_numbers(replace(table, columns={name: column}), name)
+    return np.where(ratings == number(unrated), np.nan, ratings)
+
+
+def number(text: str) -> float:
+    """A number typed in an option, or NaN."""
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
+def _unseen(table: Table, name: str, row: int, known: list[str]) -> NextlikeError:
+    return bad_cell(table, name, row, f"is a label that training did not have. Write it as one of: {listed(known)}.")

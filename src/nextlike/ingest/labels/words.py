@@ -1,0 +1,54 @@
+"""What the words in a label column mean."""
+
+from enum import IntEnum
+
+from nextlike.parsing.names import folded
+
+
+class Stage(IntEnum):
+    """How far down the funnel an event type is."""
+
+    IMPRESSION = 0
+    VIEW = 1
+    REJECTION = 2
+    INTEREST = 3
+    CART = 4
+    CHECKOUT = 5
+    PURCHASE = 6
+    RETURN = 7
+
+
+_STAGE_WORDS = {
+    Stage.IMPRESSION: "impression impressions imp shown show displayed exposure viewitemlist notclicked noclick",
+    Stage.VIEW: "view views viewed pv pageview productview productviewed viewitem itemview viewproduct detail "
+    "detailview click clicks clicked selectitem productclicked open opened visit browse play played listen watch "
+    "watched read ansicht klick vue vista",
+    Stage.REJECTION: "dislike disliked skip skipped hide thumbsdown remove removefromcart productremoved unlike",
+    Stage.INTEREST: "like liked thumbsup fav favorite favourite wishlist addtowishlist bookmark save saved share "
+    "shared follow comment",
+    Stage.CART: "cart carts addtocart addedtocart addcart cartadd atc basket addtobasket addtobag productadded "
+    "warenkorb panier carrito",
+    Stage.CHECKOUT: "checkout begincheckout checkoutstarted",
+    Stage.PURCHASE: "purchase purchases purchased buy bought order orders ordered ordercompleted transaction sale paid "
+    "conversion booking booked kauf achat compra acquisto",
+    Stage.RETURN: "return returned refund refunded retoure retour",
+}
+_STAGES = {word: stage for stage, spellings in _STAGE_WORDS.items() for word in spellings.split()}
+_YES = "1 yes y true t up thumbsup like liked love good positive pos recommended clicked ja oui si sim wahr vrai high"
+_NO = "0 no n false f down thumbsdown dislike disliked hate bad negative neg notrecommended nein non nao falsch low"
+_ANSWERS = {"👍": True, "👎": False, "+": True, "-1": False, "1.0": True, "0.0": False}
+_ANSWERS |= dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
+
+
+def stage(value: str) -> Stage | None:
+    return _STAGES.get(folded(value))
+
+
+def answer(value: str) -> bool | None:
+    """Whether the value says yes or no; None if it says neither."""
+    return _ANSWERS.get(value, _ANSWERS.get(folded(value)) if value[:1].isalpha() else None)
+
+
+def label_key(value: str) -> str:
+    """Labels match ignoring case and a final dot, which UCI's test files add."""
+    return value.casefold().rstrip(". ") or value

@@ -1,0 +1,1 @@
+"""A log's rows as events, and later rows merged with stored ones."""

@@ -1,0 +1,39 @@
+"""A user who rates an item again has changed their mind, unless the log is of visits that are each rated."""
+
+import numpy as np
+import pandas as pd
+
+from nextlike.data.events import pack_pairs
+from nextlike.data.fields import Array
+from nextlike.data.repeats import REPEAT_THRESHOLD, typical_share
+from nextlike.ingest.logs.owners import ids_in
+from nextlike.ingest.schema import Schema
+from nextlike.parsing.distinct import Distinct
+from nextlike.parsing.groups import changes, sorted_by
+from nextlike.parsing.table import Table
+
+
+def has_one_rating_a_pair(table: Table, schema: Schema) -> bool:
+    """False for rated orders, and where third ratings are common: people seldom change a rating twice."""
+    roles = schema.roles
+    if not schema.has_ratings or roles.basket or roles.strength or roles.user is None or roles.label is None:
+        return False
+    user, item = ids_in(table, roles.user).index, ids_in(table, roles.item).index
+    rated = (user >= 0) & (item >= 0) & (Distinct.of(table.columns[roles.label]).index >= 0)
+    pairs = np.sort(pack_pairs(user[rated], item[rated]))
+    thirds = pairs[2:][pairs[2:] == pairs[:-2]]
+    ratings = np.bincount(user[rated])
+    return typical_share(np.bincount(thirds >> 32, minlength=len(ratings)), ratings, ratings > 1) < REPEAT_THRESHOLD
+
+
+def replaced_ratings(user: Array, item: Array, time: Array, rated: Array) -> Array:
+    """Which `rated` rows have a later rating by the same user of the same item. At one time, the later row is later."""
+    replaced = np.zeros(len(user), bool)
+    pair = pack_pairs(user, item)
+    ordered = np.sort(pair[rated])
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if len(repeated):
+        rows = np.flatnonzero(rated & pd.Index(pair).isin(repeated))
+        rows = rows[sorted_by(pair[rows], time[rows])]
+        replaced[rows[:-1]] = ~changes(pair[rows])[1:]
+    return replaced

@@ -1,0 +1,1 @@
+"""Which column is the user, the item, the time and so on."""

@@ -1,0 +1,135 @@
+"""When each row happened, from one column or several."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from nextlike.data.events import DAY, NO_TIME, SECOND
+from nextlike.data.fields import Array
+from nextlike.errors import NextlikeError
+from nextlike.parsing import names
+from nextlike.parsing.cell_errors import bad_cell
+from nextlike.parsing.dates import HOUR, MINUTE, MONTHS, midnights
+from nextlike.parsing.distinct import Distinct
+from nextlike.parsing.numbers import is_numeric, parse_numbers
+from nextlike.parsing.table import Table
+from nextlike.parsing.times import DATE, detect_time_format, is_calendar, is_time_of_day, parse_instant, parse_times
+from nextlike.parsing.unix_times import EPOCH_FORMATS, are_recent, lack_digits
+from nextlike.parsing.values import blank_missing, to_numpy
+
+_DATE_PARTS = ("year", "month", "day")
+_UNITS = {"hour": HOUR, "minute": MINUTE, "second": SECOND, "millisecond": 1000, "microsecond": 1}
+_LIMITS = {"year": 9999, "month": 12, "day": 31}
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A row's time is the sum of its columns."""
+
+    formats: dict[str, str] = field(default_factory=dict)  # columns that hold a date, a time of day or a counter
+    parts: dict[str, str] = field(default_factory=dict)  # columns of plain numbers: "year", "hour", "millisecond"...
+    recent: bool = False  # the training file had epochs, of recent decades
+
+    @classmethod
+    def fit(cls, table: Table, columns: list[str], time_format: str | None) -> Self:
+        clock = cls()
+        for name in columns:
+            part = next((part for part, spellings in names.DATE_PARTS.items() if name in spellings), None)
+            numeric = len(columns) > 1 and is_numeric(table.columns[name])
+            if part and len(columns) > 1 and (part == "month" or (numeric and _largest(table, name) <= 9999)):
+                clock.parts[name] = part
+            elif clock.columns and numeric:
+                # An offset into the day: the coarsest unit in which it fits.
+                largest = _largest(table, name)
+                fitting = (unit for unit in ("second", "millisecond") if largest * _UNITS[unit] <= DAY)
+                clock.parts[name] = next(fitting, "microsecond")
+            else:
+                clock.formats[name] = detect_time_format(table, name, None if clock.columns else time_format)
+        dates = [name for name, form in clock.formats.items() if not is_time_of_day(form)]
+        date_parts = set(_DATE_PARTS).intersection(clock.parts.values())
+        if len(dates) + bool(date_parts) > 1 or (date_parts and "year" not in date_parts):
+            raise NextlikeError(
+                f"The columns {' and '.join(columns)} of {table.name} do not add up to one time. "
+                "Give --time-col one column, a date and a time of day, or a year, month and day."
+            )
+        epoch_columns = [name for name, form in clock.formats.items() if form in EPOCH_FORMATS]
+        recent = any(are_recent(parse_times(table, name, clock.formats[name])) for name in epoch_columns)
+        return replace(clock, recent=recent)
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.formats, *self.parts]
+
+    @property
+    def calendar(self) -> bool:
+        return "year" in self.parts.values() or any(map(is_calendar, self.formats.values()))
+
+    def read(self, table: Table) -> Array:
+        """Microseconds; `NO_TIME` where a part is missing, or an epoch lacks digits."""
+        terms = [self._read_column(table, name) for name in self.formats]
+        if date := {part: name for name, part in self.parts.items() if part in _DATE_PARTS}:
+            terms.append(_dates(table, date))
+        for name, part in self.parts.items():
+            if part in _UNITS:
+                amount = parse_numbers(table, name) * _UNITS[part]
+                terms.append(np.where(np.isnan(amount), NO_TIME, np.nan_to_num(amount).astype(np.int64)))
+        return np.where(np.equal(terms, NO_TIME).any(axis=0), NO_TIME, np.sum(terms, axis=0))
+
+    @property
+    def instant_format(self) -> str:
+        """The format of a whole time that is given as one value."""
+        dated = (form for form in self.formats.values() if not (self.calendar and is_time_of_day(form)))
+        return next(dated, DATE)
+
+    def _read_column(self, table: Table, name: str) -> Array:
+        times = parse_times(table, name, self.formats[name])
+        if self.formats[name] in EPOCH_FORMATS and (self.recent or are_recent(times)):
+            times[lack_digits(times)] = NO_TIME
+        return times
+
+    def find_broken(self, table: Table, time: Array) -> Array:
+        """The rows that `read` gave no `time`, though none of its cells is empty."""
+        broken = time == NO_TIME
+        rows = np.flatnonzero(broken)
+        if not len(rows):
+            return broken
+        for name in self.columns:
+            broken[rows] &= to_numpy(blank_missing(table.columns[name].take(rows)).is_valid())
+        return broken
+
+    def instant(self, text: str) -> int:
+        return parse_instant(text, self.instant_format)
+
+
+def _largest(table: Table, name: str) -> float:
+    return float(np.nanmax(parse_numbers(table, name), initial=0))
+
+
+def _dates(table: Table, columns: dict[str, str]) -> Array:
+    parts = np.array(
+        [_part(table, columns[part], part) if part in columns else np.ones(len(table)) for part in _DATE_PARTS]
+    )
+    missing = np.isnan(parts).any(axis=0)
+    days = midnights(*np.where(missing, 1, parts).astype(np.int64))
+    _refuse_any(table, days == NO_TIME, columns.get("day", ""), "day of that month")
+    return np.where(missing, NO_TIME, days)
+
+
+def _part(table: Table, name: str, part: str) -> Array:
+    cells = Distinct.of(table.columns[name])
+    if part == "month" and not is_numeric(cells.values):
+        months = [MONTHS.get(text.casefold().rstrip("."), 0) for text in cells.values.to_pylist()]
+        numbers = cells.spread(np.array(months, float), np.nan)
+    else:
+        numbers = parse_numbers(table, name)
+    if part == "year":
+        numbers = np.where(numbers < 100, numbers + np.where(numbers < 69, 2000, 1900), numbers)
+    _refuse_any(table, (numbers < 1) | (numbers > _LIMITS[part]), name, part)
+    return numbers
+
+
+def _refuse_any(table: Table, wrong: Array, name: str, what: str) -> None:
+    if wrong.any():
+        problem = f"is no {what}. Correct it, or choose other columns with --time-col."
+        raise bad_cell(table, name, int(wrong.argmax()), problem)

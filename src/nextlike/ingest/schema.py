@@ -1,0 +1,89 @@
+"""Every guess made about the training file, kept so that later files are read the same way."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+from nextlike.data.events import Events
+from nextlike.data.fields import Array, Fields
+from nextlike.ingest.features.encoder import FeatureEncoder
+from nextlike.ingest.labels.rules import LikeRule, RatingRule, WordRule
+from nextlike.ingest.packing import Arrays, nested, unnested
+from nextlike.ingest.roles.clock import Clock
+from nextlike.ingest.roles.roles import Roles
+from nextlike.parsing import names
+from nextlike.parsing.table import Table
+
+
+@dataclass(frozen=True)
+class Schema:
+    roles: Roles
+    clock: Clock  # without columns if there is no usable time
+    rule: LikeRule | None
+    file_order: bool
+    encoding: str | None
+    guests: list[str]  # user ids that stand for nobody in particular
+    has_like: bool = True
+    encoders: dict[str, FeatureEncoder] = field(default_factory=dict)  # "context", "details", "item", "user"
+    one_rating_a_pair: bool = False  # a user's later rating of an item replaces the earlier one
+
+    @property
+    def tells_by_time(self) -> bool:
+        """Whether real times, kept with the events, tell a copy of an event from a repeat of it."""
+        return bool(self.clock.columns) and not self.roles.is_table
+
+    @property
+    def guesses_overlap(self) -> bool:
+        """Whether a later row that equals a stored one may be new, so that `update` has to judge by the whole file."""
+        return not self.tells_by_time and (self.file_order or self.roles.repeats_rows)
+
+    @property
+    def sums_different_lines(self) -> bool:
+        """Whether one event may stand for lines that differ in their order or their quantity."""
+        roles = self.roles
+        can_differ = roles.basket is not None or (roles.strength is not None and self.tells_by_time)
+        return can_differ and not roles.repeats_rows
+
+    @property
+    def has_ratings(self) -> bool:
+        """Whether the label is an opinion, and not what came of one showing or visit."""
+        if self.rule is None or self.has_event_types or self.roles.repeats_rows:
+            return False
+        return self.rule.column not in names.OUTCOME
+
+    @property
+    def has_event_types(self) -> bool:
+        return self.rule is not None and self.rule.form == "events"
+
+    @property
+    def has_funnels(self) -> bool:
+        # Without a like, a log of purchases and returns is no funnel: a second purchase is a purchase.
+        return self.has_event_types and self.has_like and not self.roles.keeps_every_row
+
+    def encode(self, group: str, table: Table) -> Fields:
+        if group not in self.encoders:
+            return Fields.blank(len(table))
+        return self.encoders[group].encode(table, optional=not self.roles.is_table)
+
+    def with_fields(self, events: Events, table: Table, rows: Array) -> Events:
+        """The events with their context and details, given the row that each came from."""
+        return replace(events, context=self.encode("context", table)[rows], details=self.encode("details", table)[rows])
+
+    def to_state(self) -> tuple[dict[str, Any], Arrays]:
+        meta = asdict(replace(self, encoders={}))
+        arrays: Arrays = {}
+        for group, encoder in self.encoders.items():
+            meta["encoders"][group], own = encoder.to_state()
+            arrays |= nested(group, own)
+        return meta, arrays
+
+    @classmethod
+    def from_state(cls, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        rule, encoders = meta["rule"], meta["encoders"].items()
+        built = {
+            "roles": Roles(**meta["roles"]),
+            "clock": Clock(**meta["clock"]),
+            "rule": rule and (RatingRule if rule["form"] == "rating" else WordRule)(**rule),
+            "encoders": {group: FeatureEncoder.from_state(own, unnested(group, arrays)) for group, own in encoders},
+        }
+        return cls(**{**meta, **built})

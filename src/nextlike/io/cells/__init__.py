@@ -1,1 +1,0 @@
-"""Columns of text as distinct values, numbers and times."""

@@ -1,1 +1,0 @@
-"""Feature columns and feature files, as weighted tokens."""

@@ -1,1 +1,0 @@
-"""Each kind of file or frame, read as a table of text."""

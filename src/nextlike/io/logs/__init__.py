@@ -1,1 +1,0 @@
-"""The columns' roles, and rows as events."""

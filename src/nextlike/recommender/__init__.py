@@ -1,1 +1,0 @@
-"""Fitting, and the one fitted-model class."""

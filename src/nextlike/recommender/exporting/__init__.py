@@ -1,1 +1,0 @@
-"""A model as a folder that needs only ONNX Runtime."""

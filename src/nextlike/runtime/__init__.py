@@ -1,0 +1,1 @@
+"""Threads, random streams, signals and optional packages."""

@@ -1,0 +1,62 @@
+"""Keep thread pools within a container's CPU quota. Left alone, they follow the host's cores."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+import pyarrow as pa
+import torch
+from threadpoolctl import ThreadpoolController
+
+from nextlike.runtime.cpu_quota import count_allowed_cpus, count_usable_cpus
+
+MOST_OPENBLAS_THREADS = 64  # as NumPy's wheels build it
+
+
+@contextmanager
+def limit_torch_threads() -> Iterator[None]:
+    """PyTorch keeps a count for each calling thread, and our own pools divide that count."""
+    before = torch.get_num_threads()
+    if not _needs_limit(before):
+        yield
+        return
+    torch.set_num_threads(count_usable_cpus())
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def limit_shared_pools() -> Iterator[None]:
+    """Arrow's pool and those of NumPy's and SciPy's BLAS, which serve the whole process."""
+    with ExitStack() as undo:
+        if _needs_limit(pa.cpu_count()):
+            undo.callback(pa.set_cpu_count, pa.cpu_count())
+            pa.set_cpu_count(count_usable_cpus())
+        for blas in _find_blas().lib_controllers:
+            if _needs_limit(blas.num_threads):
+                undo.callback(blas.set_num_threads, blas.num_threads)
+                blas.set_num_threads(count_usable_cpus())
+        yield
+
+
+@cache
+def _find_blas() -> ThreadpoolController:
+    return ThreadpoolController().select(internal_api="openblas")
+
+
+def _needs_limit(threads: int) -> bool:
+    """Whether a pool is too large, and the user did not choose its size."""
+    if threads == 1 or "OMP_NUM_THREADS" in os.environ:
+        return False
+    return threads > count_usable_cpus() and threads in _list_default_sizes()
+
+
+def _list_default_sizes() -> set[int]:
+    """No library says whether its size was set. They start at the CPUs or the cores, of the host or of the affinity."""
+    host_cpus = os.cpu_count() or 1
+    allowed_cpus = count_allowed_cpus()
+    host_cores = torch.get_num_interop_threads()
+    return {host_cpus, host_cores, allowed_cpus, allowed_cpus // 2, MOST_OPENBLAS_THREADS}

@@ -1,0 +1,1 @@
+"""The model file: its schema, migrations and lock."""

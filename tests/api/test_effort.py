@@ -1,0 +1,123 @@
+"""What `--minutes` buys, and the ensembles among it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from fit_helpers import CLEAN, ITEMS, START, assert_same, history_of, rich_log
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import nextlike
+from nextlike.api import inference
+from nextlike.api.time_budget import upgrade_settings
+from nextlike.data.fields import Layout
+from nextlike.models import MODELS
+from nextlike.models.base import Sizes
+from nextlike.storage.model_file import read_model
+from nextlike.training import loop
+
+
+def ensemble(name, members=2):
+    data, options = rich_log()
+    return nextlike.fit(data, model=name, settings={"epochs": 1, "members": members}, quiet=True, **options)
+
+
+def answers(model, *whom, **options):
+    lists = model.recommend(*whom, k=100, among=ITEMS, **options)
+    return lists.drop(columns="rank").sort_values(["user", "item"])
+
+
+@pytest.fixture(scope="module")
+def middling():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame({"user": np.arange(80_000) // 20, "item": rng.integers(0, 3_000, 80_000)}).assign(
+        timestamp=START + np.arange(80_000)
+    )
+
+
+def make_plan(log, minutes, **given):
+    return nextlike.fit(log, minutes=minutes, settings=given, dry_run=True, quiet=True).settings
+
+
+def test_more_time_buys_more_and_little_leaves_the_default(middling):
+    default, hurried, patient = (make_plan(middling, minutes) for minutes in (None, 0.2, 10))
+    assert hurried == default
+    assert (patient.width > default.width, patient.members > default.members) == (True, True)
+
+
+def test_what_the_user_set_stays(middling):
+    narrow, alone = make_plan(middling, 60, Width=16), make_plan(middling, 60, members=1, dropout=0.1)
+    assert (narrow.width, narrow.dropout, narrow.members) == (16, make_plan(middling, None).dropout, 8)
+    assert (alone.width, alone.dropout, alone.members) == (128, 0.1, 1)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.sampled_from(list(MODELS)), st.floats(1, 9), st.floats(0.5, 6.5), st.floats(-2, 4), st.floats(1, 30))
+def test_no_setting_shrinks_as_the_time_grows(name, events, items, minutes, factor):
+    kind, sizes = MODELS[name], Sizes(int(10**events), 100, int(10**items), 200, True, True, False, *[Layout()] * 4)
+    default = kind.Settings(**kind.suited_to(sizes))
+    less, more = (upgrade_settings(kind, default, sizes, time, ()) for time in (10**minutes, factor * 10**minutes))
+    for key in {"width", "layers", "window", "negatives", "epochs", "members"} & vars(default).keys():
+        assert getattr(default, key) <= getattr(less, key) <= getattr(more, key)
+    assert name in ("fatrec", "arfm") or more == default
+
+
+def test_the_command_says_what_it_bought_and_it_learns(cli):
+    result = cli("fit", CLEAN, "-o", "model", "--minutes", 5, "--set", "epochs=8", "--split", "last:2", "--json")
+    assert "members=8" in result.err and "ended training" not in result.err
+    assert result.json()["test"]["ndcg@10"] > 0.5 and result.json()["test"]["auc"] > 0.7
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_any_model_makes_an_ensemble_that_keeps_nothing_of_users_it_drops(name, tmp_path):
+    model, file = ensemble(name), tmp_path / "model"
+    together = answers(model, all=True)
+    assert np.isfinite(together["score"]).all()
+    assert_same(answers(model, "u02"), together[together.user == "u02"])
+    model.save(file)
+    assert_same(answers(nextlike.load(file), all=True), together, 0)
+
+    def by_user():
+        return [
+            array
+            for key, array in read_model(file)[1].items()
+            if key.startswith("network") and array.shape[:1] == (42,)
+        ]
+
+    own = [array[model._preprocessor.users.codes(["u03"])[0]].tobytes() for array in by_user() if array.ndim == 2]
+    assert MODELS[name].reads_history or len(own) >= 2
+    model.forget("u03").save(file)
+    assert not any(row in file.read_bytes() for row in own)
+    model.save(file, histories=False)
+    assert not any(array[1:].any() for array in by_user())
+
+
+def test_an_ensembles_logits_are_the_mean_of_members_that_differ():
+    model, history = ensemble("sasrec", 3), history_of("u01")[:4]
+    ranker = model._ranker
+
+    def logits(network):
+        model._ranker = type(ranker)(network, ranker.statistics)
+        lists = answers(model, history=history)
+        return np.stack([lists.score - lists.score.mean(), np.log(lists.like / (1 - lists.like))])
+
+    first, *others = map(logits, ranker.model.members)
+    assert not np.allclose(first, others[0], atol=0.01)
+    np.testing.assert_allclose(logits(ranker.model), np.mean([first, *others], axis=0), atol=1e-4)
+
+
+def test_an_ensemble_averages_its_weights_as_often_as_one_network(monkeypatch):
+    shares, average_in = [], loop.Trainer._average_in
+    monkeypatch.setattr(loop, "AVERAGED_A_STEP", 10_000)
+    monkeypatch.setattr(loop.Trainer, "_average_in", lambda *given: shares.append(given[1]) or average_in(*given))
+    ensemble("fatrec", 1)
+    alone = shares.copy()
+    ensemble("fatrec", 4)
+    assert shares == 2 * alone and len(alone) > 1
+
+
+def test_stored_encodings_are_bounded_in_bytes(monkeypatch, tmp_path):
+    monkeypatch.setattr(inference, "MOST_USER_STATE_BYTES", 20_000)
+    for members in (1, 2):
+        ensemble("fatrec", members).save(tmp_path / "model")
+        assert ("digests" in read_model(tmp_path / "model")[1]) == (members == 1)
