@@ -7,6 +7,7 @@ python benchmarks/tables.py default boosted throughput paper ablation [--moviele
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,8 @@ from harness import arguments, like_figures, run_peer, show
 from scipy.special import expit
 
 import nextlike
-from nextlike.api.learning import Learner
+from nextlike.api.callbacks import InternalCallback
+from nextlike.api.learning import TrainingRun
 from nextlike.api.training_data import TrainingData
 from nextlike.data.splits import TEST, TRAIN, VALIDATION
 from nextlike.evaluation.evaluate import like_logits
@@ -120,13 +122,16 @@ def _by_epoch(plan: Any) -> list[dict[str, float]]:
     test = problem.test(plan.part)
     liked = pd.Series(test.labelled.label > 0)
 
-    def record(trainer: Trainer) -> None:
-        figures = like_figures(liked, expit(like_logits(counted.ranker(trainer.average), test)))
-        del figures["ece"]
-        curve.append(figures | {"always yes": liked.mean(), "training seconds": trainer.curve.seconds})
+    class RecordEpochs(InternalCallback):
+        def on_resumable(self, trainer: Trainer) -> None:
+            if trainer.curve.into_epoch:
+                return
+            figures = like_figures(liked, expit(like_logits(counted.ranker(trainer.average), test)))
+            del figures["ece"]
+            curve.append(figures | {"always yes": liked.mean(), "training seconds": trainer.curve.seconds})
 
     part = np.where(tested, TEST, TRAIN)  # nothing validates, so every epoch runs
-    Learner(problem, part, kind, plan.settings, on_epoch=record, validation_only=True).learn()
+    TrainingRun(replace(plan, part=part), callbacks=[RecordEpochs()], validation_only=True).run()
     return curve
 
 

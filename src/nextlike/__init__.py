@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from nextlike.errors import NextlikeError
 
 if TYPE_CHECKING:
+    from nextlike.api.callbacks import Callback, Epoch, RunInfo
     from nextlike.api.editing import editing
     from nextlike.api.recommender import Recommender, load
     from nextlike.api.summary import Evaluation
@@ -15,10 +16,13 @@ if TYPE_CHECKING:
     from nextlike.experiments.tuning import Tuning, tune
 
 __all__ = [
+    "Callback",
     "Comparison",
+    "Epoch",
     "Evaluation",
     "NextlikeError",
     "Recommender",
+    "RunInfo",
     "Tuning",
     "compare",
     "editing",
@@ -29,6 +33,9 @@ __all__ = [
 
 # Imported on first use, so that `nextlike --help` does not wait for torch.
 _HOMES = {
+    "Callback": "api.callbacks",
+    "Epoch": "api.callbacks",
+    "RunInfo": "api.callbacks",
     "Comparison": "experiments.comparison",
     "Evaluation": "api.summary",
     "Recommender": "api.recommender",

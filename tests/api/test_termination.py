@@ -8,7 +8,7 @@ import pytest
 from fit_helpers import CLEAN, quick_fit
 
 import nextlike
-from nextlike.api.learning import Learner
+from nextlike.api.learning import TrainingRun
 from nextlike.storage import model_file
 from nextlike.training.loop import Trainer
 
@@ -76,7 +76,7 @@ def test_compare_keeps_the_finished_runs_and_drops_the_one_in_hand(cli, terminat
 
 
 def test_tune_gives_the_best_trial_so_far(cli, terminate_in):
-    terminate_in(Learner, "learn", nth=2)
+    terminate_in(TrainingRun, "run", nth=2)
     result = cli("tune", CLEAN, "--set", "epochs=1")
     assert (result.code, "best of 1 trial" in result.err, "nextlike fit" in result.out) == (143, True, True)
 

@@ -13,7 +13,7 @@ import pytest
 from fit_helpers import CLEAN, START, assert_same, catalogue, clean, default_fit, rich_fit, shop_fit
 
 import nextlike
-from nextlike.api.learning import Learner
+from nextlike.api.learning import TrainingRun
 from nextlike.api.summary import BLOCKS, Evaluation
 from nextlike.cli import app
 
@@ -149,7 +149,7 @@ def test_minutes_end_a_training_that_would_not_end(cli):
 )
 def test_fit_refuses_before_training(cli, monkeypatch, options, cause):
     shutil.copy(CLEAN, "~log.csv")
-    monkeypatch.delattr(Learner, "learn")
+    monkeypatch.delattr(TrainingRun, "run")
     assert cause in cli("fit", "~log.csv", *options.split()).refusal()
 
 

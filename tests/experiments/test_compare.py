@@ -13,7 +13,7 @@ from simulators import customers
 from sklearn.metrics import log_loss, roc_auc_score
 
 import nextlike
-from nextlike.api.learning import Learner
+from nextlike.api.learning import TrainingRun
 from nextlike.data.events import Events
 from nextlike.evaluation.evaluate import Answers
 from nextlike.evaluation.metrics import gini
@@ -31,8 +31,8 @@ def compared() -> nextlike.Comparison:
 @pytest.fixture
 def learners(monkeypatch):
     """Every learner that starts."""
-    started, learn = [], Learner.learn
-    monkeypatch.setattr(Learner, "learn", lambda self: started.append(self) or learn(self))
+    started, learn = [], TrainingRun.run
+    monkeypatch.setattr(TrainingRun, "run", lambda self: started.append(self) or learn(self))
     return started
 
 
@@ -152,18 +152,21 @@ def test_only_the_same_work_is_taken_up(tmp_path, learners):
 
 
 def test_a_failure_and_ctrl_c_lose_no_finished_run(cli, monkeypatch, learners):
-    learn, words = Learner.learn, ("compare", CLEAN, "--models", "nfm,fm,afm,deepfm", "--seeds", 1, "--set", "epochs=2")
+    learn = TrainingRun.run
+    words = ("compare", CLEAN, "--models", "nfm,fm,afm,deepfm", "--seeds", 1, "--set", "epochs=2")
+
+    class PressCtrlC(nextlike.Callback):
+        def on_epoch(self, epoch):
+            signal.raise_signal(signal.SIGINT)
 
     def learn_badly(self):
-        if self.kind.__name__ == "Nfm":
+        if self.plan.model == "nfm":
             raise MemoryError("too large")
-        if self.kind.__name__ == "Afm":
-            self.on_progress = lambda stage, done, total: done > 1 and signal.raise_signal(signal.SIGINT)
-        return learn(self)
+        return learn(TrainingRun(self.plan, callbacks=[PressCtrlC()]) if self.plan.model == "afm" else self)
 
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with monkeypatch.context() as patch:
-        patch.setattr(Learner, "learn", learn_badly)
+        patch.setattr(TrainingRun, "run", learn_badly)
         result = cli(*words)
         failed = cli("compare", CLEAN, "--models", "nfm,fm", "--set", "epochs=1", "-o", "other.csv")
         assert "Every model failed" in cli("compare", CLEAN, "--model", "nfm", "-o", "other.csv").refusal()

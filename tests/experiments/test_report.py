@@ -12,7 +12,7 @@ from log_helpers import CASES
 from simulators import customers
 
 import nextlike
-from nextlike.api.learning import Learner
+from nextlike.api.learning import TrainingRun
 from nextlike.data.events import Events
 from nextlike.experiments.diagnostics import filter_gains
 from nextlike.experiments.report import breakdowns
@@ -143,6 +143,6 @@ def test_with_nothing_held_out(tmp_path):
     ],
 )
 def test_mistakes_are_refused_before_training(cli, monkeypatch, options, cause):
-    monkeypatch.delattr(Learner, "learn")
+    monkeypatch.delattr(TrainingRun, "run")
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert cause in cli("fit", CLEAN, *options.split()).refusal()

@@ -11,7 +11,7 @@ import pytest
 from fit_helpers import CLEAN, catalogue, clean
 
 import nextlike
-from nextlike.api.learning import Learner
+from nextlike.api.learning import TrainingRun
 from nextlike.evaluation.holdout import Holdout
 from nextlike.experiments.search_space import search_space
 from nextlike.models import MODELS
@@ -64,7 +64,7 @@ def test_poor_trials_are_pruned():
 
 
 def test_a_study_goes_on_after_ctrl_c_and_refuses_other_data(tmp_path, monkeypatch):
-    study, learn, started = tmp_path / "what?%41.study", Learner.learn, []
+    study, learn, started = tmp_path / "what?%41.study", TrainingRun.run, []
 
     def learn_twice(self):
         started.append(self)
@@ -72,7 +72,7 @@ def test_a_study_goes_on_after_ctrl_c_and_refuses_other_data(tmp_path, monkeypat
             raise KeyboardInterrupt
         return learn(self)
 
-    monkeypatch.setattr(Learner, "learn", learn_twice)
+    monkeypatch.setattr(TrainingRun, "run", learn_twice)
     first = nextlike.tune(CLEAN, output=study, **QUICK)
     assert (len(first.trials), first.interrupted, list(tmp_path.iterdir())) == (2, True, [study])
     second = nextlike.tune(CLEAN, trials=4, output=study, **QUICK).trials
@@ -121,7 +121,7 @@ def test_a_search_in_which_everything_fails_ends_early(cli, monkeypatch):
     def fail(self):
         raise nextlike.NextlikeError("Training diverged.")
 
-    monkeypatch.setattr(Learner, "learn", fail)
+    monkeypatch.setattr(TrainingRun, "run", fail)
     assert cli("tune", CLEAN).refusal() == "Every trial failed. Training diverged.\n"
 
 

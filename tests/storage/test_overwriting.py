@@ -11,7 +11,7 @@ from fit_helpers import CLEAN, quick_fit
 from safetensors.numpy import save_file
 
 import nextlike
-from nextlike.api.learning import Learner
+from nextlike.api.learning import TrainingRun
 from nextlike.storage import model_file
 
 
@@ -56,7 +56,7 @@ CASES += [(["tune", CLEAN, "-o", "other"], "other", kind) for kind in ("text", "
 def test_it_is_refused_before_any_training(cli, model, monkeypatch, words, name, kind):
     make_file(kind, name)
     before = {file: file.read_bytes() for file in Path().iterdir()}
-    monkeypatch.setattr(Learner, "learn", lambda self: pytest.fail("it trained"))
+    monkeypatch.setattr(TrainingRun, "run", lambda self: pytest.fail("it trained"))
     assert cli(*words).refusal().startswith(name)
     assert {file: file.read_bytes() for file in Path().iterdir()} == before
 

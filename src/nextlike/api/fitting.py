@@ -7,10 +7,12 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any, TypedDict, Unpack
 
+from nextlike.api.callbacks import Callback, check_callbacks
+from nextlike.api.fit_callbacks import Checkpointing, ShowProgress
 from nextlike.api.forgetting import read_forgotten
 from nextlike.api.interruption import Checkpoint, Interruption, name_checkpoint, run_checksum
 from nextlike.api.isolation import isolate
-from nextlike.api.learning import Learner, OnTest
+from nextlike.api.learning import TrainingRun
 from nextlike.api.plan import Plan, make_plan
 from nextlike.api.recommender import Recommender
 from nextlike.api.reserving import reserving
@@ -20,15 +22,12 @@ from nextlike.ingest.dataset import Dataset, read_dataset
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.options import ReadOptions
 from nextlike.models import model_named
-from nextlike.runtime import launch
 from nextlike.settings import check_seed
 from nextlike.sources.console import note, progress_bar, say
 from nextlike.sources.paths import expanded
 from nextlike.sources.reading import Source
 from nextlike.sources.writing import check_model_writable, check_writable
-from nextlike.training.loop import Trainer
 from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
-from nextlike.training.snapshot import restore
 
 FilePath = str | os.PathLike[str]
 
@@ -63,6 +62,7 @@ class FitOptions(SharedOptions, total=False):
     model: str | None
     minutes: float | None
     resume: bool
+    callbacks: Sequence[Callback] | None
 
 
 def fit(data: Source, **options: Unpack[FitOptions]) -> Recommender:
@@ -88,6 +88,7 @@ def read_for(
 @isolate
 def prepare(data: Source, options: FitOptions, processes: ProcessGroup = SINGLE_PROCESS) -> Plan:
     check_keywords("fit", options, FitOptions)
+    check_callbacks(options.get("callbacks"))
     output = options.get("output")
     check_options(data, options, options.get("minutes"), output)
     if output is not None:
@@ -109,17 +110,22 @@ def train(
     plan: Plan,
     options: FitOptions,
     began: float,
-    on_test: OnTest = Learner.on_test,
+    own_callbacks: Sequence[Callback] = (),
     processes: ProcessGroup = SINGLE_PROCESS,
 ) -> Recommender:
     """`began` is the monotonic time from which `minutes` counts. The caller reserves the output before it reads."""
     interruption = Interruption()
     with interruption.deferred():  # until the model is saved
-        return _train(plan, options, began, on_test, processes, interruption)
+        return _train(plan, options, began, own_callbacks, processes, interruption)
 
 
 def _train(
-    plan: Plan, options: FitOptions, began: float, on_test: OnTest, processes: ProcessGroup, interruption: Interruption
+    plan: Plan,
+    options: FitOptions,
+    began: float,
+    own_callbacks: Sequence[Callback],
+    processes: ProcessGroup,
+    interruption: Interruption,
 ) -> Recommender:
     deadline = began + 60 * (options.get("minutes") or math.inf)
     seed, started = options.get("seed", 0), time.monotonic()
@@ -128,32 +134,19 @@ def _train(
     processes.require_same(run, "data or options")
     checkpoint = None if output is None else Checkpoint(output, [run, processes.size])
 
-    training: dict[str, Any] = {"seed": seed, "processes": processes.size}
-
-    def on_start(trainer: Trainer) -> None:
-        training["seconds_to_start"] = round(time.monotonic() - began, 2)
-        asked = bool(options.get("resume"))
-        restore(trainer, checkpoint.read(asked=asked) if checkpoint and (asked or launch.may_be_restarted()) else None)
-
-    def on_pause(trainer: Trainer) -> None:
-        if checkpoint:
-            checkpoint.write(trainer)
-
-    def on_epoch(trainer: Trainer) -> None:
-        interruption.arm()  # before this there is no model worth keeping
-        on_pause(trainer)
-
+    checkpointing = Checkpointing(checkpoint, interruption, resume=bool(options.get("resume")))
+    user_callbacks = check_callbacks(options.get("callbacks")) if processes.leads else []
     progress = nullcontext(lambda *_: None) if options.get("quiet") else progress_bar(deadline)
     with progress as on_progress:
-        outcome = Learner(
-            *(plan.problem, plan.part, model_named(plan.model), plan.settings, seed, deadline, on_progress, on_test),
-            on_start=on_start,
-            on_epoch=on_epoch,
-            on_pause=on_pause,
-            processes=processes,
+        callbacks = [ShowProgress(on_progress), checkpointing, *own_callbacks, *user_callbacks]
+        outcome = TrainingRun(
+            plan,
+            seed=seed,
+            deadline=deadline,
+            callbacks=callbacks,
             interrupted=lambda: interruption.requested,
-            calibrating=plan.calibrating,
-        ).learn()
+            processes=processes,
+        ).run()
     interrupted = processes.largest(interruption.requested)  # the signal may have reached only one machine
     now, curve = time.monotonic(), outcome.curve
     seconds = {"fit": round(now - started, 2), "total": round(now - began, 2)}
@@ -165,7 +158,10 @@ def _train(
         note([f"interrupted: keeping the best model so far, that of epoch {curve.best_epoch}"])
     elif curve.cut_short and not options.get("quiet"):
         note([f"--minutes ended training in epoch {len(curve.losses)} of at most {plan.settings.epochs}"])
-    training |= {
+    training = {
+        "seed": seed,
+        "processes": processes.size,
+        "seconds_to_start": round(checkpointing.ready_at - began, 2),
         "cut_short": curve.cut_short,
         "best_epoch": curve.best_epoch,
         "losses": curve.losses,
@@ -184,6 +180,8 @@ def _train(
         fitted.save(output)
     if checkpoint and not interrupted:
         checkpoint.path.unlink(missing_ok=True)
+    for callback in callbacks:
+        callback.on_end(evaluation)
     return fitted
 
 

@@ -1,17 +1,19 @@
-"""From a problem to a ranker: train, stop early, calibrate, test, and refit on all events."""
+"""One training run: train with early stopping, calibrate, test, and refit on all events."""
 
+import copy
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.special import expit
 
-from nextlike.api.problem import Problem
+from nextlike.api.callbacks import Callback, Epoch, InternalCallback, RunInfo
+from nextlike.api.plan import Plan
 from nextlike.api.training_data import TrainingData
 from nextlike.data.fields import Array
 from nextlike.data.splits import TEST, TRAIN, VALIDATION, default_rule, split
@@ -20,6 +22,7 @@ from nextlike.evaluation.calibration import Calibrating, find_shift, fit_blend, 
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.importance import permutation_importance
 from nextlike.evaluation.metrics import Metrics
+from nextlike.models import model_named
 from nextlike.models.base import LIKE, NEXT, Model
 from nextlike.models.ensemble import build_model
 from nextlike.ranking.blend import Blend
@@ -29,15 +32,20 @@ from nextlike.training.loop import Curve, Deadline, Hooks, Trainer
 from nextlike.training.machine import reuse_freed_memory
 from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
 
-TRAINING_SHARE = 0.72  # of the time that a deadline leaves for steps; the rest is the refit's
-MATCHED_SHARE = 0.3  # of the events tell the real rate of likes, with those that would validate
-SAVING_SHARE = 0.3  # of the time that counting takes, since both grow with the log
+# How the time before a deadline is shared out.
+TRAINING_SHARE = 0.72  # of the time that is left for steps; the refit gets the rest
+LATER_COUNTS = 2.5  # two more counts of the events follow the training, and then a save
+SAVING_SHARE = 0.3  # saving takes about this share of one count, since both grow with the log
+LATER_VALIDATIONS = 10  # calibrating and testing take about as long as this many validations
 
-OnProgress = Callable[[str, float, float], None]  # the stage, epochs done, and the most epochs in it
-OnTest = Callable[[Ranker, Holdout, evaluate.Answers], None]
+RATE_SAMPLE_SHARE = 0.3  # of the events; they and their validation part give the real rate of likes
+
+Calibration = tuple[float, float]  # the slope and the intercept of the like's logit
 
 
 class Outcome(NamedTuple):
+    """What a training run produced."""
+
     ranker: Ranker
     curve: Curve
     test: Metrics
@@ -45,135 +53,231 @@ class Outcome(NamedTuple):
     importance: list[float]  # for each context column
 
 
-@dataclass
-class Learner:
-    problem: Problem
-    part: Array  # TRAIN, VALIDATION or TEST for each event
-    kind: type[Model]
-    settings: Any
-    seed: int = 0
-    deadline: float = math.inf
-    on_progress: OnProgress = lambda stage, done, total: None
-    on_test: OnTest = lambda ranker, test, answers: None  # the model before it sees the test events
-    validation_only: bool = False  # stop before calibrating, testing and refitting
-    on_start: Callable[[Trainer], None] = lambda trainer: None  # the moment to restore a checkpoint
-    on_epoch: Callable[[Trainer], None] = lambda trainer: None  # after each whole epoch and its validation
-    on_pause: Callable[[Trainer], None] = lambda trainer: None  # within an epoch, where it could be taken up again
-    interrupted: Callable[[], bool] = bool  # once true, no more steps are taken
-    processes: ProcessGroup = SINGLE_PROCESS
-    calibrating: Calibrating = Calibrating.ONCE
+class TrainingRun:
+    """Carries out a plan.
 
-    def learn(self) -> Outcome:
+    Args:
+        plan: The data, its split, the model and the settings.
+        seed: The random seed.
+        deadline: The `time.monotonic()` by which the model should be saved.
+        callbacks: Called in this order. `on_end` is left to whoever saves the model.
+        interrupted: Once it returns true, no more steps are taken, not even the refit's.
+        processes: The processes that train together.
+        validation_only: Stop before calibrating, testing and refitting.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        *,
+        seed: int = 0,
+        deadline: float = math.inf,
+        callbacks: Sequence[Callback] = (),
+        interrupted: Callable[[], bool] = bool,
+        processes: ProcessGroup = SINGLE_PROCESS,
+        validation_only: bool = False,
+    ) -> None:
+        self.plan = plan
+        self.problem = plan.problem
+        self.settings = plan.settings
+        self.model_class = model_named(plan.model)
+        self.seed = seed
+        self.deadline = deadline
+        self.processes = processes
+        self.validation_only = validation_only
+        self._callbacks = callbacks
+        self._internal_callbacks = [callback for callback in callbacks if isinstance(callback, InternalCallback)]
+        self._interrupted = interrupted
+        self._stop_requested = False  # by a callback
+        self._reported_epochs = 0
+        self._validation_metrics: Metrics = {}  # of the latest epoch
+
+    def run(self) -> Outcome:
+        """Train the model and, unless `validation_only`, calibrate, test and refit it."""
         reuse_freed_memory()
+        self._report_start()
         with use_device(self.settings.device, self.seed, self.processes) as device:
-            return self._learn(device)
+            return self._run_on(device)
 
-    def _learn(self, device: torch.device) -> Outcome:
-        began, settings, rng = time.monotonic(), self.settings, np.random.default_rng(self.seed)
-        self.on_progress("Counting", 0, 0)
-        counted = self._counted(TRAIN)
-        model = build_model(self.kind, settings, self.problem.sizes).to(device)
+    def _run_on(self, device: torch.device) -> Outcome:
+        began = time.monotonic()
+        rng = np.random.default_rng(self.seed)
+        self._report_progress("Counting")
+        data = self._training_data(up_to=TRAIN)
+        model = build_model(self.model_class, self.settings, self.problem.sizes).to(device)
         model.describe_items(self.problem.item_fields)
-        counting = time.monotonic() - began
-        counted.show(model, rng)
-        trainer = Trainer(model, self.seed, self.interrupted, self.processes)
-        validation = self.problem.validation(self.part, self.kind)
+        counting_seconds = time.monotonic() - began
+        data.show(model, rng)
+        trainer = Trainer(model, self.seed, self._should_stop, self.processes)
+        validation = self.problem.validation(self.plan.part, self.model_class)
 
-        def stop(validating: float) -> float:
-            # Two more counts and a save follow. Calibrating and testing take about as long as ten validations.
-            return began + TRAINING_SHARE * (self.deadline - began - 2.5 * counting - 10 * validating)
+        def training_deadline(validation_seconds: float) -> float:
+            reserved = LATER_COUNTS * counting_seconds + LATER_VALIDATIONS * validation_seconds
+            return began + TRAINING_SHARE * (self.deadline - began - reserved)
 
-        self._train(trainer, counted, validation, stop)
+        self._train(trainer, data, validation, training_deadline)
         if self.validation_only:
-            return Outcome(counted.ranker(model), trainer.curve, {}, {}, [])
+            return Outcome(data.ranker(model), trainer.curve, test={}, baselines={}, importance=[])
 
-        self.on_progress("Calibrating and testing", 0, 0)
-        blend, calibration = self._calibrated(counted, model, validation)
-        importance = permutation_importance(counted.ranker(model, blend, calibration), validation)
-        known_items = counted.statistics.item_counts > 0
-        del counted  # a large log's counts are too large to hold twice
-        figures, baselines = self._tested(model, blend, calibration, rng)
+        self._report_progress("Calibrating and testing")
+        blend, calibration = self._calibrate(data, model, validation)
+        importance = permutation_importance(data.ranker(model, blend, calibration), validation)
+        known_items = data.statistics.item_counts > 0
+        del data  # a large log's counts are too large to hold twice
+        metrics, baselines = self._test(model, blend, calibration, rng)
 
-        everything = self._counted(TEST)
-        everything.show(model, rng)
-        refit = partial(self._refit, trainer, everything, self.deadline - SAVING_SHARE * counting)
-        if self.calibrating == Calibrating.AFTER_REFIT and LIKE in model.learns:
-            refit()
-            calibration = self._match_real_rate(everything.ranker(model))
-        elif self.calibrating == Calibrating.THROUGH_REFIT and evaluate.judges_likes(model, validation):
-            # The refit trains on every label, so none is left to calibrate on. The rate before it is kept.
-            asked = validation.as_future(known_items)
-            rate = expit(evaluate.like_logits(everything.ranker(model, None, calibration), asked)).mean()
-            refit()
-            calibration = _match_rate(everything.ranker(model, None, calibration), asked, float(rate))
-        else:
-            refit()
-        return Outcome(
-            everything.ranker(model.cpu(), blend, calibration), trainer.curve, figures, baselines, importance
+        all_data = self._training_data(up_to=TEST)
+        all_data.show(model, rng)
+        refit_deadline = self.deadline - SAVING_SHARE * counting_seconds
+        calibration = self._refit_and_recalibrate(
+            trainer, all_data, refit_deadline, calibration=calibration, validation=validation, known_items=known_items
         )
+        ranker = all_data.ranker(model.cpu(), blend, calibration)
+        return Outcome(ranker, trainer.curve, metrics, baselines, importance)
 
-    def _train(self, trainer: Trainer, counted: TrainingData, validation: Holdout, stop: Deadline) -> None:
-        def validate(average: Model) -> float:
-            return evaluate.validation_figure(counted.ranker(average), validation)
+    def _training_data(self, up_to: int) -> TrainingData:
+        events = self.problem.up_to(self.plan.part, up_to)
+        return TrainingData.of(self.problem, events, self.model_class)
+
+    def _should_stop(self) -> bool:
+        return self._stop_requested or self._interrupted()
+
+    def _train(self, trainer: Trainer, data: TrainingData, validation: Holdout, deadline: Deadline) -> None:
+        def validate(averaged_model: Model) -> float:
+            self._validation_metrics = {"score": evaluate.validation_figure(data.ranker(averaged_model), validation)}
+            return self._validation_metrics["score"]
+
+        def end_epoch(trainer: Trainer) -> None:
+            self._report_resumable(trainer)
+            self._report_epoch(trainer.curve)
 
         trainer.begin()
-        self.on_start(trainer)
+        for callback in self._internal_callbacks:
+            callback.on_trainer_ready(trainer)
+        self._reported_epochs = len(trainer.curve.losses)
+        on_progress = partial(self._report_progress, "Training", max_epochs=self.settings.epochs)
         trainer.train(
-            counted.make_sampler(trainer, self.problem),
+            data.make_sampler(trainer, self.problem),
             validate if evaluate.can_judge(trainer.model, validation) else None,
-            stop,
-            Hooks(self._reporter("Training", self.settings.epochs), self.on_pause, self.on_epoch),
+            deadline,
+            Hooks(on_progress=on_progress, on_pause=self._report_resumable, on_epoch=end_epoch),
             evaluate.validation_noise(trainer.model, validation),
         )
+        if self._stop_requested:
+            trainer.curve.cut_short = False  # like early stopping, and unlike a deadline
+        if len(trainer.curve.losses) > self._reported_epochs:
+            self._report_epoch(trainer.curve)  # it was cut short
+        self._stop_requested = False  # the refit still runs
 
-    def _refit(self, trainer: Trainer, everything: TrainingData, deadline: float) -> None:
-        epochs = math.ceil(self.settings.refit * trainer.curve.best_epoch)
-        if epochs:
-            data = everything.make_sampler(trainer, self.problem)
-            trainer.refit(data, epochs, deadline, self._reporter("Refitting on all events", epochs))
-
-    def _match_real_rate(self, ranker: Ranker) -> tuple[float, float]:
-        """On events held out as the default split does. The model has trained on them, so only the intercept is set."""
-        problem, histories = self.problem, self.problem.histories
-        rule = default_rule(histories, ordered=problem.ordered, calendar=problem.calendar, table=False, outcomes=True)
-        part = split(histories.events, replace(rule, amount=MATCHED_SHARE)).clip(max=VALIDATION)
-        counts = problem.up_to(part, TRAIN).counts(lambda block: block.taken, "item", problem.sizes.items)
-        asked = problem.validation(part, self.kind).as_future(counts > 0)
-        labels = asked.labelled.label
-        if not 0 < np.count_nonzero(labels) < len(labels):
-            return ranker.calibration
-        return _match_rate(ranker, asked, float(labels.mean()))
-
-    def _tested(
-        self, model: Model, blend: Blend | None, calibration: tuple[float, float], rng: np.random.Generator
-    ) -> tuple[Metrics, dict[str, Metrics]]:
-        counted, test = self._counted(VALIDATION), self.problem.test(self.part)
-        counted.show(model, rng)
-        ranker = counted.ranker(model, blend, calibration)
-        answers, baselines = evaluate.judge(ranker, test, counted.memory)
-        self.on_test(ranker, test, answers)
-        return answers.figures, baselines
-
-    def _reporter(self, stage: str, epochs: int) -> Callable[[float], None]:
-        return lambda done: self.on_progress(stage, done, epochs)
-
-    def _counted(self, last_part: int) -> TrainingData:
-        return TrainingData.of(self.problem, self.problem.up_to(self.part, last_part), self.kind)
-
-    def _calibrated(
-        self, counted: TrainingData, model: Model, validation: Holdout
-    ) -> tuple[Blend | None, tuple[float, float]]:
-        ranker, blend, calibration = counted.ranker(model), None, (1.0, 0.0)
+    def _calibrate(self, data: TrainingData, model: Model, validation: Holdout) -> tuple[Blend | None, Calibration]:
+        """Fit the blend of the network with the signals, and the like's calibration, on the validation events."""
+        ranker = data.ranker(model)
+        blend = None
         if model.fixed_blend:
             blend = Blend.fixed(model.fixed_blend)
         elif model.uses_memory and NEXT in model.learns:
-            blend = fit_blend(replace(ranker, memory=counted.memory), validation)
-        if self.calibrating != Calibrating.AFTER_REFIT and evaluate.judges_likes(model, validation):
+            blend = fit_blend(replace(ranker, memory=data.memory), validation)
+        calibration = (1.0, 0.0)
+        if self.plan.calibrating != Calibrating.AFTER_REFIT and evaluate.judges_likes(model, validation):
             calibration = like_calibration(evaluate.like_logits(ranker, validation), validation.labelled.label)
         return blend, calibration
 
+    def _test(
+        self, model: Model, blend: Blend | None, calibration: Calibration, rng: np.random.Generator
+    ) -> tuple[Metrics, dict[str, Metrics]]:
+        """Return the test metrics of the model and of the baselines. All of them know the validation events."""
+        data = self._training_data(up_to=VALIDATION)
+        test = self.problem.test(self.plan.part)
+        data.show(model, rng)
+        ranker = data.ranker(model, blend, calibration)
+        answers, baselines = evaluate.judge(ranker, test, data.memory)
+        for internal_callback in self._internal_callbacks:
+            internal_callback.on_tested(ranker, test, answers)
+        self._report_test(answers.figures, baselines)
+        return answers.figures, baselines
 
-def _match_rate(ranker: Ranker, asked: Holdout, rate: float) -> tuple[float, float]:
-    """The ranker's calibration, with the intercept at which its mean like of these events is `rate`."""
+    def _refit_and_recalibrate(
+        self,
+        trainer: Trainer,
+        all_data: TrainingData,
+        deadline: float,
+        *,
+        calibration: Calibration,
+        validation: Holdout,
+        known_items: Array,
+    ) -> Calibration:
+        """Refit on all events, and return the calibration that suits the refitted model."""
+        model = trainer.model
+        if self.plan.calibrating == Calibrating.AFTER_REFIT and LIKE in model.learns:
+            self._refit(trainer, all_data, deadline)
+            return self._match_real_rate(all_data.ranker(model))
+        if self.plan.calibrating == Calibrating.THROUGH_REFIT and evaluate.judges_likes(model, validation):
+            # The refit trains on every label, so none is left to calibrate on. Keep the mean like from before it.
+            sample = validation.as_future(known_items)
+            logits = evaluate.like_logits(all_data.ranker(model, None, calibration), sample)
+            rate = float(expit(logits).mean())
+            self._refit(trainer, all_data, deadline)
+            return _match_rate(all_data.ranker(model, None, calibration), sample, rate)
+        self._refit(trainer, all_data, deadline)
+        return calibration
+
+    def _refit(self, trainer: Trainer, all_data: TrainingData, deadline: float) -> None:
+        epochs = math.ceil(self.settings.refit * trainer.curve.best_epoch)
+        if epochs:
+            sampler = all_data.make_sampler(trainer, self.problem)
+            on_progress = partial(self._report_progress, "Refitting on all events", max_epochs=epochs)
+            trainer.refit(sampler, epochs, deadline, on_progress)
+
+    def _match_real_rate(self, ranker: Ranker) -> Calibration:
+        """Calibrate on the events that the default split would hold out.
+
+        The model has trained on them, so only the intercept is set.
+        """
+        problem = self.problem
+        rule = default_rule(
+            problem.histories, ordered=problem.ordered, calendar=problem.calendar, table=False, outcomes=True
+        )
+        part = split(problem.histories.events, replace(rule, amount=RATE_SAMPLE_SHARE)).clip(max=VALIDATION)
+        item_counts = problem.up_to(part, TRAIN).counts(lambda block: block.taken, "item", problem.sizes.items)
+        sample = problem.validation(part, self.model_class).as_future(item_counts > 0)
+        labels = sample.labelled.label
+        has_both_classes = 0 < np.count_nonzero(labels) < len(labels)
+        if not has_both_classes:
+            return ranker.calibration
+        return _match_rate(ranker, sample, float(labels.mean()))
+
+    def _report_start(self) -> None:
+        if not self._callbacks:
+            return
+        plan = self.plan
+        run = RunInfo(plan.model, asdict(plan.settings), self.seed, plan.split, dict(plan.data))
+        for callback in self._callbacks:
+            callback.on_start(run)
+
+    def _report_progress(self, stage: str, epochs_done: float = 0, max_epochs: float = 0) -> None:
+        for callback in self._internal_callbacks:
+            callback.on_progress(stage, epochs_done, max_epochs)
+
+    def _report_resumable(self, trainer: Trainer) -> None:
+        for callback in self._internal_callbacks:
+            callback.on_resumable(trainer)
+
+    def _report_epoch(self, curve: Curve) -> None:
+        self._reported_epochs = len(curve.losses)
+        epoch = Epoch(len(curve.losses), curve.losses[-1], dict(self._validation_metrics), curve.best_epoch)
+        for callback in self._callbacks:
+            if callback.on_epoch(epoch):
+                self._stop_requested = True
+
+    def _report_test(self, metrics: Metrics, baselines: dict[str, Metrics]) -> None:
+        if not metrics:
+            return
+        for callback in self._callbacks:
+            callback.on_test(dict(metrics), copy.deepcopy(baselines))
+
+
+def _match_rate(ranker: Ranker, sample: Holdout, rate: float) -> Calibration:
+    """Return the ranker's calibration with the intercept at which its mean like on the sample is `rate`."""
     slope, intercept = ranker.calibration
-    return slope, intercept + find_shift(evaluate.like_logits(ranker, asked), rate)
+    shift = find_shift(evaluate.like_logits(ranker, sample), rate)
+    return slope, intercept + shift

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ class Plan:
     part: Array
     findings: list[Finding]
 
-    @property
+    @cached_property
     def data(self) -> dict[str, int]:
         events = self.problem.histories.events
         if self.preprocessor.is_table:
@@ -99,7 +100,8 @@ def make_plan(
             "--model, --minutes, --set",
         ),
     ]
-    return replace(plan, findings=[size, *dataset.findings, *own])
+    plan.findings.extend([size, *dataset.findings, *own])
+    return plan
 
 
 def _tasks(problem: Problem, name: str, settings: Any) -> frozenset[str]:

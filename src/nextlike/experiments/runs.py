@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from nextlike.api.callbacks import InternalCallback
 from nextlike.api.fitting import FitOptions, train
 from nextlike.api.isolation import isolate
 from nextlike.api.plan import Plan
@@ -36,26 +37,40 @@ class Run:
         return cls(Answers(description.pop("answers"), **arrays), **description)
 
 
+class _KeepTestedModel(InternalCallback):
+    """Copies the model as it was tested, so that examining it takes none of the fit's minutes."""
+
+    ranker: Ranker
+    test: Holdout
+    answers: Answers
+    seconds: float
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+
+    def on_tested(self, ranker: Ranker, test: Holdout, answers: Answers) -> None:
+        self.ranker = replace(ranker, model=copy.deepcopy(ranker.model))
+        self.test = test
+        self.answers = answers
+        self.seconds = time.monotonic() - self._started
+
+
 @isolate
 def trained_and_examined(
     plan: Plan, options: FitOptions, began: float, processes: ProcessGroup = SINGLE_PROCESS
 ) -> tuple[Recommender, Run]:
-    """The run describes a copy of the model as it was tested, so that examining takes none of its minutes."""
-    started, tested = time.monotonic(), []
-
-    def keep(ranker: Ranker, test: Holdout, answers: Answers) -> None:
-        tested.append((replace(ranker, model=copy.deepcopy(ranker.model)), test, answers, time.monotonic() - started))
-
-    fitted = train(plan, options, began, keep, processes)
-    [(ranker, test, answers, seconds)], facts = tested, fitted.inspect()
+    """Train the model, and return it with the run that describes it as it was tested."""
+    tested = _KeepTestedModel()
+    fitted = train(plan, options, began, [tested], processes)
+    facts = fitted.inspect()
     costs = {
-        "seconds": round(seconds, 2),
+        "seconds": round(tested.seconds, 2),
         "parameters": facts["parameters"],
         "epochs": len(facts["training"]["losses"]),
     }
     shown = {"importance": facts.get("importance", {})}
     try:
-        shown |= diagnostics(ranker, test, plan.preprocessor)
+        shown |= diagnostics(tested.ranker, tested.test, plan.preprocessor)
     except Exception as error:  # the training and its figures are worth more than the pictures
         note([f"a report will lack the examples, tail and filter of {plan.model}: {type(error).__name__}: {error}"])
-    return fitted, Run(answers, costs, facts["training"], shown)
+    return fitted, Run(tested.answers, costs, facts["training"], shown)

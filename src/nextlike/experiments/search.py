@@ -10,12 +10,11 @@ import optuna
 from optuna.distributions import BaseDistribution
 from optuna.trial import TrialState
 
-from nextlike.api.learning import Learner
+from nextlike.api.callbacks import Epoch, InternalCallback
+from nextlike.api.learning import TrainingRun
 from nextlike.api.plan import Plan
 from nextlike.errors import NextlikeError
-from nextlike.models import model_named
 from nextlike.sources.console import say
-from nextlike.training.loop import Trainer
 
 MOST_FAILURES = 5  # with no success; by then the cause is not a setting that is being varied
 STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
@@ -25,6 +24,29 @@ Row = dict[str, Any]
 
 class OutOfTime(Exception):
     """A trial cut short could not be repeated by `fit`, so it does not count."""
+
+
+class _WatchTrial(InternalCallback):
+    """Reports each epoch to Optuna, and ends the trial if it is pruned or the search is out of time."""
+
+    def __init__(self, trial: optuna.Trial, deadline: float, max_epochs: int, *, may_prune: bool) -> None:
+        self.scores: list[float] = []  # on the validation events, for each epoch
+        self._trial = trial
+        self._deadline = deadline
+        self._max_epochs = max_epochs
+        self._may_prune = may_prune
+
+    def on_progress(self, stage: str, epochs_done: float, max_epochs: float) -> None:
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+
+    def on_epoch(self, epoch: Epoch) -> None:
+        if not epoch.validation:
+            return
+        self.scores.append(epoch.validation["score"])
+        self._trial.report(max(self.scores), epoch.number)  # the best so far, which is what early stopping keeps
+        if self._may_prune and epoch.number < self._max_epochs and self._trial.should_prune():
+            raise optuna.TrialPruned
 
 
 @dataclass
@@ -66,32 +88,19 @@ class Search:
             say(f"Trial {trial.number} {row['state']}: {result} ({settings})")
 
     def _outcome(self, trial: optuna.Trial, values: dict[str, Any], is_default: bool) -> Row:
-        plan, settings, figures = self.plan, replace(self.plan.settings, **values), list[float]()
-
-        def watch_the_time(stage: str, done: float, total: float) -> None:
-            if time.monotonic() > self.deadline:
-                raise OutOfTime
-
-        def judge_the_epoch(trainer: Trainer) -> None:
-            figures[:] = trainer.curve.validation
-            if not figures:
-                return
-            trial.report(max(figures), len(figures))  # the best so far, which is what early stopping keeps
-            if len(figures) < settings.epochs and not is_default and trial.should_prune():
-                raise optuna.TrialPruned
-
-        learner = Learner(plan.problem, plan.part, model_named(plan.model), settings, self.seed, validation_only=True)
+        plan = replace(self.plan, settings=replace(self.plan.settings, **values))
+        watcher = _WatchTrial(trial, self.deadline, plan.settings.epochs, may_prune=not is_default)
         try:
-            curve = replace(learner, on_progress=watch_the_time, on_epoch=judge_the_epoch).learn().curve
+            curve = TrainingRun(plan, seed=self.seed, callbacks=[watcher], validation_only=True).run().curve
         except optuna.TrialPruned:
-            return {"state": "pruned", "validation": max(figures), "epochs": len(figures)}
+            return {"state": "pruned", "validation": max(watcher.scores), "epochs": len(watcher.scores)}
         except (NextlikeError, RuntimeError, MemoryError) as error:  # divergence, or too large a model
             return {"state": "failed", "error": str(error)}
         if not curve.losses:
             raise NextlikeError(f"{plan.model} only counts, so it has nothing to tune. Choose another --model.")
-        if not figures:
+        if not watcher.scores:
             raise NextlikeError("No events can be held out to validate on. Give more data, or choose a --split.")
-        return {"state": "complete", "validation": max(figures), "epochs": len(figures)}
+        return {"state": "complete", "validation": max(watcher.scores), "epochs": len(watcher.scores)}
 
 
 def _short(value: Any) -> Any:
