@@ -177,7 +177,7 @@ def test_a_failure_and_ctrl_c_lose_no_finished_run(cli, monkeypatch, learners):
     assert pd.read_csv("clean-comparison.csv").model.tolist() == ["fm", "bias", "always-like"]
     learners.clear()
     assert cli(*words).csv().model.tolist()[:4] == ["nfm", "fm", "afm", "deepfm"]
-    assert [learner.kind.__name__ for learner in learners] == ["Nfm", "Afm", "DeepFm"]
+    assert [learner.plan.model for learner in learners] == ["nfm", "afm", "deepfm"]
 
 
 def test_the_command_line(cli, learners):
