@@ -120,4 +120,4 @@ def test_stored_encodings_are_bounded_in_bytes(monkeypatch, tmp_path):
     monkeypatch.setattr(inference, "MOST_USER_STATE_BYTES", 20_000)
     for members in (1, 2):
         ensemble("fatrec", members).save(tmp_path / "model")
-        assert ("digests" in read_model(tmp_path / "model")[1]) == (members == 1)
+        assert ("user_states" in read_model(tmp_path / "model")[1]) == (members == 1)

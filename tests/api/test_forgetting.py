@@ -104,7 +104,7 @@ def test_the_list_holds_no_id_and_stays_out_of_what_is_shared(tmp_path):
     model.save(tmp_path / "model")
     assert b"ada@example" not in (tmp_path / "model").read_bytes()
     assert "hashes of 1 forgotten user" in model.inspect()["privacy"]
-    hashed = read_model(tmp_path / "model")[1]["codec.ledger.forgotten"][0, 0].tobytes()
+    hashed = read_model(tmp_path / "model")[1]["preprocessor.dedup.forgotten.entries"][0, 0].tobytes()
     model.save(tmp_path / "bare", histories=False)
     model.export(tmp_path / "export")
     assert [file.name for file in tmp_path.rglob("*") if file.is_file() and hashed in file.read_bytes()] == ["model"]

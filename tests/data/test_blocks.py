@@ -73,7 +73,7 @@ def worked_out(view: EventView) -> dict:
 def test_blocks_give_what_a_copy_of_the_whole_gives(monkeypatch, block):
     view = mixed()
     whole, copy = worked_out(view), worked_out(EventView(view.whole.where(view.keep)))
-    whole |= {name: copy[name] for name in ("item_counts", "user_counts", "reception", "signals", "neighbours")}
+    whole |= {name: copy[name] for name in ("item_counts", "user_counts", "target_encoding", "signals", "neighbours")}
     monkeypatch.setattr(event_store, "BLOCK", block)
     monkeypatch.setattr(cooccurrence, "PAIRS_AT_ONCE", 5 * block)
     monkeypatch.setattr(cooccurrence, "OCCURRENCES_AT_ONCE", 10 * block)

@@ -16,6 +16,8 @@ from nextlike.ingest.features import coders
 from nextlike.ingest.features.encoder import FeatureEncoder
 from nextlike.ingest.features.leaks import find_leaks
 from nextlike.parsing.table import Table
+from nextlike.storage.preprocessor_schema import FEATURE_ENCODER
+from nextlike.storage.stored_types import pack, unpack
 
 TITLES = ["Toy Story (1995)", "Toy Story 2 (1999)", "Love Story (1970)", "Heat (1995)", "Amélie in Love", "AMELIE"]
 quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)
@@ -208,8 +210,8 @@ def test_a_missing_column(mixed):
 
 
 def reloaded(encoder):
-    meta, arrays = encoder.to_state()
-    return FeatureEncoder.from_state(json.loads(json.dumps(meta)), load(save(arrays)))
+    meta, arrays = pack(FEATURE_ENCODER, encoder)
+    return unpack(FEATURE_ENCODER, json.loads(json.dumps(meta)), load(save(arrays)))
 
 
 def test_saving_and_row_order_change_nothing(mixed):

@@ -23,6 +23,7 @@ from nextlike.errors import NextlikeError
 from nextlike.ingest.large import partitions
 from nextlike.parsing.groups import sorted_by
 from nextlike.sources.reading import read_pieces
+from nextlike.storage.contents import pack_preprocessor
 from nextlike.storage.model_file import read_model, write_model
 
 PROPERTY = settings(max_examples=40, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
@@ -42,7 +43,7 @@ def as_read(source, **options):
 
 
 def everything(dataset):
-    meta, arrays = dataset.preprocessor.to_state()
+    meta, arrays = pack_preprocessor(dataset.preprocessor)
     for name, column in (dataset.events.columns() | {"of items": dataset.item_fields}).items():
         is_fields = isinstance(column, Fields)
         arrays |= {f"{name} tokens": column.tokens, f"{name} weights": column.weights} if is_fields else {name: column}

@@ -16,6 +16,8 @@ from nextlike.data.events import SECOND, Kind
 from nextlike.errors import NextlikeError
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.vocabulary import FEW, Vocabulary
+from nextlike.storage.preprocessor_schema import PREPROCESSOR
+from nextlike.storage.stored_types import pack, unpack
 
 LOG = """
     userId,movieId,rating,timestamp
@@ -33,8 +35,8 @@ MOVIES = """
 
 
 def stored(preprocessor: Preprocessor) -> Preprocessor:
-    meta, arrays = preprocessor.to_state()
-    return Preprocessor.from_state(json.loads(json.dumps(meta)), load(save(arrays)))
+    meta, arrays = pack(PREPROCESSOR, preprocessor)
+    return unpack(PREPROCESSOR, json.loads(json.dumps(meta)), load(save(arrays)))
 
 
 @pytest.fixture

@@ -347,7 +347,7 @@ def test_without_histories_it_holds_nothing_of_any_user(name, tmp_path):
     assert "u17" not in str(description)
     # Megabytes of weights hold any three bytes by chance.
     assert not [key for key, array in arrays.items() if array.dtype.kind != "f" and b"u17" in array.tobytes()]
-    assert not len(arrays["users.item"])
+    assert not len(arrays["histories.events.item"])
     by_user = (42,)  # with `fresh` and "unknown"
     assert not [key for key, array in arrays.items() if array.shape[:1] == by_user and array[1:].any()]
     history = history_of("u01")

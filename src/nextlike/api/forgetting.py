@@ -16,6 +16,7 @@ from nextlike.ingest.removal import list_as_forgotten, with_users, without_old_e
 from nextlike.parsing.findings import counted, listed
 from nextlike.sources.console import note
 from nextlike.storage.model_file import read_array
+from nextlike.storage.schema import FORGOTTEN_USERS_ARRAY
 
 
 def forget_users(parts: Parts, users: list[Any]) -> Parts:
@@ -40,7 +41,7 @@ def forget_users(parts: Parts, users: list[Any]) -> Parts:
 
 def read_forgotten(path: str | os.PathLike[str] | None) -> ForgottenUsers:
     """Whom the model file that is about to be replaced has forgotten; nobody if there is no such file."""
-    entries = None if path is None else read_array(path, "codec.ledger.forgotten")
+    entries = None if path is None else read_array(path, FORGOTTEN_USERS_ARRAY)
     return ForgottenUsers() if entries is None else ForgottenUsers(entries)
 
 

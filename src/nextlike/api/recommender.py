@@ -5,7 +5,6 @@ import time
 from dataclasses import asdict
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from nextlike.api.forgetting import forget_users, honour_forgotten
@@ -16,18 +15,16 @@ from nextlike.api.parts import Parts
 from nextlike.api.reserving import reserving
 from nextlike.api.summary import Evaluation, in_words
 from nextlike.api.updating import update_parts
-from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
 from nextlike.data.histories import Histories
 from nextlike.errors import NextlikeError
 from nextlike.ingest.id_lists import as_id_list
-from nextlike.ingest.packing import Arrays, nested, unnested
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.parsing.findings import counted, listed
 from nextlike.ranking.ranker import Ranker
 from nextlike.sources.reading import Source
-from nextlike.storage import contents
-from nextlike.storage.model_file import FORMAT_VERSION, read_model, write_model
+from nextlike.storage.contents import FittedModel, load_model, save_model
+from nextlike.storage.model_file import FORMAT_VERSION
 
 
 class Recommender(Inference):
@@ -136,22 +133,16 @@ class Recommender(Inference):
         """
         with reserving(path):
             parts = honour_forgotten(self._parts, path) if histories else self._parts
-            write_model(path, *self._pack(parts, histories))
-
-    def _pack(self, parts: Parts, with_users: bool) -> tuple[dict[str, Any], Arrays]:
-        preprocessor, histories = parts.preprocessor, parts.histories
-        ranker, arrays = contents.pack_ranker(parts.ranker)
-        is_whole = with_users and parts.ranker is self._ranker
-        if not with_users:
-            preprocessor, histories = preprocessor.without_users(), histories.select(np.array([UNKNOWN]))
-            arrays = contents.without_users(arrays)
-        record = self._record if is_whole else self._anonymous_record
-        reading, preprocessor_arrays = preprocessor.to_state()
-        description = {"codec": reading, "ranker": ranker, "evaluation": self.evaluation, "record": record}
-        arrays |= nested("codec", preprocessor_arrays) | nested("users", contents.pack_histories(histories))
-        if is_whole and self._user_states is not None:
-            arrays["digests"] = self._user_states
-        return description, arrays
+            is_whole = histories and parts.ranker is self._ranker
+            fitted = FittedModel(
+                preprocessor=parts.preprocessor,
+                histories=parts.histories,
+                ranker=parts.ranker,
+                evaluation=self.evaluation,
+                record=self._record if is_whole else self._anonymous_record,
+                user_states=self._user_states if is_whole else None,
+            )
+            save_model(path, fitted, with_users=histories)
 
     @isolate
     def export(self, folder: str | os.PathLike[str], *, users: bool = True) -> None:
@@ -167,17 +158,8 @@ class Recommender(Inference):
 @isolate
 def load(path: str | os.PathLike[str]) -> Recommender:
     """Open a model file. It needs no training data, and runs no code from the file."""
-    description, arrays = read_model(path)
-    if "run" in description:
-        raise NextlikeError(f"{path} is a checkpoint, not a model. Repeat the fit command with --resume to finish it.")
-    try:
-        evaluation = Evaluation(description["evaluation"])
-        ranker = contents.unpack_ranker(evaluation["model"], description["ranker"], arrays)
-        preprocessor = Preprocessor.from_state(description["codec"], unnested("codec", arrays))
-        histories = contents.unpack_histories(unnested("users", arrays), ranker.model.sizes)
-        return Recommender(preprocessor, histories, ranker, evaluation, description["record"], arrays.get("digests"))
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise NextlikeError(
-            f"{path} holds a model, a setting or a layer that this nextlike does not have. Open it with the version "
-            "that saved it, or fit the model again."
-        ) from error
+    fitted = load_model(path)
+    evaluation = Evaluation(fitted.evaluation)
+    return Recommender(
+        fitted.preprocessor, fitted.histories, fitted.ranker, evaluation, fitted.record, fitted.user_states
+    )

@@ -12,7 +12,7 @@ from nextlike.data.fields import Array
 from nextlike.data.histories import EventView
 
 FOLDS = 10
-ALL_FOLDS = FOLDS  # the row of `Statistics.reception` that leaves no user out
+ALL_FOLDS = FOLDS  # the row of `Statistics.target_encoding` that leaves no user out
 ITEM_STATISTICS = 4
 PRIOR_EVENTS = 4.0  # a mean is shrunk as if this many average events had been seen too
 
@@ -21,7 +21,8 @@ PRIOR_EVENTS = 4.0  # a mean is shrunk as if this many average events had been s
 class Statistics:
     item_counts: Array  # [items]
     user_counts: Array  # [named users]
-    reception: Array  # [FOLDS + 1, items, ITEM_STATISTICS]: lift over its raters' means, mean grade, like rate, count
+    # [FOLDS + 1, items, ITEM_STATISTICS]: lift over its raters' means, mean grade, like rate, log count
+    target_encoding: Array
     typical: Array  # the grades' mean and spread, and the share of events that are liked
 
     @classmethod
@@ -43,12 +44,12 @@ class Statistics:
             return cls(item_counts, user_counts, np.zeros((1, 1, ITEM_STATISTICS), np.float32), np.array([0, 1, rate]))
         varied = square - mean**2 > 1e-13 * square  # by more than rounding
         typical = np.array([mean, np.sqrt(square - mean**2) if varied else 1, rate])
-        return cls(item_counts, user_counts, _reception(view, typical, items), typical)
+        return cls(item_counts, user_counts, _encode_targets(view, typical, items), typical)
 
     def of_items(self, items: Array, fold: Array | int) -> Array:
-        if len(self.reception) == 1:
+        if len(self.target_encoding) == 1:
             return np.zeros((len(items), ITEM_STATISTICS), np.float32)
-        return self.reception[fold, items]
+        return self.target_encoding[fold, items]
 
     def standard(self, grade: Array) -> Array:
         return np.clip((grade - self.typical[0]) / self.typical[1], -6, 6)
@@ -64,7 +65,7 @@ class Statistics:
 
     @cached_property
     def _most_exposed(self) -> float:
-        return float(self.reception[ALL_FOLDS, :, -1].max()) or 1
+        return float(self.target_encoding[ALL_FOLDS, :, -1].max()) or 1
 
     def activity(self, counts: Array) -> Array:
         """Users' log counts, from 0 to 1."""
@@ -85,7 +86,7 @@ def _rated(view: EventView) -> Iterator[tuple[Array, Array, Array, Array]]:
             yield block.user[rated], block.item[rated], grade.astype(float), label
 
 
-def _reception(view: EventView, typical: Array, items: int) -> Array:
+def _encode_targets(view: EventView, typical: Array, items: int) -> Array:
     (mean, spread, rate), sums = typical, np.zeros((ITEM_STATISTICS, FOLDS + 1, items))
     for user, item, grade, label in _rated(view):
         grade, rater, cell = (grade - mean) / spread, user - np.int64(user[0]), user % FOLDS * np.int64(items) + item

@@ -112,7 +112,7 @@ def placed_candidates(
     """Candidates after a step of a history, with the user's `record` at that step."""
     of_items = statistics.of_items(item, fold)
     plain = plain_candidates(histories, statistics, user, item, context, record[:, -1])
-    if len(statistics.reception) > 1:
+    if len(statistics.target_encoding) > 1:
         # Among impressions, a count that held the row's own click would give its label away.
         plain.aging.numpy()[:, 1] = statistics.exposure(of_items[:, -1])
     described = np.concatenate([of_items, record[:, :-1]], axis=1)

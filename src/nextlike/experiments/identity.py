@@ -9,14 +9,14 @@ import numpy as np
 
 from nextlike.api.plan import Plan
 from nextlike.ingest.packing import nested
-from nextlike.storage.contents import pack_histories
+from nextlike.storage.contents import pack_histories, pack_preprocessor
 
 
 def data_digest(plan: Plan) -> str:
     """Of the data as it was read and split, whatever its file is called."""
-    reading, arrays = plan.preprocessor.to_state()
+    reading, arrays = pack_preprocessor(plan.preprocessor)
     items = plan.problem.item_fields
-    arrays = nested("codec", arrays) | pack_histories(plan.problem.histories)
+    arrays = nested("preprocessor", arrays) | pack_histories(plan.problem.histories)
     arrays |= {"item_tokens": items.tokens, "item_weights": items.weights, "part": plan.part}
     user_state = hashlib.sha256(json.dumps(reading, sort_keys=True).encode())
     for name, array in sorted(arrays.items()):

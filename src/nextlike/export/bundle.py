@@ -38,10 +38,10 @@ def export(
     if name in UNTRACEABLE:
         raise NextlikeError(f"{name} cannot be exported to ONNX. Fit bst, dien or fatrec, or use nextlike serve.")
     require("export", "onnx", "onnxscript")
-    description, arrays = contents.pack_ranker(ranker)
+    fitted = contents.FittedModel(preprocessor, histories, ranker, {"model": name}, record={}, user_states=None)
+    ranker = contents.copy_ranker(fitted, with_users=users)  # tracing swaps its weights
     if not users:
-        preprocessor, arrays = preprocessor.without_users(), contents.without_users(arrays)
-    ranker = contents.unpack_ranker(name, description, arrays)  # a copy on the CPU, since tracing swaps its weights
+        preprocessor = preprocessor.without_users()
     inputs = inputs_of(preprocessor, ranker.model)
     notes = _unportable(preprocessor, inputs)
     with replacing_folder(path) as folder:

@@ -34,7 +34,7 @@ class TensorTimeline(nn.Module):
         self.mean, self.spread, self.like_rate = map(float, statistics.typical)
         item, zeros = np.arange(sizes.items), np.zeros(sizes.items, np.int64)
         every = Timeline(visitor, statistics).candidates(zeros, zeros, zeros, item, Fields.blank(sizes.items))
-        self.reception = nn.Buffer(every.statistics[:, :ITEM_STATISTICS].clone())
+        self.target_encoding = nn.Buffer(every.statistics[:, :ITEM_STATISTICS].clone())
         self.popularity = nn.Buffer(every.aging[:, 1].clone())
         self.activity = nn.Buffer(torch.from_numpy(statistics.activity(np.arange(statistics.user_counts.max() + 2))))
         self.look_back = nn.Buffer(torch.tensor(LOOK_BACK))
@@ -48,7 +48,7 @@ class TensorTimeline(nn.Module):
 
         graded = ~past.grade.isnan()
         grade = torch.where(graded, ((past.grade - self.mean) / self.spread).clamp(-6.0, 6.0), 0)
-        surprise = torch.where(graded, grade - self.reception.index_select(0, past.item)[:, 0], 0)
+        surprise = torch.where(graded, grade - self.target_encoding.index_select(0, past.item)[:, 0], 0)
         liking = torch.where(graded, (past.liked - self.like_rate) * 2, 0)
         values = torch.stack([surprise, past.strength.clamp(1.0, 1e6).log() / 4], dim=1)
         share = past.per_basket(read.float()).clamp(min=1.0).rsqrt().index_select(0, past.basket)
@@ -91,7 +91,9 @@ class TensorTimeline(nn.Module):
             user=torch.zeros_like(item),
             user_fields=Tokens(*(part.expand(rows, -1) for part in future.history.user_fields)),
             context=context,
-            statistics=torch.cat([self.reception.index_select(0, item), future.statistics.expand(rows, -1)], dim=1),
+            statistics=torch.cat(
+                [self.target_encoding.index_select(0, item), future.statistics.expand(rows, -1)], dim=1
+            ),
             aging=torch.stack([future.activity.expand(rows), self.popularity.index_select(0, item)], dim=1),
         )
 

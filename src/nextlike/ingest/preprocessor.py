@@ -1,8 +1,8 @@
 """Between the user's files and ids and the model's codes, by the guesses stored at training."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,6 @@ from nextlike.ingest.later_files import aligned, read_later, read_later_pieces, 
 from nextlike.ingest.logs.dedup import DedupIndex
 from nextlike.ingest.logs.owners import find_guests, ids_in
 from nextlike.ingest.logs.reader import LogReader, Reading, blank_itemless_rows, row_times
-from nextlike.ingest.packing import Arrays, nested, pack_texts, unnested, unpack_texts
 from nextlike.ingest.schema import Schema
 from nextlike.ingest.vocabulary import Vocabulary
 from nextlike.parsing.findings import Finding, file_notes, listed
@@ -172,21 +171,3 @@ class Preprocessor:
         schema = replace(self.schema, encoders=encoders)
         users, dedup = Vocabulary(integers=self.users.integers), DedupIndex(files=self.dedup.files)
         return replace(self, schema=schema, users=users, dedup=dedup)
-
-    def to_state(self) -> tuple[dict[str, Any], Arrays]:
-        meta: dict[str, Any] = {"integer_users": self.users.integers, "integer_items": self.items.integers}
-        arrays = pack_texts("users", self.users.texts) | pack_texts("items", self.items.texts)
-        for name, (own_meta, own) in (("schema", self.schema.to_state()), ("catalogue", self.catalogue.to_state())):
-            meta[name] = own_meta
-            arrays |= nested(name, own)
-        return meta, arrays | nested("ledger", self.dedup.to_state())
-
-    @classmethod
-    def from_state(cls, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        return cls(
-            Schema.from_state(meta["schema"], unnested("schema", arrays)),
-            Vocabulary(unpack_texts("users", arrays), meta["integer_users"]),
-            Vocabulary(unpack_texts("items", arrays), meta["integer_items"]),
-            Catalogue.from_state(meta["catalogue"], unnested("catalogue", arrays)),
-            DedupIndex.from_state(unnested("ledger", arrays)),
-        )

@@ -1,14 +1,11 @@
 """Every guess made about the training file, kept so that later files are read the same way."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
 
 from nextlike.data.events import Events
 from nextlike.data.fields import Array, Fields
 from nextlike.ingest.features.encoder import FeatureEncoder
-from nextlike.ingest.labels.rules import LikeRule, RatingRule, WordRule
-from nextlike.ingest.packing import Arrays, nested, unnested
+from nextlike.ingest.labels.rules import LikeRule
 from nextlike.ingest.roles.clock import Clock
 from nextlike.ingest.roles.roles import Roles
 from nextlike.parsing import names
@@ -68,22 +65,3 @@ class Schema:
     def with_fields(self, events: Events, table: Table, rows: Array) -> Events:
         """The events with their context and details, given the row that each came from."""
         return replace(events, context=self.encode("context", table)[rows], details=self.encode("details", table)[rows])
-
-    def to_state(self) -> tuple[dict[str, Any], Arrays]:
-        meta = asdict(replace(self, encoders={}))
-        arrays: Arrays = {}
-        for group, encoder in self.encoders.items():
-            meta["encoders"][group], own = encoder.to_state()
-            arrays |= nested(group, own)
-        return meta, arrays
-
-    @classmethod
-    def from_state(cls, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        rule, encoders = meta["rule"], meta["encoders"].items()
-        built = {
-            "roles": Roles(**meta["roles"]),
-            "clock": Clock(**meta["clock"]),
-            "rule": rule and (RatingRule if rule["form"] == "rating" else WordRule)(**rule),
-            "encoders": {group: FeatureEncoder.from_state(own, unnested(group, arrays)) for group, own in encoders},
-        }
-        return cls(**{**meta, **built})

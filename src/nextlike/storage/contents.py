@@ -1,7 +1,8 @@
-"""A fitted model's parts as a JSON description and flat arrays, and back."""
+"""Turn a fitted model into the description and arrays of its file, and back."""
 
-from dataclasses import asdict, fields
-from typing import Any
+import os
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,76 +10,161 @@ from scipy import sparse
 from torch import nn
 
 from nextlike.data.cooccurrence import ties
-from nextlike.data.events import Events
-from nextlike.data.fields import Fields, Layout
+from nextlike.data.events import UNKNOWN
+from nextlike.data.fields import Array
 from nextlike.data.histories import Histories
-from nextlike.data.statistics import Statistics
+from nextlike.errors import NextlikeError
 from nextlike.ingest.packing import Arrays, nested, unnested
+from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models import model_named
-from nextlike.models.base import Sizes, is_of_users
+from nextlike.models.base import Model, Sizes, is_of_users
 from nextlike.models.ensemble import build_model
 from nextlike.ranking.blend import Blend
 from nextlike.ranking.memory import Memory
 from nextlike.ranking.ranker import Ranker
+from nextlike.settings import declared
+from nextlike.storage.model_file import explain_misfit, read_model, write_model
+from nextlike.storage.preprocessor_schema import PREPROCESSOR
+from nextlike.storage.schema import HISTORIES, MODEL_FILE, FileContents, RankerOptions
+from nextlike.storage.stored_types import SchemaError, pack, unpack
 
 GRAPH_PARTS = ("data", "indices", "indptr")
 
 
-def pack_ranker(ranker: Ranker) -> tuple[dict[str, Any], Arrays]:
-    model, memory = ranker.model, ranker.memory
-    description = {"settings": asdict(model.settings), "sizes": asdict(model.sizes), "calibration": ranker.calibration}
-    arrays = nested("network", _weights(model))
-    arrays |= nested("statistics", {part.name: getattr(ranker.statistics, part.name) for part in fields(Statistics)})
-    if memory is not None and ranker.blend is not None:
-        for tie, graph in enumerate(memory.neighbours):
-            arrays |= nested(f"memory.{tie}", {name: getattr(graph, name) for name in GRAPH_PARTS})
-        arrays |= nested("memory", {"item_signals": memory.item_signals, "loyalty": memory.loyalty})
-        arrays |= nested("blend", _weights(ranker.blend))
-    return description, arrays
+class FittedModel(NamedTuple):
+    """All that a model file gives back."""
+
+    preprocessor: Preprocessor
+    histories: Histories
+    ranker: Ranker
+    evaluation: dict[str, Any]
+    record: dict[str, Any]
+    user_states: Array | None
 
 
-def without_users(arrays: Arrays) -> Arrays:
-    """A packed ranker less what it learned of each user."""
-    kept = dict(arrays)
-    for name in filter(is_of_users, arrays):
-        kept[name] = np.concatenate([arrays[name][:1], np.zeros_like(arrays[name][1:])])
-    kept["statistics.user_counts"] = np.array([0, arrays["statistics.user_counts"].max()])  # activity's scale
-    return kept
+def save_model(path: str | os.PathLike[str], fitted: FittedModel, *, with_users: bool = True) -> None:
+    """Write a model file, whole or not at all.
+
+    Args:
+        path: Where to write.
+        fitted: The model.
+        with_users: False leaves out users' ids, events and features, and what the network learned of each.
+    """
+    contents = _collect_contents(fitted)
+    description, arrays = pack(MODEL_FILE, contents if with_users else _remove_users(contents))
+    write_model(path, description, arrays)
 
 
-def unpack_ranker(name: str, description: dict[str, Any], arrays: Arrays) -> Ranker:
-    kind = model_named(name)
-    sizes = Sizes(**{key: _layout(value) for key, value in description["sizes"].items()})
-    memory = blend = None
-    with torch.random.fork_rng(devices=[]):  # building draws random weights; the caller's stream stays as it was
-        model = build_model(kind, kind.Settings(**description["settings"]), sizes)
-        _load(model, unnested("network", arrays))
-        if counts := unnested("memory", arrays):
-            neighbours = [_graph(unnested(str(tie), counts), sizes) for tie in range(len(ties(ordered=sizes.ordered)))]
-            memory, blend = Memory(neighbours, counts["item_signals"], counts["loyalty"], sizes.ordered), Blend()
-            _load(blend, unnested("blend", arrays))
-    slope, intercept = description["calibration"]
-    return Ranker(model, Statistics(**unnested("statistics", arrays)), memory, blend, (slope, intercept))
+def load_model(path: str | os.PathLike[str]) -> FittedModel:
+    """Read the model file at `path`, of this or an older format."""
+    description, arrays = read_model(path)
+    if "run" in description:
+        raise NextlikeError(f"{path} is a checkpoint, not a model. Repeat the fit command with --resume to finish it.")
+    try:
+        contents = unpack(MODEL_FILE, description, arrays)
+        ranker = _build_ranker(contents)
+    except SchemaError as error:
+        raise explain_misfit(path, str(error)) from error
+    return FittedModel(
+        preprocessor=contents.preprocessor,
+        histories=contents.histories,
+        ranker=ranker,
+        evaluation=contents.evaluation,
+        record=contents.record,
+        user_states=contents.user_states,
+    )
+
+
+def copy_ranker(fitted: FittedModel, *, with_users: bool) -> Ranker:
+    """Return the ranker that saving and loading would give: on the CPU, and with weights of its own."""
+    contents = _collect_contents(fitted)
+    return _build_ranker(contents if with_users else _remove_users(contents))
+
+
+def pack_preprocessor(preprocessor: Preprocessor) -> tuple[dict[str, Any], Arrays]:
+    """Return the preprocessor's description and arrays, to hash or compare it by."""
+    return pack(PREPROCESSOR, preprocessor)
 
 
 def pack_histories(histories: Histories) -> Arrays:
-    arrays: Arrays = {}
-    for name, column in (histories.events.columns() | {"fields": histories.fields, "codes": histories.codes}).items():
-        if isinstance(column, Fields):
-            arrays |= nested(name, {"tokens": column.tokens, "weights": column.weights})
-        else:
-            arrays[name] = np.asarray(column)
+    """Return the histories' arrays, to hash or compare them by."""
+    _, arrays = pack(HISTORIES, histories)
     return arrays
 
 
-def unpack_histories(arrays: Arrays, sizes: Sizes) -> Histories:
-    def features(name: str, layout: Layout) -> Fields:
-        return Fields(**unnested(name, arrays), layout=layout)
+def _collect_contents(fitted: FittedModel) -> FileContents:
+    ranker = fitted.ranker
+    return FileContents(
+        evaluation=fitted.evaluation,
+        record=fitted.record,
+        preprocessor=fitted.preprocessor,
+        ranker=RankerOptions(asdict(ranker.model.settings), ranker.model.sizes, ranker.calibration),
+        network=_get_weights(ranker.model),
+        statistics=ranker.statistics,
+        memory=_pack_memory(ranker.memory) if ranker.memory and ranker.blend else {},
+        blend=_get_weights(ranker.blend) if ranker.memory and ranker.blend else {},
+        histories=fitted.histories,
+        user_states=fitted.user_states,
+    )
 
-    columns: dict[str, Any] = {name: array for name, array in arrays.items() if "." not in name}
-    codes = columns.pop("codes")
-    columns |= {"context": features("context", sizes.context), "details": features("details", sizes.details)}
-    return Histories(Events(len(codes), **columns), features("fields", sizes.user_fields), codes)
+
+def _remove_users(contents: FileContents) -> FileContents:
+    network = dict(contents.network)
+    for name in filter(is_of_users, network):
+        unknown_user, known_users = network[name][:1], network[name][1:]
+        network[name] = np.concatenate([unknown_user, np.zeros_like(known_users)])
+    largest_count = contents.statistics.user_counts.max()  # the scale of user activity
+    return replace(
+        contents,
+        preprocessor=contents.preprocessor.without_users(),
+        network=network,
+        statistics=replace(contents.statistics, user_counts=np.array([0, largest_count])),
+        histories=contents.histories.select(np.array([UNKNOWN])),
+        user_states=None,
+    )
+
+
+@torch.random.fork_rng(devices=[])  # building draws random weights; the caller's stream stays as it was
+def _build_ranker(contents: FileContents) -> Ranker:
+    model = _build_network(contents)
+    memory = blend = None
+    if contents.memory:
+        try:
+            memory = _unpack_memory(contents.memory, model.sizes)
+        except (KeyError, ValueError) as error:
+            raise SchemaError("memory is incomplete") from error
+        blend = Blend()
+        _load_weights(blend, contents.blend, "blend")
+    return Ranker(model, contents.statistics, memory, blend, contents.ranker.calibration)
+
+
+def _build_network(contents: FileContents) -> Model:
+    name = contents.evaluation.get("model")
+    if not isinstance(name, str):
+        raise SchemaError("evaluation.model is missing")
+    model_class = model_named(name)
+    settings = contents.ranker.settings
+    unknown = settings.keys() - {declaration.name for declaration in declared(model_class.Settings)}
+    if unknown:
+        raise SchemaError(f"the model {name!r} has no setting {min(unknown)!r}")
+    try:
+        model = build_model(model_class, model_class.Settings(**settings), contents.ranker.sizes)
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise SchemaError(f"the model {name!r} cannot be built with its settings ({error})") from error
+    _load_weights(model, contents.network, "network")
+    return model
+
+
+def _pack_memory(memory: Memory) -> Arrays:
+    arrays = {"item_signals": memory.item_signals, "loyalty": memory.loyalty}
+    for tie, graph in enumerate(memory.neighbours):
+        arrays |= nested(str(tie), {name: getattr(graph, name) for name in GRAPH_PARTS})
+    return arrays
+
+
+def _unpack_memory(arrays: Arrays, sizes: Sizes) -> Memory:
+    neighbours = [_graph(unnested(str(tie), arrays), sizes) for tie in range(len(ties(ordered=sizes.ordered)))]
+    return Memory(neighbours, arrays["item_signals"], arrays["loyalty"], sizes.ordered)
 
 
 def _graph(parts: Arrays, sizes: Sizes) -> sparse.csr_array:
@@ -87,16 +173,18 @@ def _graph(parts: Arrays, sizes: Sizes) -> sparse.csr_array:
     return graph
 
 
-def _layout(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    return Layout(tuple(value["slots"]), value["tokens"], tuple((first, count) for first, count in value["scales"]))
-
-
-def _weights(module: nn.Module) -> Arrays:
+def _get_weights(module: nn.Module) -> Arrays:
     return {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
 
 
-def _load(module: nn.Module, arrays: Arrays) -> None:
+def _load_weights(module: nn.Module, arrays: Arrays, path: str) -> None:
+    expected = module.state_dict()
+    for name in sorted(expected.keys() | arrays.keys()):
+        if name not in arrays:
+            raise SchemaError(f"{path}.{name} is missing")
+        if name not in expected:
+            raise SchemaError(f"{path}.{name} is unknown")
+        if arrays[name].shape != expected[name].shape:
+            raise SchemaError(f"{path}.{name} has the shape {arrays[name].shape}, not {tuple(expected[name].shape)}")
     module.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
     module.eval()

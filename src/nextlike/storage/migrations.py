@@ -1,8 +1,9 @@
-"""Bring what an older model file holds up to today's format, so that the model answers as it did."""
+"""Bring what an older model file holds up to today's format, so that the model answers as it did.
+
+A key that was only added needs no migration: its `Key` in the schema gives the value for older files.
+"""
 
 from typing import Any
-
-import numpy as np
 
 from nextlike.ingest.labels.scale import rating_scale
 from nextlike.ingest.packing import Arrays
@@ -44,8 +45,62 @@ def _migrate_from_format_1(description: dict[str, Any], arrays: Arrays) -> None:
         if model in models:
             description["ranker"]["settings"].update(old_values)
 
-    arrays["codec.ledger.lines"] = np.zeros((0, 5), np.int64)
-    arrays["codec.ledger.forgotten"] = np.zeros((0, 3), np.int64)
-    rule = description["codec"]["schema"]["rule"]
+    _migrate_preprocessor(description, arrays)
+    _migrate_histories(description, arrays)
+    _move(arrays, "statistics.reception", "statistics.target_encoding")
+    _move(arrays, "digests", "user_states")
+    if "user_states" not in arrays:
+        description["user_states"] = None
+
+
+def _migrate_preprocessor(description: dict[str, Any], arrays: Arrays) -> None:
+    """Format 1 calls it "codec", and names some arrays otherwise than by their path."""
+    preprocessor = description["preprocessor"] = description.pop("codec")
+    for ids in ("users", "items"):
+        preprocessor[ids] = {"integers": preprocessor.pop(f"integer_{ids}")}
+        _move(arrays, f"codec.{ids}", f"preprocessor.{ids}.texts")
+    _move(arrays, "codec.ledger", "preprocessor.dedup")
+
+    catalogue = preprocessor["catalogue"]
+    if not catalogue.pop("titles"):
+        catalogue["titles"] = None
+    _move(arrays, "codec.catalogue.titles", "preprocessor.catalogue.titles")
+    for index, name in enumerate(catalogue["attributes"]):
+        _move(arrays, f"codec.catalogue.attribute{index}", f"preprocessor.catalogue.attributes.{name}")
+    catalogue["attributes"] = {name: {} for name in catalogue["attributes"]}
+
+    for group, encoder in preprocessor["schema"]["encoders"].items():
+        for index, column in enumerate(encoder["columns"]):
+            column["coder"]["kind"] = column.pop("kind")
+            coder_path = f"preprocessor.schema.encoders.{group}.columns.{index}.coder"
+            _move(arrays, f"codec.schema.{group}.{index}", coder_path)
+
+    rule = preprocessor["schema"]["rule"]
     if rule and rule["form"] == "rating":
+        rule["kind"] = "rating rule"
         rule["scale"] = rating_scale(rule["column"], rule["operands"], rule["steps"][0], rule["steps"][-1])
+    elif rule:
+        rule["kind"] = "word rule"
+
+
+def _migrate_histories(description: dict[str, Any], arrays: Arrays) -> None:
+    """Format 1 keeps the events' and the users' arrays together under "users", with no description."""
+    _move(arrays, "users.codes", "histories.codes")
+    _move(arrays, "users.fields", "histories.fields")
+    _move(arrays, "users", "histories.events")
+    sizes = description["ranker"]["sizes"]
+    description["histories"] = {
+        "events": {
+            "users": len(arrays["histories.codes"]),
+            "context": {"layout": sizes["context"]},
+            "details": {"layout": sizes["details"]},
+        },
+        "fields": {"layout": sizes["user_fields"]},
+    }
+
+
+def _move(arrays: Arrays, old_path: str, new_path: str) -> None:
+    """Rename the array at `old_path`, or all the arrays under it."""
+    for name in list(arrays):
+        if name == old_path or name.startswith(f"{old_path}."):
+            arrays[new_path + name.removeprefix(old_path)] = arrays.pop(name)

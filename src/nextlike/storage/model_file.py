@@ -64,7 +64,11 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
     for name, rows in json.loads(header["repeats"]).items():
         arrays[name] = np.broadcast_to(arrays[name], (rows, *arrays[name].shape[1:]))
     description = json.loads(header["description"])
-    migrate(int(header["nextlike_format"]), description, arrays)
+    version = int(header["nextlike_format"])
+    try:
+        migrate(version, description, arrays)
+    except (KeyError, IndexError, TypeError) as error:
+        raise explain_misfit(path, f"it lacks a part of format {version}") from error
     return description, arrays
 
 
@@ -77,6 +81,14 @@ def read_array(path: str | os.PathLike[str], name: str) -> Array | None:
             return opened.get_tensor(name)
     except SafetensorError:
         return None
+
+
+def explain_misfit(path: object, problem: str) -> NextlikeError:
+    """Return the error for an undamaged file whose contents are not what this version expects."""
+    return NextlikeError(
+        f"{path} does not fit this nextlike's model format: {problem}. Open it with the versions of nextlike and of "
+        "the model that saved it, or fit the model again."
+    )
 
 
 def _check_version(path: object, version: str) -> None:

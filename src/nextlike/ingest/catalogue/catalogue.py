@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,6 @@ from nextlike.data.fields import Array
 from nextlike.ingest.catalogue.conditions import Condition, Conditions, parse_conditions
 from nextlike.ingest.catalogue.filter_column import FilterColumn
 from nextlike.ingest.features.coders import Coder
-from nextlike.ingest.packing import Arrays, pack_texts, unpack_texts
 from nextlike.parsing.distinct import Distinct, counted_values
 from nextlike.parsing.groups import changes
 from nextlike.parsing.table import TEXT
@@ -75,17 +74,6 @@ class Catalogue:
 
     def equals(self, other: "Catalogue") -> bool:
         return bool(self.titles == other.titles and self.attributes == other.attributes)
-
-    def to_state(self) -> tuple[dict[str, Any], Arrays]:
-        arrays = {} if self.titles is None else pack_texts("titles", self.titles)
-        for number, column in enumerate(self.attributes.values()):
-            arrays |= pack_texts(f"attribute{number}", column)
-        return {"titles": self.titles is not None, "attributes": list(self.attributes)}, arrays
-
-    @classmethod
-    def from_state(cls, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        columns = {name: unpack_texts(f"attribute{number}", arrays) for number, name in enumerate(meta["attributes"])}
-        return cls(unpack_texts("titles", arrays) if meta["titles"] else None, columns)
 
 
 def most_frequent(texts: Distinct, item: Array, items: int, times: Array | None = None) -> pa.Array:

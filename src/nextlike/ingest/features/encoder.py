@@ -1,19 +1,16 @@
 """Feature columns of a table, typed without options and encoded as `Fields`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-import pyarrow as pa
 
 from nextlike.data.fields import Array, Fields, Layout
 from nextlike.errors import NextlikeError
-from nextlike.ingest.features.coders import FIRST, MISSING, CategoryCoder, Coder, DateCoder, ListCoder, NumberCoder
+from nextlike.ingest.features.coders import FIRST, MISSING, Coder
 from nextlike.ingest.features.guess import LeftOut, fit_column
-from nextlike.ingest.features.text import SentenceCoder, WordCoder
-from nextlike.ingest.packing import pack_texts, unpack_texts
 from nextlike.parsing.cell_errors import located
 from nextlike.parsing.columns import columns_of, find_column
 from nextlike.parsing.distinct import distinct, spread
@@ -21,13 +18,9 @@ from nextlike.parsing.findings import listed
 from nextlike.parsing.table import Table
 from nextlike.parsing.values import blank_missing
 
-_CODERS: dict[str, type[Coder]] = {
-    coder.kind: coder for coder in (NumberCoder, CategoryCoder, ListCoder, DateCoder, WordCoder, SentenceCoder)
-}
-
 
 @dataclass(frozen=True)
-class _Column:
+class FeatureColumn:
     name: str
     coder: Coder
     had_missing: bool  # if not, training never reaches the token for missing, so it gets no weight
@@ -35,7 +28,7 @@ class _Column:
 
 @dataclass(frozen=True)
 class FeatureEncoder:
-    columns: tuple[_Column, ...]
+    columns: tuple[FeatureColumn, ...]
     left_out: dict[str, str]  # a column's name, and why
 
     @classmethod
@@ -59,7 +52,7 @@ class FeatureEncoder:
             if isinstance(coder, LeftOut):
                 left_out[name] = coder.value
             else:
-                columns.append(_Column(name, coder, bool(counts[0])))
+                columns.append(FeatureColumn(name, coder, bool(counts[0])))
         return cls(tuple(columns), left_out)
 
     @property
@@ -106,38 +99,6 @@ class FeatureEncoder:
         for name, label in labels.items():
             groups.setdefault(label, []).append(name)
         return "; ".join(f"{label}: {listed(names)}" for label, names in groups.items()) or "none"
-
-    def to_state(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        """What is small as JSON, and the rest as numeric arrays."""
-        columns: list[dict[str, Any]] = []
-        arrays: dict[str, Array] = {}
-        for index, column in enumerate(self.columns):
-            scalars = {}
-            for field in fields(column.coder):
-                key, value = f"{index}.{field.name}", getattr(column.coder, field.name)
-                if isinstance(value, pa.Array):
-                    arrays |= pack_texts(key, value)
-                elif isinstance(value, np.ndarray):
-                    arrays[key] = value
-                else:
-                    scalars[field.name] = value
-            columns.append(
-                {"name": column.name, "kind": column.coder.kind, "had_missing": column.had_missing, "coder": scalars}
-            )
-        return {"columns": columns, "left_out": self.left_out}, arrays
-
-    @classmethod
-    def from_state(cls, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        columns = []
-        for index, saved in enumerate(meta["columns"]):
-            coder, state = _CODERS[saved["kind"]], dict(saved["coder"])
-            for field in fields(coder):
-                key = f"{index}.{field.name}"
-                is_stored = key in arrays or f"{key}.bytes" in arrays
-                if is_stored:  # an older file may lack a field that has a default
-                    state[field.name] = arrays[key] if key in arrays else unpack_texts(key, arrays)
-            columns.append(_Column(saved["name"], coder(**state), saved["had_missing"]))
-        return cls(tuple(columns), dict(meta["left_out"]))
 
 
 def _require(table: Table, name: str) -> str:

@@ -12,7 +12,7 @@ from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.hashing import hash_rows
 from nextlike.ingest.logs.lines import empty_line_table, join_line_tables, prune_line_table
 from nextlike.ingest.logs.reader import Reading
-from nextlike.ingest.packing import Arrays, nested, unnested
+from nextlike.ingest.packing import Arrays
 from nextlike.ingest.schema import Schema
 from nextlike.parsing.findings import Finding
 from nextlike.parsing.table import Table
@@ -74,14 +74,6 @@ class DedupIndex:
             if found.max(initial=start) == start:
                 return start
             start = int(found.max())
-
-    def to_state(self) -> Arrays:
-        tables = {"files": self.files, "lines": self.lines, "forgotten": self.forgotten.entries}
-        return nested("marks", self.marks) | tables
-
-    @classmethod
-    def from_state(cls, arrays: Arrays) -> Self:
-        return cls(unnested("marks", arrays), arrays["files"], arrays["lines"], ForgottenUsers(arrays["forgotten"]))
 
 
 def fingerprint(hashes: Array) -> Array:
