@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import simulators
-from fit_helpers import counter, held, quick_fit, shop
+from fit_helpers import DAY, counter, held, quick_fit, shop
 from log_helpers import pieces_of
 
 import nextlike
@@ -54,6 +54,12 @@ def test_an_export_of_only_their_old_events_changes_nothing():
     log = orders()
     model = counter(log).forget(GONE)
     assert not model.update(log[log["customer_id"] == GONE]).last_update["changed"]
+
+
+def test_a_date_mistyped_far_into_the_future_does_not_keep_their_later_events_out():
+    log = orders()
+    typo = log[:1].assign(order_id="typo", timestamp=log["timestamp"].max() + 3650 * DAY)
+    assert items_of(counter(pd.concat([log, typo])).forget(GONE).update(later_order(log))) == ["p0"]
 
 
 def test_ids_are_known_in_any_spelling_and_in_a_large_log(tmp_path):
@@ -125,6 +131,7 @@ def test_contact_and_card_columns_are_never_stored(tmp_path):
         "Billing Zip": 90_100 + order % 60,
         "loyalty": 880_000 + customer,
         "ref2": 4_000_000_000_000_000 + order,
+        "ship_to": 61_000 + 2 * customer + order % 2,
         "village": "Hamlet" + customer.astype(str),
     }
     log = log.assign(**personal, price=np.arange(len(log)) % 7 + 0.5)
@@ -134,7 +141,7 @@ def test_contact_and_card_columns_are_never_stored(tmp_path):
     model.save(tmp_path / "model")
     model.export(tmp_path / "export", users=False)
     stored = all_bytes(tmp_path / "model", tmp_path / "export")
-    for text in ("5550000007", "5551000007", "880007", "4000000000000007", "Hamlet7"):
+    for text in ("5550000007", "5551000007", "880007", "61014", "4000000000000007", "Hamlet7"):
         assert text.encode() not in stored
         assert not text.isdigit() or np.float64(text).tobytes() not in stored
 
@@ -148,3 +155,12 @@ def test_tables_and_user_features_leave_out_contact_details_and_keep_their_names
     assert ["mobile" in features, "phone" in features, "card_limit" in features] == [False, True, True]
     people = pd.DataFrame({"customer_id": [f"c{n}" for n in range(40)], "tel": 5_550_000_000 + number[:40] // 2})
     assert "left out, as contact details: tel" in simulators.guesses(orders(), user_features=people)
+
+
+def test_long_numbers_of_any_name_stay_out_of_table_models_and_user_features():
+    clicks = simulators.impressions(rows=300, users=20)
+    assert "personal  loyalty:" in simulators.guesses(clicks.assign(loyalty=77_000_000 + clicks["user"]), model="arfm")
+    people = pd.DataFrame({"user": range(20), "loyalty": 77_000_000 + np.arange(20), "income": 30_000 + np.arange(20)})
+    said = simulators.guesses(clicks, user_features=people)
+    assert "left out, as contact details: loyalty" in said
+    assert "number: income" in said

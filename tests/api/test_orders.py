@@ -32,6 +32,12 @@ def purchases(dataset):
         ("status", "partially_refunded", "REFUNDED"),
         ("order_status", "delivered", "canceled"),
         ("state", "complete", "wc-failed"),
+        ("post_status", "wc-completed", "wc-cancelled"),
+        ("order-status", "Shipped - Delivered to Buyer", "Shipped - Returned to Seller"),
+        ("Status Name", "Return requested", "Cancelled - Out of stock"),
+        ("refund_status", "not refunded", "refunded"),
+        ("État", "Livré", "Annulé"),
+        ("cancelled_at", "1970-01-01 00:00:00", "3 Jan 2024"),
         ("Bestellstatus", "versendet", "storniert"),
         ("is_cancelled", "false", "true"),
         ("Cancelled at", "", "2024-01-03 10:00"),
@@ -40,6 +46,37 @@ def purchases(dataset):
 def test_cancelled_and_refunded_orders_are_no_purchases(tmp_path, column, kept, called_off):
     text = f"customer,order_id,sku,date,{column}\na,1,x,2024-01-01,{kept}\na,2,y,2024-01-02,{called_off}"
     assert purchases(read(write(tmp_path, text))) == [("x", 1)]
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "has_orders"),
+    [
+        ("status", ["returned", "returned", "on loan"], True),
+        ("returned_at", ["2024-02-01", "2024-02-02", ""], True),
+        ("status", ["active", "active", "cancelled"], False),
+        ("cancelled_at", ["", "", "2024-02-01"], False),
+        ("refunded", ["0", "1", "12.50"], True),
+    ],
+    ids=["loans", "dates of return", "subscribers", "ends of subscriptions", "partial refunds"],
+)
+def test_other_statuses_cancel_nothing(column, values, has_orders):
+    log = BASE.drop(columns=["status"] if has_orders else ["status", "order_id", "quantity"])
+    assert len(purchases(read(log.assign(**{column: values * 3})))) == 9
+
+
+def test_a_payment_that_failed_may_still_succeed():
+    paid = orders(("c0", "A", "mug", "2024-02-01", 1, "paid"))
+    failed, expected = paid.assign(status="failed"), held(counter(pd.concat([BASE, paid])))
+    assert held(counter(BASE).update(failed).update(paid)) == expected
+    assert held(counter(pd.concat([BASE, failed, paid]))) == expected
+
+
+@pytest.mark.parametrize("column", ["state", "status"])
+def test_the_first_cancellation_may_come_in_an_update(column):
+    later = orders(("c0", "A", "mug", "2024-02-01", 1, "canceled"))
+    first, later = (rows.drop(columns=["order_id", "quantity"]) for rows in (BASE, later))
+    model = counter(first.rename(columns={"status": column})).update(later.rename(columns={"status": column}))
+    assert "mug" not in set(model.catalogue()["item"])
 
 
 def test_a_status_on_an_orders_first_line_holds_for_the_rest(tmp_path):

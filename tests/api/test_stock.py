@@ -120,3 +120,17 @@ def test_an_unreadable_cell_is_refused(tmp_path, cell):
 def test_exclude_blocks_every_item_that_it_lists(tmp_path, caplog):
     assert listed(exclude=write(tmp_path, "item,stock\n1,3\n2,0\n3,ask us")) == [4, 5, 6]
     assert "whatever its stock" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"Unavailable": [1, 0, "not stocked"], "Available": [40, 0, "not stocked"], "On hand": [41, 0, "not stocked"]},
+        {"salable_quantity": [3, 0, 0]},
+        {"afn-fulfillable-quantity": [3, 0, 0]},
+        {"status": ["in stock", "out of stock", "sold out"]},
+    ],
+    ids=["Shopify", "Magento", "Amazon", "a status"],
+)
+def test_inventory_exports(columns):
+    assert listed(among=pd.DataFrame({"item": [1, 2, 3]} | columns).astype(str)) == [1]

@@ -47,11 +47,13 @@ def test_other_ratings_on_the_same_scale_are_taken():
         assert counter(clean()).update(rows).last_update["changed"]
 
 
-def test_an_amount_with_a_threshold_has_no_scale():
-    def watched(log):
-        return log.rename(columns={"rating": "minutes"})
-
-    assert counter(watched(clean()), label_col="minutes", like=">=2").update(watched(later(20))).changed
+@pytest.mark.parametrize(
+    ("column", "scale", "like"), [("minutes", 1, ">=2"), ("score", 17, ">=30"), ("ratio", 0.2, ">=0.8")]
+)
+def test_an_amount_with_a_threshold_has_no_scale(column, scale, like):
+    first, rest = clean().assign(rating=clean()["rating"] * scale), later(3 * scale)
+    model = counter(first.rename(columns={"rating": column}), label_col=column, like=like)
+    assert model.update(rest.rename(columns={"rating": column})).changed
 
 
 def test_questions_refuse_a_rating_outside_the_scale():

@@ -19,6 +19,7 @@ from nextlike.ingest.logs.merging import Merged, Merger
 from nextlike.ingest.logs.reader import Reading
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.removal import with_users
+from nextlike.ingest.roles.cancellations import is_flag_column
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.side_files import Side, read_later_side
 from nextlike.parsing.distinct import Distinct
@@ -100,7 +101,8 @@ def _require_meaning(table: Table, preprocessor: Preprocessor) -> None:
 
 def _refuse_renamed(table: Table, roles: Roles) -> None:
     """A later file may lack these columns. If it also has one that training did not, it has probably renamed one."""
-    optional = [roles.label, roles.strength, roles.basket, roles.session, *roles.status]
+    optional = [roles.label, roles.strength, roles.basket, roles.session]
+    optional += [name for name in roles.status if not is_flag_column(name)]
     missing = [name for name in optional if name and name not in table.columns]
     unknown = [name.strip() for name in table.columns if name not in roles.columns]
     if missing and unknown:

@@ -102,7 +102,7 @@ class Preprocessor:
         schema = replace(self.schema, guests=self._guests_in(table))
         reader = LogReader(table, schema, time, self.dedup.forgotten if for_update else None)
         reading, rows = reader.read(self.users, self.items, funnels=not for_update)
-        if not reader.left_out_forgotten:
+        if not reader.drops_by_design:
             reader.report.require_rows(table)
         events = self.schema.with_fields(reading.events, table, rows)
         return table, replace(reading, events=events, findings=findings + reading.findings), rows

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextlike.data.events import UNKNOWN
+from nextlike.data.events import DAY, NO_TIME, UNKNOWN
 from nextlike.data.fields import Array
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.forgotten import Basis, Evidence, ForgottenUsers, gather_evidence, row_basis, time_basis
@@ -41,7 +41,9 @@ def list_as_forgotten(dataset: Dataset, users: Array) -> ForgottenUsers:
     if preprocessor.is_table:
         return listed.adding(user, row_basis(schema), evidence[row_basis(schema)])
     if schema.clock.calendar:
-        return listed.adding(hashes[users], Basis.DATE, np.full(len(users), events.time.max()))
+        return listed.adding(
+            hashes[users], Basis.DATE, np.full(len(users), _newest_time(events.time, events.time[rows]))
+        )
     if schema.clock.columns:  # each user may have a counter of their own
         is_last = np.diff(owner[rows], append=-1) != 0
         return listed.adding(user[is_last], time_basis(schema), events.time[rows][is_last])
@@ -65,6 +67,13 @@ def without_old_events(dataset: Dataset, forgotten: ForgottenUsers) -> tuple[Dat
     return replace(
         dataset, preprocessor=replace(preprocessor, dedup=preprocessor.dedup.only(stays)), events=events
     ), keep
+
+
+def _newest_time(times: Array, own: Array) -> int:
+    """The newest of all `times`, less any mistyped far into the future, and no earlier than the user's `own`."""
+    early, late = np.quantile(times[times != NO_TIME], [0.01, 0.99], method="lower")
+    plausible = times[times <= late + max(late - early, DAY) // 2]
+    return int(own.max(initial=plausible.max()))
 
 
 def _owners(dataset: Dataset) -> Array:

@@ -9,7 +9,7 @@ from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
 from nextlike.ingest.features.encoder import FeatureEncoder
-from nextlike.ingest.features.personal import is_contact_column
+from nextlike.ingest.features.personal import is_contact_column, is_personal_number
 from nextlike.ingest.features.pooling import pooled
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.hashing import hash_texts
@@ -156,7 +156,7 @@ def _known_count(column: pa.Array, known: Vocabulary) -> int:
 
 
 def _reason_to_leave_out(table: Table, name: str, role: str) -> str | None:
-    if role == "user" and is_contact_column(table, name):
+    if role == "user" and (is_contact_column(table, name) or is_personal_number(table, name, np.arange(len(table)))):
         return "contact details"
     cells = sample(table.columns[name])
     if is_link(cells):

@@ -15,18 +15,20 @@ from nextlike.parsing.distinct import distinct, spread
 from nextlike.parsing.names import Names, folded
 from nextlike.parsing.numbers import NumberStyle, is_numeric, read_numbers
 from nextlike.parsing.table import Table
-from nextlike.parsing.values import MISSING
+from nextlike.parsing.values import MISSING, matches
 
 # What a cell says. The order lets `max` join warehouses: one that has the item outweighs those that do not.
 UNSTATED, OUT, IN = 0, 1, 2
 SAMPLE_CELLS = 200
 
 _IN_STOCK = (
-    "instock available onhand stocked auflager verfugbar lieferbar vorratig enstock disponible disponibile "
+    "instock available onhand stocked salable saleable sellable (?:afn|mfn)?fulfillable "
+    "auflager verfugbar lieferbar vorratig enstock disponible disponibile "
     "disponivel emestoque opvoorraad beschikbaar leverbaar ilager dostepny dostepne вналичии 有货"
 )
 _SOLD_OUT = (
     "outofstock outstock oos nostock notinstock soldout unavailable notavailable discontinued ausverkauft "
+    "notstocked "
     "nichtverfugbar nichtlieferbar nichtauflager nichtvorratig vergriffen epuise rupture enrupture rupturedestock "
     "enrupturedestock indisponible agotado sinstock nodisponible esaurito nondisponibile esgotado semestoque "
     "indisponivel uitverkocht nietopvoorraad slutsald niedostepny нетвналичии 缺货 无货 售罄"
@@ -45,6 +47,7 @@ _FORMS = (f"{_BEFORE}?{_BEFORE}?{{0}}{_AFTER}?{_AFTER}?",)
 _STOCK_NAMES = Names((f"{_IN_STOCK} {_STOCK}",), _FORMS)
 _SOLD_OUT_NAMES = Names((_SOLD_OUT,), _FORMS)
 _QUANTITY_NAMES = Names(("quantity qty units menge anzahl quantite cantidad quantita quantidade aantal количество",))
+_STATUS_NAMES = Names(("status state statut estado",))
 # In a name such as stock_berlin, any other word is taken for a warehouse, except these.
 _NO_WAREHOUSE = re.compile(
     "id|code|no|nr|num|number|nummer|ref|key|sku|item|name|title|description|type|class|group|category|location|bin|"
@@ -95,7 +98,9 @@ def find_stock_columns(table: Table, candidates: Iterable[str], *, has_users: bo
             groups[folded(name)].append(name)
     found = list(groups.values())
     if any(name in _STOCK_NAMES for name in candidates):
-        return found
+        # Beside a count of what is available, a count of what is not is of damaged or held units.
+        return [group for group in found if not _counts_held_units(table, group[0])]
+    found += [[name] for name in candidates if name in _STATUS_NAMES and _speaks_of_stock(table, name)]
     # Less sure names count only where the cells look like stock. Beside users, a quantity is what they bought.
     others = [name for name in candidates if not is_stock_name(name)]
     warehouses = [name for name in others if _names_warehouse(name) and _is_mostly_readable(table, name)]
@@ -108,6 +113,16 @@ def read_stock(table: Table, groups: list[list[str]]) -> Array:
     """What each row says. A row is OUT if any group says so, as when a count is 5 and a flag says "sold out"."""
     said = np.array([np.max([_read_column(table, name) for name in group], axis=0) for group in groups])
     return np.where((said == OUT).any(axis=0), OUT, said.max(axis=0))
+
+
+def _counts_held_units(table: Table, name: str) -> bool:
+    has_digits = matches(table.columns[name].drop_null()[:SAMPLE_CELLS], r"^\d+$").any()
+    return folded(name) == "unavailable" and bool(has_digits)
+
+
+def _speaks_of_stock(table: Table, name: str) -> bool:
+    cells = table.columns[name].drop_null().unique()[:SAMPLE_CELLS].to_pylist()
+    return bool(cells) and all(cell in _SOLD_OUT_CELLS or cell in _IN_STOCK_CELLS for cell in cells)
 
 
 def _names_warehouse(name: str) -> bool:

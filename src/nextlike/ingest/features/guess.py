@@ -79,15 +79,15 @@ def is_code(name: str, values: pa.Array) -> bool:
         return True
     if _ROW_NUMBER.fullmatch(folded(name)) and matches(values, r"^\d+$").all():
         return True
-    return not _has_time_name(name) and bool(matches(values, r"^0\d{3,}$|^\d{17,}$").any())
+    return not has_time_name(name) and bool(matches(values, r"^0\d{3,}$|^\d{17,}$").any())
 
 
-def _has_time_name(name: str) -> bool:
+def has_time_name(name: str) -> bool:
     return bool(_TIME_NAME.search(" ".join(words(name))))
 
 
 def _date(name: str, values: pa.Array, counts: Array, time_format: str | None) -> DateCoder | None:
-    named = _has_time_name(name)
+    named = has_time_name(name)
     # Large amounts look like epochs, and version numbers like dates.
     if not (named or matches(values, r"^[\d,]*\.?\d*$|^\d\d?\.\d\d?\.\d\d?$").mean() < 0.5):
         return None

@@ -4,7 +4,9 @@ import re
 
 import numpy as np
 
+from nextlike.data.events import pack_pairs
 from nextlike.data.fields import Array
+from nextlike.ingest.features.guess import has_time_name
 from nextlike.parsing import names
 from nextlike.parsing.columns import sample
 from nextlike.parsing.distinct import Distinct
@@ -12,10 +14,11 @@ from nextlike.parsing.groups import stable_order
 from nextlike.parsing.table import Table
 
 _CONTACT_WORD = re.compile(
-    r"\w*(?:phone|mobile?|telefon\w*|handy|celular|msisdn|whatsapp|email|mail|street|strasse|address|adresse|direccion"
+    r"\w*(?:phone|mobile?|telefon\w*|handy|celular|msisdn|gsm|whatsapp|email|mail|street|strasse|address|adresse|direccion"
     r"|card|karte|iban|passport)(?:no|nr|num|number|nummer|line)?|tel|cell|fax|contact|addr|cc|pan|ssn|ip|ipv"
 )
-_POSTAL_WORD = re.compile(r"\w*(?:zip|zipcode|postcode|postal\w*|postleitzahl|pincode)|plz|cep")
+_POSTAL_WORD = re.compile(r"\w*(?:zip|zipcode|postcode|postal\w*|postleitzahl|pincode)|plz|cep|cp|cap|pocztowy")
+_LAST_DIGITS = re.compile("last(?:4|four|digits)")
 _PERSONS_NAME = names.Names(
     ("(?:billing|shipping)?(?:first|last|full|sur|customer|recipient|cardholder|billing|shipping|vor|nach)name",)
 )
@@ -32,17 +35,38 @@ def is_contact_column(table: Table, name: str) -> bool:
     cells, words = sample(table.columns[name]), names.words(name)
     if cells.share_matching(_EMAIL) > 0.5 or (name in _PERSONS_NAME and len(cells) > 1):
         return True
-    is_named = any(map(_CONTACT_WORD.fullmatch, words)) or "last4" in names.folded(name)
+    is_named = any(map(_CONTACT_WORD.fullmatch, words)) or bool(_LAST_DIGITS.search(names.folded(name)))
     return is_named and not _is_amount_name(name) and _holds_numbers(cells)
 
 
-def identifies_users(table: Table, name: str, user: Array | None) -> bool:
-    """Whatever its name: a log's column of long numbers, or one that keeps to one value for each `user`."""
+def describes_users(table: Table, name: str, user: Array) -> bool:
+    """Whether a log's column keeps to one value for each `user`, or its values are one user's each."""
+    cells = Distinct.of(table.columns[name])
+    return _is_constant_by_user(cells, user) or _is_private(cells, user)
+
+
+def is_personal_number(table: Table, name: str, user: Array | None) -> bool:
+    """Whatever its name: long numbers, such as phones or loyalty cards, that no two of `user` share."""
     cells = sample(table.columns[name])
-    is_long_number = cells.share_matching(_LONG_NUMBER) > 0.9 and cells.share_matching(_AMOUNT) == 0
-    if is_long_number and not _is_amount_name(name):
-        return True
-    return user is not None and _is_constant_by_user(Distinct.of(table.columns[name]), user)
+    is_long = cells.share_matching(_LONG_NUMBER) > 0.9 and cells.share_matching(_AMOUNT) == 0
+    if not is_long or _is_amount_name(name) or has_time_name(name):
+        return False
+    return user is None or _share_of_one_user(Distinct.of(table.columns[name]), user, fewest_rows=1) > 0.5
+
+
+def _is_private(cells: Distinct, user: Array) -> bool:
+    """Such as the postcodes of a customer's two addresses. A value that occurs once ties no rows together."""
+    return _share_of_one_user(cells, user, fewest_rows=2) > 0.5
+
+
+def _share_of_one_user(cells: Distinct, user: Array, fewest_rows: int) -> float:
+    """The share of rows whose value occurs so often, and only with one user, though there are several."""
+    given = (cells.index >= 0) & (user >= 0)
+    if not given.any() or not np.ptp(user[given]):
+        return 0.0
+    users_a_value = np.bincount(np.unique(pack_pairs(cells.index[given], user[given])) >> 32, minlength=len(cells))
+    is_own = (users_a_value == 1) & (cells.counts >= fewest_rows)
+    return float(is_own[cells.index[given]].mean())
 
 
 def is_postal_column(name: str) -> bool:

@@ -11,6 +11,7 @@ from nextlike.parsing import names
 USUAL_SCALES = {1: 0.7, 2: 2, 3: 3, 5: 3.5, 7: 5, 10: 7, 20: 14, 100: 70}
 _TOO_UNLIKELY = 1e-6
 _RATINGS_A_USER = 3  # so many count as evidence, since one harsh user proves nothing
+_FEWEST_RATINGS = 10
 _MANY_ZEROS = 0.02
 
 
@@ -24,8 +25,10 @@ def rating_scale(column: str, operands: list[float], lowest: float, highest: flo
     top = scale_top(max(highest, -lowest))
     if top is None:
         return None
-    has_usual_rule = top == 1 or operands == [0 if lowest < 0 else USUAL_SCALES[top]]
-    if not (has_usual_rule or column in names.RATING or column in names.YES_NO):
+    usual_rules = [[0]] if lowest < 0 else [[USUAL_SCALES[top]], [1]] if top == 1 else [[USUAL_SCALES[top]]]
+    rank = names.RATING.rank(column)
+    is_named_rating = (rank is not None and rank[0] < 2) or column in names.YES_NO  # a score may be of any size
+    if not (operands in usual_rules or is_named_rating):
         return None
     return [-top if lowest < 0 else 0, top]
 
@@ -55,7 +58,7 @@ def _require_same_scale(rule: RatingRule, stored: Events, later: Events, where: 
     evidence = np.bincount(later.user[rated]).clip(max=_RATINGS_A_USER).sum()
     is_lower_scale = np.mean(before <= top) ** evidence < _TOO_UNLIKELY and top < before.max()
     has_new_zeros = before.min() > 0 and 1 < before.max() <= 10 and np.mean(after == 0) > _MANY_ZEROS
-    if (is_lower_scale and evidence >= _RATINGS_A_USER) or has_new_zeros:
+    if (is_lower_scale and evidence >= _FEWEST_RATINGS) or has_new_zeros:
         raise NextlikeError(
             f"{where} runs from {after.min():g} to {after.max():g}, and the model's ratings from {before.min():g} to "
             f"{before.max():g}: that looks like another scale. Convert the ratings, and leave a missing one blank; "

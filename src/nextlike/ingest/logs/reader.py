@@ -20,7 +20,7 @@ from nextlike.ingest.logs.ratings import replaced_ratings
 from nextlike.ingest.logs.report import IngestReport
 from nextlike.ingest.logs.returns import undo_returned_purchases
 from nextlike.ingest.packing import Arrays
-from nextlike.ingest.roles.cancellations import cancelled_rows
+from nextlike.ingest.roles.cancellations import flag_rows, in_any_row, says_cancelled, says_unpaid
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.schema import Schema
 from nextlike.ingest.vocabulary import Vocabulary
@@ -81,7 +81,7 @@ class LogReader:
         self.time = self._order_times(self.line_time)
         if forgotten:
             self._drop(self._old_rows(forgotten), "from before their user was forgotten")
-        self.left_out_forgotten = not self.keep.all()
+        self.drops_by_design = not self.keep.all()  # then a later file with no row left is no mistake
 
     def read(self, users: Vocabulary, items: Vocabulary, *, funnels: bool = True) -> tuple[Reading, Array]:
         """The events, with blank context and details, and the row that each came from. There may be none."""
@@ -159,7 +159,7 @@ class LogReader:
             no = [answer(label_key(value)) is False for value in clicks.values.to_pylist()]
             kind[clicks.spread(np.array(no, bool), False)] = Kind.SHOWN
         if any(map(self._has, self.roles.status)):
-            kind[self._cancelled() & (kind == Kind.TAKEN)] = Kind.CANCELLED
+            self._apply_statuses(kind)
         label = np.select([kind == Kind.SHOWN, kind >= Kind.RETURNED], [0, -1], liked).astype(np.int8)
         kind[(self.item.index < 0) | self.roles.is_table] = Kind.SHOWN
         if not self.schema.has_like:
@@ -167,13 +167,17 @@ class LogReader:
         columns = {"kind": kind, "level": reactions.level, "grade": reactions.grade, "liked": liked, "label": label}
         return columns | {"strength": np.abs(strength).astype(np.float32)}
 
-    def _cancelled(self) -> Array:
-        """One cancelled line stands for all of that item in its order, since some logs have a row for each status."""
+    def _apply_statuses(self, kind: Array) -> None:
+        """Mark the cancelled lines in `kind`, and drop the unpaid ones."""
         is_alone = (self.order < 0) & (self.time == NO_TIME)
         order = groups(self.owner, self.order, self.time, np.where(is_alone, np.arange(len(self.table)), -1))
-        cancelled = cancelled_rows(self.table, self.roles.status, order)
-        item_in_order = groups(order, self.item.index)
-        return np.asarray(np.bincount(item_in_order, cancelled)[item_in_order] > 0)
+        cancelled = flag_rows(says_cancelled, self.table, self.roles.status, order)
+        # One cancelled line stands for all of that item in its order, since some logs have a row for each status.
+        cancelled = in_any_row(cancelled, groups(order, self.item.index))
+        kind[cancelled & (kind == Kind.TAKEN)] = Kind.CANCELLED
+        unpaid = flag_rows(says_unpaid, self.table, self.roles.status, order) & (kind == Kind.TAKEN)
+        self._drop(unpaid, "whose payment failed", "--ignore")
+        self.drops_by_design |= bool(unpaid.any())
 
     def _line_keys(self, strength: Array) -> Array:
         """A hash of what tells a line from others of its item and basket. Cells such as a status change, and do not."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextlike.errors import NextlikeError
-from nextlike.ingest.features.personal import identifies_users, is_contact_column, is_postal_column
+from nextlike.ingest.features.personal import describes_users, is_contact_column, is_personal_number, is_postal_column
 from nextlike.ingest.labels.words import Stage, answer, label_key, stage
 from nextlike.ingest.options import Command, flag
 from nextlike.ingest.roles.cancellations import find_status_columns
@@ -285,9 +285,7 @@ def _neither_log_nor_table(
 
 
 def _assign_the_rest(table: Table, roles: Roles, *, reads_history: bool) -> None:
-    roles.personal = [name for name in roles.free if is_contact_column(table, name)]
-    if not roles.is_table:
-        roles.personal += [name for name in roles.free if is_postal_column(name)]
+    roles.personal = _personal_columns(table, roles)
     rest = [name for name in roles.free if not is_row_number(table, name)]
     cells = {name: sample(table.columns[name]) for name in rest}
     if roles.keeps_every_row:
@@ -304,10 +302,24 @@ def _assign_the_rest(table: Table, roles: Roles, *, reads_history: bool) -> None
         varies = len(values) + (values.index < 0).any() > 1
         if plain and varies and not (is_id or is_link(values) or looks_like_time(table.columns[name])):
             roles.details.append(name)
-    if roles.details:
-        user = Distinct.of(table.columns[roles.user]).index if roles.user else None
-        roles.personal += [name for name in roles.details if identifies_users(table, name, user)]
+    if roles.details and roles.user:
+        user = Distinct.of(table.columns[roles.user]).index
+        roles.personal += [name for name in roles.details if describes_users(table, name, user)]
         roles.details = [name for name in roles.details if name not in roles.personal]
+
+
+def _personal_columns(table: Table, roles: Roles) -> list[str]:
+    """A plain table keeps its postal codes, and with no user column its long numbers, which may be shops' ids."""
+    if not roles.free:
+        return []
+    user = Distinct.of(table.columns[roles.user]).index if roles.user else None
+
+    def is_personal(name: str) -> bool:
+        if is_contact_column(table, name) or (is_postal_column(name) and not roles.is_table):
+            return True
+        return (user is not None or not roles.is_table) and is_personal_number(table, name, user)
+
+    return list(filter(is_personal, roles.free))
 
 
 def _numeric(table: Table, name: str) -> bool:
