@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from nextlike.api.fitting import fit
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
+from nextlike.experiments.fitting import fit
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin

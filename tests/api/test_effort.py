@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nextlike
-from nextlike.api import inference
+from nextlike.api import inference_model
 from nextlike.api.time_budget import upgrade_settings
 from nextlike.data.fields import Layout
 from nextlike.models import MODELS
@@ -117,7 +117,7 @@ def test_an_ensemble_averages_its_weights_as_often_as_one_network(monkeypatch):
 
 
 def test_stored_encodings_are_bounded_in_bytes(monkeypatch, tmp_path):
-    monkeypatch.setattr(inference, "MOST_USER_STATE_BYTES", 20_000)
+    monkeypatch.setattr(inference_model, "MOST_USER_STATE_BYTES", 20_000)
     for members in (1, 2):
         ensemble("fatrec", members).save(tmp_path / "model")
         assert ("user_states" in read_model(tmp_path / "model")[1]) == (members == 1)

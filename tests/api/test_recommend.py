@@ -174,8 +174,11 @@ def test_a_shop_repeats_its_staples_and_says_how_often():
 
 
 def test_items_added_at_call_time_do_not_age_a_customers_staples():
-    memory, stored = shop_fit()._ranker.memory, shop_fit()._query_users("c3", None).histories.events
-    before, after = memory.own(stored), memory.own(shop_fit()._query_users("c3", ["p19"]).histories.events)
+    memory, stored = shop_fit()._ranker.memory, shop_fit()._for_inference.find_query_users("c3").histories.events
+    before, after = (
+        memory.own(stored),
+        memory.own(shop_fit()._for_inference.find_query_users("c3", ["p19"]).histories.events),
+    )
     days = slice(6, 8)
     assert after.signals[np.isin(after.item, before.item), days] == pytest.approx(before.signals[:, days])
 

@@ -1,8 +1,6 @@
 """The options of `recommend`, from ids to the masks that ranking applies."""
 
-from collections.abc import Mapping, Sequence
-from numbers import Integral
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,35 +11,18 @@ from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models.base import LIKE, NEXT
+from nextlike.options import Options
 from nextlike.parsing.findings import counted
 from nextlike.ranking.selection import Request
 from nextlike.sources.console import note
 
 SHORTLIST = 100
-CHOICES = {"seen": ("auto", "exclude", "include", "only"), "rank_by": ("next", "like", "both")}
-
-
-class Controls(TypedDict, total=False):
-    """All are applied before the top k are taken."""
-
-    among: Any  # item ids, (user, item) pairs, or a file or frame of either
-    exclude: Any
-    where: Mapping[str, object] | Sequence[str] | None
-    seen: str
-    rank_by: str
-    tail: float
-
-
-def check_k(k: object) -> None:
-    if not isinstance(k, Integral) or int(k) < 1:
-        raise NextlikeError(f"k must be a whole number from 1, not {k!r}.")
 
 
 def request_for(
-    preprocessor: Preprocessor, query_users: QueryUsers, learns: frozenset[str], k: int, controls: Controls
+    preprocessor: Preprocessor, query_users: QueryUsers, learns: frozenset[str], k: int, controls: Options
 ) -> Request:
     _check(controls, learns)
-    check_k(k)
     where = controls.get("where")
     notes: list[str] = []
     allowed = preprocessor.where(where, notes) if where else None
@@ -61,14 +42,7 @@ def request_for(
     return Request(int(k), seen, rank_by, tail, allowed, allowed_pairs, excluded_pairs, shortlist)
 
 
-def _check(controls: Controls, learns: frozenset[str]) -> None:
-    if unknown := sorted(controls.keys() - Controls.__annotations__.keys()):
-        raise TypeError(f"recommend() has no keyword {unknown[0]!r}.")
-    for name, choices in CHOICES.items():
-        if controls.get(name, choices[0]) not in choices:
-            raise NextlikeError(f"{name} cannot be {controls.get(name)!r}. Give {', '.join(choices)}.")
-    if not 0 <= controls.get("tail", 0) <= 1:
-        raise NextlikeError(f"tail must be from 0 to 1, not {controls['tail']}.")
+def _check(controls: Options, learns: frozenset[str]) -> None:
     if controls.get("rank_by", "next") != "next" and LIKE not in learns:
         raise NextlikeError("This model has no like probability to rank by. Fit it on ratings or event types.")
 

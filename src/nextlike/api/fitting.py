@@ -1,11 +1,11 @@
-"""`fit`: from a file or a frame to a fitted model."""
+"""The steps of `fit`: read the data and make a plan, then train to it. `options` are those of `nextlike.fit`."""
 
 import math
 import os
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from typing import Any, TypedDict, Unpack
+from typing import Any
 
 from nextlike.api.callbacks import Callback, check_callbacks
 from nextlike.api.fit_callbacks import Checkpointing, ShowProgress
@@ -15,13 +15,13 @@ from nextlike.api.isolation import isolate
 from nextlike.api.learning import TrainingRun
 from nextlike.api.plan import Plan, make_plan
 from nextlike.api.recommender import Recommender
-from nextlike.api.reserving import reserving
 from nextlike.api.summary import Evaluation
 from nextlike.errors import NextlikeError
 from nextlike.ingest.dataset import Dataset, read_dataset
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.options import ReadOptions
 from nextlike.models import model_named
+from nextlike.options import FilePath, Options
 from nextlike.settings import check_seed
 from nextlike.sources.console import note, progress_bar, say
 from nextlike.sources.paths import expanded
@@ -29,55 +29,13 @@ from nextlike.sources.reading import Source
 from nextlike.sources.writing import check_model_writable, check_writable
 from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
 
-FilePath = str | os.PathLike[str]
-
-
-class SharedOptions(TypedDict, total=False):
-    """The keywords of `fit`, `compare` and `tune` alike. Each is the command line's option of the same name."""
-
-    settings: Mapping[str, object] | None
-    seed: int
-    split: str | None
-    item_features: Source | None
-    user_features: Source | None
-    quiet: bool
-    user_col: str | None
-    item_col: str | None
-    time_col: str | Sequence[str] | None
-    label_col: str | None
-    basket_col: str | None
-    strength_col: str | None
-    ignore: str | Sequence[str]
-    like: str | Sequence[str] | None
-    context: str | Sequence[str]
-    unrated: str | float | None
-    file_order: bool
-    time_format: str | None
-    encoding: str | None
-    text_model: str | None
-
-
-class FitOptions(SharedOptions, total=False):
-    output: FilePath | None
-    model: str | None
-    minutes: float | None
-    resume: bool
-    callbacks: Sequence[Callback] | None
-
-
-def fit(data: Source, **options: Unpack[FitOptions]) -> Recommender:
-    """`nextlike.fit` with no dry run, report or printed figures."""
-    began = time.monotonic()
-    with reserving(options.get("output")) as waited:
-        return train(prepare(data, options), options, began + waited)
-
 
 def reading_options(options: Mapping[str, Any]) -> ReadOptions:
     return ReadOptions(**{name: options[name] for name in ReadOptions.__dataclass_fields__ if name in options})
 
 
 def read_for(
-    models: Collection[str], data: Source, options: SharedOptions, forgotten: ForgottenUsers | None = None
+    models: Collection[str], data: Source, options: Options, forgotten: ForgottenUsers | None = None
 ) -> Dataset:
     """The data as these models need it. With none named, it is read for the default ones."""
     tabular = bool(models) and not any(model_named(name).reads_history for name in models)
@@ -86,8 +44,7 @@ def read_for(
 
 
 @isolate
-def prepare(data: Source, options: FitOptions, processes: ProcessGroup = SINGLE_PROCESS) -> Plan:
-    check_keywords("fit", options, FitOptions)
+def prepare(data: Source, options: Options, processes: ProcessGroup = SINGLE_PROCESS) -> Plan:
     check_callbacks(options.get("callbacks"))
     output = options.get("output")
     check_options(data, options, options.get("minutes"), output)
@@ -108,7 +65,7 @@ def prepare(data: Source, options: FitOptions, processes: ProcessGroup = SINGLE_
 @isolate
 def train(
     plan: Plan,
-    options: FitOptions,
+    options: Options,
     began: float,
     own_callbacks: Sequence[Callback] = (),
     processes: ProcessGroup = SINGLE_PROCESS,
@@ -121,7 +78,7 @@ def train(
 
 def _train(
     plan: Plan,
-    options: FitOptions,
+    options: Options,
     began: float,
     own_callbacks: Sequence[Callback],
     processes: ProcessGroup,
@@ -185,12 +142,7 @@ def _train(
     return fitted
 
 
-def check_keywords(function: str, given: Mapping[str, object], known: type) -> None:
-    if unknown := sorted(given.keys() - known.__annotations__.keys()):
-        raise TypeError(f"{function}() has no keyword {unknown[0]!r}. It takes: {', '.join(known.__annotations__)}.")
-
-
-def check_options(data: Source, options: SharedOptions, minutes: float | None, *outputs: FilePath | None) -> None:
+def check_options(data: Source, options: Options, minutes: float | None, *outputs: FilePath | None) -> None:
     if minutes is not None and not minutes > 0:
         raise NextlikeError(f"--minutes must be above 0, not {minutes}.")
     check_seed(options.get("seed", 0))

@@ -5,22 +5,32 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from nextlike.api.isolation import isolate
 from nextlike.api.parts import Parts, Rebuilt
 from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.forgotten import ForgottenUsers
+from nextlike.ingest.id_lists import as_id_list
 from nextlike.ingest.removal import list_as_forgotten, with_users, without_old_events
 from nextlike.parsing.findings import counted, listed
 from nextlike.sources.console import note
+from nextlike.sources.reading import Source
 from nextlike.storage.model_file import read_array
 from nextlike.storage.schema import FORGOTTEN_USERS_ARRAY
 
 
-def forget_users(parts: Parts, users: list[Any]) -> Parts:
-    """The parts themselves if the model holds none of these users."""
+@isolate
+def forget_users(parts: Parts, users: Any, listed_in: Source | None) -> Parts:
+    """The parts without these users; the same parts if the model holds none of them."""
+    if isinstance(users, os.PathLike | pd.DataFrame):
+        raise NextlikeError("forget takes ids. Give a file or a frame of them as listed_in.")
+    users = list(as_id_list(users, "users"))
+    if listed_in is not None:
+        users.extend(parts.preprocessor.read_users(listed_in))
     preprocessor, codes = parts.preprocessor, parts.preprocessor.users.codes(users)
     if not preprocessor.has_users:
         raise NextlikeError("This model's data had no user column, so it holds nobody. Fit it again without the rows.")
@@ -37,6 +47,12 @@ def forget_users(parts: Parts, users: list[Any]) -> Parts:
     events = "" if preprocessor.is_table else f" and {counted(removed, 'event')}"
     note([f"forgot {counted(len(codes), 'user')}{events}", *_limits(parts)])
     return result
+
+
+def anonymise_record(record: dict[str, Any]) -> dict[str, Any]:
+    """The record of a fit without its guess about ids, which quotes one."""
+    guesses = [line for line in record["guesses"] if not line.startswith("ids ")]
+    return record | {"guesses": guesses}
 
 
 def read_forgotten(path: str | os.PathLike[str] | None) -> ForgottenUsers:

@@ -1,34 +1,59 @@
-"""The fitted model: how it is judged, changed, described, saved and loaded."""
+"""The fitted model. Each method declares a command's options, and hands the work to another module.
 
-import os
-import time
-from dataclasses import asdict
-from typing import Any, Self
+The command line reads these signatures for `--help`, so heavy modules are imported only inside the methods.
+"""
 
-import pandas as pd
+from __future__ import annotations
 
-from nextlike.api.forgetting import forget_users, honour_forgotten
-from nextlike.api.inference import Inference
-from nextlike.api.isolation import isolate
-from nextlike.api.later_events import evaluate_on
-from nextlike.api.parts import Parts
-from nextlike.api.reserving import reserving
-from nextlike.api.summary import Evaluation, in_words
-from nextlike.api.updating import update_parts
-from nextlike.data.fields import Array
-from nextlike.data.histories import Histories
-from nextlike.errors import NextlikeError
-from nextlike.ingest.id_lists import as_id_list
-from nextlike.ingest.preprocessor import Preprocessor
-from nextlike.parsing.findings import counted, listed
-from nextlike.ranking.ranker import Ranker
-from nextlike.sources.reading import Source
-from nextlike.storage.contents import FittedModel, load_model, save_model
-from nextlike.storage.model_file import FORMAT_VERSION
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from nextlike.options import (
+    Conditions,
+    Count,
+    FilePath,
+    History,
+    Id,
+    Items,
+    Option,
+    RankBy,
+    Seed,
+    Seen,
+    Share,
+    Table,
+    Users,
+    check_keywords,
+    collect_options,
+    list_options,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from nextlike.api.inference_model import InferenceModel
+    from nextlike.api.parts import Parts
+    from nextlike.api.summary import Evaluation
+    from nextlike.data.fields import Array
+    from nextlike.data.histories import Histories
+    from nextlike.ingest.preprocessor import Preprocessor
+    from nextlike.ranking.ranker import Ranker
+
+LocalSwitch = Annotated[bool, Option(http=False)]
+UserTable = Annotated[Any, Option("path", "F", flags=("--users",))]
 
 
-class Recommender(Inference):
-    """What `fit` and `load` return. `evaluation` describes the model before it saw the held-out events."""
+class Recommender:
+    """A fitted model, as `nextlike.fit` and `nextlike.load` return it.
+
+    Attributes:
+        evaluation: The test metrics, from before the model was refitted on the held-out events.
+        last_update: The report of the latest `update`, or None.
+        changed: Whether `update` or `forget` has changed the model since it was fitted or loaded.
+
+    Example:
+        nextlike.load("movies.nextlike").recommend(users=[1, 2], k=5)
+    """
 
     def __init__(
         self,
@@ -39,127 +64,334 @@ class Recommender(Inference):
         record: dict[str, Any],
         user_states: Array | None = None,
     ) -> None:
-        super().__init__(preprocessor, histories, ranker, evaluation, user_states)
+        from nextlike.api.summary import Evaluation
+
+        self._preprocessor = preprocessor
+        self._histories = histories
+        self._ranker = ranker
         self._record = record
+        if user_states is not None:
+            self._user_states = user_states
+        self.evaluation = evaluation
         self.last_update = Evaluation(record["last_update"]) if "last_update" in record else None
-        self.changed = False  # by `update` or `forget`, since it was fitted or loaded
+        self.changed = False
 
-    @isolate
-    def evaluate(self, data: Source) -> Evaluation:
-        """Figures on later events, or on more rows of a table, beside the simple baselines."""
-        began = time.monotonic()
-        figures = evaluate_on(data, self._parts)
-        seconds = {"total": round(time.monotonic() - began, 2)}
-        return Evaluation(model=self.evaluation["model"], seconds=seconds, **figures)
+    def recommend(
+        self,
+        users: Users = None,
+        k: Count = 10,
+        *,
+        history: History = None,
+        events: Table | None = None,
+        all: LocalSwitch = False,
+        among: Items = None,
+        exclude: Items = None,
+        where: Conditions = None,
+        seen: Seen = "auto",
+        rank_by: RankBy = "next",
+        tail: Share = 0.0,
+    ) -> pd.DataFrame:
+        """List the top k items for stored users, for a visitor, or for the users of a log.
 
-    @isolate
+        Give one of `users`, `history`, `events` and `all`. One user may come with a `history` of what they did since.
+
+        Args:
+            users: Stored users, by id.
+            k: The most items in a list.
+            history: A visitor's items, oldest first. Each is an id, or an object with `item` and any of `rating`,
+                `event`, `time`, `quantity` and `basket`.
+            events: A log whose users get lists, from the histories in it.
+            all: Recommend for every stored user.
+            among: Only these items. Give ids, (user, item) pairs, or a file or frame of either, whose stock column
+                is honoured.
+            exclude: Never these items. It takes the same forms as `among`.
+            where: Only items whose features meet conditions such as `genres=Comedy` or `price<=5`. Give a list of
+                them, or a mapping such as `{"price": {"<=": 5}}`.
+            seen: What to do with items that are already in the user's history. "auto" excludes them unless the
+                training log has repeats.
+            rank_by: Sort by P(next), by P(like) or by their product.
+            tail: How far to favour rarer items, from 0 to 1.
+
+        Returns:
+            A frame of `user`, `rank`, `item`, `score`, and where the model has them `like` and `title`.
+
+        Example:
+            model.recommend(history=[{"item": 858, "rating": 5}, 1196], where=["year>=1990"])
+        """
+        options = collect_options(Recommender.recommend, locals())
+        from nextlike.api import inference
+
+        return inference.recommend(self._for_inference, options)
+
+    def recommend_in_chunks(
+        self, users: Users = None, k: Count = 10, *, shard: tuple[int, int] = (0, 1), **options: Any
+    ) -> Iterator[pd.DataFrame]:
+        """`recommend` as a stream of frames, for lists too large to hold at once.
+
+        Args:
+            users: Stored users, by id.
+            k: The most items in a list.
+            shard: `(index, count)` makes only every count-th frame from that index, so processes can share the work.
+            **options: The keywords of `recommend`.
+
+        Example:
+            rows = sum(len(frame) for frame in model.recommend_in_chunks(all=True))
+        """
+        from nextlike.api import inference
+
+        check_keywords("recommend_in_chunks", options, list(list_options(Recommender.recommend)))
+        options = collect_options(Recommender.recommend, {"users": users, "k": k, **options})
+        return inference.recommend_in_chunks(self._for_inference, options, shard)
+
+    def predict(self, rows: Table, *, history: History = None) -> pd.DataFrame:
+        """Add the probability of a like to each row, as the column `like`.
+
+        Args:
+            rows: A file or a frame of user-item pairs, or of a table's rows.
+            history: A visitor's items, oldest first. The rows then need no user column.
+
+        Example:
+            model.predict(pd.DataFrame({"user": [1, 2], "item": [589, 260]}))
+        """
+        from nextlike.api import prediction
+
+        return prediction.predict(self._for_inference, rows, history)
+
+    def predict_in_chunks(self, rows: Table, *, history: History = None) -> Iterator[pd.DataFrame]:
+        """`predict` as a stream of frames, for files too large to hold at once.
+
+        Args:
+            rows: A file or a frame of user-item pairs, or of a table's rows.
+            history: A visitor's items, oldest first. The rows then need no user column.
+
+        Example:
+            best = max(frame["like"].max() for frame in model.predict_in_chunks("pairs.csv"))
+        """
+        from nextlike.api import prediction
+
+        return prediction.predict_in_chunks(self._for_inference, rows, history)
+
+    def id_columns(self, rows: pd.DataFrame) -> list[str]:
+        """Name the columns that hold user or item ids.
+
+        Args:
+            rows: A frame that `predict` returned.
+
+        Example:
+            model.id_columns(model.predict("pairs.csv"))
+        """
+        from nextlike.api import prediction
+
+        return prediction.find_id_columns(self._preprocessor, rows)
+
+    def similar(self, items: Any, k: Count = 10) -> pd.DataFrame:
+        """List each item's nearest items, by the cosine of their vectors.
+
+        Args:
+            items: One id, or a list of them.
+            k: The most items in a list.
+
+        Returns:
+            A frame of `query`, `rank`, `item`, `score` and `title`.
+
+        Example:
+            model.similar([260, 1196], k=5)
+        """
+        options = collect_options(Recommender.similar, locals())
+        from nextlike.api import inference
+
+        return inference.find_similar(self._for_inference, items, options)
+
+    def explain(self, user: Id = None, item: Id = None, k: Count = 5, *, history: History = None) -> pd.DataFrame:
+        """Name the history items whose removal lowers an item's score most.
+
+        Args:
+            user: A stored user.
+            item: The item whose score to explain.
+            k: The most history items to name.
+            history: A visitor's items, oldest first. With `user`, they follow that user's own.
+
+        Returns:
+            A frame of `rank`, `item`, `effect` (the fall in the score) and `title`.
+
+        Example:
+            model.explain(user=1, item=589)
+        """
+        options = collect_options(Recommender.explain, locals())
+        from nextlike.api import inference
+
+        return inference.explain(self._for_inference, options)
+
+    def catalogue(self) -> pd.DataFrame:
+        """List the items that can be recommended, the most popular first: `item`, `events` and `title`.
+
+        Example:
+            model.catalogue().head(20)
+        """
+        from nextlike.api import inference
+
+        return inference.list_catalogue(self._for_inference)
+
+    def stored_users(self, users: Any) -> list[str | None]:
+        """Look users up: each one's id as the model spells it, or None if the model does not hold them.
+
+        Args:
+            users: One id, or a list of them.
+
+        Example:
+            model.stored_users([1, "a stranger"])  # ["1", None]
+        """
+        from nextlike.api import inference
+
+        return inference.find_stored_users(self._preprocessor, users)
+
+    def evaluate(self, data: Table) -> Evaluation:
+        """Measure the model on data that it has not seen, beside simple baselines.
+
+        Args:
+            data: A file or a frame of later events, or of more rows of a table.
+
+        Example:
+            model.evaluate("last-week.csv")["test"]["ndcg@10"]
+        """
+        options = collect_options(Recommender.evaluate, locals())
+        from nextlike.api import inference
+
+        return inference.evaluate(self._for_inference, data, options)
+
     def update(
         self,
-        data: Source | None = None,
-        item_features: Source | None = None,
-        user_features: Source | None = None,
+        data: Table | None = None,
+        item_features: Table | None = None,
+        user_features: Table | None = None,
         train: bool = True,
-        seed: int = 0,
+        seed: Seed = 0,
     ) -> Self:
-        """Add later events and feature rows, and unless `train` is false learn from them. All or nothing, in place.
+        """Add later events and feature rows, and learn from them. It works in place, and is all or nothing.
 
-        What the model already holds is skipped. `last_update` has the figures on the new events, from before it
-        learned from them.
+        What the model already holds is skipped. `last_update` then has the metrics on the new events, from before
+        the model learned from them.
+
+        Args:
+            data: Later events, or more rows of a table.
+            item_features: Rows for new or changed items.
+            user_features: Rows for new or changed users.
+            train: Train on the new events now. Otherwise they are added and counted, and the next update trains.
+            seed: The same seed gives the same model.
+
+        Example:
+            model.update("last-week.csv").save("movies.nextlike")
         """
-        parts, figures = update_parts(self._parts, data, item_features, user_features, train, seed)
-        report = Evaluation(model=self.evaluation["model"], **figures)
-        self._become(parts, self._record | {"last_update": report})
+        from nextlike.api.summary import Evaluation
+        from nextlike.api.updating import update_parts
+
+        parts, outcome = update_parts(self._parts, data, item_features, user_features, train, seed)
+        report = Evaluation(model=self.evaluation["model"], **outcome)
+        self._replace_parts(parts, self._record | {"last_update": report})
         self.last_update = report
         return self
 
-    @property
-    def _anonymous_record(self) -> dict[str, Any]:
-        """The guess about ids quotes one."""
-        return self._record | {"guesses": [line for line in self._record["guesses"] if not line.startswith("ids ")]}
+    def forget(self, users: Users = (), *, listed_in: UserTable = None) -> Self:
+        """Remove users' ids, events and features, in place. A note says what cannot be removed.
 
-    @isolate
-    def forget(self, users: Any = (), *, listed_in: Source | None = None) -> Self:
-        """Remove these users, and those `listed_in` a file or frame, in place. A note says what cannot be removed."""
-        if isinstance(users, os.PathLike | pd.DataFrame):
-            raise NextlikeError("forget takes ids. Give a file or a frame of them as listed_in.")
-        ids = [*as_id_list(users, "users"), *([] if listed_in is None else self._preprocessor.read_users(listed_in))]
-        self._become(forget_users(self._parts, ids), self._anonymous_record)
+        Args:
+            users: The users to remove, by id.
+            listed_in: A table of users to remove.
+
+        Example:
+            model.forget([2, 3]).save("movies.nextlike")
+        """
+        from nextlike.api import forgetting
+
+        parts = forgetting.forget_users(self._parts, users, listed_in)
+        self._replace_parts(parts, forgetting.anonymise_record(self._record))
         return self
 
-    @property
-    def _parts(self) -> Parts:
-        return Parts(self._preprocessor, self._histories, self._ranker)
-
-    def _become(self, parts: Parts, record: dict[str, Any]) -> None:
-        if parts.ranker is not self._ranker:  # in one step, which Ctrl-C cannot cut in two
-            preprocessor, histories, ranker = parts
-            vars(self).pop("_user_states", None)
-            vars(self).update(
-                _preprocessor=preprocessor, _histories=histories, _ranker=ranker, _record=record, changed=True
-            )
-
     def inspect(self) -> dict[str, Any]:
-        """What the model is, what it guessed, how it did, and what it holds."""
-        model, events = self._ranker.model, len(self._histories.events)
-        holds = "no histories"
-        if len(self._preprocessor.users) > 1 or events:
-            histories = f" and histories ({counted(events, 'event')})" if events else ""
-            holds = f"its users' ids{histories}: treat it as you treat the data"
-        if "row" in self._preprocessor.dedup.marks:
-            holds += ". It has hashes of the table's rows, which can confirm that a given row was in the data"
-        if self._preprocessor.dedup.forgotten:
-            gone = counted(len(self._preprocessor.dedup.forgotten), "forgotten user")
-            holds += f". It has hashes of {gone}, from which a short id can be guessed"
-        if context := self._preprocessor.schema.encoders.get("context"):
-            holds += f". It knows the recurring values of {listed(context.names)}" if context.names else ""
-        return {
-            **self.evaluation,
-            "format": FORMAT_VERSION,
-            "tasks": sorted(self._learns),
-            "parameters": sum(parameter.numel() for parameter in model.parameters()),
-            "histories": events > 0,
-            "privacy": f"The model file holds {holds}.",
-            "settings": asdict(model.settings),
-            **self._record,
-        }
+        """Describe the model: its settings, what `fit` guessed, how it did, and what personal data it holds.
 
-    @isolate
-    def save(self, path: str | os.PathLike[str], *, histories: bool = True) -> None:
+        Example:
+            model.inspect()["settings"]["width"]
+        """
+        from nextlike.api.inspection import describe_model
+
+        return describe_model(self._parts, self.evaluation, self._record)
+
+    def save(self, path: FilePath, *, histories: bool = True) -> None:
         """Write the model file, whole or not at all.
 
         Args:
             path: Where to write. If a model there has forgotten users, their old events stay out of the new file.
             histories: False leaves out users' ids, events and features, and the list of forgotten users.
+
+        Example:
+            model.save("public.nextlike", histories=False)
         """
-        with reserving(path):
-            parts = honour_forgotten(self._parts, path) if histories else self._parts
-            is_whole = histories and parts.ranker is self._ranker
-            fitted = FittedModel(
-                preprocessor=parts.preprocessor,
-                histories=parts.histories,
-                ranker=parts.ranker,
-                evaluation=self.evaluation,
-                record=self._record if is_whole else self._anonymous_record,
-                user_states=self._user_states if is_whole else None,
-            )
-            save_model(path, fitted, with_users=histories)
+        from nextlike.api.saving import save_model
 
-    @isolate
-    def export(self, folder: str | os.PathLike[str], *, users: bool = True) -> None:
-        """Write an ONNX graph with all that it needs, and vectors as Parquet. `users=False` leaves out users' own."""
-        from nextlike.export import bundle
+        user_states = self._user_states if histories else None
+        save_model(path, self._parts, self.evaluation, self._record, user_states, with_users=histories)
 
-        bundle.export(self.evaluation["model"], self._preprocessor, self._histories, self._ranker, folder, users)
+    def export(self, folder: FilePath, *, users: bool = True) -> None:
+        """Write an ONNX graph with all that it needs, and the vectors as Parquet.
+
+        Args:
+            folder: A new folder, or an earlier export.
+            users: Include users' ids, vectors and features.
+
+        Example:
+            model.export("exported", users=False)
+        """
+        from nextlike.api.saving import export_model
+
+        export_model(folder, self._parts, self.evaluation["model"], with_users=users)
 
     def __repr__(self) -> str:
+        from nextlike.api.summary import in_words
+
         return f"<nextlike {self.evaluation['model']} model of {in_words(self.evaluation['data'])}>"
 
+    @property
+    def _parts(self) -> Parts:
+        from nextlike.api.parts import Parts
 
-@isolate
-def load(path: str | os.PathLike[str]) -> Recommender:
-    """Open a model file. It needs no training data, and runs no code from the file."""
-    fitted = load_model(path)
-    evaluation = Evaluation(fitted.evaluation)
-    return Recommender(
-        fitted.preprocessor, fitted.histories, fitted.ranker, evaluation, fitted.record, fitted.user_states
-    )
+        return Parts(self._preprocessor, self._histories, self._ranker)
+
+    @property
+    def _for_inference(self) -> InferenceModel:
+        from nextlike.api.inference_model import InferenceModel
+
+        return InferenceModel(self.evaluation["model"], self._parts, lambda: self._user_states)
+
+    @cached_property
+    def _user_states(self) -> Array | None:
+        from nextlike.api.inference_model import encode_stored_users
+
+        return encode_stored_users(self._parts)
+
+    def _replace_parts(self, parts: Parts, record: dict[str, Any]) -> None:
+        if parts.ranker is self._ranker:
+            return
+        preprocessor, histories, ranker = parts
+        vars(self).pop("_user_states", None)
+        # One step, which Ctrl-C cannot cut in two.
+        vars(self).update(
+            _preprocessor=preprocessor, _histories=histories, _ranker=ranker, _record=record, changed=True
+        )
+
+
+def load(path: FilePath) -> Recommender:
+    """Open a model file. It needs no training data, and runs no code from the file.
+
+    Args:
+        path: A file that `fit` or `save` wrote.
+
+    Example:
+        model = nextlike.load("movies.nextlike")
+    """
+    from nextlike.api.saving import load_model
+    from nextlike.api.summary import Evaluation
+
+    saved = load_model(path)
+    evaluation = Evaluation(saved.evaluation)
+    return Recommender(saved.preprocessor, saved.histories, saved.ranker, evaluation, saved.record, saved.user_states)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nextlike.api.isolation import isolate
 from nextlike.api.later_events import compute_metrics, sizes_of
 from nextlike.api.parts import Parts, Rebuilt
 from nextlike.api.replay import fine_tune
@@ -17,6 +18,7 @@ from nextlike.sources.console import note
 from nextlike.sources.reading import Source
 
 
+@isolate
 def update_parts(
     parts: Parts,
     data: Source | None,

@@ -13,6 +13,7 @@ import typer
 from nextlike.cli import asking, experiments, exporting, listing, serving, training, updating
 from nextlike.errors import NextlikeError
 from nextlike.runtime import launch
+from nextlike.runtime.command_line import running_command
 from nextlike.runtime.termination import unwinding_on_sigterm
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -53,7 +54,7 @@ def _root(
     if context.invoked_subcommand == "serve":  # uvicorn stops cleanly, and then dies of the signal, as systemd expects
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if launch.is_follower():
-        if context.invoked_subcommand not in ("fit", "recommend"):  # the others' work is not divided
+        if context.invoked_subcommand not in ("fit", "demo", "recommend"):  # the others' work is not divided
             raise typer.Exit
         logging.getLogger("nextlike").disabled = True
 
@@ -63,7 +64,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe or a file gets a code page, such as cp1252
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with unwinding_on_sigterm():
+        with running_command(), unwinding_on_sigterm():
             app(prog_name="nextlike")
     except NextlikeError as error:
         from nextlike.sources.console import say

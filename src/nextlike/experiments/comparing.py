@@ -7,19 +7,21 @@ from dataclasses import replace
 from itertools import product
 from numbers import Integral
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
-from nextlike.api.fitting import FilePath, FitOptions, SharedOptions, check_keywords, check_options, read_for
+from nextlike.api.fitting import check_options, read_for
 from nextlike.api.interruption import Interruption
 from nextlike.api.isolation import isolate
 from nextlike.api.plan import Plan
 from nextlike.errors import NextlikeError
 from nextlike.experiments.comparison import Comparison
+from nextlike.experiments.fitting import collect_shared_options
 from nextlike.experiments.identity import data_digest, work_name
 from nextlike.experiments.report import check_report, write_report
 from nextlike.experiments.runs import Run, trained_and_examined
 from nextlike.experiments.standings import BETTER, Standings
 from nextlike.experiments.variants import default_variants, parsed_variants, plans_for
+from nextlike.options import FilePath
 from nextlike.runtime.termination import unwinding_on_sigterm
 from nextlike.sources.console import lines, note, say
 from nextlike.sources.paths import expanded
@@ -40,7 +42,7 @@ def compare(
     minutes: float | None = None,
     output: FilePath | None = None,
     report: FilePath | None = None,
-    **options: Unpack[SharedOptions],
+    **options: Any,
 ) -> Comparison:
     """Train each of `models`, such as `["fatrec", "fatrec:filter=false", "sasrec"]`, and compare them on one test.
 
@@ -49,7 +51,7 @@ def compare(
     Ctrl-C the result holds the runs that finished. SIGTERM writes them, and then ends the program. The other
     keywords are those of `fit`.
     """
-    check_keywords("compare", options, SharedOptions)
+    options = collect_shared_options("compare", options)
     check_options(data, options, minutes, output, report)
     check_report(report)
     if output is not None:
@@ -114,7 +116,7 @@ class Runner:
         with suppress(NextlikeError):  # absent or damaged, so it is made again
             if file:
                 return self._keep(name, Run.load(file), " (from an earlier run)")
-        options = FitOptions(seed=seed, minutes=self._minutes, quiet=self._quiet)
+        options = {"seed": seed, "minutes": self._minutes, "quiet": self._quiet}
         try:
             _, run = trained_and_examined(plan, options, time.monotonic())
         except Exception as error:

@@ -1,81 +1,169 @@
-"""The public `fit`: the recommender's, with a dry run and a report."""
+"""`fit`, for the library and the command line alike. It is in this package because it can write a report.
+
+The command line reads the signature for `--help`, so heavy modules are imported only inside the functions.
+"""
+
+from __future__ import annotations
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Literal, Unpack, overload
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
 
-from nextlike.api.fitting import FilePath, FitOptions, check_options, prepare, train
-from nextlike.api.plan import Plan
-from nextlike.api.recommender import Recommender
-from nextlike.api.reserving import reserving
-from nextlike.experiments.comparison import Comparison
-from nextlike.experiments.report import check_report, write_report
-from nextlike.experiments.runs import trained_and_examined
-from nextlike.experiments.standings import Standings
+from nextlike.options import (
+    Column,
+    Columns,
+    FilePath,
+    Option,
+    Options,
+    Seed,
+    Settings,
+    Table,
+    check_keywords,
+    collect_options,
+    list_options,
+)
 from nextlike.runtime import launch
-from nextlike.sources.console import say
-from nextlike.sources.reading import Source
-from nextlike.training.process_group import ProcessGroup, join_processes
+from nextlike.runtime.command_line import is_running_command
+
+if TYPE_CHECKING:
+    from nextlike.api.plan import Plan
+    from nextlike.api.recommender import Recommender
+    from nextlike.training.process_group import ProcessGroup
+
+ModelOutput = Annotated[FilePath | None, Option("path", "MODEL", flags=("-o", "--output"))]
+ReportOutput = Annotated[FilePath | None, Option("path", "F.html")]
+Name = Annotated[str | None, Option("text", "NAME")]
+Minutes = Annotated[float | None, Option(metavar="M")]
+Split = Annotated[str | None, Option("text", "SPEC")]
+TimeColumns = Annotated[str | Sequence[str] | None, Option("text", "C")]
+LikeRule = Annotated[str | Sequence[str] | None, Option("text", "RULE")]
+Rating = Annotated[str | float | None, Option("text", "VALUE")]
+TimeFormat = Annotated[str | None, Option("text", "FORMAT")]
+Callbacks = Annotated[Sequence[Any] | None, Option("python")]
+Quiet = Annotated[bool, Option(flags=("--quiet", "-q"))]
+
+# `compare` and `tune` take all the other options of `fit`.
+FIT_ONLY = ("output", "model", "minutes", "report", "resume", "dry_run", "callbacks")
+EXIT_SECONDS = 1.0  # of a command's --minutes, kept for starting Python, saving and shutting down
 
 
-@overload
 def fit(
-    data: Source, *, dry_run: Literal[False] = False, report: FilePath | None = None, **options: Unpack[FitOptions]
-) -> Recommender: ...
-@overload
-def fit(
-    data: Source, *, dry_run: Literal[True], report: FilePath | None = None, **options: Unpack[FitOptions]
-) -> Plan: ...
-def fit(
-    data: Source, *, dry_run: bool = False, report: FilePath | None = None, **options: Unpack[FitOptions]
-) -> Recommender | Plan:
+    data: Table,
+    *,
+    output: ModelOutput = None,
+    model: Name = None,
+    minutes: Minutes = None,
+    report: ReportOutput = None,
+    resume: bool = False,
+    dry_run: bool = False,
+    settings: Settings = None,
+    seed: Seed = 0,
+    split: Split = None,
+    user_col: Column = None,
+    item_col: Column = None,
+    time_col: TimeColumns = None,
+    label_col: Column = None,
+    basket_col: Column = None,
+    strength_col: Column = None,
+    ignore: Columns = (),
+    like: LikeRule = None,
+    context: Columns = (),
+    unrated: Rating = None,
+    file_order: bool = False,
+    time_format: TimeFormat = None,
+    encoding: Name = None,
+    item_features: Table | None = None,
+    user_features: Table | None = None,
+    text_model: Name = None,
+    quiet: Quiet = False,
+    callbacks: Callbacks = None,
+) -> Recommender | Any:
     """Train a model on a log of events, or on a table with a yes/no column.
 
-    `data` and the feature tables are paths, or pandas, Polars or Arrow frames. The keywords are those of
-    `FitOptions`. What was guessed and how the model did go to standard error unless `quiet`. `report` names an
-    HTML file to write. With `dry_run`, the guesses are returned and nothing is trained. Under torchrun, every
-    process makes this call and gets the model; the first alone prints and writes. `output` is locked from before
-    the data is read until it is saved, so an update of that file waits, and then applies to the new model.
-    Ctrl-C returns the best model so far. SIGTERM saves it to `output`, and then ends the program.
+    The model is tested on held-out events and then refitted on all of them. Ctrl-C returns the best model so far.
+    SIGTERM saves it to `output`, and then ends the program. Under torchrun, every process makes this call and gets
+    the model, and only the first prints and writes.
+
+    Args:
+        data: A path, or a pandas, Polars or Arrow frame.
+        output: The model file to write. It is locked from before the data is read until it is saved, so an update
+            of that file waits, and then applies to the new model.
+        model: Default: fatrec for a log, arfm for a table. `nextlike models` lists the others.
+        minutes: The most time to take; more of it buys a larger model.
+        report: Write an HTML report that opens offline.
+        resume: Go on from the checkpoint of a fit that was stopped. It needs `output`.
+        dry_run: Print the guesses and stop.
+        settings: Model settings, such as a width of 128. `nextlike models NAME` lists them.
+        seed: The same seed gives the same model.
+        split: What to hold out: last:N, time:0.1, time:DATE, midway:0.1 or random:0.2.
+        user_col: The user or session column. This and the other columns are guessed unless they are given.
+        item_col: The item column.
+        time_col: The time column, or several joined by +.
+        label_col: The rating, event type or yes/no column.
+        basket_col: The order column.
+        strength_col: The quantity or play-count column.
+        ignore: Columns to leave out.
+        like: What counts as a like: 3.5+, or purchase,cart.
+        context: Columns that are known before the event.
+        unrated: The rating that means none was given.
+        file_order: The order of the rows is real history.
+        time_format: day-first, ms, %d.%m.%Y and so on.
+        encoding: The file's encoding, if not UTF-8, UTF-16 or Windows-1252.
+        item_features: A table of items: titles, categories.
+        user_features: A table of users.
+        text_model: A sentence-transformers model for text columns.
+        quiet: Print no guesses and no progress. Otherwise they go to standard error, as do the test metrics.
+        callbacks: `nextlike.Callback` objects, which are told of each epoch and of the test metrics.
+
+    Returns:
+        The fitted `Recommender`. A dry run returns the plan instead, with its `model`, `settings` and `split`.
+
+    Example:
+        model = nextlike.fit("ratings.csv", item_features="movies.csv", output="movies.nextlike")
     """
+    options = collect_options(fit, locals())
     began = time.monotonic()
-    options, report = own_part(options, report)
-    with starting(data, options, report, dry_run=dry_run) as (processes, waited):
-        plan = prepare(data, options, processes)
-        if dry_run:
-            return plan
-        fitted = train_with_report(data, plan, options, began + waited, report, processes)
-    if not options.get("quiet"):
+
+    from nextlike.api.fitting import check_options, prepare
+    from nextlike.api.reserving import reserving
+    from nextlike.experiments.report import check_report
+    from nextlike.sources.console import say
+    from nextlike.training.process_group import join_processes
+
+    if launch.is_follower():
+        options.update(quiet=True, output=None, resume=False, report=None)
+    with join_processes() as processes:  # first, so that the other processes learn of it if a later step fails
+        check_options(data, options, minutes, options["output"], options["report"])
+        check_report(options["report"])
+        with reserving(None if dry_run else options["output"], processes) as seconds_waited:
+            plan = prepare(data, options, processes)
+            if dry_run:
+                return plan
+            if minutes and is_running_command():
+                options["minutes"] = max(minutes - EXIT_SECONDS / 60, 1e-9)
+            fitted = _train_and_report(data, plan, options, began + seconds_waited, processes)
+    if not options["quiet"] and not is_running_command():  # the command prints the metrics on standard output
         say(repr(fitted.evaluation))
     return fitted
 
 
-def own_part(options: FitOptions, report: FilePath | None) -> tuple[FitOptions, FilePath | None]:
-    """What this process does of them, under torchrun."""
-    if launch.is_follower():
-        return options | {"quiet": True, "output": None, "resume": False}, None
-    return options, report
+def _train_and_report(data: Table, plan: Plan, options: Options, began: float, processes: ProcessGroup) -> Recommender:
+    from nextlike.api.fitting import train
 
-
-@contextmanager
-def starting(
-    data: Source, options: FitOptions, report: FilePath | None, *, dry_run: bool
-) -> Iterator[tuple[ProcessGroup, float]]:
-    """Join the team, check the outputs and lock the model file. Yields the team, and the seconds spent waiting."""
-    output = options.get("output")
-    with join_processes() as processes:  # first, so that the others learn of it if a later step fails
-        check_options(data, options, options.get("minutes"), output, report)
-        check_report(report)
-        with reserving(None if dry_run else output, processes) as waited:
-            yield processes, waited
-
-
-def train_with_report(
-    data: Source, plan: Plan, options: FitOptions, began: float, report: FilePath | None, processes: ProcessGroup
-) -> Recommender:
-    if report is None:
+    if options["report"] is None:
         return train(plan, options, began, processes=processes)
+
+    from nextlike.experiments.comparison import Comparison
+    from nextlike.experiments.report import write_report
+    from nextlike.experiments.runs import trained_and_examined
+    from nextlike.experiments.standings import Standings
+
     fitted, run = trained_and_examined(plan, options, began, processes)
-    write_report(report, Comparison(Standings(plan, {plan.model: [run]})), data)
+    write_report(options["report"], Comparison(Standings(plan, {plan.model: [run]})), data)
     return fitted
+
+
+def collect_shared_options(function_name: str, given: Options) -> dict[str, Any]:
+    """Every option of `fit`, from the keywords that `compare` or `tune` passes on to it."""
+    check_keywords(function_name, given, [name for name in list_options(fit) if name not in FIT_ONLY])
+    return collect_options(fit, given)

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from nextlike.api.callbacks import InternalCallback
-from nextlike.api.fitting import FitOptions, train
+from nextlike.api.fitting import train
 from nextlike.api.isolation import isolate
 from nextlike.api.plan import Plan
 from nextlike.api.recommender import Recommender
 from nextlike.evaluation.evaluate import Answers
 from nextlike.evaluation.holdout import Holdout
 from nextlike.experiments.diagnostics import diagnostics
+from nextlike.options import Options
 from nextlike.ranking.ranker import Ranker
 from nextlike.sources.console import note
 from nextlike.storage.model_file import read_model, write_model
@@ -57,7 +58,7 @@ class _KeepTestedModel(InternalCallback):
 
 @isolate
 def trained_and_examined(
-    plan: Plan, options: FitOptions, began: float, processes: ProcessGroup = SINGLE_PROCESS
+    plan: Plan, options: Options, began: float, processes: ProcessGroup = SINGLE_PROCESS
 ) -> tuple[Recommender, Run]:
     """Train the model, and return it with the run that describes it as it was tested."""
     tested = _KeepTestedModel()

@@ -8,8 +8,8 @@ import optuna
 from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
 from sqlalchemy.exc import DatabaseError
 
-from nextlike.api.fitting import FilePath
 from nextlike.errors import NextlikeError
+from nextlike.options import FilePath
 from nextlike.sources.paths import expanded
 
 RANDOM_TRIALS = 6  # before the sampler goes by the results

@@ -4,23 +4,17 @@ import os
 import shlex
 import time
 from dataclasses import dataclass
-from typing import Any, Unpack, cast
+from typing import Any
 
 import pandas as pd
 
-from nextlike.api.fitting import (
-    FilePath,
-    FitOptions,
-    SharedOptions,
-    check_keywords,
-    check_options,
-    prepare,
-    reading_options,
-)
+from nextlike.api.fitting import check_options, prepare, reading_options
 from nextlike.api.isolation import isolate
 from nextlike.errors import NextlikeError
+from nextlike.experiments.fitting import collect_shared_options
 from nextlike.experiments.identity import data_digest, work_name
 from nextlike.ingest.options import Command
+from nextlike.options import FilePath, Options
 from nextlike.parsing.findings import counted
 from nextlike.runtime.extras import require
 from nextlike.runtime.termination import unwinding_on_sigterm
@@ -65,7 +59,7 @@ def tune(
     model: str | None = None,
     trials: int | None = None,
     output: FilePath | None = None,
-    **options: Unpack[SharedOptions],
+    **options: Any,
 ) -> Tuning:
     """Try settings of `model` for `minutes`, or until the study holds `trials` of them. The defaults go first.
 
@@ -73,7 +67,7 @@ def tune(
     returns the best so far. The other keywords are those of `fit`.
     """
     deadline = time.monotonic() + 60 * minutes
-    check_keywords("tune", options, SharedOptions)
+    options = collect_shared_options("tune", options)
     check_options(data, options, minutes, output)
     if output is not None:
         check_replaceable(output, FileKind.DATABASE, "a study")
@@ -84,7 +78,7 @@ def tune(
     from nextlike.experiments.search_space import search_space
     from nextlike.experiments.study import opened_study
 
-    plan, seed = prepare(data, cast(FitOptions, {**options, "model": model})), options.get("seed", 0)
+    plan, seed = prepare(data, options | {"model": model}), options.get("seed", 0)
     pinned = checked(type(plan.settings), options.get("settings") or {})
     if not (space := search_space(plan, pinned)):
         raise NextlikeError(
@@ -118,7 +112,7 @@ def _winner(trials: list[dict[str, Any]], interrupted: bool) -> dict[str, Any]:
     raise NextlikeError("Not one trial finished in time. Give more --minutes, or shorten each with --set epochs=3.")
 
 
-def _fit_command(data: Source, options: SharedOptions, model: str, settings: dict[str, Any]) -> str:
+def _fit_command(data: Source, options: Options, model: str, settings: dict[str, Any]) -> str:
     """A frame has no name on a command line, so a placeholder stands for it."""
     sources = {"DATA": data, "ITEMS": options.get("item_features"), "USERS": options.get("user_features")}
     log, *sides = (each if isinstance(each, str | os.PathLike | None) else name for name, each in sources.items())

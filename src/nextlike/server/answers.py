@@ -21,7 +21,7 @@ _notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 
 
 def recommend(model: Recommender, asked: Recommend) -> bytes:
-    frame, notes = _with_notes(model.recommend, asked.user, history=_history(asked), **_options(asked))
+    frame, notes = _with_notes(model.recommend, asked.user, **_options(asked))
     return listing(frame, notes)
 
 
@@ -42,16 +42,16 @@ def recommend_together(model: Recommender, requests: list[Recommend]) -> list[by
 
 def predict(model: Recommender, asked: Predict) -> bytes:
     rows = pd.DataFrame(asked.rows, dtype=object)  # or one empty cell would round a column of long ids
-    frame, notes = _with_notes(model.predict, rows, history=_history(asked))
+    frame, notes = _with_notes(model.predict, rows, **asked.model_dump(exclude={"rows"}))
     return _json(rows=_records(frame, model.id_columns(frame)), notes=notes)
 
 
 def similar(model: Recommender, asked: Similar) -> bytes:
-    return listing(*_with_notes(model.similar, [asked.item], asked.k))
+    return listing(*_with_notes(model.similar, [asked.item], **asked.model_dump(exclude={"item"})))
 
 
 def explain(model: Recommender, asked: Explain) -> bytes:
-    return listing(*_with_notes(model.explain, asked.user, asked.item, asked.k, history=_history(asked)))
+    return listing(*_with_notes(model.explain, **asked.model_dump()))
 
 
 def listing(frame: pd.DataFrame, notes: Collection[str] = ()) -> bytes:
@@ -65,14 +65,8 @@ def _apart(model: Recommender, asked: Recommend) -> bytes | NextlikeError:
         return error
 
 
-def _history(asked: Recommend | Predict | Explain) -> list[Any] | None:
-    if asked.history is None:
-        return None
-    return [entry if isinstance(entry, str) else entry.model_dump() for entry in asked.history]
-
-
 def _options(asked: Recommend) -> dict[str, Any]:
-    return asked.model_dump(exclude={"user", "history"})
+    return asked.model_dump(exclude={"user"})
 
 
 def _items(frame: pd.DataFrame) -> Records:

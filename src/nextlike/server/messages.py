@@ -3,10 +3,13 @@
 The library reads a string given for `among`, `exclude` or rows as a path. Here they can only be lists.
 """
 
+import math
+from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Discriminator,
@@ -14,13 +17,16 @@ from pydantic import (
     GetPydanticSchema,
     Tag,
     WithJsonSchema,
+    create_model,
     field_validator,
     model_validator,
 )
 from pydantic_core.core_schema import custom_error_schema
 
+from nextlike.api.recommender import Recommender
+from nextlike.options import Form, Parameter, list_options
+
 MOST_BODY_BYTES = 2**20
-MOST_K = 1_000
 MOST_HISTORY = 2_000
 MOST_LISTED = 20_000
 MOST_ROWS = 1_000
@@ -42,7 +48,6 @@ Id = Annotated[
     Field(min_length=1, max_length=MOST_ID_LENGTH, strict=False, coerce_numbers_to_str=True),
     WithJsonSchema({"type": ["string", "number"], "minLength": 1, "maxLength": MOST_ID_LENGTH}),
 ]
-K = Annotated[int, Field(ge=1, le=MOST_K, description="The most items to list.")]
 Items = Annotated[list[Id], Field(max_length=MOST_LISTED, fail_fast=True)]
 Value = str | bool | int | float | None
 Cell = Annotated[
@@ -50,10 +55,22 @@ Cell = Annotated[
     _refused_with("Give text, a finite number, true, false, null, or a flat list of those"),
 ]
 Comparisons = dict[Literal["=", "==", "!=", "<", "<=", ">", ">="], Cell]
+
+
+def _check_length(where: object) -> object:
+    if len(str(where)) > MOST_WHERE_LENGTH:
+        raise ValueError(f"Give at most {MOST_WHERE_LENGTH:,} characters of conditions")
+    return where
+
+
 Conditions = Annotated[
     dict[str, Cell | Comparisons] | Annotated[list[str], Field(fail_fast=True)],
     _refused_with('Give {"COLUMN": VALUE}, {"COLUMN": [VALUE, ...]}, {"COLUMN": {"<=": VALUE}} or ["COLUMN<=VALUE"]'),
+    AfterValidator(_check_length),
 ]
+
+
+K = Annotated[int, Field(ge=1, le=1_000, description="The most items to list.")]  # of a search
 
 
 class Question(BaseModel):
@@ -90,6 +107,37 @@ History = Annotated[
 ]
 
 
+# The options of any other form, such as a path, are not served.
+TYPES_BY_FORM: dict[Form, Any] = {
+    "text": Text,
+    "texts": Annotated[list[Text], Field(max_length=MOST_LISTED, fail_fast=True)],
+    "id": Id,
+    "items": Items,
+    "history": History,
+    "conditions": Conditions,
+}
+
+
+def options_of(function: Callable[..., Any]) -> Any:
+    """A request class with a field for each option of a library function that HTTP can carry."""
+    fields: dict[str, Any] = {
+        name: _to_field(parameter)
+        for name, parameter in list_options(function).items()
+        if parameter.option.http and parameter.option.form in ("plain", *TYPES_BY_FORM)
+    }
+    return create_model(function.__name__, __base__=Question, **fields)
+
+
+def _to_field(parameter: Parameter) -> tuple[Any, Any]:
+    option = parameter.option
+    value_type = TYPES_BY_FORM.get(option.form, parameter.type)
+    limits: dict[str, Any] = {"ge": option.minimum, "le": min(option.maximum, option.http_maximum)}
+    finite_limits = {name: limit for name, limit in limits.items() if math.isfinite(limit)}
+    if parameter.default is None:
+        value_type = value_type | None
+    return value_type, Field(parameter.default, description=parameter.help, **finite_limits)
+
+
 class AboutSomeone(Question):
     user: Id | None = Field(None, description="A stored user. With `history`, those items come after their own.")
     history: History | None = None
@@ -101,34 +149,17 @@ class AboutSomeone(Question):
         return self
 
 
-class Recommend(AboutSomeone):
-    k: K = 10
-    among: Items | None = Field(None, description="Only these items.")
-    exclude: Items | None = Field(None, description="Never these items.")
-    where: Conditions | None = Field(
-        None,
-        description='Only such items: ["genres!=Horror", "price<=5"] or {"genres": ["Comedy"], "price": {"<=": 5}}.',
-    )
-    seen: Literal["auto", "exclude", "include", "only"] = Field("auto", description="Items that the user has taken.")
-    rank_by: Literal["next", "like", "both"] = Field("next", description="What to sort by.")
-    tail: float = Field(0.0, ge=0, le=1, description="How far to favour rare items.")
-
-    @field_validator("where")
-    @classmethod
-    def _is_short(cls, where: object) -> object:
-        if len(str(where)) > MOST_WHERE_LENGTH:
-            raise ValueError(f"Give at most {MOST_WHERE_LENGTH:,} characters of conditions")
-        return where
+class Recommend(AboutSomeone, options_of(Recommender.recommend)):  # type: ignore[misc]
+    pass
 
 
-class Predict(Question):
+class Predict(options_of(Recommender.predict)):  # type: ignore[misc]
     rows: list[dict[str, Cell]] = Field(
         min_length=1,
         max_length=MOST_ROWS,
         fail_fast=True,
         description="Each row's cells by column: user, item and any context, or the columns of a table.",
     )
-    history: History | None = None
 
     @field_validator("rows")
     @classmethod
@@ -138,14 +169,12 @@ class Predict(Question):
         return rows
 
 
-class Similar(Question):
+class Similar(options_of(Recommender.similar)):  # type: ignore[misc]
     item: Id
-    k: K = 10
 
 
-class Explain(AboutSomeone):
+class Explain(AboutSomeone, options_of(Recommender.explain)):  # type: ignore[misc]
     item: Id = Field(description="The item whose score to explain.")
-    k: K = 5
 
 
 class Item(BaseModel):

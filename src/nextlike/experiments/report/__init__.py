@@ -2,8 +2,8 @@
 
 import os
 
-from nextlike.api.fitting import FilePath
 from nextlike.experiments.comparison import Comparison
+from nextlike.options import FilePath
 from nextlike.runtime.extras import require
 from nextlike.sources.writing import check_writable, replacing
 

@@ -1,0 +1,54 @@
+"""What the read-only calls of a `Recommender` work on."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from nextlike.api import query_users
+from nextlike.api.isolation import isolate
+from nextlike.api.parts import Parts
+from nextlike.api.query_users import QueryUsers
+from nextlike.data.fields import Array
+from nextlike.errors import NextlikeError
+from nextlike.sources.console import note
+from nextlike.sources.reading import Source
+
+MOST_USER_STATE_BYTES = 160_000_000
+
+
+class InferenceModel(NamedTuple):
+    name: str
+    parts: Parts
+    get_user_states: Callable[[], Array | None]  # they are computed on first use
+
+    def require_log(self, action: str) -> None:
+        if self.parts.preprocessor.is_table:
+            raise NextlikeError(f"This model was fitted on a table, so it cannot {action}. Use predict.")
+
+    def find_query_users(
+        self, users: Any = None, history: Any = None, events: Source | None = None, everyone: bool = False
+    ) -> QueryUsers:
+        """The users that a call asks about, with their histories."""
+        preprocessor, histories, ranker = self.parts
+        ways_given = [users is not None or history is not None, events is not None, bool(everyone)]
+        if sum(ways_given) != 1:
+            raise NextlikeError("Say for whom, with one of --user, --history, --events and --all.")
+        if (history is not None or events is not None) and not ranker.model.reads_history:
+            note([f"{self.name} reads no history, so the one given changes no probability"])
+        if everyone:
+            return query_users.everyone(preprocessor, histories)
+        if events is not None:
+            return query_users.of_events(preprocessor, histories, events)
+        if users is None:
+            found = query_users.visitor(preprocessor, histories)
+        else:
+            found = query_users.of_users(preprocessor, histories, users)
+        return found if history is None else query_users.with_history(preprocessor, found, history)
+
+
+@isolate
+def encode_stored_users(parts: Parts) -> Array | None:
+    """Encode every stored history once. The states are kept in the model file, so that a request skips the encoder."""
+    user_count = len(parts.preprocessor.users)
+    if user_count <= 1:  # only the unknown user
+        return None
+    return parts.ranker.user_states(parts.histories, user_count, MOST_USER_STATE_BYTES)

@@ -1,0 +1,51 @@
+"""Save, load and export a model's parts."""
+
+from typing import Any
+
+from nextlike.api.forgetting import anonymise_record, honour_forgotten
+from nextlike.api.isolation import isolate
+from nextlike.api.parts import Parts
+from nextlike.api.reserving import reserving
+from nextlike.api.summary import Evaluation
+from nextlike.data.fields import Array
+from nextlike.options import FilePath
+from nextlike.storage import contents
+from nextlike.storage.contents import FittedModel
+
+
+@isolate
+def save_model(
+    path: FilePath,
+    parts: Parts,
+    evaluation: Evaluation,
+    record: dict[str, Any],
+    user_states: Array | None,
+    *,
+    with_users: bool,
+) -> None:
+    with reserving(path):
+        preprocessor, histories, ranker = honour_forgotten(parts, path) if with_users else parts
+        if not with_users or ranker is not parts.ranker:  # some users are left out
+            record = anonymise_record(record)
+            user_states = None
+        fitted = FittedModel(
+            preprocessor=preprocessor,
+            histories=histories,
+            ranker=ranker,
+            evaluation=evaluation,
+            record=record,
+            user_states=user_states,
+        )
+        contents.save_model(path, fitted, with_users=with_users)
+
+
+@isolate
+def load_model(path: FilePath) -> FittedModel:
+    return contents.load_model(path)
+
+
+@isolate
+def export_model(folder: FilePath, parts: Parts, name: str, *, with_users: bool) -> None:
+    from nextlike.export import bundle
+
+    bundle.export(name, parts.preprocessor, parts.histories, parts.ranker, folder, with_users)
