@@ -228,7 +228,7 @@ def test_evaluate(cli, model):
         ("recommend model u01", "--user u01"),
         ("recommend model --all -o out.txt", "End it in .csv"),
         ("recommend model --all --among absent.csv", "no file absent.csv"),
-        ("recommend model --all --where genre", "COLUMN=VALUE"),
+        ("recommend model --all --where genre", "is no condition"),
         ("recommend model --events items.csv", "no user column"),
         ("predict model items.csv", "no user column"),
         ("predict model items.csv -o items.csv", "also an input"),

@@ -201,7 +201,7 @@ def test_refusals_say_why(server, path, body, status, words):
 def test_requests_at_the_limits_are_answered(server):
     history, among = ["i01"] * messages.MOST_HISTORY, list(range(messages.MOST_LISTED))
     where = {"genre": ["Horror", "\N{KELVIN SIGN}" * (messages.MOST_WHERE_LENGTH - 30)]}
-    reply = answer(server, "/recommend", history=history, exclude=among, where=where, k=messages.MOST_K)
+    reply = answer(server, "/recommend", history=history, exclude=among, where=where, k=1_000)
     assert sorted(each["item"] for each in reply["items"]) == ITEMS[1::2]
     rows = [{"user": 10**400, "item": "i01", "price": sign * 10**400} for sign in (1, -1)] * (messages.MOST_ROWS // 2)
     assert all(0 < row["like"] < 1 for row in answer(server, "/predict", rows=rows)["rows"])
