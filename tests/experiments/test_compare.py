@@ -96,7 +96,7 @@ def test_a_shop_is_held_against_buying_again():
 
 
 def test_a_picture_that_fails_loses_no_run(monkeypatch, caplog):
-    monkeypatch.setattr("nextlike.experiments.runs.portrait", lambda *_: 1 / 0)
+    monkeypatch.setattr("nextlike.experiments.runs.diagnostics", lambda *_: 1 / 0)
     comparison = nextlike.compare(CLEAN, "counter", seeds=1, quiet=True)
     assert (len(comparison.runs), comparison.failures) == (1, {})
     assert "a report will lack the examples" in caplog.text

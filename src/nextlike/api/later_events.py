@@ -15,6 +15,7 @@ from nextlike.evaluation import evaluate
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.metrics import Metrics
 from nextlike.ingest.additions import with_lines
+from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.parsing.findings import counted
 from nextlike.ranking.memory import Memory
@@ -25,22 +26,29 @@ from nextlike.sources.reading import Source
 
 def evaluate_on(source: Source, parts: Parts) -> dict[str, Metrics | dict[str, Metrics]]:
     preprocessor, histories, ranker = parts
+    events = read_unseen(source, parts.dataset(), histories, repeats=ranker.model.sizes.repeats)
+    test, baselines = compute_metrics(events, preprocessor, histories, ranker)
+    if not test:
+        raise NextlikeError("The data has no labelled row or taken item to judge by. Give it the training columns.")
+    return {"data": sizes_of(events, events.users, preprocessor), "test": test, "baselines": baselines}
+
+
+def read_unseen(source: Source, stored: Dataset, histories: Histories, *, repeats: bool) -> Events:
+    """The named users' events of a file, less the stored ones. `evaluate` and `fit --test` both test on these."""
+    preprocessor = stored.preprocessor
     table, reading, rows = preprocessor.read_lines(source)
     note_reading(reading.findings)
     events, named = reading.events if preprocessor.is_table else named_events(reading), len(reading.users)
     if preprocessor.is_table:
-        known = with_lines(parts.dataset(), table, reading, rows).known if "row" in preprocessor.dedup.marks else 0
+        known = with_lines(stored, table, reading, rows).known if "row" in preprocessor.dedup.marks else 0
         events = _unseen(events, _known_rows(known, len(events)))
     elif preprocessor.schema.tells_by_time and not any(finding.topic == "time" for finding in reading.findings):
         events = _unseen(events, _among(events, histories, "user", "item", "time"))
-    elif not (ranker.model.sizes.repeats or preprocessor.schema.roles.repeats_rows):
+    elif not (repeats or preprocessor.schema.roles.repeats_rows):
         events = _unseen(events, _among(events, histories, "user", "item"))
     else:
         note(["with repeats and no times, events that the model was trained on cannot be told from new ones"])
-    test, baselines = compute_metrics(replace(events, users=named), preprocessor, histories, ranker)
-    if not test:
-        raise NextlikeError("The data has no labelled row or taken item to judge by. Give it the training columns.")
-    return {"data": sizes_of(events, named, preprocessor), "test": test, "baselines": baselines}
+    return replace(events, users=named)
 
 
 def sizes_of(events: Events, named: int, preprocessor: Preprocessor) -> Metrics:
@@ -50,15 +58,21 @@ def sizes_of(events: Events, named: int, preprocessor: Preprocessor) -> Metrics:
     return {"events": len(events), "users": len(users), "items": len(np.unique(events.item))}
 
 
-def compute_metrics(
-    events: Events, preprocessor: Preprocessor, histories: Histories, ranker: Ranker
-) -> tuple[Metrics, dict[str, Metrics]]:
-    """The model's and the baselines', on named users' events. Codes beyond the model's are new users and items."""
+def make_holdout(events: Events, preprocessor: Preprocessor, histories: Histories) -> Holdout:
+    """Named users' later events, held out against their stored histories. New users have empty ones."""
     items, codes = len(preprocessor.items), stored_codes(preprocessor, np.arange(events.users))
     named = histories.events[: histories.events.offsets[min(len(preprocessor.users), events.users)]]
     before = Histories(replace(named, users=events.users), histories.fields[codes], histories.codes[codes])
     held = EventView(replace(before, events=events))
-    holdout = Holdout.for_test(EventView(before), held, items, table=preprocessor.is_table, returning_only=False)
+    return Holdout.for_test(EventView(before), held, items, table=preprocessor.is_table, returning_only=False)
+
+
+def compute_metrics(
+    events: Events, preprocessor: Preprocessor, histories: Histories, ranker: Ranker
+) -> tuple[Metrics, dict[str, Metrics]]:
+    """The model's and the baselines', on named users' events. Codes beyond the model's are new users and items."""
+    items = len(preprocessor.items)
+    holdout = make_holdout(events, preprocessor, histories)
     memory = ranker.memory
     if memory is None and evaluate.judges_lists(ranker.model, holdout) and len(histories.events):
         memory = Memory.of(EventView(histories), items, ordered=preprocessor.ordered, calendar=preprocessor.calendar)
