@@ -6,8 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as oracle
 
+from nextlike import NextlikeError
 from nextlike.api.summary import Evaluation
 from nextlike.evaluation import metrics
+from nextlike.evaluation.cutoffs import parse_cutoffs
 from nextlike.experiments.report.breakdowns import group_edges
 
 examples = settings(max_examples=50, deadline=None, derandomize=True)
@@ -37,9 +39,9 @@ def test_like_figures(rows):
 @examples
 @given(st.lists(st.sets(st.integers(0, 14), min_size=1), min_size=1, max_size=4), st.integers(1, 12))
 def test_list_figures(taken, k):
-    """Everybody's list is items 0 to k - 1."""
+    """Everybody's list is items 0 to 14, of which the first k count."""
     wanted = np.array([[item in own for item in range(15)] for own in taken])
-    row, item = np.nonzero(np.ones((len(taken), k)))
+    row, item = np.nonzero(np.ones((len(taken), 15)))
     by_user = metrics.per_user(row, item + 1, wanted[row, item], wanted.sum(1), k)
     scores = np.tile(-np.arange(15), (len(taken), 1))
     assert {name: values.mean() for name, values in by_user.items()} == pytest.approx(
@@ -48,8 +50,28 @@ def test_list_figures(taken, k):
             f"ndcg@{k}": oracle.ndcg_score(wanted, scores, k=k),
             f"precision@{k}": oracle.precision_score(wanted, scores > -k, average="samples"),
             f"recall@{k}": oracle.recall_score(wanted, scores > -k, average="samples"),
+            f"mrr@{k}": np.mean([1 / (min(own) + 1) if min(own) < k else 0 for own in taken]),
+            f"map@{k}": np.mean([average_precision(own, k) for own in taken]),
         }
     )
+
+
+def average_precision(taken, k):
+    ranks = sorted(item + 1 for item in taken if item < k)
+    return sum(hits / rank for hits, rank in enumerate(ranks, 1)) / min(len(taken), k)
+
+
+@pytest.mark.parametrize(
+    ("k", "cutoffs"), [(None, (10,)), (np.int64(5), (5,)), ("20, 5", (20, 5)), ([5, 20, 5], (5, 20))]
+)
+def test_cutoffs_are_read_in_their_order(k, cutoffs):
+    assert parse_cutoffs(k) == cutoffs
+
+
+@pytest.mark.parametrize("k", [0, -1, 2.5, True, "", "5,", "ten", [], [5, None]])
+def test_a_bad_cutoff_is_refused(k):
+    with pytest.raises(NextlikeError, match="whole numbers from 1"):
+        parse_cutoffs(k)
 
 
 def test_a_short_or_empty_list_is_still_judged_out_of_k():

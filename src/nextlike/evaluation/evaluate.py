@@ -13,6 +13,7 @@ from nextlike.data.splits import ENOUGH_USERS
 from nextlike.evaluation import metrics
 from nextlike.evaluation.baselines import Scorer, bias_model, list_baselines
 from nextlike.evaluation.calibration import like_calibration
+from nextlike.evaluation.cutoffs import DEFAULT_CUTOFFS, Cutoffs
 from nextlike.evaluation.holdout import Holdout, pairs
 from nextlike.evaluation.metrics import Metrics
 from nextlike.models.base import LIKE, NEXT, Model, Sizes
@@ -21,7 +22,6 @@ from nextlike.ranking.chunking import in_chunks
 from nextlike.ranking.memory import Memory
 from nextlike.ranking.ranker import Ranker, Reading
 
-K = 10
 VALIDATION_K = 100  # a longer list gives a steadier figure to stop on
 LIST_NOISE = 0.015
 MANY_LABELS = 10  # for each list
@@ -32,8 +32,8 @@ class Answers(NamedTuple):
     """One method's figures and what lies behind them. The arrays of a task that it does not have are empty."""
 
     figures: Metrics
-    ndcg: Array = np.zeros(0)  # for each listed user
-    found: Array = np.zeros(0, np.int64)  # the item of every hit
+    ndcg: Array = np.zeros(0)  # for each listed user, at the first cut-off
+    found: Array = np.zeros(0, np.int64)  # the item of every hit, at the first cut-off
     like: Array = np.zeros(0)  # for each labelled event
 
 
@@ -89,18 +89,24 @@ def _asked(ranker: Ranker, holdout: Holdout, k: int, *, lists: bool) -> tuple[Li
     return _model_lists(ranker, holdout, k, user_states), expit(logits)
 
 
-def list_answers(scorer: Scorer, holdout: Holdout, item_counts: Array, *, repeats: bool) -> Answers:
-    return _list_answers(
-        top_lists(scorer, holdout, "include" if repeats else "exclude", K), holdout, item_counts, repeats
-    )
+def list_answers(
+    scorer: Scorer, holdout: Holdout, item_counts: Array, *, repeats: bool, cutoffs: Cutoffs = DEFAULT_CUTOFFS
+) -> Answers:
+    listed = top_lists(scorer, holdout, "include" if repeats else "exclude", max(cutoffs))
+    return _list_answers(listed, holdout, item_counts, repeats, cutoffs)
 
 
-def _list_answers(listed: Listed, holdout: Holdout, item_counts: Array, repeats: bool) -> Answers:
-    row, rank, item, hit = listed
-    by_user = metrics.per_user(row, rank, hit, np.diff(holdout.wanted.indptr), K)
+def _list_answers(listed: Listed, holdout: Holdout, item_counts: Array, repeats: bool, cutoffs: Cutoffs) -> Answers:
+    at_each = [_answers_at(k, listed, holdout, item_counts, repeats) for k in cutoffs]
+    return at_each[0]._replace(figures={name: value for each in at_each for name, value in each.figures.items()})
+
+
+def _answers_at(k: int, listed: Listed, holdout: Holdout, item_counts: Array, repeats: bool) -> Answers:
+    row, rank, item, hit = (column[listed.rank <= k] for column in listed)
+    by_user = metrics.per_user(row, rank, hit, np.diff(holdout.wanted.indptr), k)
     figures = {name: float(values.mean()) for name, values in by_user.items()}
-    figures |= metrics.spread(item, item_counts, K)
-    figures |= {f"gini@{K}": metrics.gini(item, item_counts)} if len(item) else {}
+    figures |= metrics.spread(item, item_counts, k)
+    figures |= {f"gini@{k}": metrics.gini(item, item_counts)} if len(item) else {}
     if repeats and len(row):
         past = holdout.listed.events
         had = pairs(past[past.in_history], holdout.wanted.shape[1])
@@ -109,9 +115,9 @@ def _list_answers(listed: Listed, holdout: Holdout, item_counts: Array, repeats:
             ("repeat", hit & again, repeated),
             ("new", hit & ~again, holdout.wanted.nnz - repeated),
         ):
-            figures[f"{name}_hits@{K}"] = hits.sum() / len(holdout.listed)
-            figures |= {f"{name}_recall@{K}": hits.sum() / wanted} if wanted else {}
-    return Answers(figures, by_user[f"ndcg@{K}"], item[hit])
+            figures[f"{name}_hits@{k}"] = hits.sum() / len(holdout.listed)
+            figures |= {f"{name}_recall@{k}": hits.sum() / wanted} if wanted else {}
+    return Answers(figures, by_user[f"ndcg@{k}"], item[hit])
 
 
 def like_logits(ranker: Ranker, holdout: Holdout) -> Array:
@@ -164,14 +170,14 @@ def validation_figure(ranker: Ranker, holdout: Holdout) -> float:
     return float(figure)
 
 
-def model_answers(ranker: Ranker, holdout: Holdout) -> Answers:
+def model_answers(ranker: Ranker, holdout: Holdout, cutoffs: Cutoffs = DEFAULT_CUTOFFS) -> Answers:
     answers, model = Answers({}), ranker.model
-    listed, like = _asked(ranker, holdout, K, lists=judges_lists(model, holdout))
+    listed, like = _asked(ranker, holdout, max(cutoffs), lists=judges_lists(model, holdout))
     if like is not None:
         rated = _like_answers(holdout, like)
         answers = rated._replace(figures={"n": len(like), "labels": len(like)} | rated.figures)
     if listed is not None:
-        lists = _list_answers(listed, holdout, ranker.statistics.item_counts, model.sizes.repeats)
+        lists = _list_answers(listed, holdout, ranker.statistics.item_counts, model.sizes.repeats, cutoffs)
         answers = lists._replace(
             figures=answers.figures | {"n": len(holdout.listed)} | lists.figures, like=answers.like
         )
@@ -183,11 +189,20 @@ def _like_answers(holdout: Holdout, like: Array) -> Answers:
 
 
 def baseline_answers(
-    holdout: Holdout, sizes: Sizes, item_counts: Array, memory: Memory | None, *, likes: bool
+    holdout: Holdout,
+    sizes: Sizes,
+    item_counts: Array,
+    memory: Memory | None,
+    *,
+    likes: bool,
+    cutoffs: Cutoffs = DEFAULT_CUTOFFS,
 ) -> dict[str, Answers]:
     """The baselines know the events before the held-out ones. Those that make lists need a `memory` of them."""
     scorers = {} if memory is None else list_baselines(memory, item_counts > 0, repeats=sizes.repeats)
-    answers = {name: list_answers(each, holdout, item_counts, repeats=sizes.repeats) for name, each in scorers.items()}
+    answers = {
+        name: list_answers(each, holdout, item_counts, repeats=sizes.repeats, cutoffs=cutoffs)
+        for name, each in scorers.items()
+    }
     if likes:
         rated, past = holdout.labelled, holdout.before.events
         if (past.label >= 0).any():
@@ -197,9 +212,13 @@ def baseline_answers(
     return answers
 
 
-def judge(ranker: Ranker, holdout: Holdout, memory: Memory | None) -> tuple[Answers, dict[str, Metrics]]:
+def judge(
+    ranker: Ranker, holdout: Holdout, memory: Memory | None, cutoffs: Cutoffs = DEFAULT_CUTOFFS
+) -> tuple[Answers, dict[str, Metrics]]:
     """The model's answers, and the figures of each baseline at its tasks."""
     model, counts = ranker.model, ranker.statistics.item_counts
     memory = memory if judges_lists(model, holdout) else None
-    baselines = baseline_answers(holdout, model.sizes, counts, memory, likes=judges_likes(model, holdout))
-    return model_answers(ranker, holdout), {name: each.figures for name, each in baselines.items()}
+    baselines = baseline_answers(
+        holdout, model.sizes, counts, memory, likes=judges_likes(model, holdout), cutoffs=cutoffs
+    )
+    return model_answers(ranker, holdout, cutoffs), {name: each.figures for name, each in baselines.items()}

@@ -11,11 +11,36 @@ CALIBRATION_BINS = 10
 
 
 def per_user(row: Array, rank: Array, hit: Array, wanted: Array, k: int) -> dict[str, Array]:
-    """Each user's figures, from every listed item's user, rank and success, and how many items each user took."""
-    found = np.bincount(row, hit, len(wanted))
-    gain = np.bincount(row, hit / np.log2(rank + 1), len(wanted))
-    ideal = np.cumsum(1 / np.log2(np.arange(k) + 2))[np.minimum(wanted, k) - 1]
-    return {f"hr@{k}": found > 0, f"ndcg@{k}": gain / ideal, f"precision@{k}": found / k, f"recall@{k}": found / wanted}
+    """Each user's ranking metrics at the cut-off `k`.
+
+    Args:
+        row: The user of each listed item. A user's items are adjacent, and in order of rank.
+        rank: Each listed item's rank, from 1. Those beyond `k` are ignored.
+        hit: Whether each listed item is among its user's held-out items.
+        wanted: How many held-out items each user has.
+        k: The cut-off.
+    """
+    users = len(wanted)
+    counted = hit & (rank <= k)
+    row, rank = row[counted], rank[counted]
+    hits = np.bincount(row, minlength=users)
+    most_hits = np.minimum(wanted, min(k, int(wanted.max(initial=1))))
+
+    dcg = np.bincount(row, 1 / np.log2(rank + 1), users)
+    discounts = 1 / np.log2(np.arange(most_hits.max(initial=1)) + 2)
+    ideal_dcg = np.cumsum(discounts)[most_hits - 1]
+
+    position = np.arange(len(row))
+    starts_list = np.diff(row, prepend=-1) != 0
+    hits_so_far = position - np.maximum.accumulate(position * starts_list) + 1
+    return {
+        f"hr@{k}": hits > 0,
+        f"ndcg@{k}": dcg / ideal_dcg,
+        f"precision@{k}": hits / k,
+        f"recall@{k}": hits / wanted,
+        f"mrr@{k}": np.bincount(row, starts_list / rank, users),
+        f"map@{k}": np.bincount(row, hits_so_far / rank, users) / most_hits,
+    }
 
 
 def spread(listed: Array, item_counts: Array, k: int) -> Metrics:
