@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nextlike.experiments.comparison import Comparison
     from nextlike.experiments.fitting import fit
     from nextlike.experiments.tuning import Tuning, tune
+    from nextlike.models.registry import register_model
 
 __all__ = [
     "Callback",
@@ -28,6 +29,7 @@ __all__ = [
     "editing",
     "fit",
     "load",
+    "register_model",
     "tune",
 ]
 
@@ -44,6 +46,7 @@ _HOMES = {
     "editing": "api.editing",
     "fit": "experiments.fitting",
     "load": "api.recommender",
+    "register_model": "models.registry",
     "tune": "experiments.tuning",
 }
 

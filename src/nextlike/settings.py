@@ -1,6 +1,7 @@
-"""Settings are declared once, as dataclass fields; `--set`, its checks and the reference all come from there."""
+"""Settings are declared once, as dataclass fields. `--set`, its checks and the reference all come from there."""
 
 import difflib
+import inspect
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import Field, field, fields
@@ -10,21 +11,63 @@ from nextlike.errors import NextlikeError
 
 T = TypeVar("T")
 SWITCHES = {"true": True, "on": True, "yes": True, "1": True, "false": False, "off": False, "no": False, "0": False}
+_TYPES: dict[str, type] = {"bool": bool, "int": int, "float": float, "str": str}
 
 
 def setting(
-    default: T, meaning: str, *, minimum: float = 0, maximum: float = math.inf, choices: tuple[str, ...] = ()
+    default: T,
+    meaning: str,
+    *,
+    minimum: float = 0,
+    maximum: float = math.inf,
+    choices: tuple[str, ...] = (),
+    older: T | None = None,
 ) -> T:
-    return field(default=default, metadata={"meaning": meaning, "range": (minimum, maximum), "choices": choices})
+    """Declare a field of a model's `Settings`: a bool, an int, a float, or a str with `choices`.
+
+    Args:
+        default: Its value unless `--set` or the model's `suited_to` gives another.
+        meaning: One sentence, which `nextlike models NAME` prints.
+        minimum: The lowest number allowed.
+        maximum: The highest number allowed.
+        choices: The strings allowed.
+        older: For a setting that is added after models were saved, the value that describes those models.
+            Without it their files are refused, since the default could change their answers.
+
+    Example:
+        >>> layers: int = setting(2, "Encoder blocks.", minimum=1, maximum=8)
+    """
+    metadata = {"meaning": meaning, "range": (minimum, maximum), "choices": choices, "older": older}
+    return field(default=default, metadata=metadata)
 
 
 def declared(settings: type) -> Iterator[Field[Any]]:
+    """Iterate over the declarations in a `Settings` class."""
     return iter(fields(settings))
 
 
+def get_type(declaration: Field[Any]) -> type | None:
+    """Return bool, int, float or str; None for any other annotation."""
+    annotation = declaration.type  # a string under `from __future__ import annotations`
+    return _TYPES.get(getattr(annotation, "__name__", str(annotation)))
+
+
+def check_declarations(settings: type) -> None:
+    """Refuse a `Settings` class whose fields `--set` could not parse or a model file could not hold."""
+    owner = settings.__qualname__
+    if inspect.get_annotations(settings) and "__dataclass_fields__" not in vars(settings):
+        raise NextlikeError(f"{owner} needs the decorator @dataclass(frozen=True).")
+    for declaration in declared(settings):
+        value_type = get_type(declaration)
+        if "meaning" not in declaration.metadata or declaration.name != declaration.name.lower():
+            raise NextlikeError(f"Declare {owner}.{declaration.name} in lower case, with setting(default, meaning).")
+        if value_type is None or (value_type is str and not declaration.metadata["choices"]):
+            raise NextlikeError(f"{owner}.{declaration.name} must be a bool, an int, a float, or a str with choices.")
+
+
 def checked(settings: type, given: Mapping[str, object]) -> dict[str, Any]:
-    """The given values, typed and in range, under their declared names."""
-    known = {each.name: each for each in declared(settings)}
+    """Parse the `given` values, check their ranges, and return them under their declared names."""
+    known = {declaration.name: declaration for declaration in declared(settings)}
     values = {}
     for spelling, value in given.items():
         name = spelling.strip().lower().replace("-", "_")
@@ -45,21 +88,26 @@ def check_seed(seed: int) -> None:
 
 
 def allowed(declaration: Field[Any]) -> str:
-    if declaration.type is bool:
+    """Describe the values that a setting takes, such as "a whole number from 1 to 8"."""
+    value_type = get_type(declaration)
+    if value_type is bool:
         return "true or false"
-    if declaration.type is str:
+    if value_type is str:
         return " or ".join(declaration.metadata["choices"])
     low, high = declaration.metadata["range"]
-    kind = "a whole number" if declaration.type is int else "a number"
-    return f"{kind} from {low:,}" + (f" to {high:,}" if high < math.inf else "")
+    kind = "a whole number" if value_type is int else "a number"
+    upper_limit = f" to {high:,}" if high < math.inf else ""
+    return f"{kind} from {low:,}{upper_limit}"
 
 
 def _parse(declaration: Field[Any], text: str) -> object:
-    if declaration.type is bool:
+    value_type = get_type(declaration)
+    if value_type is bool:
         return SWITCHES[text]
-    if declaration.type is str:
-        return {choice: choice for choice in declaration.metadata["choices"]}[text]
-    number = int(text) if declaration.type is int else float(text)
+    if value_type is str:
+        choices = {choice.lower(): choice for choice in declaration.metadata["choices"]}
+        return choices[text]
+    number = int(text) if value_type is int else float(text)
     low, high = declaration.metadata["range"]
     if not (math.isfinite(number) and low <= number <= high):
         raise ValueError(text)

@@ -19,8 +19,8 @@ FILES = sorted((Path(__file__).parents[1] / "released").glob("format*/*.nextlike
 def test_a_released_file_gets_every_setting_from_itself_or_a_migration(file):
     description, _ = read_model(file)
     kind = model_named(description["evaluation"]["model"])
-    names = {each.name for each in declared(kind.Settings)}
-    assert set(description["ranker"]["settings"]) == names, "give the old value in io/migrations.py"
+    required = {each.name for each in declared(kind.Settings) if each.metadata["older"] is None}
+    assert required <= set(description["ranker"]["settings"]), "give the new setting `older=`"
 
 
 def test_a_format_1_checkpoint_is_refused_if_asked_for_and_else_ignored(tmp_path, monkeypatch):

@@ -3,9 +3,11 @@
 import pandas as pd
 
 from nextlike.data.fields import Layout
-from nextlike.models import MODELS, model_named
+from nextlike.errors import NextlikeError
 from nextlike.models.base import Sizes
+from nextlike.models.registry import list_model_names, model_named
 from nextlike.settings import allowed, declared
+from nextlike.sources.console import note
 
 # Data of many shapes, to find which defaults follow it.
 SHAPES = [
@@ -17,10 +19,16 @@ SHAPES = [
 
 
 def model_table() -> pd.DataFrame:
-    rows = [
-        (name, " and ".join(sorted(kind.tasks, reverse=True)), "logs" if kind.reads_history else "tables and logs")
-        for name, kind in MODELS.items()
-    ]
+    """List the models. One whose package is broken is left out, with a note."""
+    rows = []
+    for name in list_model_names():
+        try:
+            model_class = model_named(name)
+        except NextlikeError as error:
+            note([str(error)])
+            continue
+        tasks = " and ".join(sorted(model_class.tasks, reverse=True))
+        rows.append((name, tasks, "logs" if model_class.reads_history else "tables and logs"))
     return pd.DataFrame(rows, columns=["model", "predicts", "learns from"])
 
 

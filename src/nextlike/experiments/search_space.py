@@ -7,7 +7,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from nextlike.api.plan import Plan
 from nextlike.models import model_named
 from nextlike.models.base import LIKE, NEXT
-from nextlike.settings import declared
+from nextlike.settings import declared, get_type
 
 # A setting goes from its default divided by this to its default times this.
 FACTORS = {"rate": 4, "decay": 10, "alpha": 4, "temperature": 2, "width": 2, "hidden": 2, "batch": 2, "window": 2}
@@ -30,10 +30,10 @@ def search_space(plan: Plan, pinned: Collection[str]) -> dict[str, BaseDistribut
         if name in RANGES:
             low, high = min(RANGES[name][0], default), max(RANGES[name][1], default)
             space[name] = (
-                IntDistribution(int(low), int(high)) if declaration.type is int else FloatDistribution(low, high)
+                IntDistribution(int(low), int(high)) if get_type(declaration) is int else FloatDistribution(low, high)
             )
         elif name in FACTORS and default:
             low, high = max(default / FACTORS[name], least), min(default * FACTORS[name], most)
             sizes = CategoricalDistribution(sorted({int(low), default, int(high)}))
-            space[name] = sizes if declaration.type is int else FloatDistribution(low, high, log=True)
+            space[name] = sizes if get_type(declaration) is int else FloatDistribution(low, high, log=True)
     return space

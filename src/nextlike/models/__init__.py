@@ -1,51 +1,28 @@
-"""One short file a model, and one line here."""
+"""The models, and all that it takes to write one in another package. See docs/own-models.md."""
 
-from nextlike.errors import NextlikeError
-from nextlike.models.afm import Afm
-from nextlike.models.arfm import Arfm, ArfmPaper
-from nextlike.models.base import Model
-from nextlike.models.bst import Bst
-from nextlike.models.cl4srec import Cl4sRec
-from nextlike.models.counts import Counter, Popular
-from nextlike.models.deep_crossing import DeepCrossing
-from nextlike.models.deepfm import DeepFm
-from nextlike.models.dien import Dien
-from nextlike.models.din import Din
-from nextlike.models.duorec import DuoRec
-from nextlike.models.fatrec import FatRec
-from nextlike.models.fatrec_paper import FatRecPaper
-from nextlike.models.fm import Fm
-from nextlike.models.fmlp import Fmlp
-from nextlike.models.gru4rec import Gru4Rec
-from nextlike.models.nfm import Nfm
-from nextlike.models.sasrec import SasRec
-from nextlike.models.wide_deep import WideDeep
+from nextlike.data.batch import Batch, Candidates, History
+from nextlike.models.base import LIKE, NEXT, Model, Sizes, State
+from nextlike.models.built_in import MODELS
+from nextlike.models.click import ClickModel
+from nextlike.models.fields import FieldModel
+from nextlike.models.next_item import NextItemModel
+from nextlike.models.registry import model_named, register_model
+from nextlike.settings import setting
 
-MODELS: dict[str, type[Model]] = {
-    "fatrec": FatRec,
-    "fatrec-paper": FatRecPaper,
-    "sasrec": SasRec,
-    "gru4rec": Gru4Rec,
-    "cl4srec": Cl4sRec,
-    "duorec": DuoRec,
-    "fmlp": Fmlp,
-    "bst": Bst,
-    "din": Din,
-    "dien": Dien,
-    "counter": Counter,
-    "popular": Popular,
-    "arfm": Arfm,
-    "arfm-paper": ArfmPaper,
-    "fm": Fm,
-    "nfm": Nfm,
-    "afm": Afm,
-    "deepfm": DeepFm,
-    "wide-deep": WideDeep,
-    "deep-crossing": DeepCrossing,
-}
-
-
-def model_named(name: str) -> type[Model]:
-    if name not in MODELS:
-        raise NextlikeError(f"There is no model {name!r}. Choose one of: {', '.join(MODELS)}.")
-    return MODELS[name]
+__all__ = [
+    "LIKE",
+    "MODELS",
+    "NEXT",
+    "Batch",
+    "Candidates",
+    "ClickModel",
+    "FieldModel",
+    "History",
+    "Model",
+    "NextItemModel",
+    "Sizes",
+    "State",
+    "model_named",
+    "register_model",
+    "setting",
+]

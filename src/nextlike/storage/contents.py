@@ -16,9 +16,9 @@ from nextlike.data.histories import Histories
 from nextlike.errors import NextlikeError
 from nextlike.ingest.packing import Arrays, nested, unnested
 from nextlike.ingest.preprocessor import Preprocessor
-from nextlike.models import model_named
 from nextlike.models.base import Model, Sizes, is_of_users
 from nextlike.models.ensemble import build_model
+from nextlike.models.registry import UnknownModelError, model_named
 from nextlike.ranking.blend import Blend
 from nextlike.ranking.memory import Memory
 from nextlike.ranking.ranker import Ranker
@@ -65,6 +65,12 @@ def load_model(path: str | os.PathLike[str]) -> FittedModel:
         ranker = _build_ranker(contents)
     except SchemaError as error:
         raise explain_misfit(path, str(error)) from error
+    except UnknownModelError as error:
+        name = description["evaluation"]["model"]
+        raise NextlikeError(
+            f"{path} holds the model {name!r}, which is not available here. Install the package that provides it, "
+            f"or in Python call nextlike.register_model({name!r}, ...) before loading."
+        ) from error
     return FittedModel(
         preprocessor=contents.preprocessor,
         histories=contents.histories,
@@ -143,16 +149,25 @@ def _build_network(contents: FileContents) -> Model:
     if not isinstance(name, str):
         raise SchemaError("evaluation.model is missing")
     model_class = model_named(name)
-    settings = contents.ranker.settings
-    unknown = settings.keys() - {declaration.name for declaration in declared(model_class.Settings)}
-    if unknown:
-        raise SchemaError(f"the model {name!r} has no setting {min(unknown)!r}")
+    settings = _build_settings(model_class.Settings, contents.ranker.settings)
     try:
-        model = build_model(model_class, model_class.Settings(**settings), contents.ranker.sizes)
+        model = build_model(model_class, settings, contents.ranker.sizes)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise SchemaError(f"the model {name!r} cannot be built with its settings ({error})") from error
     _load_weights(model, contents.network, "network")
     return model
+
+
+def _build_settings(settings_class: type, stored: dict[str, Any]) -> Any:
+    """A setting that the file lacks takes its declared `older` value, never today's default."""
+    older = {declaration.name: declaration.metadata["older"] for declaration in declared(settings_class)}
+    values = older | stored
+    for name, value in values.items():
+        if name not in older:
+            raise SchemaError(f"ranker.settings.{name} is unknown")
+        if value is None:
+            raise SchemaError(f"ranker.settings.{name} is missing")
+    return settings_class(**values)
 
 
 def _pack_memory(memory: Memory) -> Arrays:

@@ -1,6 +1,6 @@
 """Bring what an older model file holds up to today's format, so that the model answers as it did.
 
-A key that was only added needs no migration: its `Key` in the schema gives the value for older files.
+A key or a setting that was only added needs no migration: `older=` in its declaration gives older files' value.
 """
 
 from typing import Any
