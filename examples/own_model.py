@@ -13,7 +13,7 @@ class Lstm(NextItemModel):  # the base class brings item vectors, features, loss
         super().__init__(settings, sizes)
         self.lstm = nn.LSTM(settings.width, settings.width, batch_first=True)
 
-    def trunk(self, steps):  # [users, steps, width] in and out; a step must not see later ones
+    def encode_steps(self, steps):  # [users, steps, width] in and out; a step must not see later ones
         return steps + self.lstm(steps)[0]
 
 

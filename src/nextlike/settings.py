@@ -26,7 +26,7 @@ def setting(
     """Declare a field of a model's `Settings`: a bool, an int, a float, or a str with `choices`.
 
     Args:
-        default: Its value unless `--set` or the model's `suited_to` gives another.
+        default: Its value unless `--set` or the model's `choose_defaults` gives another.
         meaning: One sentence, which `nextlike models NAME` prints.
         minimum: The lowest number allowed.
         maximum: The highest number allowed.
@@ -41,7 +41,7 @@ def setting(
     return field(default=default, metadata=metadata)
 
 
-def declared(settings: type) -> Iterator[Field[Any]]:
+def list_settings(settings: type) -> Iterator[Field[Any]]:
     """Iterate over the declarations in a `Settings` class."""
     return iter(fields(settings))
 
@@ -57,7 +57,7 @@ def check_declarations(settings: type) -> None:
     owner = settings.__qualname__
     if inspect.get_annotations(settings) and "__dataclass_fields__" not in vars(settings):
         raise NextlikeError(f"{owner} needs the decorator @dataclass(frozen=True).")
-    for declaration in declared(settings):
+    for declaration in list_settings(settings):
         value_type = get_type(declaration)
         if "meaning" not in declaration.metadata or declaration.name != declaration.name.lower():
             raise NextlikeError(f"Declare {owner}.{declaration.name} in lower case, with setting(default, meaning).")
@@ -65,9 +65,9 @@ def check_declarations(settings: type) -> None:
             raise NextlikeError(f"{owner}.{declaration.name} must be a bool, an int, a float, or a str with choices.")
 
 
-def checked(settings: type, given: Mapping[str, object]) -> dict[str, Any]:
+def parse_settings(settings: type, given: Mapping[str, object]) -> dict[str, Any]:
     """Parse the `given` values, check their ranges, and return them under their declared names."""
-    known = {declaration.name: declaration for declaration in declared(settings)}
+    known = {declaration.name: declaration for declaration in list_settings(settings)}
     values = {}
     for spelling, value in given.items():
         name = spelling.strip().lower().replace("-", "_")
@@ -78,7 +78,9 @@ def checked(settings: type, given: Mapping[str, object]) -> dict[str, Any]:
         try:
             values[name] = _parse(known[name], str(value).strip().lower())
         except (KeyError, ValueError):
-            raise NextlikeError(f"The setting {name} cannot be {value!r}: give {allowed(known[name])}.") from None
+            raise NextlikeError(
+                f"The setting {name} cannot be {value!r}: give {describe_allowed(known[name])}."
+            ) from None
     return values
 
 
@@ -87,7 +89,7 @@ def check_seed(seed: int) -> None:
         raise NextlikeError("--seed must be a whole number from 0 to 2**63 - 1.")
 
 
-def allowed(declaration: Field[Any]) -> str:
+def describe_allowed(declaration: Field[Any]) -> str:
     """Describe the values that a setting takes, such as "a whole number from 1 to 8"."""
     value_type = get_type(declaration)
     if value_type is bool:

@@ -55,7 +55,7 @@ def test_what_the_user_set_stays(middling):
 @given(st.sampled_from(list(MODELS)), st.floats(1, 9), st.floats(0.5, 6.5), st.floats(-2, 4), st.floats(1, 30))
 def test_no_setting_shrinks_as_the_time_grows(name, events, items, minutes, factor):
     kind, sizes = MODELS[name], Sizes(int(10**events), 100, int(10**items), 200, True, True, False, *[Layout()] * 4)
-    default = kind.Settings(**kind.suited_to(sizes))
+    default = kind.Settings(**kind.choose_defaults(sizes))
     less, more = (upgrade_settings(kind, default, sizes, time, ()) for time in (10**minutes, factor * 10**minutes))
     for key in {"width", "layers", "window", "negatives", "epochs", "members"} & vars(default).keys():
         assert getattr(default, key) <= getattr(less, key) <= getattr(more, key)

@@ -38,7 +38,7 @@ class Mlp(NextItemModel):
         width, hidden = settings.width, settings.hidden
         self.mlp = nn.Sequential(nn.Linear(width, hidden), activation, nn.Linear(hidden, width))
 
-    def trunk(self, steps):
+    def encode_steps(self, steps):
         return steps + self.mlp(steps)
 """
 QUICK = {"settings": {"epochs": 1}, "quiet": True}
@@ -119,7 +119,7 @@ def test_two_packages_cannot_share_a_name(site, cli):
 
 
 class Sequential(NextItemModel):
-    def trunk(self, steps):
+    def encode_steps(self, steps):
         return steps.cumsum(1)
 
 
@@ -127,7 +127,7 @@ class Click(ClickModel):
     def __init__(self, settings, sizes):
         super().__init__(settings, sizes, summary_width=settings.width)
 
-    def summary(self, state, slot, item):
+    def summarize_history(self, state, slot, item):
         return state.outputs.flatten(0, 1)[slot] * item
 
 
@@ -157,8 +157,8 @@ def test_a_setting_added_later_never_changes_a_saved_models_answers(older, tmp_p
         class Settings(Sequential.Settings):
             scale: float = setting(-1.0, "Multiplies the states.", minimum=-1, older=older)
 
-        def trunk(self, steps):
-            return self.settings.scale * super().trunk(steps)
+        def encode_steps(self, steps):
+            return self.settings.scale * super().encode_steps(steps)
 
     nextlike.register_model("mine", Sequential)
     model = nextlike.fit(CLEAN, model="mine", output=tmp_path / "model", **QUICK)

@@ -7,8 +7,8 @@ from fit_helpers import CLEAN
 
 import nextlike
 from nextlike.api import interruption
-from nextlike.models import model_named
-from nextlike.settings import declared
+from nextlike.models import get_model_class
+from nextlike.settings import list_settings
 from nextlike.storage import model_file
 from nextlike.storage.model_file import read_model
 
@@ -18,8 +18,8 @@ FILES = sorted((Path(__file__).parents[1] / "released").glob("format*/*.nextlike
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}-{file.stem}")
 def test_a_released_file_gets_every_setting_from_itself_or_a_migration(file):
     description, _ = read_model(file)
-    kind = model_named(description["evaluation"]["model"])
-    required = {each.name for each in declared(kind.Settings) if each.metadata["older"] is None}
+    kind = get_model_class(description["evaluation"]["model"])
+    required = {each.name for each in list_settings(kind.Settings) if each.metadata["older"] is None}
     assert required <= set(description["ranker"]["settings"]), "give the new setting `older=`"
 
 

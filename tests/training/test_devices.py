@@ -81,7 +81,7 @@ def test_a_card_that_runs_no_kernel_leaves_the_cpu(card, monkeypatch, caplog, er
 
 def test_one_process_without_a_gpu_keeps_the_whole_job_on_the_cpu(card, monkeypatch):
     class TeamWithAFault:
-        def largest(self, number):
+        def reduce_max(self, number):
             return 1
 
     run_kernels_with(monkeypatch, lambda: torch.tensor(1.0))

@@ -20,7 +20,7 @@ from nextlike.errors import NextlikeError
 from nextlike.ingest.dataset import Dataset, read_dataset
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.options import ReadOptions
-from nextlike.models import model_named
+from nextlike.models import get_model_class
 from nextlike.options import FilePath, Options
 from nextlike.settings import check_seed
 from nextlike.sources.console import note, progress_bar, say
@@ -38,7 +38,7 @@ def read_for(
     models: Collection[str], data: Source, options: Options, forgotten: ForgottenUsers | None = None
 ) -> Dataset:
     """The data as these models need it. With none named, it is read for the default ones."""
-    tabular = bool(models) and not any(model_named(name).reads_history for name in models)
+    tabular = bool(models) and not any(get_model_class(name).reads_history for name in models)
     sides = options.get("item_features"), options.get("user_features")
     return read_dataset(data, reading_options(options), *sides, tabular=tabular, forgotten=forgotten)
 
@@ -54,7 +54,7 @@ def prepare(data: Source, options: Options, processes: ProcessGroup = SINGLE_PRO
     elif options.get("resume"):
         raise NextlikeError("resume needs output: the checkpoint is kept beside the model file.")
     name = options.get("model")
-    forgotten = processes.leaders(read_forgotten(output))
+    forgotten = processes.broadcast(read_forgotten(output))
     dataset = read_for([] if name is None else [name], data, options, forgotten)
     plan = make_plan(dataset, name, options.get("settings") or {}, options.get("split"), options.get("minutes"))
     if not options.get("quiet"):
@@ -92,7 +92,7 @@ def _train(
     checkpoint = None if output is None else Checkpoint(output, [run, processes.size])
 
     checkpointing = Checkpointing(checkpoint, interruption, resume=bool(options.get("resume")))
-    user_callbacks = check_callbacks(options.get("callbacks")) if processes.leads else []
+    user_callbacks = check_callbacks(options.get("callbacks")) if processes.is_leader else []
     progress = nullcontext(lambda *_: None) if options.get("quiet") else progress_bar(deadline)
     with progress as on_progress:
         callbacks = [ShowProgress(on_progress), checkpointing, *own_callbacks, *user_callbacks]
@@ -104,7 +104,7 @@ def _train(
             interrupted=lambda: interruption.requested,
             processes=processes,
         ).run()
-    interrupted = processes.largest(interruption.requested)  # the signal may have reached only one machine
+    interrupted = processes.reduce_max(interruption.requested)  # the signal may have reached only one machine
     now, curve = time.monotonic(), outcome.curve
     seconds = {"fit": round(now - started, 2), "total": round(now - began, 2)}
     evaluation = Evaluation(model=plan.model, data=plan.data, seconds=seconds, split=plan.split)

@@ -22,7 +22,7 @@ from nextlike.evaluation.calibration import Calibrating, find_shift, fit_blend, 
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.importance import permutation_importance
 from nextlike.evaluation.metrics import Metrics
-from nextlike.models import model_named
+from nextlike.models import get_model_class
 from nextlike.models.base import LIKE, NEXT, Model
 from nextlike.models.ensemble import build_model
 from nextlike.ranking.blend import Blend
@@ -80,7 +80,7 @@ class TrainingRun:
         self.plan = plan
         self.problem = plan.problem
         self.settings = plan.settings
-        self.model_class = model_named(plan.model)
+        self.model_class = get_model_class(plan.model)
         self.seed = seed
         self.deadline = deadline
         self.processes = processes

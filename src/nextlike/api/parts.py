@@ -15,7 +15,7 @@ from nextlike.errors import NextlikeError
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.layers.embeddings import IdEmbedding
-from nextlike.models.base import Model, Sizes, is_of_users
+from nextlike.models.base import Model, Sizes, is_user_tensor
 from nextlike.models.ensemble import build_model
 from nextlike.ranking.ranker import Ranker
 
@@ -90,7 +90,7 @@ def _resized(model: Model, sizes: Sizes, kept: Array) -> Model:
     weights, forgotten = model.state_dict(), np.delete(np.arange(model.sizes.users), kept)
     for name, tensor in resized.state_dict().items():
         tensor[tuple(map(slice, weights[name].shape))] = weights[name]
-        if is_of_users(name):
+        if is_user_tensor(name):
             tensor[torch.from_numpy(forgotten)] = 0
     for ids in resized.modules():
         if isinstance(ids, IdEmbedding):  # an id that gets its first events starts as the "unknown" that stood for it

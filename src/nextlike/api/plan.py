@@ -23,10 +23,10 @@ from nextlike.evaluation.holdout import most_tested
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.labels.rules import RatingRule
 from nextlike.ingest.preprocessor import Preprocessor
-from nextlike.models import model_named
+from nextlike.models import get_model_class
 from nextlike.models.base import LIKE, NEXT
 from nextlike.parsing.findings import Finding, counted
-from nextlike.settings import checked
+from nextlike.settings import parse_settings
 from nextlike.sources.console import lines
 
 SPLIT_FORMS = "Give last:N, time:0.1, time:2024-06-01, midway:0.1 or random:0.2."
@@ -79,14 +79,16 @@ def make_plan(
         Problem.of(dataset, np.arange(len(dataset.preprocessor.users), dtype=np.int32)),
     )
     name = model or ("arfm" if preprocessor.is_table else "fatrec")
-    learns = _tasks(problem, name, problem.settings_for(model_named(name), settings))
+    learns = _tasks(problem, name, problem.settings_for(get_model_class(name), settings))
     label, part, held_out = _split(problem, learns, split, preprocessor)
     problem = replace(
         problem, repeat_share=_repeat_share(problem, part, preprocessor), outcomes=_has_outcomes(preprocessor)
     )
-    chosen = default = problem.settings_for(model_named(name), settings)
+    chosen = default = problem.settings_for(get_model_class(name), settings)
     if minutes:
-        chosen = upgrade_settings(model_named(name), chosen, problem.sizes, minutes, checked(type(chosen), settings))
+        chosen = upgrade_settings(
+            get_model_class(name), chosen, problem.sizes, minutes, parse_settings(type(chosen), settings)
+        )
     plan = Plan(preprocessor, problem, name, chosen, label, part, [])
     size = Finding("data", in_words(plan.data))
     shown = [key for key, value in vars(chosen).items() if key in ALWAYS_SHOWN or value != getattr(default, key)]
@@ -105,7 +107,7 @@ def make_plan(
 
 
 def _tasks(problem: Problem, name: str, settings: Any) -> frozenset[str]:
-    kind, histories = model_named(name), problem.histories
+    kind, histories = get_model_class(name), problem.histories
     if problem.is_table and kind.reads_history:
         raise NextlikeError(f"{name} learns from a log with a user and an item column. For a table, use --model arfm.")
     learns = kind.learnable(settings, problem.sizes)

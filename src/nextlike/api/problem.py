@@ -16,7 +16,7 @@ from nextlike.ingest.dataset import Dataset
 from nextlike.models.base import Model, Sizes
 from nextlike.models.sequence import LARGE_LOG
 from nextlike.runtime import launch
-from nextlike.settings import checked
+from nextlike.settings import parse_settings
 
 BATCH_A_PROCESS, FEWEST_SHARED_STEPS = 2048, 400
 
@@ -85,10 +85,10 @@ class Problem:
         return Holdout.for_test(before, held, len(self.item_fields), table=self.is_table)
 
     def settings_for(self, model: type[Model], given: Mapping[str, object]) -> Any:
-        defaults = model.suited_to(self.sizes)
+        defaults = model.choose_defaults(self.sizes)
         if self.outcomes and model.reads_history and self.sizes.events < LARGE_LOG:
             defaults["refit"] = 1.0  # its split holds out a fifth of the events until the refit
         if model.causal and "batch" in defaults and launch.processes() > 2:  # they divide each batch among them
             shared = min(BATCH_A_PROCESS * launch.processes(), self.sizes.events // FEWEST_SHARED_STEPS)
             defaults["batch"] = max(defaults["batch"], shared)
-        return model.Settings(**(defaults | checked(model.Settings, given)))
+        return model.Settings(**(defaults | parse_settings(model.Settings, given)))

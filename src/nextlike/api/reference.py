@@ -5,8 +5,8 @@ import pandas as pd
 from nextlike.data.fields import Layout
 from nextlike.errors import NextlikeError
 from nextlike.models.base import Sizes
-from nextlike.models.registry import list_model_names, model_named
-from nextlike.settings import allowed, declared
+from nextlike.models.registry import get_model_class, list_model_names
+from nextlike.settings import describe_allowed, list_settings
 from nextlike.sources.console import note
 
 # Data of many shapes, to find which defaults follow it.
@@ -23,7 +23,7 @@ def model_table() -> pd.DataFrame:
     rows = []
     for name in list_model_names():
         try:
-            model_class = model_named(name)
+            model_class = get_model_class(name)
         except NextlikeError as error:
             note([str(error)])
             continue
@@ -33,9 +33,9 @@ def model_table() -> pd.DataFrame:
 
 
 def settings_table(name: str) -> pd.DataFrame:
-    kind, rows = model_named(name), []
-    for each in declared(kind.Settings):
-        defaults = {kind.suited_to(shape).get(each.name, each.default) for shape in SHAPES}
+    kind, rows = get_model_class(name), []
+    for each in list_settings(kind.Settings):
+        defaults = {kind.choose_defaults(shape).get(each.name, each.default) for shape in SHAPES}
         default = str(defaults.pop()).lower() if len(defaults) == 1 else "by the data"
-        rows.append((each.name, default, allowed(each), each.metadata["meaning"]))
+        rows.append((each.name, default, describe_allowed(each), each.metadata["meaning"]))
     return pd.DataFrame(rows, columns=["setting", "default", "takes", "meaning"])

@@ -26,4 +26,4 @@ def reserving(path: str | os.PathLike[str] | None, processes: ProcessGroup = SIN
         if path is not None:
             check_model_writable(path)
             stack.enter_context(locked(path, lambda text: note([text])))
-        yield processes.leaders(time.monotonic() - began)
+        yield processes.broadcast(time.monotonic() - began)

@@ -26,4 +26,4 @@ def upgrade_settings(kind: type[Model], settings: Any, sizes: Sizes, minutes: fl
 
 def _seconds(kind: type[Model], settings: Any, sizes: Sizes) -> float:
     passes = settings.members * settings.epochs * (1 + settings.refit) * VALIDATING
-    return FIXED_SECONDS + sizes.events * (READING_SECONDS + passes * kind.seconds_an_event(settings, sizes))
+    return FIXED_SECONDS + sizes.events * (READING_SECONDS + passes * kind.estimate_seconds_per_event(settings, sizes))

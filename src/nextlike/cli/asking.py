@@ -23,12 +23,12 @@ def recommend(
     if more_users:
         options["users"] = [*options["users"], *more_users]
     with join_processes() as processes:
-        check_output(output if processes.leads else None, model, *list_inputs(Recommender.recommend, options))
+        check_output(output if processes.is_leader else None, model, *list_inputs(Recommender.recommend, options))
         fitted = load(model)
         processes.require_same(fitted.inspect(), "model")
         own_frames = fitted.recommend_in_chunks(shard=(processes.rank, processes.size), **options)
-        frames = processes.interleaved(own_frames)
-        if processes.leads:
+        frames = processes.gather_interleaved(own_frames)
+        if processes.is_leader:
             show(frames, output, as_json)
         else:
             list(frames)  # sends them to the first process

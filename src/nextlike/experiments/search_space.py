@@ -5,9 +5,9 @@ from collections.abc import Collection
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from nextlike.api.plan import Plan
-from nextlike.models import model_named
+from nextlike.models import get_model_class
 from nextlike.models.base import LIKE, NEXT
-from nextlike.settings import declared, get_type
+from nextlike.settings import get_type, list_settings
 
 # A setting goes from its default divided by this to its default times this.
 FACTORS = {"rate": 4, "decay": 10, "alpha": 4, "temperature": 2, "width": 2, "hidden": 2, "batch": 2, "window": 2}
@@ -17,12 +17,12 @@ RANGES = {"dropout": (0, 0.6), "id_dropout": (0, 0.3), "layers": (1, 3)}
 def search_space(plan: Plan, pinned: Collection[str]) -> dict[str, BaseDistribution]:
     """It holds the defaults. No task is ever switched off, or the trials' figures could not be compared."""
     settings, space = plan.settings, dict[str, BaseDistribution]()
-    learns = model_named(plan.model).learnable(settings, plan.problem.sizes)
+    learns = get_model_class(plan.model).learnable(settings, plan.problem.sizes)
     idle = {
         "alpha": learns != {NEXT, LIKE},
         "temperature": NEXT not in learns or getattr(settings, "scoring", "") == "dot",
     }
-    for declaration in declared(type(settings)):
+    for declaration in list_settings(type(settings)):
         name, default = declaration.name, getattr(settings, declaration.name)
         least, most = declaration.metadata["range"]
         if name in pinned or idle.get(name):

@@ -18,7 +18,7 @@ from nextlike.options import FilePath, Options
 from nextlike.parsing.findings import counted
 from nextlike.runtime.extras import require
 from nextlike.runtime.termination import unwinding_on_sigterm
-from nextlike.settings import checked
+from nextlike.settings import parse_settings
 from nextlike.sources.console import say
 from nextlike.sources.overwriting import FileKind, check_replaceable
 from nextlike.sources.reading import Source
@@ -79,7 +79,7 @@ def tune(
     from nextlike.experiments.study import opened_study
 
     plan, seed = prepare(data, options | {"model": model}), options.get("seed", 0)
-    pinned = checked(type(plan.settings), options.get("settings") or {})
+    pinned = parse_settings(type(plan.settings), options.get("settings") or {})
     if not (space := search_space(plan, pinned)):
         raise NextlikeError(
             f"{plan.model} has no setting left to tune. Choose another --model, or pin fewer with --set."

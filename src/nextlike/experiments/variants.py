@@ -7,8 +7,8 @@ from typing import NamedTuple
 from nextlike.api.plan import Plan, make_plan
 from nextlike.errors import NextlikeError
 from nextlike.ingest.dataset import Dataset
-from nextlike.models import model_named
-from nextlike.settings import checked
+from nextlike.models import get_model_class
+from nextlike.settings import parse_settings
 
 FOR_LOGS = ("fatrec", "sasrec", "gru4rec", "din", "counter", "popular")
 FOR_TABLES = ("arfm", "deepfm", "fm", "wide-deep")
@@ -34,7 +34,9 @@ def _variant(name: str) -> Variant:
     pairs = [each.partition("=") for each in own.split(",") if each]
     if "=" in model or not all(equals for _, equals, _ in pairs):
         raise NextlikeError(f"Cannot read the model {name!r}. Write a variant as in fatrec:filter=false,layers=2.")
-    return Variant(name, model, checked(model_named(model).Settings, {key: value for key, _, value in pairs}))
+    return Variant(
+        name, model, parse_settings(get_model_class(model).Settings, {key: value for key, _, value in pairs})
+    )
 
 
 def default_variants(dataset: Dataset) -> list[Variant]:
@@ -51,9 +53,9 @@ def plans_for(
         refusals = []
         for model, settings in inherited.items():
             try:
-                settings |= checked(model_named(model).Settings, {key: value})
+                settings |= parse_settings(get_model_class(model).Settings, {key: value})
             except NextlikeError as refusal:
-                if key.strip().lower().replace("-", "_") in model_named(model).Settings.__dataclass_fields__:
+                if key.strip().lower().replace("-", "_") in get_model_class(model).Settings.__dataclass_fields__:
                     raise
                 refusals.append(refusal)
         if len(refusals) == len(inherited):

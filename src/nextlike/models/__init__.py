@@ -6,7 +6,7 @@ from nextlike.models.built_in import MODELS
 from nextlike.models.click import ClickModel
 from nextlike.models.fields import FieldModel
 from nextlike.models.next_item import NextItemModel
-from nextlike.models.registry import model_named, register_model
+from nextlike.models.registry import get_model_class, register_model
 from nextlike.settings import setting
 
 __all__ = [
@@ -22,7 +22,7 @@ __all__ = [
     "NextItemModel",
     "Sizes",
     "State",
-    "model_named",
+    "get_model_class",
     "register_model",
     "setting",
 ]

@@ -17,8 +17,8 @@ MOST_COLUMNS = 100
 
 class Afm(FieldModel):
     @classmethod
-    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
-        return super().suited_to(sizes) | {"hidden": 16}  # the attention factor
+    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
+        return super().choose_defaults(sizes) | {"hidden": 16}  # the attention factor
 
     def __init__(self, settings: FieldModel.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)

@@ -27,15 +27,15 @@ class Arfm(FieldModel):
         )
 
     @classmethod
-    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
-        return super().suited_to(sizes) | {"crosses": has_rare_values(sizes)}
+    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
+        return super().choose_defaults(sizes) | {"crosses": has_rare_values(sizes)}
 
     @classmethod
     def upgrades(cls, sizes: Sizes) -> list[dict[str, Any]]:
         return ensembles(sizes.users + sizes.items + sum(each.tokens for each in _layouts(sizes)))
 
     @classmethod
-    def seconds_an_event(cls, settings: Settings, sizes: Sizes) -> float:
+    def estimate_seconds_per_event(cls, settings: Settings, sizes: Sizes) -> float:
         columns = 2 + sum(len(each.slots) for each in _layouts(sizes))
         size = columns * settings.width
         products = size * (2 * settings.hidden + min(size, WIDEST_GATE)) / 8_000
@@ -64,11 +64,11 @@ class ArfmPaper(Arfm):
     """Eq. 8 to 16 as they are written, with the paper's sizes and schedule."""
 
     @classmethod
-    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
+    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
         network = {"hidden": 512, "layers": 3, "hidden_sigmoid": True, "scalar_parts": True, "aging": "fixed"}
         training = {"batch": 128, "epochs": 15, "rate": 1e-3}
         not_in_the_paper = {"dropout": 0.0, "crosses": False, "shrinkage": 0.0}
-        return super().suited_to(sizes) | network | training | not_in_the_paper
+        return super().choose_defaults(sizes) | network | training | not_in_the_paper
 
     @classmethod
     def upgrades(cls, sizes: Sizes) -> list[dict[str, Any]]:

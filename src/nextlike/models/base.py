@@ -49,7 +49,7 @@ def ensembles(rows: int) -> list[dict[str, Any]]:
     return [{"members": count} for count in (2, 3, 4, 8) if count * rows <= MOST_ENSEMBLE_ROWS]
 
 
-def is_of_users(name: str) -> bool:
+def is_user_tensor(name: str) -> bool:
     """Whether a network's tensor has a row a user. A model keeps those in its `users`, where row 0 is unknown."""
     return "users" in name.split(".")
 
@@ -81,7 +81,7 @@ class Model(nn.Module):
         )
 
     @classmethod
-    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
+    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
         """The defaults that follow from the data's shape."""
         return {}
 
@@ -91,7 +91,7 @@ class Model(nn.Module):
         return []
 
     @classmethod
-    def seconds_an_event(cls, settings: Any, sizes: Sizes) -> float:
+    def estimate_seconds_per_event(cls, settings: Any, sizes: Sizes) -> float:
         """About what one member's training takes on one core. Only a model with `upgrades` needs to know."""
         raise NotImplementedError
 

@@ -20,10 +20,10 @@ class Bst(ClickModel):
         )
 
     @classmethod
-    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
+    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
         transformer = {"layers": 1, "span": 20, "heads": 8, "head_width": 4, "norm_first": False}
         head = {"mlp": "1024-512-256", "activation": "leaky-relu", "user_in_head": True}
-        return super().suited_to(sizes) | transformer | head
+        return super().choose_defaults(sizes) | transformer | head
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         outputs_read = settings.span + 1 if settings.readout == "all" else 1
@@ -32,7 +32,7 @@ class Bst(ClickModel):
         self.blocks = nn.ModuleList(settings.blocks(settings.layers, activation=ACTIVATIONS[settings.activation]))
         self.norm = settings.final_norm()
 
-    def summary(self, state: State, slot: Tensor, item: Tensor) -> Tensor:
+    def summarize_history(self, state: State, slot: Tensor, item: Tensor) -> Tensor:
         slots, exists = self.look_back(state, slot)
         exists = nn.functional.pad(exists, (0, 1), value=True)
         steps = torch.cat([gathered(state.outputs, slots), item[:, None]], dim=1) + self.positions[-exists.shape[1] :]

@@ -43,4 +43,4 @@ class Cl4sRec(SasRec):
         options = [cropped, mask(steps, self.mask_token, settings.mask), reorder(steps, length, settings.reorder)]
         choice = below(len(options), rows.shape, self.device)
         last = torch.where(choice == 0, cropped_length, length) - 1
-        return unit(self.trunk(torch.stack(options)[choice, rows])[rows, last], settings.temperature**-0.5)
+        return unit(self.encode_steps(torch.stack(options)[choice, rows])[rows, last], settings.temperature**-0.5)

@@ -33,9 +33,9 @@ class ClickModel(SequenceModel):
         user_in_head: bool = setting(False, "Give the user's features to the head; false adds them to every basket.")
 
     @classmethod
-    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
+    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
         small = {"width": 32, "batch": int(np.clip(sizes.events // 80, 64, 2048)), "patience": 2, "spread": 0.15}
-        return super().suited_to(sizes) | small
+        return super().choose_defaults(sizes) | small
 
     def __init__(self, settings: Any, sizes: Sizes, summary_width: int) -> None:
         super().__init__(settings, sizes)
@@ -58,7 +58,7 @@ class ClickModel(SequenceModel):
         exists = back <= (slot % steps)[:, None]
         return slot[:, None] - back * exists, exists
 
-    def summary(self, state: State, slot: Tensor, item: Tensor) -> Tensor:
+    def summarize_history(self, state: State, slot: Tensor, item: Tensor) -> Tensor:
         """[candidates, summary width]: the history as each candidate sees it."""
         raise NotImplementedError
 
@@ -70,7 +70,7 @@ class ClickModel(SequenceModel):
             user = self.user_features(*state.history.user_fields).flatten(1)
             row = candidates.slot // state.outputs.shape[1]
             others.append(user.index_select(0, row))
-        return self.mlp(torch.cat([self.summary(state, candidates.slot, item), *others], dim=1)).squeeze(1)
+        return self.mlp(torch.cat([self.summarize_history(state, candidates.slot, item), *others], dim=1)).squeeze(1)
 
 
 def gathered(steps: Tensor, slots: Tensor) -> Tensor:

@@ -12,8 +12,8 @@ from nextlike.models.fields import FieldModel
 
 class DeepCrossing(FieldModel):
     @classmethod
-    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
-        return super().suited_to(sizes) | {"layers": 2}
+    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
+        return super().choose_defaults(sizes) | {"layers": 2}
 
     def __init__(self, settings: FieldModel.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)

@@ -20,8 +20,8 @@ class Dien(ClickModel):
         auxiliary: float = setting(1.0, "Weight of the loss that asks each interest for the next item.")
 
     @classmethod
-    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
-        return super().suited_to(sizes) | {"mlp": "200-80", "user_in_head": True}
+    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
+        return super().choose_defaults(sizes) | {"mlp": "200-80", "user_in_head": True}
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes, settings.width)
@@ -34,7 +34,7 @@ class Dien(ClickModel):
         steps = self.embed(history, vectors)
         return State(steps, self.extractor(steps), history)
 
-    def summary(self, state: State, slot: Tensor, item: Tensor) -> Tensor:
+    def summarize_history(self, state: State, slot: Tensor, item: Tensor) -> Tensor:
         slots, exists = self.look_back(state, slot)
         relevance = (self.attention(item)[:, None] @ gathered(state.outputs, slots).mT)[:, 0]
         attention = relevance.masked_fill(~exists, -torch.inf).softmax(1)

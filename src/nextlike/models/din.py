@@ -17,7 +17,7 @@ class Din(ClickModel):
         self.of_step, self.of_product = (nn.Linear(settings.width, UNITS, bias=False) for _ in range(2))
         self.of_item, self.dice, self.out = nn.Linear(settings.width, UNITS), Dice(UNITS), nn.Linear(UNITS, 1)
 
-    def summary(self, state: State, slot: Tensor, item: Tensor) -> Tensor:
+    def summarize_history(self, state: State, slot: Tensor, item: Tensor) -> Tensor:
         slots, exists = self.look_back(state, slot)
         # Each step gets a 1 for the bias, and a step that does not exist is all zeros, so its units are too.
         steps = nn.functional.pad(nn.functional.pad(state.outputs.flatten(0, 1), (0, 1), value=1.0), (0, 0, 1, 0))

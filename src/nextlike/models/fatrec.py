@@ -28,10 +28,10 @@ class FatRec(NextItemModel):
         like_head: str = setting("arfm", "The kind of like head.", choices=("arfm", "mlp"))
 
     @classmethod
-    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
+    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
         size = 1 if sizes.events < LARGE_LOG else 2
         blocks = {"memory": True, "filter": sizes.ordered, "layers": size, "heads": size}
-        return super().suited_to(sizes) | blocks
+        return super().choose_defaults(sizes) | blocks
 
     @classmethod
     def upgrades(cls, sizes: Sizes) -> list[dict[str, Any]]:
@@ -48,7 +48,7 @@ class FatRec(NextItemModel):
                 {"negatives": 1024},
                 *members[3:],
             ]
-        epochs = cls.suited_to(sizes)["epochs"]
+        epochs = cls.choose_defaults(sizes)["epochs"]
         return [
             {"epochs": 2 * epochs},
             wider | {"layers": 3},
@@ -60,7 +60,7 @@ class FatRec(NextItemModel):
         ]
 
     @classmethod
-    def seconds_an_event(cls, settings: Settings, sizes: Sizes) -> float:
+    def estimate_seconds_per_event(cls, settings: Settings, sizes: Sizes) -> float:
         layers = settings.layers + 2 * settings.decoder_layers
         products = settings.width / 64 * (3 + 4.7 * layers + min(settings.negatives, sizes.items) / 85)
         attention = layers * settings.heads * settings.window / 180

@@ -28,7 +28,7 @@ class FatRecPaper(SequenceModel):
         output_layers: int = setting(3, "Fully connected layers after the decoder; 0 switches them off.", maximum=8)
 
     @classmethod
-    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
+    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
         network = {"width": 128, "layers": 5, "heads": 6, "norm_first": False, "scoring": "dot"}
         batch = min(USERS_IN_A_BATCH, sizes.users // 4 + 1)
         training = {"loss": "binary", "alpha": 0.5, "rate": 1e-3, "epochs": 200, "batch": batch}
@@ -41,7 +41,7 @@ class FatRecPaper(SequenceModel):
             "averaging": 0.0,
         }
         unstated = {"head_width": 16, "window": 20, "patience": 10, "dropout": 0.1}
-        return super().suited_to(sizes) | network | training | not_in_the_paper | unstated
+        return super().choose_defaults(sizes) | network | training | not_in_the_paper | unstated
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)

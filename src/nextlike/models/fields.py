@@ -47,7 +47,7 @@ class FieldModel(Model):
         id_dropout: float = setting(0.02, "Share of users and items that a step sees as unknown.", maximum=0.95)
 
     @classmethod
-    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
+    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
         defaults = {
             "width": 8,
             "batch": int(np.clip(sizes.events // 60, 32, 4096)),

@@ -39,5 +39,5 @@ class Fmlp(NextItemModel):
         blocks = (FilterBlock(settings.window, settings.width, settings.dropout) for _ in range(settings.layers))
         self.blocks = nn.Sequential(*blocks)
 
-    def trunk(self, steps: Tensor) -> Tensor:
+    def encode_steps(self, steps: Tensor) -> Tensor:
         return self.blocks(steps + self.positions[: steps.shape[1]])

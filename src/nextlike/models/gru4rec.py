@@ -19,5 +19,5 @@ class Gru4Rec(NextItemModel):
         super().__init__(settings, sizes)
         self.gru = Gru(settings.width, settings.layers)
 
-    def trunk(self, steps: Tensor) -> Tensor:
+    def encode_steps(self, steps: Tensor) -> Tensor:
         return self.gru(steps)

@@ -21,13 +21,13 @@ class NextItemModel(SequenceModel):
         """ARFM's switches, or None for the MLP."""
         return None
 
-    def trunk(self, steps: Tensor) -> Tensor:
+    def encode_steps(self, steps: Tensor) -> Tensor:
         """From embedded baskets to states, both [rows, steps, width]."""
         raise NotImplementedError
 
     def encode(self, history: History, vectors: Tensor) -> State:
         steps = self.embed(history, vectors)
-        return State(steps, self.trunk(steps), history)
+        return State(steps, self.encode_steps(steps), history)
 
     def like(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
         return self.head(state, candidates, vectors)

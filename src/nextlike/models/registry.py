@@ -38,7 +38,7 @@ def register_model(name: str, model_class: type[Model]) -> None:
     _registered[name] = model_class
 
 
-def model_named(name: str) -> type[Model]:
+def get_model_class(name: str) -> type[Model]:
     """Return the class of the model called `name`. Of the installed packages, only the one that has it is imported."""
     if name in MODELS:
         return MODELS[name]

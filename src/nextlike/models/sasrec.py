@@ -20,5 +20,5 @@ class SasRec(NextItemModel):
         self.positions = nn.Parameter(torch.randn(settings.window, settings.width) * 0.1)
         self.encoder = nn.Sequential(*settings.blocks(settings.layers), settings.final_norm())
 
-    def trunk(self, steps: Tensor) -> Tensor:
+    def encode_steps(self, steps: Tensor) -> Tensor:
         return self.encoder(steps + self.positions[: steps.shape[1]])

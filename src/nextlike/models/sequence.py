@@ -73,7 +73,7 @@ class SequenceModel(Model):
         gaps: bool = setting(True, "Embed the time since the basket before.")
 
     @classmethod
-    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
+    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
         is_wide = sizes.events >= SMALL_LOG and sizes.items < LARGE_CATALOGUE
         is_dense = sizes.events >= LARGE_LOG and sizes.ordered and sizes.typical_steps > LONG_HISTORY  # hardly overfits
         targets = 600_000 if sizes.events < SMALL_LOG else 1_600_000 if sizes.has_like else 2_000_000

@@ -14,8 +14,8 @@ class WideDeep(FieldModel):
     """The paper picks its cross products by hand. Here they are all pairs of columns."""
 
     @classmethod
-    def suited_to(cls, sizes: Sizes) -> dict[str, Any]:
-        return super().suited_to(sizes) | {"crosses": True}
+    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
+        return super().choose_defaults(sizes) | {"crosses": True}
 
     def __init__(self, settings: FieldModel.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)

@@ -16,13 +16,13 @@ from nextlike.data.histories import Histories
 from nextlike.errors import NextlikeError
 from nextlike.ingest.packing import Arrays, nested, unnested
 from nextlike.ingest.preprocessor import Preprocessor
-from nextlike.models.base import Model, Sizes, is_of_users
+from nextlike.models.base import Model, Sizes, is_user_tensor
 from nextlike.models.ensemble import build_model
-from nextlike.models.registry import UnknownModelError, model_named
+from nextlike.models.registry import UnknownModelError, get_model_class
 from nextlike.ranking.blend import Blend
 from nextlike.ranking.memory import Memory
 from nextlike.ranking.ranker import Ranker
-from nextlike.settings import declared
+from nextlike.settings import list_settings
 from nextlike.storage.model_file import explain_misfit, read_model, write_model
 from nextlike.storage.preprocessor_schema import PREPROCESSOR
 from nextlike.storage.schema import HISTORIES, MODEL_FILE, FileContents, RankerOptions
@@ -116,7 +116,7 @@ def _collect_contents(fitted: FittedModel) -> FileContents:
 
 def _remove_users(contents: FileContents) -> FileContents:
     network = dict(contents.network)
-    for name in filter(is_of_users, network):
+    for name in filter(is_user_tensor, network):
         unknown_user, known_users = network[name][:1], network[name][1:]
         network[name] = np.concatenate([unknown_user, np.zeros_like(known_users)])
     largest_count = contents.statistics.user_counts.max()  # the scale of user activity
@@ -148,7 +148,7 @@ def _build_network(contents: FileContents) -> Model:
     name = contents.evaluation.get("model")
     if not isinstance(name, str):
         raise SchemaError("evaluation.model is missing")
-    model_class = model_named(name)
+    model_class = get_model_class(name)
     settings = _build_settings(model_class.Settings, contents.ranker.settings)
     try:
         model = build_model(model_class, settings, contents.ranker.sizes)
@@ -160,7 +160,7 @@ def _build_network(contents: FileContents) -> Model:
 
 def _build_settings(settings_class: type, stored: dict[str, Any]) -> Any:
     """A setting that the file lacks takes its declared `older` value, never today's default."""
-    older = {declaration.name: declaration.metadata["older"] for declaration in declared(settings_class)}
+    older = {declaration.name: declaration.metadata["older"] for declaration in list_settings(settings_class)}
     values = older | stored
     for name, value in values.items():
         if name not in older:

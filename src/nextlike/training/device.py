@@ -41,7 +41,7 @@ def choose_device(name: str, processes: ProcessGroup = SINGLE_PROCESS) -> torch.
         return CPU
     has_gpu = torch.cuda.is_available()
     fault = _find_gpu_fault() if has_gpu else "PyTorch finds no GPU"
-    any_fault = processes.largest(fault is not None)
+    any_fault = processes.reduce_max(fault is not None)
     if not any_fault:
         return torch.device("cuda")
     cause = fault or "another process of this job has no working GPU"

@@ -62,7 +62,7 @@ class Trainer:
 
     def begin(self) -> None:
         """Before `train`, and before a checkpoint is restored."""
-        self.processes.copy_leaders(self.model.parameters())
+        self.processes.broadcast_tensors(self.model.parameters())
         self.average, self.best = copy.deepcopy(self.model).eval(), copy.deepcopy(self.model)
 
     def train(self, data: Sampler, validate: Validate | None, stop: Deadline, hooks: Hooks, noise: float = 0) -> None:
@@ -72,7 +72,7 @@ class Trainer:
             with self.stepper.training():
                 whole = self._epoch(data, deadline, hooks)
             began = time.monotonic()
-            curve.validation += [self.processes.leaders(validate(self.average))] if validate else []
+            curve.validation += [self.processes.broadcast(validate(self.average))] if validate else []
             deadline = stop(time.monotonic() - began)
             if not validate or curve.validation[-1] > max(curve.validation[:-1], default=-math.inf) - noise:
                 curve.best_epoch = len(curve.losses)
@@ -93,7 +93,7 @@ class Trainer:
         return stale or done >= settings.epochs or not self.stepper.has_weights
 
     def _must_stop(self, deadline: float) -> bool:
-        return bool(self.processes.largest(time.monotonic() > deadline or self.interrupted()))
+        return bool(self.processes.reduce_max(time.monotonic() > deadline or self.interrupted()))
 
     def _steps(self, data: Sampler, stage: int, epoch: int) -> Iterator[tuple[float, BatchFactory, int]]:
         rng = np.random.default_rng([self.seed, stage, epoch, self.processes.rank])
@@ -127,14 +127,14 @@ class Trainer:
 
     def refit(self, data: Sampler, epochs: int, deadline: float, on_progress: OnProgress) -> None:
         """Go on while the rate falls to zero, which does for the weights what averaging did."""
-        if not self.stepper.has_weights or self.processes.largest(self.interrupted()):
+        if not self.stepper.has_weights or self.processes.reduce_max(self.interrupted()):
             return
-        self.processes.copy_leaders(self.model.parameters())
+        self.processes.broadcast_tensors(self.model.parameters())
         began = time.monotonic()
         steps = ((epoch, step) for epoch in range(epochs) for step in self._steps(data, REFITTING, epoch))
         with self.stepper.training():
             for epoch, (done, factory, seed) in steps:
-                spent = self.processes.largest((time.monotonic() - began) / max(deadline - began, 1e-9))
+                spent = self.processes.reduce_max((time.monotonic() - began) / max(deadline - began, 1e-9))
                 self._step(factory, seed, max(0.02, 1 - max((epoch + done) / epochs, spent)))
                 on_progress(epoch + done)
                 if self._must_stop(deadline):
@@ -149,7 +149,7 @@ class Trainer:
         """The sum since the last call."""
         loss = self.stepper.loss.item()
         self.stepper.loss.zero_()
-        if self.processes.largest(not math.isfinite(loss)):
+        if self.processes.reduce_max(not math.isfinite(loss)):
             raise NextlikeError("Training diverged: the loss is no longer a number. Lower it with --set rate=0.001.")
         return loss
 

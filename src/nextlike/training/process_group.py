@@ -31,10 +31,10 @@ class ProcessGroup:
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         return self.rank == 0
 
-    def leaders(self, value: T) -> T:
+    def broadcast(self, value: T) -> T:
         """The leader's value."""
         box = [value]
         if self.size > 1:
@@ -42,35 +42,35 @@ class ProcessGroup:
         return box[0]
 
     def require_same(self, value: object, what: str) -> None:
-        if self.largest(self.leaders(value) != value):
+        if self.reduce_max(self.broadcast(value) != value):
             raise NextlikeError(f"The processes of this job differ in their {what}. Give every machine the same.")
 
-    def interleaved(self, own: Iterator[T]) -> Iterator[T]:
+    def gather_interleaved(self, own: Iterator[T]) -> Iterator[T]:
         """For the leader, each process's first value, then each one's second, and so on. For the others, nothing."""
         if self.size == 1:
             yield from own
             return
-        while self.largest(len(turn := list(islice(own, 1)))):
-            turns: Any = [None] * self.size if self.leads else None
+        while self.reduce_max(len(turn := list(islice(own, 1)))):
+            turns: Any = [None] * self.size if self.is_leader else None
             distributed.gather_object(turn, turns)
             yield from chain.from_iterable(turns or [])
 
-    def largest(self, number: float) -> float:
+    def reduce_max(self, number: float) -> float:
         if self.size == 1:
             return number
         distributed.all_reduce(agreed := torch.tensor(float(number)), distributed.ReduceOp.MAX)
         return agreed.item()
 
-    def copy_leaders(self, tensors: Iterable[Tensor]) -> None:
+    def broadcast_tensors(self, tensors: Iterable[Tensor]) -> None:
         for tensor in tensors if self.size > 1 else ():
             distributed.broadcast(tensor.detach(), 0)
 
-    def averaged_rows(self, ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def gather_rows(self, ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Everybody's ids, and their rows of float32 over the team's size. Padding is zeros for id 0."""
         if self.size == 1:
             return ids, rows
         packed = torch.cat([ids.int().view(torch.float32)[:, None], rows / self.size], dim=1)
-        packed = torch.nn.functional.pad(packed, (0, 0, 0, int(self.largest(len(ids))) - len(ids)))
+        packed = torch.nn.functional.pad(packed, (0, 0, 0, int(self.reduce_max(len(ids))) - len(ids)))
         joined = packed.new_empty(self.size, *packed.shape)
         distributed.all_gather(list(joined), packed)
         return joined[..., 0].flatten().view(torch.int32).long(), joined[..., 1:].flatten(0, 1)

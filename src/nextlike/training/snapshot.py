@@ -28,6 +28,6 @@ def restore(trainer: Trainer, saved: Snapshot | None) -> None:
     if saved:
         for name, tensor in tensors.items():
             tensor.copy_(torch.from_numpy(saved[1][name]).view_as(tensor))
-    if curve := trainer.processes.leaders(saved[0]["curve"] if saved else None):
+    if curve := trainer.processes.broadcast(saved[0]["curve"] if saved else None):
         trainer.curve = Curve(**curve)
-        trainer.processes.copy_leaders(tensors.values())
+        trainer.processes.broadcast_tensors(tensors.values())

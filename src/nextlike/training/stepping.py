@@ -105,7 +105,7 @@ class Stepper:
     def finish_all(self) -> None:
         while self._pending:
             self._finish(*self._pending.popleft())
-        self.processes.copy_leaders(self._main.running)
+        self.processes.broadcast_tensors(self._main.running)
 
     def _finish(self, work: Future[Tensor], worker: Worker, rate: float, number: int) -> None:
         self.loss += work.result()
@@ -115,7 +115,7 @@ class Stepper:
         _copy(worker.running, self._main.running)
         for optimizer, table in zip(self._rows, worker.tables, strict=True):
             if touched := table.taken_gradients():
-                optimizer.step(*self.processes.averaged_rows(*touched), rate, number)
+                optimizer.step(*self.processes.gather_rows(*touched), rate, number)
 
 
 @torch.no_grad()
