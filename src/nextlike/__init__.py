@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from nextlike.errors import NextlikeError
+from nextlike.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from nextlike.api.callbacks import Callback, Epoch, RunInfo
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from nextlike.experiments.comparison import Comparison
     from nextlike.experiments.fitting import fit
     from nextlike.experiments.tuning import Tuning, tune
+    from nextlike.export.vectors import Vectors
     from nextlike.models.registry import register_model
 
 __all__ = [
@@ -25,6 +27,7 @@ __all__ = [
     "Recommender",
     "RunInfo",
     "Tuning",
+    "Vectors",
     "compare",
     "editing",
     "fit",
@@ -42,6 +45,7 @@ _HOMES = {
     "Evaluation": "api.summary",
     "Recommender": "api.recommender",
     "Tuning": "experiments.tuning",
+    "Vectors": "export.vectors",
     "compare": "experiments.comparing",
     "editing": "api.editing",
     "fit": "experiments.fitting",
@@ -58,4 +62,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]

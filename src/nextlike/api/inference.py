@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nextlike.api.controls import request_for
+from nextlike.api.frame_notes import with_notes, with_stream_notes
 from nextlike.api.inference_model import InferenceModel
 from nextlike.api.isolation import isolate
 from nextlike.api.later_events import evaluate_on
@@ -21,6 +22,7 @@ from nextlike.models.base import LIKE, NEXT
 from nextlike.options import Options
 from nextlike.parsing.findings import listed
 from nextlike.ranking import reasons
+from nextlike.runtime.notes import collect_notes
 from nextlike.sources.formats.results import frame_of
 from nextlike.sources.reading import Source
 
@@ -28,12 +30,14 @@ USERS_A_CHUNK = 2048  # of a stream: few enough for shards to get even shares
 ROWS_A_CHUNK = 500_000
 
 
+@with_notes
 @isolate
 def recommend(model: InferenceModel, options: Options) -> pd.DataFrame:
     frames = list(_make_lists(model, options, chunks=slice(None), most_users=ROWS_A_CHUNK))
     return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
 
 
+@with_stream_notes
 @isolate
 def recommend_in_chunks(model: InferenceModel, options: Options, shard: tuple[int, int]) -> Iterator[pd.DataFrame]:
     index, count = shard
@@ -59,6 +63,7 @@ def _make_lists(model: InferenceModel, options: Options, chunks: slice, most_use
         yield _make_frame(preprocessor, {"user": user_ids, "rank": lists.rank}, lists.item, scores)
 
 
+@with_notes
 @isolate
 def find_similar(model: InferenceModel, items: Any, options: Options) -> pd.DataFrame:
     model.require_log("find similar items")
@@ -69,6 +74,7 @@ def find_similar(model: InferenceModel, items: Any, options: Options) -> pd.Data
     return _make_frame(preprocessor, {"query": query_ids, "rank": rank}, item, {"score": cosine})
 
 
+@with_notes
 @isolate
 def explain(model: InferenceModel, options: Options) -> pd.DataFrame:
     user, item, history = options["user"], options["item"], options["history"]
@@ -83,6 +89,7 @@ def explain(model: InferenceModel, options: Options) -> pd.DataFrame:
     return _make_frame(model.parts.preprocessor, {"rank": ranks}, causes, {"effect": effect})
 
 
+@with_notes
 @isolate
 def list_catalogue(model: InferenceModel) -> pd.DataFrame:
     model.require_log("list its items")
@@ -96,9 +103,12 @@ def list_catalogue(model: InferenceModel) -> pd.DataFrame:
 @isolate
 def evaluate(model: InferenceModel, data: Source, options: Options) -> Evaluation:
     began = time.monotonic()
-    metrics = evaluate_on(data, model.parts)
+    with collect_notes() as notes:
+        metrics = evaluate_on(data, model.parts)
     seconds = {"total": round(time.monotonic() - began, 2)}
-    return Evaluation(model=model.name, seconds=seconds, **metrics)
+    evaluation = Evaluation(model=model.name, seconds=seconds, **metrics)
+    evaluation.notes = notes
+    return evaluation
 
 
 def find_stored_users(preprocessor: Preprocessor, users: Any) -> list[str | None]:

@@ -29,7 +29,6 @@ from nextlike.ranking.blend import Blend
 from nextlike.ranking.ranker import Ranker
 from nextlike.training.device import use_device
 from nextlike.training.loop import Curve, Deadline, Hooks, Trainer
-from nextlike.training.machine import reuse_freed_memory
 from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 # How the time before a deadline is shared out.
@@ -94,9 +93,8 @@ class TrainingRun:
 
     def run(self) -> Outcome:
         """Train the model and, unless `validation_only`, calibrate, test and refit it."""
-        reuse_freed_memory()
         self._report_start()
-        with use_device(self.settings.device, self.seed, self.processes) as device:
+        with use_device(self.settings.device, self.seed, self.processes, model_class=self.model_class) as device:
             return self._run_on(device)
 
     def _run_on(self, device: torch.device) -> Outcome:

@@ -85,8 +85,7 @@ def _added(earlier: Statistics, kept: Array, later: Statistics, share: float) ->
 
 @torch.no_grad()
 def _resized(model: Model, sizes: Sizes, kept: Array) -> Model:
-    with torch.random.fork_rng(devices=[]):
-        resized = build_model(type(model.members[0]), model.settings, sizes)
+    resized = build_model(type(model.members[0]), model.settings, sizes)
     weights, forgotten = model.state_dict(), np.delete(np.arange(model.sizes.users), kept)
     for name, tensor in resized.state_dict().items():
         tensor[tuple(map(slice, weights[name].shape))] = weights[name]

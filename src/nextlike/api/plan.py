@@ -1,6 +1,6 @@
 """All that `fit` decides before it trains: roles, model, settings and split."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -48,6 +48,7 @@ class Plan:
     split: str
     part: Array
     findings: list[Finding]
+    notes: Sequence[str] = ()  # of the dry run that returned it
 
     @cached_property
     def data(self) -> dict[str, int]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from nextlike.api.frame_notes import with_notes, with_stream_notes
 from nextlike.api.inference_model import InferenceModel
 from nextlike.api.isolation import isolate
 from nextlike.api.parts import Parts
@@ -23,11 +24,13 @@ from nextlike.sources.console import note
 from nextlike.sources.reading import Source
 
 
+@with_notes
 def predict(model: InferenceModel, rows: Source, history: Any) -> pd.DataFrame:
     frames = list(predict_in_chunks(model, rows, history))
     return frames[0] if len(frames) == 1 else pd.concat(frames)
 
 
+@with_stream_notes
 @isolate
 def predict_in_chunks(model: InferenceModel, rows: Source, history: Any) -> Iterator[pd.DataFrame]:
     preprocessor, histories, ranker = model.parts

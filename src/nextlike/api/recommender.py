@@ -27,6 +27,7 @@ from nextlike.options import (
     collect_options,
     list_options,
 )
+from nextlike.runtime.notes import collect_notes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from nextlike.api.summary import Evaluation
     from nextlike.data.fields import Array
     from nextlike.data.histories import Histories
+    from nextlike.export.vectors import Vectors
     from nextlike.ingest.preprocessor import Preprocessor
     from nextlike.ranking.ranker import Ranker
 
@@ -45,6 +47,8 @@ UserTable = Annotated[Any, Option("path", "F", flags=("--users",))]
 
 class Recommender:
     """A fitted model, as `nextlike.fit` and `nextlike.load` return it.
+
+    Each result says what was left out or assumed: a frame in `attrs["notes"]`, and an evaluation in `notes`.
 
     Attributes:
         evaluation: The test metrics, from before the model was refitted on the held-out events.
@@ -245,6 +249,26 @@ class Recommender:
 
         return inference.find_stored_users(self._preprocessor, users)
 
+    def item_vectors(self) -> Vectors:
+        """Return the items' `ids`, `vectors` and `bias` as arrays, as `export` writes them.
+
+        Example:
+            ids, vectors, bias = model.item_vectors()
+        """
+        from nextlike.api import vectors
+
+        return vectors.get_item_vectors(self._parts)
+
+    def user_vectors(self) -> Vectors:
+        """Return the stored users' `ids` and `vectors` as arrays, as `export` writes them.
+
+        Example:
+            model.user_vectors().vectors @ model.item_vectors().vectors.T
+        """
+        from nextlike.api import vectors
+
+        return vectors.get_user_vectors(self._parts)
+
     def evaluate(self, data: Table) -> Evaluation:
         """Measure the model on data that it has not seen, beside simple baselines.
 
@@ -285,8 +309,10 @@ class Recommender:
         from nextlike.api.summary import Evaluation
         from nextlike.api.updating import update_parts
 
-        parts, outcome = update_parts(self._parts, data, item_features, user_features, train, seed)
+        with collect_notes() as notes:
+            parts, outcome = update_parts(self._parts, data, item_features, user_features, train, seed)
         report = Evaluation(model=self.evaluation["model"], **outcome)
+        report.notes = notes
         self._replace_parts(parts, self._record | {"last_update": report})
         self.last_update = report
         return self

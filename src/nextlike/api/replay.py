@@ -13,7 +13,6 @@ from nextlike.data.histories import EventView
 from nextlike.data.samplers import Steps
 from nextlike.training.device import use_device
 from nextlike.training.loop import Trainer
-from nextlike.training.machine import reuse_freed_memory
 
 RATE_SHARE = 0.3  # of the model's own rate, at the start
 MOST_PASSES = 3
@@ -27,8 +26,8 @@ def fine_tune(rebuilt: Rebuilt, new: Array, seed: int) -> bool:
     usable = np.ones(len(events), bool) if model.reads_history else events.label >= 0
     if not (new := new & usable).any() or not any(parameter.numel() for parameter in model.parameters()):
         return False
-    reuse_freed_memory()
-    with use_device("cpu" if model.settings.device == "cpu" else "auto", seed) as device:
+    device_name = "cpu" if model.settings.device == "cpu" else "auto"
+    with use_device(device_name, seed, model_class=type(model.members[0])) as device:
         model.to(device)
         _train(rebuilt, new, usable, seed)
     return True

@@ -1,5 +1,6 @@
 """Held-out figures as the user gets them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -22,6 +23,8 @@ def in_words(data: dict[str, int]) -> str:
 
 class Evaluation(dict[str, Any]):
     """The object that `--json` prints: "model", "data", "seconds", "split", "test" and "baselines"."""
+
+    notes: Sequence[str] = ()  # of the call that made it; the model file does not keep them
 
     def table(self) -> pd.DataFrame:
         """A row for the model and one for each baseline."""

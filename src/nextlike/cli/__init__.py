@@ -13,8 +13,12 @@ import typer
 from nextlike.cli import asking, experiments, exporting, listing, serving, training, updating
 from nextlike.errors import NextlikeError
 from nextlike.runtime import launch
+from nextlike.runtime.allocator import reuse_freed_memory
 from nextlike.runtime.command_line import running_command
 from nextlike.runtime.termination import unwinding_on_sigterm
+from nextlike.version import __version__
+
+TRAINING_COMMANDS = ("fit", "demo", "update", "compare", "tune")
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
@@ -39,9 +43,7 @@ for command in (
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"nextlike {version('nextlike')}")
+        print(f"nextlike {__version__}")
         raise typer.Exit
 
 
@@ -53,6 +55,8 @@ def _root(
     """From a log of who did what: what each user takes next, and how likely they are to like it."""
     if context.invoked_subcommand == "serve":  # uvicorn stops cleanly, and then dies of the signal, as systemd expects
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if context.invoked_subcommand in TRAINING_COMMANDS:
+        reuse_freed_memory()
     if launch.is_follower():
         if context.invoked_subcommand not in ("fit", "demo", "recommend"):  # the others' work is not divided
             raise typer.Exit

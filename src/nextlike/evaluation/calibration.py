@@ -19,6 +19,7 @@ from nextlike.ranking import selection
 from nextlike.ranking.blend import ITEMS, VOTES, Blend, Signals
 from nextlike.ranking.chunking import tiles
 from nextlike.ranking.ranker import Ranker, Reading
+from nextlike.runtime.random_streams import get_run_generator
 from nextlike.runtime.thread_pool import thread_pool
 
 CALIBRATION_PRIOR = 10.0  # pulls slope and intercept to 1 and 0, which matters only with few labels
@@ -164,7 +165,8 @@ class _LogTotals(torch.autograd.Function):
 
 def _sample(ranker: Ranker, holdout: Holdout) -> Sample:
     nearness = holdout.nearness(LATER_BASKETS if ranker.model.sizes.ordered else 1)[:, : holdout.items]
-    phases = torch.rand(len(holdout.listed), 1)  # drawn here, so that the lanes' order does not matter
+    # Drawn here, so that the threads' order does not matter.
+    phases = torch.rand(len(holdout.listed), 1, generator=get_run_generator())
 
     def sampled(users: Array, reading: Reading) -> tuple[Any, ...]:
         evidence, near = ranker.evidence(reading), nearness[users].tocoo()

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from nextlike.options import (
@@ -24,6 +25,7 @@ from nextlike.options import (
 )
 from nextlike.runtime import launch
 from nextlike.runtime.command_line import is_running_command
+from nextlike.runtime.notes import collect_notes
 
 if TYPE_CHECKING:
     from nextlike.api.plan import Plan
@@ -132,16 +134,18 @@ def fit(
 
     if launch.is_follower():
         options.update(quiet=True, output=None, resume=False, report=None)
-    with join_processes() as processes:  # first, so that the other processes learn of it if a later step fails
+    # Join first, so that the other processes learn of it if a later step fails.
+    with collect_notes() as notes, join_processes() as processes:
         check_options(data, options, minutes, options["output"], options["report"])
         check_report(options["report"])
         with reserving(None if dry_run else options["output"], processes) as seconds_waited:
             plan = prepare(data, options, processes)
             if dry_run:
-                return plan
+                return replace(plan, notes=notes)
             if minutes and is_running_command():
                 options["minutes"] = max(minutes - EXIT_SECONDS / 60, 1e-9)
             fitted = _train_and_report(data, plan, options, began + seconds_waited, processes)
+    fitted.evaluation.notes = notes
     if not options["quiet"] and not is_running_command():  # the command prints the metrics on standard output
         say(repr(fitted.evaluation))
     return fitted

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
-from torch import Tensor
 
+from nextlike.data.fields import Array
 from nextlike.data.histories import Histories
-from nextlike.export.graphs import item_keys
+from nextlike.export.vectors import compute_item_vectors, compute_user_vectors
 from nextlike.ingest.preprocessor import Preprocessor
-from nextlike.models.base import NEXT
 from nextlike.ranking.ranker import Ranker
 
 
@@ -19,19 +18,17 @@ def write_items(preprocessor: Preprocessor, ranker: Ranker, folder: Path) -> Non
     codes = np.arange(1, len(preprocessor.items))
     named, titles = {"code": codes, "id": preprocessor.items.ids(codes)}, preprocessor.titles(codes)
     parquet.write_table(pa.table(named | ({} if titles is None else {"title": titles})), folder / "items.parquet")
-    if NEXT in ranker.model.learns:
-        keys, bias = item_keys(ranker)
-        vectors = {"vector": _lists(keys[1:]), "bias": bias[1:].numpy()}
-    else:
-        vectors = {"vector": _lists(ranker.vectors[1:])}
+    items = compute_item_vectors(preprocessor, ranker)
+    vectors = {"vector": _lists(items.vectors)}
+    if items.bias is not None:
+        vectors["bias"] = items.bias
     parquet.write_table(pa.table(named | vectors), folder / "item_vectors.parquet")
 
 
 def write_user_vectors(preprocessor: Preprocessor, histories: Histories, ranker: Ranker, path: Path) -> None:
-    codes = np.arange(1, len(preprocessor.users))
-    queries = ranker.rows(ranker.queries, histories, codes)
-    parquet.write_table(pa.table({"id": preprocessor.users.ids(codes), "vector": _lists(queries)}), path)
+    users = compute_user_vectors(preprocessor, histories, ranker)
+    parquet.write_table(pa.table({"id": users.ids, "vector": _lists(users.vectors)}), path)
 
 
-def _lists(vectors: Tensor) -> Any:
-    return pa.FixedSizeListArray.from_arrays(vectors.numpy().ravel(), vectors.shape[1])
+def _lists(vectors: Array) -> Any:
+    return pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])

@@ -12,8 +12,10 @@ from nextlike.data.batch import Candidates, History
 from nextlike.data.fields import Fields
 from nextlike.data.statistics import Statistics
 from nextlike.models.base import Model, Sizes, State
+from nextlike.runtime.random_streams import draw_from_run_generator
 
 
+@draw_from_run_generator()
 def build_model(kind: type[Model], settings: Any, sizes: Sizes) -> Model:
     return kind(settings, sizes) if settings.members == 1 else Ensemble(kind, settings, sizes)
 

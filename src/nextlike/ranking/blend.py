@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from nextlike.data.cooccurrence import TIES
 from nextlike.data.popularity import ITEM_SIGNALS
 from nextlike.ranking.memory import OWN_SIGNALS
+from nextlike.runtime.random_streams import draw_from_run_generator
 
 SIGNALS = 1 + len(TIES) + ITEM_SIGNALS
 NETWORK, VOTES, ITEMS = 0, slice(1, 1 + len(TIES)), slice(1 + len(TIES), SIGNALS)  # their places among them
@@ -30,6 +31,7 @@ def own_inputs(own: Tensor, general: Tensor) -> Tensor:
 class Blend(nn.Module):
     """Linear in the general signals; a small network adds what a user's own record with an item says."""
 
+    @draw_from_run_generator()
     def __init__(self) -> None:
         super().__init__()
         self.weights = nn.Parameter(torch.tensor([0.7, 0.6, 0.5, 0.0, 0.2] + [0.0] * ITEM_SIGNALS))

@@ -1,4 +1,4 @@
-"""Whole pieces of work side by side on threads. PyTorch's own threads share one small operation, and gain little."""
+"""Run whole pieces of work side by side. PyTorch's own threads share each small operation, and gain little."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar
 
-import torch
+from nextlike.runtime.torch_threads import get_own_threads, set_own_threads
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -20,6 +20,7 @@ class Map(Protocol):
 
 
 def at_once(function: Callable[..., R], *arguments: Any) -> Future[R]:
+    """A `submit` that runs the function in the calling thread."""
     done = Future[R]()
     done.set_result(function(*arguments))
     return done
@@ -27,31 +28,36 @@ def at_once(function: Callable[..., R], *arguments: Any) -> Future[R]:
 
 @contextmanager
 def workers(most: int) -> Iterator[tuple[Submit, int]]:
-    """A way to start work on threads that divide PyTorch's among them, and their count. Grad mode is their own."""
-    threads = torch.get_num_threads()
-    if (count := min(most, threads)) < 2:
+    """Start up to `most` worker threads, which divide PyTorch's threads among them. Each has its own grad mode.
+
+    Yields `submit` and the number of workers. With 0 workers, `submit` runs the work in the calling thread.
+    """
+    threads = get_own_threads()
+    worker_count = min(most, threads)
+    if worker_count < 2:
         yield at_once, 0
         return
-    torch.set_num_threads(threads // count)  # or this thread's idle workers would spin on the lanes' cores
+    threads_each = threads // worker_count
+    set_own_threads(threads_each)  # or this thread's idle OpenMP threads would spin on the workers' cores
     try:
-        with ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(threads // count,)) as pool:
-            yield pool.submit, count
+        with ThreadPoolExecutor(worker_count, initializer=set_own_threads, initargs=(threads_each,)) as pool:
+            yield pool.submit, worker_count
     finally:
-        torch.set_num_threads(threads)
+        set_own_threads(threads)
 
 
 @contextmanager
 def thread_pool(most: int = MOST_THREADS) -> Iterator[Map]:
-    """An ordered, lazy `map` on `workers`."""
+    """Yield an ordered, lazy `map` that runs on `workers`."""
 
-    def mapped(function: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
+    def map_in_order(function: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
         pending: deque[Future[R]] = deque()
         for each in inputs:
             pending.append(submit(function, each))
-            if len(pending) > count:
+            if len(pending) > worker_count:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
 
-    with workers(most) as (submit, count):
-        yield mapped
+    with workers(most) as (submit, worker_count):
+        yield map_in_order

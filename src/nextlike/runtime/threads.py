@@ -10,6 +10,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from nextlike.runtime.cpu_quota import count_allowed_cpus, count_usable_cpus
+from nextlike.runtime.torch_threads import get_own_threads, set_threads
 
 MOST_OPENBLAS_THREADS = 64  # as NumPy's wheels build it
 
@@ -17,15 +18,15 @@ MOST_OPENBLAS_THREADS = 64  # as NumPy's wheels build it
 @contextmanager
 def limit_torch_threads() -> Iterator[None]:
     """PyTorch keeps a count for each calling thread, and our own pools divide that count."""
-    before = torch.get_num_threads()
+    before = get_own_threads()
     if not _needs_limit(before):
         yield
         return
-    torch.set_num_threads(count_usable_cpus())
+    set_threads(count_usable_cpus())
     try:
         yield
     finally:
-        torch.set_num_threads(before)
+        set_threads(before)
 
 
 @contextmanager

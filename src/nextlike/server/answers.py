@@ -1,104 +1,94 @@
-"""From a request to a library call, and from its frame and notes to JSON."""
+"""From a request to a library call, and from its frame to JSON."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 from pydantic_core import to_json
 
 from nextlike.api.recommender import Recommender
 from nextlike.errors import NextlikeError
+from nextlike.runtime.notes import without_logging_notes
 from nextlike.server.messages import Explain, Predict, Recommend, Similar
-from nextlike.sources.console import log
 
-Result = TypeVar("Result")
 Records = list[dict[str, Any]]
 
-_notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
+
+def recommend(model: Recommender, request: Recommend) -> bytes:
+    options = request.model_dump(exclude={"user"})
+    frame, notes = _call(model.recommend, users=request.user, **options)
+    return list_items(frame, notes)
 
 
-def recommend(model: Recommender, asked: Recommend) -> bytes:
-    frame, notes = _with_notes(model.recommend, asked.user, **_options(asked))
-    return listing(frame, notes)
-
-
-def recommend_together(model: Recommender, requests: list[Recommend]) -> list[bytes | NextlikeError]:
-    """For requests that differ only in their user. An unknown user is asked about apart, for a note of their own."""
-    users = model.stored_users([asked.user for asked in requests]) if len(requests) > 1 else [None]
+def recommend_batch(model: Recommender, requests: list[Recommend]) -> list[bytes | NextlikeError]:
+    """Answer requests that differ only in their user. An unknown user gets a call, and so a note, of their own."""
+    if len(requests) == 1:
+        return [_recommend_or_refuse(model, requests[0])]
+    users = model.stored_users([request.user for request in requests])
+    known_users = [user for user in users if user is not None]
     lists: dict[str, Records] = defaultdict(list)
     notes: list[str] = []
-    if known := [user for user in users if user is not None]:
-        frame, notes = _with_notes(model.recommend, known, **_options(requests[0]))
-        for user, record in zip(frame["user"].tolist(), _items(frame), strict=True):
+    if known_users:
+        options = requests[0].model_dump(exclude={"user"})
+        frame, notes = _call(model.recommend, users=known_users, **options)
+        for user, record in zip(frame["user"].tolist(), _to_item_records(frame), strict=True):
             lists[str(user)].append(record)
     return [
-        _apart(model, asked) if user is None else _json(items=lists[user], notes=notes)
-        for user, asked in zip(users, requests, strict=True)
+        _recommend_or_refuse(model, request) if user is None else _to_json(items=lists[user], notes=notes)
+        for user, request in zip(users, requests, strict=True)
     ]
 
 
-def predict(model: Recommender, asked: Predict) -> bytes:
-    rows = pd.DataFrame(asked.rows, dtype=object)  # or one empty cell would round a column of long ids
-    frame, notes = _with_notes(model.predict, rows, **asked.model_dump(exclude={"rows"}))
-    return _json(rows=_records(frame, model.id_columns(frame)), notes=notes)
+def predict(model: Recommender, request: Predict) -> bytes:
+    rows = pd.DataFrame(request.rows, dtype=object)  # or one empty cell would round a column of long ids
+    options = request.model_dump(exclude={"rows"})
+    frame, notes = _call(model.predict, rows=rows, **options)
+    return _to_json(rows=_to_records(frame, model.id_columns(frame)), notes=notes)
 
 
-def similar(model: Recommender, asked: Similar) -> bytes:
-    return listing(*_with_notes(model.similar, [asked.item], **asked.model_dump(exclude={"item"})))
+def similar(model: Recommender, request: Similar) -> bytes:
+    options = request.model_dump(exclude={"item"})
+    frame, notes = _call(model.similar, items=[request.item], **options)
+    return list_items(frame, notes)
 
 
-def explain(model: Recommender, asked: Explain) -> bytes:
-    return listing(*_with_notes(model.explain, **asked.model_dump()))
+def explain(model: Recommender, request: Explain) -> bytes:
+    frame, notes = _call(model.explain, **request.model_dump())
+    return list_items(frame, notes)
 
 
-def listing(frame: pd.DataFrame, notes: Collection[str] = ()) -> bytes:
-    return _json(items=_items(frame), notes=notes)
+def list_items(frame: pd.DataFrame, notes: Collection[str] = ()) -> bytes:
+    return _to_json(items=_to_item_records(frame), notes=notes)
 
 
-def _apart(model: Recommender, asked: Recommend) -> bytes | NextlikeError:
+def _call(method: Callable[..., pd.DataFrame], **arguments: Any) -> tuple[pd.DataFrame, list[str]]:
+    """A request's notes go to its client, and not to the server's log."""
+    with without_logging_notes():
+        frame = method(**arguments)
+    notes = frame.attrs.pop("notes")  # or pandas would copy them for each column that is read
+    return frame, notes
+
+
+def _recommend_or_refuse(model: Recommender, request: Recommend) -> bytes | NextlikeError:
     try:
-        return recommend(model, asked)
+        return recommend(model, request)
     except NextlikeError as error:
         return error
 
 
-def _options(asked: Recommend) -> dict[str, Any]:
-    return asked.model_dump(exclude={"user"})
+def _to_item_records(frame: pd.DataFrame) -> Records:
+    return _to_records(frame, id_columns=["item"], leave_out=["user", "query"])
 
 
-def _items(frame: pd.DataFrame) -> Records:
-    return _records(frame, ids=["item"], leave_out=["user", "query"])
-
-
-def _records(frame: pd.DataFrame, ids: Collection[str], leave_out: Collection[str] = ()) -> Records:
-    """Column by column, which takes a fraction of the time of `to_dict`."""
+def _to_records(frame: pd.DataFrame, id_columns: Collection[str], leave_out: Collection[str] = ()) -> Records:
+    """Convert column by column, which takes a fraction of the time of `to_dict`."""
     columns = {name: frame[name].tolist() for name in frame.columns.tolist() if name not in leave_out}
-    for name in columns.keys() & ids:
+    for name in columns.keys() & id_columns:
         columns[name] = [None if pd.isna(each) is True else str(each) for each in columns[name]]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    rows = zip(*columns.values(), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
-def _json(**fields: object) -> bytes:
+def _to_json(**fields: object) -> bytes:
     return to_json(fields, inf_nan_mode="null")
-
-
-def _with_notes(call: Callable[..., Result], *arguments: Any, **keywords: Any) -> tuple[Result, list[str]]:
-    notes: list[str] = []
-    previous = _notes.set(notes)
-    try:
-        return call(*arguments, **keywords), notes
-    finally:
-        _notes.reset(previous)
-
-
-def _belongs_in_log(record: logging.LogRecord) -> bool:
-    """A note made for a request goes to whoever asked."""
-    if (notes := _notes.get()) is not None:
-        notes.append(record.getMessage().removeprefix("note: "))
-    return notes is None
-
-
-log.addFilter(_belongs_in_log)

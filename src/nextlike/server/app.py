@@ -1,7 +1,6 @@
 """The routes."""
 
 from collections.abc import Callable
-from importlib.metadata import version
 from importlib.resources import files
 from typing import Annotated, Any
 
@@ -17,6 +16,7 @@ from nextlike.server import answers, messages
 from nextlike.server.gate import Gate
 from nextlike.server.live_model import LiveModel
 from nextlike.server.queues import RequestQueue
+from nextlike.version import __version__
 
 QUICK_PLACES, SLOW_PLACES = 512, 32
 MOST_QUICK_ROWS = 20
@@ -42,7 +42,7 @@ class Json(Response):
 def application(live: LiveModel, token: str | None) -> ASGIApp:
     app = FastAPI(
         title="nextlike",
-        version=version("nextlike"),
+        version=__version__,
         docs_url=None,  # both of FastAPI's viewers load their scripts from a CDN
         redoc_url=None,
         redirect_slashes=False,
@@ -79,7 +79,7 @@ def _questions(live: LiveModel) -> APIRouter:
         if asked.history is not None:
             return await answered(quick, answers.recommend, asked)
         options = asked.model_dump_json(exclude={"user"})
-        body = await quick.together(options, asked, lambda batch: answers.recommend_together(live.served.model, batch))
+        body = await quick.together(options, asked, lambda batch: answers.recommend_batch(live.served.model, batch))
         return Json(body)
 
     @router.post("/predict", response_model=messages.Predictions)
@@ -107,7 +107,7 @@ def _questions(live: LiveModel) -> APIRouter:
         """The items whose title holds every word, the most taken first."""
         if (titles := live.served.titles) is None:
             raise NextlikeError("This model was fitted on a table, so it has no items to search. Use /predict.")
-        return Json(await quick.alone(lambda: answers.listing(titles.find(q, k))))
+        return Json(await quick.alone(lambda: answers.list_items(titles.find(q, k))))
 
     @router.get("/metrics", response_class=PlainTextResponse, responses={"4XX": {"description": "A refusal."}})
     async def metrics() -> Response:

@@ -9,13 +9,13 @@ import torch
 import uvicorn
 
 from nextlike.errors import NextlikeError
+from nextlike.runtime.allocator import reuse_freed_memory
 from nextlike.server.access import check_exposure
 from nextlike.server.app import application
 from nextlike.server.live_model import LiveModel
 from nextlike.server.protocol import Http1Protocol
 from nextlike.sources.console import say
 from nextlike.sources.paths import expanded
-from nextlike.training.machine import reuse_freed_memory
 
 SECONDS_TO_FINISH = 10  # for the requests under way when the server is stopped
 # A load balancer must be the one to close an idle connection, or it may send a request into a closing one. Most wait

@@ -1,6 +1,5 @@
 """What the user is told along the way. It all goes to standard error."""
 
-import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,14 +9,14 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from nextlike.parsing.findings import Finding
+from nextlike.runtime.notes import add_note
 
-log = logging.getLogger("nextlike")
 SECONDS_BETWEEN_LINES = 10  # in a log file, where a bar cannot be redrawn
 
 
 def note(texts: Iterable[str]) -> None:
     for text in texts:
-        log.warning("note: %s", printable(text))
+        add_note(printable(text))
 
 
 def note_reading(findings: Iterable[Finding]) -> None:

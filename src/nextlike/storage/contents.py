@@ -130,7 +130,6 @@ def _remove_users(contents: FileContents) -> FileContents:
     )
 
 
-@torch.random.fork_rng(devices=[])  # building draws random weights; the caller's stream stays as it was
 def _build_ranker(contents: FileContents) -> Ranker:
     model = _build_network(contents)
     memory = blend = None

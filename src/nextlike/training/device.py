@@ -1,29 +1,32 @@
 """The device that training runs on. A run on the CPU starts no GPU."""
 
-import logging
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 
 from nextlike.errors import NextlikeError
 from nextlike.runtime import launch
+from nextlike.runtime.notes import add_note
+from nextlike.runtime.random_streams import seed_run
 from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 CPU = torch.device("cpu")
-log = logging.getLogger("nextlike")
+_global_generators_lock = threading.RLock()
 
 
 @contextmanager
-def use_device(name: str, seed: int, processes: ProcessGroup = SINGLE_PROCESS) -> Iterator[torch.device]:
-    """Choose the device, and seed PyTorch for it. The caller's random state comes back afterwards."""
+def use_device(
+    name: str, seed: int, processes: ProcessGroup = SINGLE_PROCESS, *, model_class: type | None = None
+) -> Iterator[torch.device]:
+    """Choose the device, and seed this thread's random numbers. The caller's random state is left as it was."""
     device = choose_device(name, processes)
     gpus = [torch.cuda.current_device()] if device.type == "cuda" else []
-    # With no list, fork_rng would start every GPU. torch.manual_seed would likewise seed them all.
-    with torch.random.fork_rng(devices=gpus):
-        torch.default_generator.manual_seed(seed)
-        if gpus:
-            torch.cuda.manual_seed(seed)
+    # Dropout on a GPU draws from a global generator, and so may a model from another package.
+    is_outside_model = model_class is not None and not model_class.__module__.startswith("nextlike.")
+    global_seed = _borrow_global_generators(seed, gpus) if gpus or is_outside_model else nullcontext()
+    with seed_run(seed), global_seed:
         try:
             yield device
         except RuntimeError as error:
@@ -33,6 +36,17 @@ def use_device(name: str, seed: int, processes: ProcessGroup = SINGLE_PROCESS) -
                 "The GPU ran out of memory. Stop what else uses it, or fit with a smaller --set batch or with "
                 "--set device=cpu. To run any command on the CPU, set CUDA_VISIBLE_DEVICES=-1 in the environment."
             ) from error
+
+
+@contextmanager
+def _borrow_global_generators(seed: int, gpus: list[int]) -> Iterator[None]:
+    """Seed PyTorch's global generators, and restore them afterwards. Threads that need them take turns."""
+    # With no list, fork_rng would start every GPU. torch.manual_seed would likewise seed them all.
+    with _global_generators_lock, torch.random.fork_rng(devices=gpus):
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed(seed)
+        yield
 
 
 def choose_device(name: str, processes: ProcessGroup = SINGLE_PROCESS) -> torch.device:
@@ -48,7 +62,7 @@ def choose_device(name: str, processes: ProcessGroup = SINGLE_PROCESS) -> torch.
     if name == "cuda":
         raise NextlikeError(f"device=cuda was set, but {cause}. Leave the setting out to use the CPU.")
     if has_gpu:
-        log.warning("note: training on the CPU, because %s", cause)
+        add_note(f"training on the CPU, because {cause}")
     return CPU
 
 
