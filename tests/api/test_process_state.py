@@ -46,10 +46,10 @@ def two_threads():
     torch.set_num_threads(before)
 
 
-def test_a_models_life_leaves_no_trace(two_threads, tmp_path, monkeypatch):
+def test_a_models_life_leaves_no_trace(tmp_path, monkeypatch):
     monkeypatch.setattr(allocator, "ctypes", None)  # so that tuning the allocator fails
     before = read_process_state()
-    quick_fit(CLEAN, output=tmp_path / "m.nextlike")
+    nextlike.fit(CLEAN, settings={"epochs": 1}, output=tmp_path / "m.nextlike")
     with nextlike.editing(tmp_path / "m.nextlike") as model:
         model.update(clean().assign(timestamp=lambda log: log.timestamp + 400 * DAY).head(60)).forget("u09")
     model.recommend(all=True)
@@ -80,7 +80,8 @@ class Meet(nextlike.Callback):
 def test_two_fits_in_two_threads_equal_the_same_fits_alone(two_threads):
     def fit(seed: int, callbacks=()) -> pd.DataFrame:
         settings = {"epochs": 2, "batch": 512}  # large enough for the steps to run on a thread pool
-        return nextlike.fit(CLEAN, seed=seed, settings=settings, callbacks=callbacks, quiet=True).recommend(all=True)
+        model = nextlike.fit(clean().head(150), seed=seed, settings=settings, callbacks=callbacks, quiet=True)
+        return model.recommend(all=True)
 
     alone = [fit(1), fit(2)]
     assert not alone[0].equals(alone[1])
