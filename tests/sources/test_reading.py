@@ -331,3 +331,14 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text):
     except NextlikeError:
         return
     assert len(rows(table)) == len(places(table)) > 0
+
+
+@pytest.mark.parametrize("item", ["20°C", "iPhone壳", "10×15", "5€"])
+def test_a_short_utf8_list_is_not_taken_for_windows_1252(read, item):
+    table = read(f"{item}\n")
+    assert (rows(table), table.notes) == ([[item]], [])
+
+
+def test_a_long_nested_id_is_not_rounded(read):
+    table = read('{"by": {"id": 9007199254740993}}\n{"by": {"id": 0.5}}\n', "log.jsonl")
+    assert cells(table) == {"by.id": ["9007199254740993", "0.5"]}

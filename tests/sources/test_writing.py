@@ -126,3 +126,10 @@ def test_replacing_keeps_links_and_modes(tmp_path):
     assert link.is_symlink() and target.read_text() == "new"
     assert stat.S_IMODE(target.stat().st_mode) == 0o640
     assert new.stat().st_mode == usual.stat().st_mode
+
+
+def test_json_lines_keep_any_column_name_and_the_order_of_rows(tmp_path):
+    frame = pd.DataFrame({"n": range(5000), "N": 2**64 - 1, 'it\'s "é" ?': "a\n\0", "": None, "yes": True})
+    write_frames([frame], tmp_path / "out.jsonl")
+    written = [json.loads(line) for line in (tmp_path / "out.jsonl").read_bytes().splitlines()]
+    assert written == frame.rename(columns={"": "4"}).to_dict("records")

@@ -1,7 +1,6 @@
 """The steps of `fit`: read the data and make a plan, then train to it. `options` are those of `nextlike.fit`."""
 
 import math
-import os
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext, suppress
@@ -25,7 +24,7 @@ from nextlike.options import FilePath, Options
 from nextlike.settings import check_seed
 from nextlike.sources.console import note, progress_bar, say
 from nextlike.sources.paths import expanded
-from nextlike.sources.reading import Source
+from nextlike.sources.reading import Source, list_source_files
 from nextlike.sources.writing import check_model_writable, check_writable
 from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
 
@@ -155,7 +154,7 @@ def check_options(data: Source, options: Options, minutes: float | None, *output
 
 
 def refuse_overwriting(output: FilePath, *inputs: object) -> None:
-    for source in (each for each in inputs if isinstance(each, str | os.PathLike)):
+    for file in (file for source in inputs for file in list_source_files(source)):
         with suppress(OSError):  # what cannot be found cannot be destroyed
-            if expanded(output).samefile(expanded(source)):
+            if expanded(output).samefile(file):
                 raise NextlikeError(f"{output} is also an input, and writing would destroy it. Choose another name.")

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from nextlike.api.isolation import isolate
 from nextlike.api.parts import Parts, Rebuilt
@@ -18,7 +17,7 @@ from nextlike.ingest.id_lists import as_id_list
 from nextlike.ingest.removal import list_as_forgotten, with_users, without_old_events
 from nextlike.parsing.findings import counted, listed
 from nextlike.sources.console import note
-from nextlike.sources.reading import Source
+from nextlike.sources.reading import Source, is_source_object
 from nextlike.storage.model_file import read_array
 from nextlike.storage.schema import FORGOTTEN_USERS_ARRAY
 
@@ -26,7 +25,7 @@ from nextlike.storage.schema import FORGOTTEN_USERS_ARRAY
 @isolate
 def forget_users(parts: Parts, users: Any, listed_in: Source | None) -> Parts:
     """The parts without these users; the same parts if the model holds none of them."""
-    if isinstance(users, os.PathLike | pd.DataFrame):
+    if is_source_object(users):
         raise NextlikeError("forget takes ids. Give a file or a frame of them as listed_in.")
     users = list(as_id_list(users, "users"))
     if listed_in is not None:

@@ -1,6 +1,5 @@
 """`tune`: search for better settings, by the validation events alone."""
 
-import os
 import shlex
 import time
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from nextlike.runtime.termination import unwinding_on_sigterm
 from nextlike.settings import parse_settings
 from nextlike.sources.console import say
 from nextlike.sources.overwriting import FileKind, check_replaceable
-from nextlike.sources.reading import Source
+from nextlike.sources.reading import Source, describe_source
 
 
 @dataclass(frozen=True, repr=False)
@@ -115,7 +114,7 @@ def _winner(trials: list[dict[str, Any]], interrupted: bool) -> dict[str, Any]:
 def _fit_command(data: Source, options: Options, model: str, settings: dict[str, Any]) -> str:
     """A frame has no name on a command line, so a placeholder stands for it."""
     sources = {"DATA": data, "ITEMS": options.get("item_features"), "USERS": options.get("user_features")}
-    log, *sides = (each if isinstance(each, str | os.PathLike | None) else name for name, each in sources.items())
+    log, *sides = (None if each is None else describe_source(each) or name for name, each in sources.items())
     words = ["--model", model, "--seed", str(options.get("seed", 0))]
     words += ["--split", split] if (split := options.get("split")) else []
     words += [word for name, value in settings.items() for word in ("--set", f"{name}={str(value).lower()}")]

@@ -9,12 +9,9 @@ import pyarrow as pa
 
 from nextlike.errors import NextlikeError
 from nextlike.parsing.findings import shortened
+from nextlike.sources.reading import is_source_object
 
 _NESTED = (Mapping, list, tuple, set, frozenset, np.ndarray, pd.Series, pd.DataFrame)
-
-
-def is_frame(value: object) -> bool:
-    return isinstance(value, pd.DataFrame) or hasattr(value, "schema")
 
 
 def is_nested(value: object) -> bool:
@@ -23,10 +20,10 @@ def is_nested(value: object) -> bool:
 
 def as_id_list(ids: Any, option: str, cure: str = "Give one id, or a flat list of ids.") -> Any:
     """One id, or any flat collection of them, as something with a length. `option` names it in a refusal."""
+    if is_source_object(ids) or isinstance(ids, Mapping):
+        raise NextlikeError(f"{option} cannot be a {type(ids).__name__}. {cure}")
     if isinstance(ids, str) or not isinstance(ids, Iterable):
         return [ids]
-    if is_frame(ids) or isinstance(ids, Mapping):
-        raise NextlikeError(f"{option} cannot be a {type(ids).__name__}. {cure}")
     if is_flat_array(ids):
         return ids
     entries = ids.to_pylist() if isinstance(ids, pa.Array | pa.ChunkedArray) else list(ids)

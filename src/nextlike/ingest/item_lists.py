@@ -1,6 +1,5 @@
 """Lists of ids: the items, or pairs of user and item, of `among` and `exclude`, and the users to forget."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +11,7 @@ import pyarrow as pa
 from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
-from nextlike.ingest.id_lists import as_id_list, is_flat_array, is_frame
+from nextlike.ingest.id_lists import as_id_list, is_flat_array
 from nextlike.ingest.later_files import read_later
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.schema import Schema
@@ -24,7 +23,7 @@ from nextlike.parsing.columns import columns_of, find_column
 from nextlike.parsing.findings import counted, listed
 from nextlike.parsing.table import NoRows, Table
 from nextlike.parsing.values import to_numpy
-from nextlike.sources.reading import Source
+from nextlike.sources.reading import Source, is_source
 
 _SHAPES = "Give only item ids, or only (user, item) pairs, or only objects with an `item`."
 
@@ -42,7 +41,7 @@ def read_item_list(
 ) -> ItemList:
     """`option` is "among", which leaves out what a stock column says is gone, or "exclude"."""
     source = _as_frame_or_entries(source)
-    if isinstance(source, str | os.PathLike) or is_frame(source):
+    if is_source(source):
         user, item, notes = _from_table(source, option, schema, users, items)
     else:
         user, item = _from_iterable(source, option)
@@ -72,7 +71,7 @@ def _as_frame_or_entries(source: Any) -> Any:
     """A list of objects is a table, and so is a Series of stock by item."""
     if isinstance(source, pd.Series) and source.index.name is not None and is_stock_name(str(source.name)):
         return source.to_frame()
-    if isinstance(source, str | Mapping) or is_frame(source) or is_flat_array(source):
+    if is_source(source) or isinstance(source, Mapping) or is_flat_array(source):
         return source
     if not isinstance(source, Iterable):
         return source

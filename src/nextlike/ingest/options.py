@@ -1,9 +1,10 @@
 """What the user may say about a file, and the command that says it."""
 
-import os
 import shlex
 from dataclasses import dataclass, fields, replace
 from typing import Any
+
+from nextlike.sources.reading import describe_source
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,12 @@ class Command:
         options = replace(self.options, **cure)
         given = {option.name: getattr(options, option.name) for option in fields(options)}
         for name in ("item_features", "user_features"):
-            if isinstance(source := getattr(self, name), str | os.PathLike):
-                given[name] = os.fspath(source)
+            given[name] = describe_source(getattr(self, name))
         given = {name: value for name, value in given.items() if value}
-        if not isinstance(self.data, str | os.PathLike):
+        data = describe_source(self.data)
+        if data is None:
             return f"\n    nextlike.fit(data, {', '.join(f'{name}={value!r}' for name, value in given.items())})"
-        words = ["nextlike", "fit", os.fspath(self.data)]
+        words = ["nextlike", "fit", data]
         for name, value in given.items():
             for each in value if isinstance(value, tuple) else [value]:
                 words += [flag(name)] if each is True else [flag(name), each]

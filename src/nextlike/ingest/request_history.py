@@ -10,7 +10,7 @@ import pyarrow as pa
 from nextlike.data.events import NO_TIME, UNKNOWN, Events, Kind
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
-from nextlike.ingest.id_lists import as_id_list, is_flat_array, is_frame, is_nested
+from nextlike.ingest.id_lists import as_id_list, is_flat_array, is_nested
 from nextlike.ingest.logs.funnels import in_funnels
 from nextlike.ingest.logs.owners import ids_in
 from nextlike.ingest.logs.ratings import replaced_ratings
@@ -24,7 +24,7 @@ from nextlike.parsing.table import TEXT, NoRows, Table
 from nextlike.parsing.times import parse_times
 from nextlike.parsing.values import blank_missing, to_numpy
 from nextlike.sources.pieces import joined
-from nextlike.sources.reading import read_pieces
+from nextlike.sources.reading import is_source_object, read_pieces
 
 KEYS = ("item", "rating", "event", "time", "quantity", "basket")
 _NAME = "the history"
@@ -76,7 +76,7 @@ def _revise_past(past: Events, added: Events, schema: Schema) -> Events:
 
 def _list_entries(history: Any) -> Any:
     """Plain ids as they came, or else a table with a column for each key that has a value."""
-    if is_frame(history):
+    if is_source_object(history):
         try:
             table = joined(read_pieces(history))
         except NoRows:

@@ -1,4 +1,4 @@
-"""A large source as a sequence of tables. A small one is a single piece."""
+"""A large source is read as a sequence of tables, its pieces. This module sizes them and joins them."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
@@ -12,26 +12,34 @@ from nextlike.parsing.table import TEXT, Table
 
 PIECE_BYTES = 32 * 2**20  # of text. The last piece takes the remainder too, so a source under twice this is one piece.
 
+_BYTES_PER_CELL = 8
+_MIN_COLUMNS_COUNTED = 4
+_MAX_COLUMNS_COUNTED = 16  # so that a piece of a wide table still has enough rows to guess the columns' roles from
+
 
 def piece_rows(columns: int) -> int:
-    """How many typed rows make a piece. However wide they are, it keeps enough of them to guess from."""
-    return max(PIECE_BYTES // (8 * min(max(columns, 4), 16)), 1)
+    """The number of rows in a piece of a typed table that has this many columns."""
+    columns_counted = min(max(columns, _MIN_COLUMNS_COUNTED), _MAX_COLUMNS_COUNTED)
+    return max(PIECE_BYTES // (_BYTES_PER_CELL * columns_counted), 1)
 
 
 def row_ranges(rows: int, columns: int) -> Iterable[tuple[int, int]]:
+    """The start and stop of each piece of a typed table of this shape. The last piece takes the remainder."""
     size = piece_rows(columns)
-    return pairwise([0, *range(size, rows - size + 1, size), rows])
+    cuts = range(size, rows - size + 1, size)
+    return pairwise([0, *cuts, rows])
 
 
 @dataclass
 class Places:
-    """Where each row of a sequence of pieces stands in the source, counting the rows through them all."""
+    """`Table.place` for a sequence of pieces, whose rows are numbered through them all."""
 
     rows: int = 0
     starts: list[int] = field(default_factory=list)
     places: list[Callable[[int], str]] = field(default_factory=list)
 
     def add(self, piece: Table) -> None:
+        """Append the next piece."""
         self.starts.append(self.rows)
         self.places.append(piece.place)
         self.rows += len(piece)
@@ -42,18 +50,25 @@ class Places:
 
 
 def joined(pieces: Iterable[Table]) -> Table:
-    tables, places = list(pieces), Places()
+    """Concatenate the pieces that `read_pieces` gave into one table."""
+    tables = list(pieces)
     if len(tables) == 1:
         return tables[0]
+    places = Places()
     for table in tables:
         places.add(table)
-    names = list(tables[-1].columns)
-    columns = {name: pa.concat_arrays([column_or_blank(table, name) for table in tables]) for name in names}
-    notes = [note for table in tables for note in table.notes]
-    return Table(tables[0].name, columns, tables[0].has_header, places, notes, _joined_types(tables))
+    names = tables[-1].columns  # the last piece has every column
+    return Table(
+        name=tables[0].name,
+        columns={name: pa.concat_arrays([column_or_blank(table, name) for table in tables]) for name in names},
+        has_header=tables[0].has_header,
+        place=places,
+        notes=[note for table in tables for note in table.notes],
+        typed=_join_typed(tables),
+    )
 
 
-def _joined_types(tables: Sequence[Table]) -> pd.DataFrame | pa.Table | None:
+def _join_typed(tables: Sequence[Table]) -> pd.DataFrame | pa.Table | None:
     typed = [table.typed for table in tables if table.typed is not None]
     if not typed:
         return None
@@ -61,4 +76,5 @@ def _joined_types(tables: Sequence[Table]) -> pd.DataFrame | pa.Table | None:
 
 
 def column_or_blank(table: Table, name: str) -> pa.Array:
+    """The column of that name, or a column of empty cells if the table has none."""
     return table.columns[name] if name in table.columns else pa.nulls(len(table), TEXT)

@@ -1,42 +1,104 @@
 """Write results, and put any file in place whole or not at all."""
 
 import gzip
-import json
 import logging
 import os
 import stat
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyarrow import types
 
 from nextlike.errors import NextlikeError
-from nextlike.parsing.findings import counted
-from nextlike.parsing.table import TEXT
 from nextlike.sources.access import copy_access, describe_access, explain_denial, set_mode
 from nextlike.sources.formats.grid import name_columns
-from nextlike.sources.formats.spelling import FORMULA, NULL, from_pandas, spelled
+from nextlike.sources.formats.spelling import from_pandas
+from nextlike.sources.formats.writers import WRITERS, write_delimited
 from nextlike.sources.overwriting import FileKind, check_replaceable
 from nextlike.sources.paths import resolved
 from nextlike.sources.scratch import remove_abandoned, scratch_beside
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".csv.gz", ".tsv.gz", ".jsonl.gz")
+TABLE_SUFFIXES = (*WRITERS, ".csv.gz", ".tsv.gz", ".jsonl.gz")
 
 _BATCH_ROWS = 2**18
 
 
-def check_writable(path: str | os.PathLike[str], suffixes: Collection[str] | None = None) -> None:
-    """Refuse, before any work is done, a path that cannot be written or that ends in none of `suffixes`.
+def write_frames(
+    frames: Iterable[pd.DataFrame],
+    path: str | os.PathLike[str] | None,
+    *,
+    id_columns: Collection[str] = ("user", "item"),
+) -> list[str]:
+    """Write frames as one table, a frame at a time, and return notes for the user.
 
-    A table or a report, which has `suffixes`, never replaces a model, a database or a workbook, whatever its name.
+    Args:
+        frames: Frames that have the same columns.
+        path: Its extension, one of `TABLE_SUFFIXES`, chooses the format. None writes CSV to standard output.
+        id_columns: The columns that JSON carries as strings, since many of its readers round long integers.
+
+    Example:
+        notes = write_frames([lists], "lists.csv.gz")
     """
-    with _explaining_failure(path):
+    batches = _convert_to_batches(frames)
+    if path is None:
+        with _explain_write_errors("to standard output"):
+            return write_delimited(batches, _StandardOutput(), id_columns)
+
+    check_writable(path, TABLE_SUFFIXES)
+    name = os.fspath(path).lower()
+    uncompressed_name = name.removesuffix(".gz")
+    write = next(writer for suffix, writer in WRITERS.items() if uncompressed_name.endswith(suffix))
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        if name == uncompressed_name:
+            return write(batches, file, id_columns)
+        # Level 1 is many times faster than the default. With no name or time stored, equal results give equal bytes.
+        with gzip.GzipFile(filename="", mode="wb", compresslevel=1, fileobj=file, mtime=0) as compressed:
+            return write(batches, compressed, id_columns)
+
+
+def _convert_to_batches(frames: Iterable[pd.DataFrame]) -> Iterator[pa.RecordBatch]:
+    """Empty frames are skipped, since their types cannot be trusted. If all are empty, the last gives the header."""
+    batch = pa.record_batch({})
+    has_rows = False
+    for frame in frames:
+        names = [str(label) for label in frame.columns]
+        columns = [_decode_categories(from_pandas(values)) for _, values in frame.items()]
+        batch = pa.record_batch(name_columns(names, columns))
+        for start in range(0, len(batch), _BATCH_ROWS):
+            has_rows = True
+            yield batch.slice(start, _BATCH_ROWS)
+    if batch.num_columns and not has_rows:
+        yield batch
+
+
+def _decode_categories(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+class _StandardOutput:
+    """Writes UTF-8 to standard output, whatever the locale is."""
+
+    def write(self, data: bytes) -> None:
+        sys.stdout.flush()
+        if hasattr(sys.stdout, "buffer"):
+            sys.stdout.buffer.write(data)
+        else:
+            sys.stdout.write(data.decode())  # a notebook's output takes only text
+        sys.stdout.flush()
+
+
+def check_writable(path: str | os.PathLike[str], suffixes: Collection[str] | None = None) -> None:
+    """Refuse, before any work is done, a path that cannot be written.
+
+    Args:
+        path: The file to be written.
+        suffixes: For a table or a report, the extensions that it may have. Such a file never replaces a model, a
+            database or a workbook, whatever its name.
+    """
+    with _explain_write_errors(path):
         target = resolved(path)
         if target.is_dir() or os.fspath(path).endswith(os.sep):
             raise NextlikeError(f"{path} is a folder. Name a file in it.")
@@ -47,7 +109,7 @@ def check_writable(path: str | os.PathLike[str], suffixes: Collection[str] | Non
         if not target.parent.is_dir():
             raise NextlikeError(f"Cannot write {path}: there is no folder {target.parent}. Create it first.")
         if not os.access(target.parent, os.W_OK | os.X_OK):
-            raise explain_denial("write", path, target.parent)
+            raise explain_denial("write", path, obstacle=target.parent)
         if target.exists() and not os.access(target, os.W_OK):
             raise explain_denial("write", path)
     if suffixes is not None:
@@ -62,13 +124,19 @@ def check_model_writable(path: str | os.PathLike[str]) -> None:
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a temporary path to write. It becomes `path` if the block succeeds, and is removed if it fails."""
+    """Yield a temporary path to write. It becomes `path` if the block succeeds, and is removed if it fails.
+
+    Example:
+        with replacing("report.html") as temporary:
+            temporary.write_text(html)
+    """
     check_writable(path)
     target = resolved(path)
-    remove_abandoned(target)  # first, since they may be what fills the disk
-    with _explaining_failure(path), scratch_beside(target) as temporary:
+    remove_abandoned(target)  # first, since what a killed run left may be what fills the disk
+    with _explain_write_errors(path), scratch_beside(target) as temporary:
         temporary.touch(exist_ok=False)
-        mode = stat.S_IMODE((target if target.exists() else temporary).stat().st_mode)
+        status = target.stat() if target.exists() else temporary.stat()
+        mode = stat.S_IMODE(status.st_mode)
         set_mode(temporary, mode | stat.S_IWUSR)  # a private file is private while it is written, too
         yield temporary
         with temporary.open("rb+") as file:
@@ -80,8 +148,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 def _keep_access(target: Path, replacement: Path) -> None:
+    """Give the replacement the target's owner and permissions, and say so if that is not possible."""
     copy_access(target, replacement)
-    old, new = target.stat(), replacement.stat()
+    old = target.stat()
+    new = replacement.stat()
     if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
         logging.getLogger("nextlike").warning(
             "note: %s was %s and is now %s, since this account cannot give files away",
@@ -92,144 +162,11 @@ def _keep_access(target: Path, replacement: Path) -> None:
 
 
 @contextmanager
-def _explaining_failure(path: str | os.PathLike[str]) -> Iterator[None]:
+def _explain_write_errors(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:
-        raise  # `| head` has seen enough; that is no mistake
+        raise  # `| head` has seen enough, which is no mistake
     except OSError as error:
         reason = error.strerror or error
         raise NextlikeError(f"Cannot write {path}: {reason}. Check the name, permissions and free space.") from error
-
-
-def write_frames(
-    frames: Iterable[pd.DataFrame],
-    path: str | os.PathLike[str] | None,
-    *,
-    id_columns: Collection[str] = ("user", "item"),
-) -> list[str]:
-    """Stream frames that share their columns to `path`, or as CSV to standard output, and return notes for the user.
-
-    JSON carries `id_columns` as strings, since many of its readers round long integers.
-    """
-    batches = _batches(frames)
-    if path is None:
-        with _explaining_failure("to standard output"):
-            return _write_separated(batches, _write_to_stdout, ",")
-    check_writable(path, TABLE_SUFFIXES)
-    name = os.fspath(path).lower()
-    with replacing(path) as temporary:
-        if name.endswith(".parquet"):
-            _write_parquet(batches, temporary)
-            return []
-        with temporary.open("wb") as raw, _zipping(raw) if name.endswith(".gz") else raw as file:
-            if name.removesuffix(".gz").endswith((".jsonl", ".ndjson")):
-                file.writelines(_json_lines(batch, id_columns) for batch in batches)
-                return []
-            return _write_separated(batches, file.write, "\t" if name.endswith((".tsv", ".tsv.gz")) else ",")
-
-
-def _zipping(file: BinaryIO) -> gzip.GzipFile:
-    """Level 1 is many times faster than the default. With no name or time stored, equal results give equal bytes."""
-    return gzip.GzipFile(filename="", mode="wb", compresslevel=1, fileobj=file, mtime=0)
-
-
-def _batches(frames: Iterable[pd.DataFrame]) -> Iterator[pa.RecordBatch]:
-    """An empty frame counts only if all are empty: it gives the header, but its types are not to be trusted."""
-    batch, any_rows = None, False
-    for frame in frames:
-        columns = [from_pandas(values) for _, values in frame.items()]
-        columns = [column.dictionary_decode() if types.is_dictionary(column.type) else column for column in columns]
-        batch = pa.record_batch(name_columns([str(label) for label in frame.columns], columns))
-        for start in range(0, len(batch), _BATCH_ROWS):
-            any_rows = True
-            yield batch.slice(start, _BATCH_ROWS)
-    if batch is not None and batch.num_columns and not any_rows:
-        yield batch
-
-
-def _write_to_stdout(data: bytes) -> None:
-    sys.stdout.flush()
-    if hasattr(sys.stdout, "buffer"):
-        sys.stdout.buffer.write(data)  # UTF-8, whatever locale cron runs in
-    else:
-        sys.stdout.write(data.decode())
-    sys.stdout.flush()
-
-
-def _write_parquet(batches: Iterator[pa.RecordBatch], path: Path) -> None:
-    from pyarrow import parquet
-
-    first = next(batches, pa.record_batch({}))
-    schema = pa.schema((field.name, TEXT if types.is_null(field.type) else field.type) for field in first.schema)
-    with path.open("wb") as file, parquet.ParquetWriter(file, schema) as writer:
-        writer.write_batch(first.cast(schema))
-        for batch in batches:
-            writer.write_batch(batch.cast(schema))
-
-
-def _write_separated(batches: Iterator[pa.RecordBatch], write: Callable[[bytes], object], separator: str) -> list[str]:
-    guarded = 0
-
-    def write_rows(columns: list[pa.Array]) -> None:
-        nonlocal guarded
-        cells = []
-        for column in columns:
-            text = spelled(column)
-            if not _is_number(column):
-                # A cell that already looks guarded is guarded again, so that reading removes only what is added here.
-                runs = pc.match_substring_regex(text, f"^'*{FORMULA}")
-                guarded += runs.true_count
-                text = _quoted(pc.if_else(runs, _joined("'", text), text) if runs.true_count else text, len(columns))
-            cells += [text.fill_null(""), separator]
-        write(_as_bytes(_joined(*cells[:-1], "\n")))
-
-    for index, batch in enumerate(batches):
-        if index == 0:
-            write_rows([pa.array([name], TEXT) for name in batch.column_names])
-        write_rows(batch.columns)
-    note = (
-        f"Put an apostrophe before {counted(guarded, 'cell')} that a spreadsheet would run as a formula. "
-        "Parquet and JSON Lines output is exact."
-    )
-    return [note] if guarded else []
-
-
-def _quoted(text: pa.Array, width: int) -> pa.Array:
-    """Quote only where needed, which Arrow's CSV writer cannot. Spreadsheets in many countries split at semicolons."""
-    needed = pc.match_substring_regex(text, r'[",;\t\r\n]' if width > 1 else r'[",;\t\r\n|: ]')
-    if not needed.true_count:
-        return text
-    return pc.if_else(needed, _joined('"', pc.replace_substring(text, '"', '""'), '"'), text)
-
-
-def _json_lines(batch: pa.RecordBatch, id_columns: Collection[str]) -> bytes:
-    """Built from columns, because pandas' writer rounds floats."""
-    parts: list[pa.Array | str] = []
-    for name, column in zip(batch.column_names, batch.columns, strict=True):
-        text = spelled(column)
-        if name in id_columns or not (_is_number(column) or types.is_boolean(column.type)):
-            text = _json_strings(text)
-        elif types.is_floating(column.type):
-            text = pc.if_else(pc.is_finite(column), text, NULL)
-        parts += [f"{',' if parts else '{'}{json.dumps(name, ensure_ascii=False)}:", text.fill_null("null")]
-    return _as_bytes(_joined(*parts, "}\n"))
-
-
-def _json_strings(text: pa.Array) -> pa.Array:
-    special = pc.match_substring_regex(text, r'["\\\x00-\x1f]').fill_null(False)
-    escaped = [json.dumps(value, ensure_ascii=False) for value in text.filter(special).to_pylist()]
-    return pc.replace_with_mask(_joined('"', text, '"'), special, pa.array(escaped, TEXT))
-
-
-def _is_number(column: pa.Array) -> bool:
-    return bool(types.is_integer(column.type) or types.is_floating(column.type))
-
-
-def _joined(*parts: pa.Array | str) -> pa.Array:
-    return pc.binary_join_element_wise(*(pa.scalar(p, TEXT) if isinstance(p, str) else p for p in (*parts, "")))
-
-
-def _as_bytes(lines: pa.Array) -> bytes:
-    whole = pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), pa.scalar("", TEXT))
-    return whole[0].as_buffer().to_pybytes()

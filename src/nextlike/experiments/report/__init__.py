@@ -5,6 +5,7 @@ import os
 from nextlike.experiments.comparison import Comparison
 from nextlike.options import FilePath
 from nextlike.runtime.extras import require
+from nextlike.sources.reading import describe_source
 from nextlike.sources.writing import check_writable, replacing
 
 
@@ -17,7 +18,7 @@ def check_report(path: FilePath | None) -> None:
 def write_report(path: FilePath, comparison: Comparison, data: object) -> None:
     from nextlike.experiments.report.page import page
 
-    source = os.fspath(data).rstrip(os.sep).rpartition(os.sep)[2] if isinstance(data, str | os.PathLike) else ""
+    source = (describe_source(data) or "").rstrip(os.sep).rpartition(os.sep)[2]
     html = page(comparison, source)
     with replacing(path) as temporary:
         temporary.write_text(html, "utf-8", "replace")

@@ -1,1 +1,1 @@
-"""One reader for each file format."""
+"""One reader for each file format, and what they share. `registry.FORMATS` lists them."""

@@ -1,9 +1,7 @@
-"""Separated text: find the dialect on the first rows, then parse every row with it pinned and every column as text."""
+"""Delimited text, such as CSV. The first rows settle the layout, then Arrow parses every column as text."""
 
-import re
-from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -13,217 +11,187 @@ from pyarrow import csv
 
 from nextlike.errors import NextlikeError
 from nextlike.parsing.findings import counted, shortened
-from nextlike.parsing.table import NoRows, Table
-from nextlike.sources.formats import grid
-from nextlike.sources.formats.grid import Row
-from nextlike.sources.formats.quotes import QUOTED, Quotes, padding
-from nextlike.sources.formats.spelling import FORMULA, as_text
+from nextlike.parsing.table import TEXT, NoRows, Table
+from nextlike.sources.formats.base import FileFormat, InputFile
+from nextlike.sources.formats.dialect import (
+    UNIT_SEPARATOR,
+    detect_dialect,
+    find_usual_width,
+    replace_double_colons,
+    sample_rows,
+)
+from nextlike.sources.formats.formulas import unguard_formulas
+from nextlike.sources.formats.grid import Part, Row, build_tables, check_width, find_original_row
+from nextlike.sources.formats.header import TableStart, find_table_start
+from nextlike.sources.formats.last_line import refuse_cut_cell
+from nextlike.sources.formats.quotes import QuoteChecker
+from nextlike.sources.formats.spelling import as_text
 from nextlike.sources.formats.text import MAX_LINE_BYTES, Block
 
-_SAMPLE_BYTES = 2**16
-_UNIT = "\x1f"  # stands in for "::", since Arrow splits on one character; also the separator of a one-column list
-_SEPARATORS = ("\t", _UNIT, ";", ",", "|")  # on a tie the first wins: commas and pipes often occur inside cells
-_GUARDED = f"^'('*{FORMULA})"
-_SEP_LINE = re.compile(rb'"?sep=([\t !#-~])"?[,; ]*\n', re.IGNORECASE)
+
+class DelimitedFormat(FileFormat):
+    """Reads any text: a file with no separator is a list, of one column."""
+
+    def recognises(self, file: InputFile) -> bool:
+        return True
+
+    def read(self, file: InputFile) -> Iterator[Table]:
+        if not file.head:
+            raise NextlikeError(f"{file.name} is empty. Check the export or the download that made it.")
+        for piece in _read_tables(file):
+            yield piece
+        refuse_cut_cell(piece, file.tail)
 
 
-@dataclass(frozen=True)
-class _Text:
-    name: str
-    data: bytes  # UTF-8, with every line ended by \n
-    separator: str
-    quoting: bool = True
-    first_line: int = 1
+def _read_tables(file: InputFile) -> Iterator[Table]:
+    dialect = detect_dialect(file.name, file.peek_text())
+    blocks = file.read_blocks()
+    if dialect.has_double_colons:
+        blocks = (replace(block, data=replace_double_colons(block.data)) for block in blocks)
 
-    def line_at(self, offset: int) -> int:
-        return self.first_line + self.data.count(b"\n", 0, offset)
-
-    def sample(self, start: int) -> tuple[list[Row], list[int]]:
-        """The first rows from `start`, with the offset of each and of the row after the last."""
-        separator = re.escape(self.separator)
-        quoted = f"{padding(self.separator)}({QUOTED}){padding(self.separator)}"
-        cell = re.compile(f"(?:{quoted}|([^{separator}\n]*))({separator}|\n)".encode())
-        rows: list[Row] = []
-        offsets = [start]
-        row: Row = []
-        for match in cell.finditer(self.data, start):
-            text = match[1][1:-1].replace(b'""', b'"') if match[1] else match[2]
-            row.append(text.decode().strip())
-            if len(row) > grid.MAX_COLUMNS:
-                return [*rows, row], [*offsets, match.end()]
-            if match[3] == b"\n":
-                rows.append(row)
-                offsets.append(match.end())
-                row = []
-                if len(rows) >= (grid.SAMPLE_ROWS if match.end() - start < _SAMPLE_BYTES else 20):
-                    break
-        return rows, offsets
-
-
-def read_delimited(name: str, blocks: Iterator[Block], known_names: Collection[str]) -> Iterator[Table]:
-    text, start, double_colon = _with_separator(name, next(blocks).data)
-    rows, offsets = text.sample(start)
+    first_block = next(blocks)
+    rows, offsets = sample_rows(first_block.data, dialect.separator, dialect.start)
     if not any(map(any, rows)):
-        raise NoRows(name)
-    grid.check_width(name, max(map(len, rows)))
-    top = grid.find_top(rows, known_names)
-    first, body = rows[top.start], top.start + top.has_header
-    widths = [len(row) for row in rows[body:] if any(row)]
-    width = _usual(widths) if widths else len(first)
-    names = None
-    if top.has_header:
-        # A trailing separator may end the header alone, or every row but the header.
-        if any(first[width:]) or any(any(row[len(first) :]) for row in rows[body:]):
-            width = len(first)
-        names = (first + [""] * width)[:width]
+        raise NoRows(file.name)
+    check_width(file.name, max(map(len, rows)))
+    start = find_table_start(rows, file.hints.known_names)
+    first_row = rows[start.row]
+    width = _count_fields(rows, start)
+    header = _fit_header(first_row, width) if start.has_header else None
 
-    if double_colon:
-        blocks = (Block(_with_units(data), line) for data, line in blocks)
-    blocks = chain(iter([Block(text.data[offsets[body] :], text.line_at(offsets[body]))]), blocks)
+    body_offset = offsets[start.first_data_row]
+    body = replace(first_block, data=first_block.data[body_offset:], first_line=first_block.find_line(body_offset))
+    blocks = chain(iter([body]), blocks)  # iter() lets go of the block once it has been read
+
     # Tab and :: files are often written with no quoting.
-    may_be_plain = text.separator in ("\t", _UNIT) and not text.data.startswith(b'"', offsets[top.start])
-    notes = list(top.notes)
-    parts = _parts(Quotes(name, text.separator, may_be_plain, notes=notes), blocks, width, len(first))
-    return grid.build_tables(name, names and [re.sub(_GUARDED, r"\1", each) for each in names], parts, notes)
+    starts_with_quote = first_block.data.startswith(b'"', offsets[start.row])
+    may_be_unquoted = dialect.separator in ("\t", UNIT_SEPARATOR) and not starts_with_quote
+    notes = list(start.notes)
+    checker = QuoteChecker(file.name, dialect.separator, may_be_unquoted=may_be_unquoted, notes=notes)
+    parser = _Parser(file.name, dialect.separator, width=width, first_row_width=len(first_row))
+    parts = parser.parse_blocks(checker.check(blocks), notes)
+    return build_tables(file.name, header, parts, notes)
 
 
-def _parts(quotes: Quotes, blocks: Iterator[Block], width: int, named: int) -> Iterator[grid.Part]:
-    guards = 0
-    for block, quoting in quotes.whole_rows(block for block in blocks if block.data):
-        text = _Text(quotes.name, block.data, quotes.separator, quoting, block.first_line)
-        columns, lines = _parse(text, width)
-        for column in columns[named:]:
-            if column.null_count < len(column):
-                row = pc.index(column.is_valid(), True).as_py()
-                raise _ragged(text, lines.line(row), width, named, column[row].as_py())
-        if b"'" in text.data:
-            columns, count = _without_formula_guards(columns)
-            guards += count
-        yield columns, lines
-    if guards:
-        quotes.notes.append(f"Removed the apostrophe that guards a formula from {counted(guards, 'cell')}.")
+def _count_fields(rows: list[Row], start: TableStart) -> int:
+    """The number of fields in a data row. A trailing separator may end the header alone, or every row but it."""
+    first_row = rows[start.row]
+    data_rows = [row for row in rows[start.first_data_row :] if any(row)]
+    if not data_rows:
+        return len(first_row)
+    usual = find_usual_width([len(row) for row in data_rows])
+    has_extra_names = any(first_row[usual:])
+    has_extra_cells = any(any(row[len(first_row) :]) for row in data_rows)
+    if start.has_header and (has_extra_names or has_extra_cells):
+        return len(first_row)  # the rows that differ are then refused
+    return usual
 
 
-def _with_units(data: bytes) -> bytes:
-    return data.replace(b"::", _UNIT.encode())
-
-
-def _with_separator(name: str, data: bytes) -> tuple[_Text, int, bool]:
-    """The text with the separator that splits its rows most evenly, its first row's offset, and whether that is ::."""
-    if declared := _SEP_LINE.match(data):
-        return _Text(name, data, declared[1].decode()), declared.end(), False
-    content = re.search(rb"[^\s,;]", data)
-    if content is None:
-        raise NoRows(name)
-    start = data.rfind(b"\n", 0, content.start()) + 1
-    head = data[start : data.find(b"\n", start + 16 * _SAMPLE_BYTES) + 1 or None]
-    samples = {
-        separator: _Text(name, _with_units(head) if separator == _UNIT else head, separator)
-        for separator in _SEPARATORS
-    }
-    evenness = {separator: _evenness(text.sample(0)[0]) for separator, text in samples.items()}
-    separator = max(evenness, key=evenness.__getitem__)
-    if not evenness[separator]:
-        # Research data sets put spaces between ids, but a list of titles has spaces too.
-        rows = _Text(name, head, " ").sample(0)[0]
-        ids_only = len(rows) > 1 and all(re.search(r"\d", cell) for row in rows[1:] for cell in row if cell)
-        separator = " " if ids_only and _evenness([list(filter(None, row)) for row in rows]) == 1 else _UNIT
-    elif separator == _UNIT:
-        return _Text(name, _with_units(data), separator), start, True
-    return _Text(name, data, separator), start, False
-
-
-def _evenness(rows: list[Row]) -> float:
-    """The share of rows that have the usual number of fields, or 0 if this separator does not split the table."""
-    widths = [len(row) for row in rows if any(row)]
-    split = [width for width in widths if width > 1]
-    if not split:
-        return 0
-    usual = _usual(split)
-    # Titles may outnumber the rows of a tiny table.
-    if 2 * len(split) < len(widths) and (len(split) < 2 or usual < 3 or widths[-len(split) :] != split):
-        return 0
-    # A title that happens to split like the rows does not count.
-    start = next((i for i in range(len(widths)) if set(widths[i : i + 3]) == {usual}), 0)
-    return widths[start:].count(usual) / len(widths)
-
-
-def _usual(widths: list[int]) -> int:
-    return Counter(widths).most_common(1)[0][0]
+def _fit_header(row: Row, width: int) -> Row:
+    padded = (row + [""] * width)[:width]
+    names, _ = unguard_formulas(pa.array(padded, TEXT))
+    return names.fill_null("").to_pylist()
 
 
 @dataclass(frozen=True)
-class _Lines:
-    """Maps a parsed row to its line, without keeping a number for every row."""
+class _LineNumbers:
+    """Maps a parsed row to its line in the file, without keeping a number for every row."""
 
-    first: int
-    skipped: np.ndarray  # the blank records that the parser left out
-    breaks: np.ndarray  # a row's index, once for each line break inside its cells
+    first_line: int
+    skipped_rows: np.ndarray  # the blank rows that the parser left out
+    line_breaks: np.ndarray  # a row's index, once for each line break inside its cells
+
+    def find_line(self, row: int) -> int:
+        breaks_above = int((self.line_breaks < row).sum())
+        return self.first_line + find_original_row(row, self.skipped_rows) + breaks_above
 
     def __call__(self, row: int) -> str:
-        return f"line {self.line(row)}"
-
-    def line(self, row: int) -> int:
-        return self.first + grid.index_before_dropping(row, self.skipped) + int((self.breaks < row).sum())
+        return f"line {self.find_line(row)}"
 
 
-def _parse(text: _Text, width: int) -> tuple[list[pa.Array], _Lines]:
-    skipped: list[int] = []
-    ragged: list[csv.InvalidRow] = []
+@dataclass(frozen=True)
+class _Parser:
+    """Parses blocks of whole rows, and refuses a row with too many or too few fields."""
 
-    def skip_if_blank(row: csv.InvalidRow) -> str:
-        if row.text.replace(text.separator, "").strip():
-            ragged.append(row)
-            return "error"
-        skipped.append(row.number - 1)
-        return "skip"
+    name: str
+    separator: str
+    width: int  # the number of fields in a data row
+    first_row_width: int  # any fields beyond these come from trailing separators, and must be empty
 
-    names = [str(position) for position in range(width)]
-    try:
-        parsed = csv.read_csv(
-            pa.BufferReader(text.data),
-            # Rows are numbered only on one thread.
-            csv.ReadOptions(column_names=names, use_threads=False, block_size=MAX_LINE_BYTES),
-            csv.ParseOptions(
-                delimiter=text.separator,
-                quote_char='"' if text.quoting else False,
-                newlines_in_values=text.quoting,
-                ignore_empty_lines=False,
-                invalid_row_handler=skip_if_blank,
-            ),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-        ).columns
-    except pa.ArrowInvalid as error:
-        if not ragged:
-            raise NextlikeError(
-                f"{text.name} has a row longer than the limit of {MAX_LINE_BYTES >> 20} MB. Shorten its quoted text."
-            ) from error
-        row = ragged[0]
-        line = text.line_at(0 if row.number == 1 else text.data.find(f"\n{row.text}\n".encode()) + 1)
-        raise _ragged(text, line, row.actual_columns, width, row.text) from None
+    def parse_blocks(self, blocks: Iterable[tuple[Block, bool]], notes: list[str]) -> Iterator[Part]:
+        guarded_cells = 0
+        for block, has_quotes in blocks:
+            columns, lines = self._parse_block(block, has_quotes)
+            self._check_trailing_fields(columns, lines)
+            if b"'" in block.data:
+                for position, column in enumerate(columns):
+                    columns[position], count = unguard_formulas(column)
+                    guarded_cells += count
+            yield Part(columns, place=lines)
+        if guarded_cells:
+            notes.append(f"Removed the apostrophe that guards a formula from {counted(guarded_cells, 'cell')}.")
 
-    breaks = [np.empty(0, dtype=np.int64)]
-    if text.quoting and text.data.count(b"\n") > len(parsed[0]) + len(skipped):
-        breaks += [np.repeat(np.arange(len(cells)), pc.count_substring(cells, "\n").to_numpy()) for cells in parsed]
-    columns = [as_text(parsed.pop(0)) for _ in names]  # popping frees each raw column once it is copied
-    return columns, _Lines(text.first_line, np.array(skipped, dtype=np.int64), np.concatenate(breaks))
+    def _parse_block(self, block: Block, has_quotes: bool) -> tuple[list[pa.Array], _LineNumbers]:
+        raw_columns, skipped_rows = self._call_arrow(block, has_quotes)
+        line_breaks = [np.empty(0, dtype=np.int64)]
+        if has_quotes and block.data.count(b"\n") > len(raw_columns[0]) + len(skipped_rows):
+            row_numbers = np.arange(len(raw_columns[0]))
+            line_breaks += [np.repeat(row_numbers, pc.count_substring(cells, "\n").to_numpy()) for cells in raw_columns]
+        lines = _LineNumbers(block.first_line, np.array(skipped_rows, dtype=np.int64), np.concatenate(line_breaks))
+        # Popping frees each raw column as soon as it has been copied.
+        columns = [as_text(raw_columns.pop(0)) for _ in range(self.width)]
+        return columns, lines
 
+    def _call_arrow(self, block: Block, has_quotes: bool) -> tuple[list[pa.ChunkedArray], list[int]]:
+        """The untrimmed columns, and the indices of the blank rows that were left out."""
+        skipped_rows: list[int] = []
+        ragged_rows: list[csv.InvalidRow] = []
 
-def _ragged(text: _Text, line: int, found: int, expected: int, content: str) -> NextlikeError:
-    cure = "Put quotes around a cell that holds the separator" if found > expected else "Complete the row"
-    return NextlikeError(
-        f"{text.name}, line {line}: found {counted(found, 'field')} where the table has {expected}: "
-        f"{shortened(content.replace(_UNIT, '::'))}. {cure}, or delete the line."
-    )
+        def skip_if_blank(row: csv.InvalidRow) -> str:
+            if row.text.replace(self.separator, "").strip():
+                ragged_rows.append(row)
+                return "error"
+            skipped_rows.append(row.number - 1)
+            return "skip"
 
+        names = [str(position) for position in range(self.width)]
+        try:
+            table = csv.read_csv(
+                pa.BufferReader(block.data),
+                # Arrow numbers the rows only when it runs on one thread.
+                read_options=csv.ReadOptions(column_names=names, use_threads=False, block_size=MAX_LINE_BYTES),
+                parse_options=csv.ParseOptions(
+                    delimiter=self.separator,
+                    quote_char='"' if has_quotes else False,
+                    newlines_in_values=has_quotes,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=skip_if_blank,
+                ),
+                convert_options=csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            )
+        except pa.ArrowInvalid as error:
+            if not ragged_rows:
+                raise NextlikeError(
+                    f"{self.name} has a row longer than the limit of {MAX_LINE_BYTES >> 20} MB. "
+                    "Shorten its quoted text."
+                ) from error
+            row = ragged_rows[0]
+            offset = 0 if row.number == 1 else block.data.find(f"\n{row.text}\n".encode()) + 1
+            line = block.find_line(offset)
+            raise self._explain_ragged(line, row.text, found=row.actual_columns, expected=self.width) from None
+        return table.columns, skipped_rows
 
-def _without_formula_guards(columns: list[pa.Array]) -> tuple[list[pa.Array], int]:
-    """Undo the apostrophe that keeps `=cell` as text, so that our own CSV output gives the same ids back."""
-    count = 0
-    restored = []
-    for column in columns:
-        if pc.starts_with(column, "'").true_count:
-            count += pc.match_substring_regex(column, _GUARDED).true_count
-            column = as_text(pc.replace_substring_regex(column, _GUARDED, r"\1"))
-        restored.append(column)
-    return restored, count
+    def _check_trailing_fields(self, columns: list[pa.Array], lines: _LineNumbers) -> None:
+        for column in columns[self.first_row_width :]:
+            if column.null_count < len(column):
+                row = pc.index(column.is_valid(), True).as_py()
+                line = lines.find_line(row)
+                raise self._explain_ragged(line, column[row].as_py(), found=self.width, expected=self.first_row_width)
+
+    def _explain_ragged(self, line: int, content: str, found: int, expected: int) -> NextlikeError:
+        cure = "Put quotes around a cell that holds the separator" if found > expected else "Complete the row"
+        shown = shortened(content.replace(UNIT_SEPARATOR, "::"))
+        return NextlikeError(
+            f"{self.name}, line {line}: found {counted(found, 'field')} where the table has {expected}: "
+            f"{shown}. {cure}, or delete the line."
+        )

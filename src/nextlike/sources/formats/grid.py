@@ -1,205 +1,157 @@
-"""Find the table in a grid of cells, from a text file or a sheet: where it starts, its header, its real rows."""
+"""Make tables from the rows of a text file or a sheet: name the columns, and drop the rows that are not data."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from statistics import median_high
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextlike.errors import NextlikeError
-from nextlike.parsing.findings import counted, shortened
+from nextlike.parsing.findings import counted
 from nextlike.parsing.names import name_key
 from nextlike.parsing.table import NoRows, Table
-from nextlike.parsing.values import MISSING, to_numpy
+from nextlike.parsing.values import to_numpy
 
 MAX_COLUMNS = 10_000
-SAMPLE_ROWS = 200
+NUMBER_OR_DATE = re.compile(r"[-+$€£]?\.?\d[\d.,:/ +TZ-]*(?:[eE][-+]?\d+| ?[AP]M|%)?")
 
 Row = list[str]  # trimmed cells; an empty one is ""
-Part = tuple[list[pa.Array], Callable[[int], str]]  # columns of text, and where each of their rows stands
 
-_NUMBER_OR_DATE = re.compile(r"[-+$€£]?\.?\d[\d.,:/ +TZ-]*(?:[eE][-+]?\d+| ?[AP]M|%)?")
-_ID = re.compile(r"[^\s\d]*\d\S*")
-_DIGIT = re.compile(r"\d")
-_TOTALS = {"total", "totals", "grandtotal", "sum", "summe", "gesamt"}
-_MISSING = {"", "inf", *map(str.lower, MISSING)}
+_WORDS_FOR_TOTAL = {"total", "totals", "grandtotal", "sum", "summe", "gesamt"}
 
 
 @dataclass(frozen=True)
-class Top:
-    start: int  # the index of the table's first row, be it the header or data
-    has_header: bool
-    notes: list[str]
+class Part:
+    """Consecutive rows below the header, as they were parsed."""
 
-
-def find_top(rows: Sequence[Row], known_names: Collection[str]) -> Top:
-    """Look at a grid's first rows, of which at least one is not blank."""
-    known = {name_key(name) for name in known_names} - {""}
-    start = _table_start(rows, known)
-    notes = []
-    if titles := [row for row in rows[:start] if any(row)]:
-        first = shortened(" ".join(filter(None, titles[0])))
-        notes.append(f"Skipped {counted(len(titles), 'line')} above the table, starting with {first}.")
-    header = _is_header(rows[start], rows[start + 1 :], known)
-    if header is None:
-        # Words above words: tables usually have a header, and lists of ids usually do not.
-        header = len(rows[start]) > 1
-        if header:
-            notes.append(f"Took the first row, {shortened(', '.join(rows[start]))}, for the columns' names.")
-    return Top(start, header, notes)
-
-
-def _table_start(rows: Sequence[Row], known: set[str]) -> int:
-    filled = {index: sum(map(bool, row)) for index, row in enumerate(rows) if any(row)}
-    if max(filled.values()) == 1:
-        # In one column, only a gap and then a known name tell a title from an id.
-        headers = (i for i in list(filled)[:5] if i - 1 not in filled and name_key("".join(rows[i])) in known)
-        return next(headers, min(filled))
-    usual = median_high(count for count in filled.values() if count > 1)
-    start = next((i for i, count in filled.items() if count >= usual and not _is_comment(rows, i)), min(filled))
-    all_words = not any(map(_NUMBER_OR_DATE.fullmatch, rows[start]))
-    sure_header = all_words and _is_header(rows[start], rows[start + 1 :], known)
-    if sure_header and 2 * filled[start] > len(rows[start]):
-        return start
-    # Part-filled rows just above belong to the table: a header with blank names, or data with blank cells.
-    for index in reversed([i for i in filled if i < start]):
-        row = rows[index]
-        if filled[index] == 1:
-            is_title = row[0] and not _ID.fullmatch(row[0])
-            if is_title or sure_header or len(row) != len(rows[start]):
-                break
-        elif _is_comment(rows, index) or (index + 1 not in filled and len(row) != len(rows[start])):
-            break
-        start = index
-        if _is_header(row, rows[index + 1 :], known):
-            break
-    return start
-
-
-def _is_comment(rows: Sequence[Row], index: int) -> bool:
-    """A header or an id may start with # too, but then the row is as wide as the next."""
-    following = next((row for row in rows[index + 1 :] if any(row)), rows[index])
-    return rows[index][0].startswith("#") and len(rows[index]) != len(following)
-
-
-def _is_header(row: Row, below: Sequence[Row], known: set[str]) -> bool | None:
-    """Whether `row` names the columns, or None where nothing in the cells tells."""
-    values = sum(bool(_NUMBER_OR_DATE.fullmatch(cell)) for cell in row)
-    unlike = alike = 0
-    for position, cell in enumerate(row):
-        column = [other[position] for other in below if position < len(other) and other != row]
-        column = [other for other in column if other.lower() not in _MISSING]
-        if name_key(cell) in known and not (values and cell in column):  # "like" may be an event type
-            return True
-        if cell.lower() in _MISSING or not column or _NUMBER_OR_DATE.fullmatch(cell):
-            continue
-        if _DIGIT.search(cell):
-            above_numbers = not values and all(map(_NUMBER_OR_DATE.fullmatch, column))
-            unlike += above_numbers
-            alike += not above_numbers and all(map(_DIGIT.search, column))
-        else:
-            unlike += all(map(_DIGIT.search, column))
-            alike += cell in column
-    if unlike > values:
-        return True
-    return False if values or alike or all(map(_DIGIT.search, row)) else None
+    columns: list[pa.Array]  # trimmed text
+    place: Callable[[int], str]  # as `Table.place`
 
 
 def build_tables(name: str, header: Row | None, parts: Iterable[Part], notes: list[str]) -> Iterator[Table]:
-    """Leave out the rows that hold nothing. The last table has the notes, to which `parts` may add as it goes."""
-    held: tuple[list[pa.Array], Callable[[int], str], np.ndarray] | None = None
-    empty, repeated, first_repeat = 0, 0, ""
-    for columns, place in parts:
-        keep = np.ones(len(columns[0]), dtype=bool)
-        if all(column.null_count for column in columns):
-            keep = to_numpy(reduce(pc.or_, (column.is_valid() for column in columns)))
-            empty += int((~keep).sum())
-        if header and len(columns) > 1 and len(repeats := _repeats_of(header, columns)):
+    """Yield a table for each part, without empty rows, repeats of the header and a last row of totals.
+
+    Args:
+        name: The file's name, for messages.
+        header: The columns' names, or None to number them.
+        parts: The rows below the header.
+        notes: They go on the last table, so `parts` may still add to them while it is consumed.
+
+    Raises:
+        NoRows: No row is left.
+    """
+    pending: tuple[Part, np.ndarray] | None = None  # held back until it is known whether it is the last
+    empty_rows = 0
+    header_repeats = 0
+    first_repeat = ""
+    for part in parts:
+        keep = _find_filled_rows(part.columns)
+        empty_rows += int((~keep).sum())
+        repeats = _find_header_repeats(header, part.columns)
+        if repeats:
             keep[repeats] = False
-            repeated, first_repeat = repeated + len(repeats), first_repeat or place(repeats[0])
+            header_repeats += len(repeats)
+            first_repeat = first_repeat or part.place(repeats[0])
         if keep.any():
-            if held:
-                yield _named(name, header, *held, [])
-            held = columns, place, keep
-    if not held:
-        raise NoRows(name, list(filter(None, header or [])))
-    notes = [*notes, f"Skipped {counted(empty, 'empty row')}."] if empty else list(notes)
-    if repeated:
-        notes.append(f"Skipped {counted(repeated, 'repeat')} of the header, the first on {first_repeat}.")
-    columns, place, keep = held
-    last = len(keep) - 1 - int(keep[::-1].argmax())
-    if _is_total(columns, last):
-        keep[last] = False
-        notes.append(f"Skipped the totals on {place(last)}.")
-    yield _named(name, header, *held, notes)
+            if pending:
+                yield _make_table(name, header, *pending, notes=[])
+            pending = (part, keep)
+    if pending is None:
+        raise NoRows(name, [title for title in header or [] if title])
+
+    notes = list(notes)
+    if empty_rows:
+        notes.append(f"Skipped {counted(empty_rows, 'empty row')}.")
+    if header_repeats:
+        notes.append(f"Skipped {counted(header_repeats, 'repeat')} of the header, the first on {first_repeat}.")
+    part, keep = pending
+    last_row = len(keep) - 1 - int(keep[::-1].argmax())
+    if _is_total(part.columns, last_row):
+        keep[last_row] = False
+        notes.append(f"Skipped the totals on {part.place(last_row)}.")
+    yield _make_table(name, header, part, keep, notes=notes)
 
 
-def _named(
-    name: str,
-    header: Row | None,
-    columns: list[pa.Array],
-    place: Callable[[int], str],
-    keep: np.ndarray,
-    notes: list[str],
-) -> Table:
-    """The rows to keep, without the unnamed columns that hold nothing."""
-    dropped = np.flatnonzero(~keep)
-    if len(dropped):
-        columns = [column.filter(keep) for column in columns]
-
-    used = [i for i, column in enumerate(columns) if column.null_count < len(column) or (header and header[i])]
+def _make_table(name: str, header: Row | None, part: Part, keep: np.ndarray, notes: list[str]) -> Table:
+    """A table of the rows in the mask `keep`, without the unnamed columns that hold nothing."""
+    dropped_rows = np.flatnonzero(~keep)
+    columns = [column.filter(keep) for column in part.columns] if len(dropped_rows) else part.columns
+    has_values = [column.null_count < len(column) for column in columns]
     if header is None:
-        named = name_columns([""] * (used[-1] + 1), columns[: used[-1] + 1])
+        # An empty column in the middle stays, so that the others keep their numbers.
+        last_used = np.flatnonzero(has_values)[-1]
+        used = list(range(last_used + 1))
+        names = [""] * len(used)
     else:
-        named = name_columns([header[i] or f"column {i + 1}" for i in used], [columns[i] for i in used])
-    return Table(name, named, header is not None, lambda row: place(index_before_dropping(row, dropped)), notes)
+        used = [position for position, title in enumerate(header) if title or has_values[position]]
+        names = [header[position] or f"column {position + 1}" for position in used]
+    place = part.place  # the table must not keep the part's columns alive
+    return Table(
+        name=name,
+        columns=name_columns(names, [columns[position] for position in used]),
+        has_header=header is not None,
+        place=lambda row: place(find_original_row(row, dropped_rows)),
+        notes=notes,
+    )
 
 
-def _repeats_of(header: Row, columns: list[pa.Array]) -> list[int]:
+def _find_filled_rows(columns: list[pa.Array]) -> np.ndarray:
+    """A mask of the rows that have a value in some column."""
+    if any(column.null_count == 0 for column in columns):
+        return np.ones(len(columns[0]), dtype=bool)
+    return to_numpy(reduce(pc.or_, (column.is_valid() for column in columns)))
+
+
+def _find_header_repeats(header: Row | None, columns: list[pa.Array]) -> list[int]:
     """The rows that repeat the header, as happens when exports are joined end to end."""
-    same = None
+    if header is None or len(columns) == 1:
+        return []
+    is_repeat = None
     for title, column in zip(header, columns, strict=True):
         if title:
-            same = pc.equal(column, title) if same is None else pc.and_(same, pc.equal(column, title))
-            if not same.true_count:
+            equals_title = pc.equal(column, title)
+            is_repeat = equals_title if is_repeat is None else pc.and_(is_repeat, equals_title)
+            if not is_repeat.true_count:
                 return []
-    return [] if same is None else pc.indices_nonzero(same).to_pylist()
+    return [] if is_repeat is None else pc.indices_nonzero(is_repeat).to_pylist()
 
 
 def _is_total(columns: list[pa.Array], row: int) -> bool:
     """Whether `row` is a spreadsheet's sum: a word such as Total that no row above has, and then only numbers."""
-    first, *others = (column for column in columns if column[row].is_valid)
-    return (
-        bool(others)
-        and name_key(first[row].as_py()) in _TOTALS
-        and all(_NUMBER_OR_DATE.fullmatch(column[row].as_py()) for column in others)
-        and pc.index(first, first[row]).as_py() == row > first[:row].null_count
-    )
+    labels, *others = [column for column in columns if column[row].is_valid]
+    if not others or name_key(labels[row].as_py()) not in _WORDS_FOR_TOTAL:
+        return False
+    rest_are_numbers = all(NUMBER_OR_DATE.fullmatch(column[row].as_py()) for column in others)
+    is_first_use = pc.index(labels, labels[row]).as_py() == row
+    has_values_above = labels[:row].null_count < row
+    return bool(rest_are_numbers and is_first_use and has_values_above)
 
 
 def name_columns(names: Sequence[str], columns: Sequence[pa.Array]) -> dict[str, pa.Array]:
-    """A column with no name gets its position; a second `rating` becomes `rating (2)`."""
+    """Give each column a unique name: its position if it has none, and `rating (2)` for a second `rating`."""
     named: dict[str, pa.Array] = {}
     copies: dict[str, int] = {}
-    for position, (name, column) in enumerate(zip(names, columns, strict=True), start=1):
-        unique = name = " ".join(name.split()) or str(position)
-        while unique in named:
+    for position, (given_name, column) in enumerate(zip(names, columns, strict=True), start=1):
+        name = " ".join(given_name.split()) or str(position)
+        unique_name = name
+        while unique_name in named:
             copies[name] = copies.get(name, 1) + 1
-            unique = f"{name} ({copies[name]})"
-        named[unique] = column
+            unique_name = f"{name} ({copies[name]})"
+        named[unique_name] = column
     return named
 
 
-def index_before_dropping(row: int, dropped: np.ndarray) -> int:
-    """Where `row` stood before the rows at the sorted indices `dropped` were taken out."""
-    return int(row + np.searchsorted(dropped - np.arange(len(dropped)), row, side="right"))
+def find_original_row(row: int, dropped: np.ndarray) -> int:
+    """The index that `row` had before the rows at the sorted indices `dropped` were taken out."""
+    kept_before_each = dropped - np.arange(len(dropped))
+    return int(row + np.searchsorted(kept_before_each, row, side="right"))
 
 
 def check_width(name: str, columns: int) -> None:
+    """Refuse the source called `name` if it has more than `MAX_COLUMNS` columns."""
     if columns > MAX_COLUMNS:
         raise NextlikeError(
             f"{name} has more than {MAX_COLUMNS:,} columns, which is the limit. "

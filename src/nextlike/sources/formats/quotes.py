@@ -1,7 +1,11 @@
-"""Quoted cells of separated text. Arrow lets a stray quote swallow the rows after it, so they are checked first."""
+"""Check the quotes of delimited text before Arrow parses it.
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+Arrow has no strict mode: an unclosed quote silently swallows the rows after it. So each block is first matched against
+the grammar of CSV, which also shows where its last whole row ends.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,106 +15,105 @@ from nextlike.errors import NextlikeError
 from nextlike.parsing.findings import shortened
 from nextlike.sources.formats.text import MAX_LINE_BYTES, Block
 
-_OPENED = r'"[^"]*(?:""[^"]*)*'
-QUOTED = _OPENED + '"'
+_UNCLOSED = r'"[^"]*(?:""[^"]*)*'
+_QUOTED = _UNCLOSED + '"'
 
 
-def padding(separator: str) -> str:
-    """A pattern for the spaces that may stand around a quoted cell."""
-    return "" if separator == " " else " *"
+class Grammar:
+    """Regular expressions for the parts of delimited text. Python's `re` and Arrow's RE2 both read them."""
+
+    def __init__(self, separator: str) -> None:
+        escaped = f"\\x{ord(separator):02x}"
+        padding = "" if separator == " " else " *"
+        bare_cell = f' *(?:[^ "{escaped}\n][^{escaped}\n]*)?'  # a quote further in, as in 7" single, is plain text
+        cell = f"(?:{padding}{_QUOTED}{padding}|{bare_cell})"
+        self.leading_rows = f"^(?:(?:{cell}{escaped})*{cell}\n)*"
+        self.leading_cells = f"^(?:{cell}[{escaped}\n])*"
+        self.unfinished_row = f"{self.leading_cells}{padding}{_UNCLOSED}$"
+        self.padded_quote = f"(?m)(^|{escaped}){padding}({_QUOTED})"
+        self.any_cell = f"(?:{padding}(?P<quoted>{_QUOTED}){padding}|(?P<bare>[^{escaped}\n]*))(?P<end>{escaped}|\n)"
 
 
-@dataclass
-class Quotes:
-    """How one file quotes. What a block shows about that holds for the blocks after it."""
+class QuoteChecker:
+    """Checks the blocks of one file. What a block shows about the file's quoting holds for the blocks after it.
 
-    name: str
-    separator: str
-    may_be_plain: bool  # whether a stray quote means that the file has no quoting
-    plain: bool = False
-    backslashed: bool = False  # as MySQL and Spark escape a quote
-    notes: list[str] = field(default_factory=list)
+    Args:
+        name: The file's name, for messages.
+        separator: The character between cells.
+        may_be_unquoted: Whether a stray quote means that the file has no quoting. Otherwise it is an error.
+        notes: Gains a note if so.
+    """
 
-    def whole_rows(self, blocks: Iterator[Block]) -> Iterator[tuple[Block, bool]]:
-        """The blocks, cut anew outside quotes and fit for Arrow, and whether each has quoted cells."""
-        block, is_first = next(blocks, None), True
-        while block is not None:
-            whole, following = self._completed(block, blocks)
-            yield self._checked(whole, is_first)
-            block, is_first = following or next(blocks, None), False
+    def __init__(self, name: str, separator: str, may_be_unquoted: bool, notes: list[str]) -> None:
+        self._name = name
+        self._grammar = Grammar(separator)
+        self._may_be_unquoted = may_be_unquoted
+        self._notes = notes
+        self._is_unquoted = False
+        self._uses_backslashes = False
 
-    def _completed(self, block: Block, blocks: Iterator[Block]) -> tuple[Block, Block | None]:
-        """With the lines that finish its last row, and what is left of the block that they came from."""
-        if self.plain or b'"' not in block.data or not self._ends_inside(block.data):
-            return block, None
-        parts, size = [block.data], 0
-        for data, line in blocks:
-            end, inside = 0, True
-            while inside and end < len(data):
-                start, end = end, data.find(b"\n", data.find(b'"', end)) + 1
-                inside = self._ends_inside(b'"' + data[start:end])
-            parts.append(data[:end])
-            if not inside or (size := size + end) > MAX_LINE_BYTES:
-                rest = Block(data[end:], line + data.count(b"\n", 0, end))
-                return Block(b"".join(parts), block.first_line), rest if rest.data else None
-        return Block(b"".join(parts), block.first_line), None
+    def check(self, blocks: Iterable[Block]) -> Iterator[tuple[Block, bool]]:
+        """Yield blocks of whole rows, each with whether Arrow should interpret its quotes."""
+        unfinished_row = b""
+        is_first = True
+        for block in blocks:
+            first_line = block.first_line - unfinished_row.count(b"\n")
+            block = replace(block, data=unfinished_row + block.data, first_line=first_line)
+            unfinished_row = b""
+            has_quotes = not self._is_unquoted and b'"' in block.data
+            if has_quotes:
+                rows, unfinished_row = self._split_after_last_row(block, is_first)
+                block = replace(block, data=rows)
+            if block.data:
+                yield block, has_quotes and not self._is_unquoted
+                is_first = False
 
-    @property
-    def _cells(self) -> str:
-        separator, pad = self._separator, padding(self.separator)
-        return f'^(?:(?:{pad}{QUOTED}{pad}| *(?:[^ "{separator}\n][^{separator}\n]*)?)[{separator}\n])*'
+    def _split_after_last_row(self, block: Block, is_first: bool) -> tuple[bytes, bytes]:
+        """The block's whole rows, quoted as Arrow expects, and the start of a row that the next block finishes."""
+        for uses_backslashes in (True,) if self._uses_backslashes else (False, True):
+            data = _unescape(block.data) if uses_backslashes else block.data
+            rest = _substitute(self._grammar.leading_rows, "", data)
+            may_go_on = not block.is_last and len(rest) <= MAX_LINE_BYTES
+            if not rest or (may_go_on and _matches(self._grammar.unfinished_row, rest)):
+                self._uses_backslashes = uses_backslashes
+                end = len(data) - len(rest)
+                return self._remove_padding(data[:end]), block.data[end:]
+        self._handle_stray_quote(block, is_first)
+        return block.data, b""
 
-    @property
-    def _separator(self) -> str:
-        return f"\\x{ord(self.separator):02x}"
+    def _remove_padding(self, data: bytes) -> bytes:
+        """Arrow sees a quote only as the first character of a cell."""
+        return _substitute(self._grammar.padded_quote, r"\1\2", data) if b' "' in data else data
 
-    def _readings(self, data: bytes) -> Iterator[bytes]:
-        if not self.backslashed:
-            yield data
-        yield data.replace(b'\\"', b'""')
-
-    def _ends_inside(self, data: bytes) -> bool:
-        opened = f"{self._cells}{padding(self.separator)}{_OPENED}$"
-        for reading in self._readings(data):
-            if _matches(reading, self._cells + "$"):
-                return False
-            if _matches(reading, opened):
-                return True
-        return False
-
-    def _checked(self, block: Block, is_first: bool) -> tuple[Block, bool]:
-        if self.plain or b'"' not in block.data:
-            return block, False
-        data = next((each for each in self._readings(block.data) if _matches(each, self._cells + "$")), None)
-        if data is None:
-            self._stop_quoting(block, is_first)
-            return block, False
-        self.backslashed |= data is not block.data
-        if b' "' in data and padding(self.separator):  # Arrow sees a quote only as a cell's first character
-            padded = f"(?m)(^|{self._separator}) *({QUOTED})"
-            data = pc.replace_substring_regex(_as_one_value(data), padded, r"\1\2")[0].as_py()
-        return Block(data, block.first_line), True
-
-    def _stop_quoting(self, block: Block, is_first: bool) -> None:
-        sound = pc.extract_regex(_as_one_value(next(self._readings(block.data))), f"(?P<sound>{self._cells})").field(0)
-        offset = pc.binary_length(sound)[0].as_py()
-        line = block.first_line + block.data.count(b"\n", 0, offset)
-        if not self.may_be_plain:
-            found = shortened(block.data[offset : block.data.find(b"\n", offset)].decode())
+    def _handle_stray_quote(self, block: Block, is_first: bool) -> None:
+        data = _unescape(block.data) if self._uses_backslashes else block.data
+        offset = len(data) - len(_substitute(self._grammar.leading_cells, "", data))
+        line = block.find_line(offset)
+        if not self._may_be_unquoted:
+            cell = block.data[offset : block.data.find(b"\n", offset)].decode()
             raise NextlikeError(
-                f"{self.name}, line {line}: the quote that opens {found} is not closed at the end of its cell. "
-                'Close it, and write a quote inside a quoted cell twice ("").'
+                f"{self._name}, line {line}: the quote that opens {shortened(cell)} is not closed at the end of its "
+                'cell. Close it, and write a quote inside a quoted cell twice ("").'
             )
+        self._is_unquoted = True
         where = "" if is_first else f" from line {block.first_line} on"
-        self.plain = True
-        self.notes.append(f"Read quotes as plain text{where}, since line {line} has a stray one.")
+        self._notes.append(f"Read quotes as plain text{where}, since line {line} has a stray one.")
 
 
-def _matches(data: bytes, pattern: str) -> bool:
-    return bool(pc.match_substring_regex(_as_one_value(data), pattern)[0].as_py())
+def _unescape(data: bytes) -> bytes:
+    """MySQL and Spark put a backslash before a quote. Arrow's `escape_char` would drop every other backslash too."""
+    return data.replace(b'\\"', b'""')
 
 
-def _as_one_value(data: bytes) -> pa.Array:
-    """The bytes, uncopied, for Arrow's linear-time regular expressions."""
+def _matches(pattern: str, data: bytes) -> bool:
+    return bool(pc.match_substring_regex(_wrap(data), pattern)[0].as_py())
+
+
+def _substitute(pattern: str, replacement: str, data: bytes) -> bytes:
+    return pc.replace_substring_regex(_wrap(data), pattern, replacement)[0].as_py()
+
+
+def _wrap(data: bytes) -> pa.Array:
+    """The bytes as an array of one value, without a copy. Arrow's regular expressions take linear time."""
     offsets = pa.py_buffer(np.array([0, len(data)], dtype=np.int64))
     return pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])

@@ -14,33 +14,33 @@ from pyarrow import types
 from nextlike.parsing.table import TEXT
 from nextlike.sources.formats.zones import format_local_times
 
-NULL = pa.scalar(None, TEXT)
-
-# What a spreadsheet would run, as an RE2 pattern. A CSV cell that starts so is written behind an apostrophe.
-FORMULA = r"\s*(?:=|[-+@][^(|!]*[(|!])"
+_NULL = pa.scalar(None, TEXT)
+_LIST_SEPARATOR = "|"
+_DATE_LENGTH = len("2024-01-02")
+_UNIFORM_OBJECTS = ("string", "integer", "floating", "boolean")  # as `pandas.api.types.infer_dtype` names them
 
 
 def as_text(values: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """One array of trimmed text, in which an empty cell is null."""
+    """Convert Arrow values of any type to one array of trimmed text, in which an empty cell is null."""
     chunks = values.chunks if isinstance(values, pa.ChunkedArray) else [values]
-    return pa.concat_arrays([_trimmed(spelled(chunk)) for chunk in chunks] or [pa.array([], TEXT)])
+    texts = [_trim(format_values(chunk)) for chunk in chunks]
+    return pa.concat_arrays(texts or [pa.array([], TEXT)])
 
 
 def objects_as_text(values: Iterable[Any]) -> pa.Array:
-    """The same for Python objects, which need not share a type."""
-    texts = [_object_text(value) for value in values]
+    """`as_text` for Python objects, which need not share a type."""
+    texts = [_format_object(value) for value in values]
     try:
-        return _trimmed(pa.array(texts, TEXT))
+        return _trim(pa.array(texts, TEXT))
     except UnicodeEncodeError:  # half of an emoji, as cut-off text in JSON has
         return objects_as_text(text and text.encode(errors="backslashreplace") for text in texts)
 
 
 def from_pandas(values: "pd.Series[Any] | pd.Index[Any]") -> pa.Array:
-    """A pandas column in its own type where Arrow has one, and as text otherwise."""
+    """Convert a pandas column to its Arrow type, or to text if it has none."""
     # Left to guess a type for mixed objects, Arrow would round big integers and move times to one zone.
-    uniform = ("string", "integer", "floating", "boolean")
-    mixed = values.dtype == object and pd.api.types.infer_dtype(values) not in uniform
-    if mixed or isinstance(values.dtype, pd.PeriodDtype | pd.IntervalDtype):
+    is_mixed = values.dtype == object and pd.api.types.infer_dtype(values) not in _UNIFORM_OBJECTS
+    if is_mixed or isinstance(values.dtype, pd.PeriodDtype | pd.IntervalDtype):
         return objects_as_text(values)
     try:
         array = pa.array(values, from_pandas=True)
@@ -49,58 +49,72 @@ def from_pandas(values: "pd.Series[Any] | pd.Index[Any]") -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
-def spelled(values: pa.Array) -> pa.Array:
-    """Values of any Arrow type as text, untrimmed."""
+def format_values(values: pa.Array) -> pa.Array:
+    """Convert Arrow values of any type to text, without trimming it."""
     kind = values.type
     if types.is_dictionary(kind):
-        return spelled(values.dictionary).take(values.indices)
+        return format_values(values.dictionary).take(values.indices)
     if types.is_floating(kind):
-        return _float_text(values)
+        return _format_floats(values)
     if types.is_timestamp(kind):
-        return _timestamp_text(values)
+        return _format_timestamps(values)
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
-        lists = values.cast(pa.large_list(kind.value_type))
-        entries = spelled(lists.values)
-        if not entries.null_count:
-            joined = pc.binary_join(pa.LargeListArray.from_arrays(lists.offsets, entries), pa.scalar("|", TEXT))
-            return pc.if_else(lists.is_valid(), joined, NULL)
-    elif not (types.is_decimal(kind) or types.is_duration(kind) or isinstance(kind, pa.BaseExtensionType)):
-        try:
-            return values.cast(TEXT)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            pass  # raw bytes, records and maps
-    return objects_as_text(values.to_pylist())
+        return _format_lists(values)
+    if types.is_decimal(kind) or types.is_duration(kind) or isinstance(kind, pa.BaseExtensionType):
+        return objects_as_text(values.to_pylist())
+    try:
+        return values.cast(TEXT)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # raw bytes, records and maps
+        return objects_as_text(values.to_pylist())
 
 
-def _trimmed(text: pa.Array) -> pa.Array:
+def _trim(text: pa.Array) -> pa.Array:
     text = pc.utf8_trim_whitespace(text)
-    empty = pc.equal(pc.binary_length(text), 0)
-    return pc.if_else(empty, NULL, text) if empty.true_count else text
+    is_empty = pc.equal(pc.binary_length(text), 0)
+    return pc.if_else(is_empty, _NULL, text) if is_empty.true_count else text
 
 
-def _float_text(values: pa.Array) -> pa.Array:
-    """Whole numbers are spelled as integers: pandas turns a column of ids with one blank into floats."""
+def _format_floats(values: pa.Array) -> pa.Array:
+    """Whole numbers are written as integers, because pandas turns a column of ids with one blank into floats."""
     numbers = values.to_numpy(zero_copy_only=False)
-    whole = np.isfinite(numbers) & (numbers == np.trunc(numbers))
-    huge = whole & (np.abs(numbers, dtype=np.float64) >= 2.0**63)
-    integers = pa.array(np.where(whole & ~huge, numbers, 0).astype(np.int64), mask=~whole).cast(TEXT)
-    text = pc.coalesce(integers, pa.array(numbers, mask=whole | np.isnan(numbers)).cast(TEXT))
-    return pc.replace_with_mask(text, pa.array(huge), objects_as_text(numbers[huge])) if huge.any() else text
+    is_whole = np.isfinite(numbers) & (numbers == np.trunc(numbers))
+    exceeds_int64 = is_whole & (np.abs(numbers, dtype=np.float64) >= 2.0**63)
+    integers = np.where(is_whole & ~exceeds_int64, numbers, 0).astype(np.int64)
+    integer_text = pa.array(integers, mask=~is_whole).cast(TEXT)
+    fraction_text = pa.array(numbers, mask=is_whole | np.isnan(numbers)).cast(TEXT)
+    text = pc.coalesce(integer_text, fraction_text)
+    if exceeds_int64.any():
+        text = pc.replace_with_mask(text, pa.array(exceeds_int64), objects_as_text(numbers[exceeds_int64]))
+    return text
 
 
-def _timestamp_text(values: pa.Array) -> pa.Array:
-    seconds = values.cast(pa.timestamp("s", values.type.tz), safe=False)
-    if seconds.cast(values.type).equals(values):
-        values = seconds
-    return pc.binary_replace_slice(format_local_times(values), 10, 11, "T")
+def _format_timestamps(values: pa.Array) -> pa.Array:
+    """ISO 8601, with fractions of a second only if some value has one."""
+    whole_seconds = values.cast(pa.timestamp("s", values.type.tz), safe=False)
+    if whole_seconds.cast(values.type).equals(values):
+        values = whole_seconds
+    text = format_local_times(values)
+    return pc.binary_replace_slice(text, start=_DATE_LENGTH, stop=_DATE_LENGTH + 1, replacement="T")
 
 
-def _object_text(value: Any) -> str | None:
+def _format_lists(values: pa.Array) -> pa.Array:
+    lists = values.cast(pa.large_list(values.type.value_type))
+    entries = format_values(lists.values)
+    if entries.null_count:  # Arrow would make the whole list null
+        return objects_as_text(values.to_pylist())
+    lists_of_text = pa.LargeListArray.from_arrays(lists.offsets, entries)
+    text = pc.binary_join(lists_of_text, pa.scalar(_LIST_SEPARATOR, TEXT))
+    return pc.if_else(lists.is_valid(), text, _NULL)
+
+
+def _format_object(value: Any) -> str | None:
     if isinstance(value, str):
         return value
     if isinstance(value, list | tuple | set | frozenset | np.ndarray):
-        texts = [text for entry in value if (text := _object_text(entry))]
-        return "|".join(sorted(texts) if isinstance(value, set | frozenset) else texts)
+        texts = [text for text in map(_format_object, value) if text]
+        if isinstance(value, set | frozenset):
+            texts.sort()
+        return _LIST_SEPARATOR.join(texts)
     if isinstance(value, dict):
         return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
     if pd.isna(value) is True:
@@ -110,9 +124,10 @@ def _object_text(value: Any) -> str | None:
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
     if isinstance(value, Decimal):
-        return str(int(value)) if value.is_finite() and value == int(value) else f"{value:f}"
+        is_whole = value.is_finite() and value == int(value)
+        return str(int(value)) if is_whole else f"{value:f}"
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if hasattr(value, "total_seconds"):
-        return _object_text(value.total_seconds())
+        return _format_object(value.total_seconds())
     return value.isoformat() if hasattr(value, "isoformat") else str(value)

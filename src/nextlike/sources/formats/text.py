@@ -1,9 +1,10 @@
-"""Bytes in any encoding, as blocks of whole UTF-8 lines."""
+"""Decode a text file into blocks of whole UTF-8 lines."""
 
 import codecs
 import re
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from contextlib import suppress
+from dataclasses import dataclass
 
 from charset_normalizer import from_bytes
 
@@ -12,119 +13,155 @@ from nextlike.sources import pieces
 
 MAX_LINE_BYTES = 16 * 2**20
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_BOMS = {"utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)}
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
-_NUL_PADDING = re.compile(rb'(?<!\0)\0++(?=[,;\t|"\r\n])')  # fixed-width exports end cells so
-_FORMATS = "Give CSV, TSV, JSON Lines (any of them gzipped), Parquet or xlsx"
+_BYTE_ORDER_MARKS = {
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+}
+_NUL_PADDING = re.compile(rb'(?<!\0)\0++(?=[,;\t|"\r\n])')  # fixed-width exports pad their cells so
+_END_OF_FILE_MARK = b"\x1a"  # written by old Windows tools
+_CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x19]")
+_SNIFFED_BYTES = 1024
+_MAX_CONTROL_CHARACTERS = 16  # among the sniffed bytes. With more, the file is binary.
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True)
+class Block:
+    """Consecutive lines of a text file."""
+
     data: bytes  # UTF-8, with every line ended by \n
-    first_line: int
+    first_line: int  # counted from 1
+    is_last: bool
+
+    def find_line(self, offset: int) -> int:
+        """The number of the line that holds this byte of `data`."""
+        return self.first_line + self.data.count(b"\n", 0, offset)
 
 
-def text_blocks(
+def read_text_blocks(
     name: str, head: bytes, read: Callable[[int], bytes], encoding: str | None, notes: list[str]
 ) -> Iterator[Block]:
-    """`head` has been read already. `notes` gains what is assumed on the way."""
-    decoder, line, rest = _Decoder(name, encoding, notes), 1, b""
-    for chunk, is_last in _chunks(head, read):
-        data = rest + decoder.as_utf8(chunk, line, is_last)
+    """Yield one or more blocks, each the size of a piece.
+
+    Args:
+        name: The file's name, for messages.
+        head: The bytes that have already been read.
+        read: Reads a given number of further bytes.
+        encoding: The file's encoding, or None to detect it.
+        notes: Gains a note if the encoding is a guess.
+    """
+    decoder = _Decoder(name, encoding, notes)
+    line = 1
+    unfinished_line = b""
+    for chunk, is_last in _read_chunks(head, read):
+        data = unfinished_line + decoder.convert_to_utf8(chunk, line, is_last)
         end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1  # a \r at the very end may be half of a \r\n
         if not is_last and len(data) - end <= MAX_LINE_BYTES:
-            data, rest = data[:end], data[end:]
+            unfinished_line = data[end:]
+            data = data[:end]
         if data or is_last:
-            data = _as_lines(name, data, line)
-            yield Block(data, line)
-            line += 0 if is_last else data.count(b"\n")
+            data = _normalise_lines(name, data, is_first=line == 1)
+            block = Block(data, first_line=line, is_last=is_last)
+            _check_line_lengths(name, block)
+            yield block
+            if not is_last:
+                line += data.count(b"\n")
 
 
-def _chunks(data: bytes, read: Callable[[int], bytes]) -> Iterator[tuple[bytes, bool]]:
-    """Cut at line ends where there are any, so that an encoding is never judged on half a character."""
+def _read_chunks(data: bytes, read: Callable[[int], bytes]) -> Iterator[tuple[bytes, bool]]:
+    """Yield each chunk and whether it is the last. They end at line ends, so that detection sees whole characters."""
     size = pieces.PIECE_BYTES
     data += read(max(size - len(data), 0))
-    while len(following := read(size)) == size:
+    following = read(size)
+    while len(following) == size:
         end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1 or len(data)
         yield data[:end], False
         data = data[end:] + following
+        following = read(size)
     yield data + following, True
 
 
 class _Decoder:
-    """Unless it is named, the encoding is settled by the first chunk that is not ASCII."""
+    """Converts chunks to UTF-8. Unless it is named, the encoding is detected on the first chunk that is not ASCII."""
 
     def __init__(self, name: str, encoding: str | None, notes: list[str]) -> None:
-        self.name, self.encoding, self.notes = name, encoding, notes
-        self.decoder: codecs.IncrementalDecoder | None = None
-        self.opens = True
+        self._name = name
+        self._encoding = encoding
+        self._notes = notes
+        self._decoder: codecs.IncrementalDecoder | None = None
 
-    def as_utf8(self, chunk: bytes, line: int, is_last: bool) -> bytes:
-        opens, self.opens = self.opens, False
-        if self.encoding in (None, "utf_8") and chunk.isascii():
+    def convert_to_utf8(self, chunk: bytes, line: int, is_last: bool) -> bytes:
+        if self._encoding in (None, "utf_8") and chunk.isascii():
             return chunk
-        self.encoding = self.encoding or self._detected(chunk, is_last)
+        if not self._encoding:
+            self._encoding = self._detect_encoding(chunk, is_last)
         try:
-            self.decoder = self.decoder or _incremental(self.encoding, chunk)
-            text = self.decoder.decode(chunk, is_last)
-            return (text.removeprefix("\ufeff") if opens else text).encode()
+            if self._decoder is None:
+                self._decoder = _make_decoder(self._encoding, chunk)
+            text = self._decoder.decode(chunk, is_last)
+            if line == 1:
+                text = text.removeprefix("\ufeff")
+            return text.encode()
         except LookupError:
             raise NextlikeError(
-                f"Unknown encoding {self.encoding!r}. Use a name such as utf-8, cp1250 or shift_jis."
+                f"Unknown encoding {self._encoding!r}. Use a name such as utf-8, cp1250 or shift_jis."
             ) from None
         except UnicodeError as error:
             line += chunk.count(b"\n", 0, getattr(error, "start", 0))
             raise NextlikeError(
-                f"{self.name}, line {line}: the text is not {self.encoding}. Name its encoding with --encoding."
+                f"{self._name}, line {line}: the text is not {self._encoding}. Name its encoding with --encoding."
             ) from None
 
-    def _detected(self, chunk: bytes, is_last: bool) -> str:
-        if not is_last and chunk.startswith(_BOMS["utf-16"]):
-            return "utf_16"  # its chunks do end in half a character
-        matches = from_bytes(chunk, cp_isolation=_ENCODINGS, threshold=1.0)
-        if not matches:
-            raise _not_text(self.name)
-        # Not .best(): it ranks valid UTF-8 below Windows-1252 when the text holds rare Chinese characters.
-        encoding = min((fit for match in matches for fit in match.could_be_from_charset), key=_ENCODINGS.index)
-        if encoding == "cp1252":
-            self.notes.append(
-                "Read the text as Windows-1252. If letters look wrong, name the encoding with --encoding."
-            )
-        return encoding
+    def _detect_encoding(self, chunk: bytes, is_last: bool) -> str:
+        # Valid UTF-8 is UTF-8. The library would take short lists, such as "20°C" or "iPhone壳", for Windows-1252.
+        with suppress(UnicodeDecodeError):
+            chunk.decode()
+            return "utf_8"
+        if not is_last and chunk.startswith(_BYTE_ORDER_MARKS["utf-16"]):
+            return "utf_16"  # the chunk ends in half a character, which the library would reject
+        match = from_bytes(chunk, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+        if match is None:
+            raise _explain_binary(self._name)
+        if match.encoding == "cp1252":
+            note = "Read the text as Windows-1252. If letters look wrong, name the encoding with --encoding."
+            self._notes.append(note)
+        return match.encoding
 
 
-def _incremental(encoding: str, start: bytes) -> codecs.IncrementalDecoder:
-    "".encode(encoding)  # refuses the codecs that are not for text, such as hex
+def _make_decoder(encoding: str, first_chunk: bytes) -> codecs.IncrementalDecoder:
+    "".encode(encoding)  # raises LookupError for the codecs that are not for text, such as hex
     name = codecs.lookup(encoding).name
-    unmarked = name in _BOMS and not start.startswith(_BOMS[name])
-    return codecs.getincrementaldecoder(f"{name}-le" if unmarked else name)()
+    if name in _BYTE_ORDER_MARKS and not first_chunk.startswith(_BYTE_ORDER_MARKS[name]):
+        name = f"{name}-le"  # the incremental decoder would insist on a mark
+    return codecs.getincrementaldecoder(name)()
 
 
-def _as_lines(name: str, data: bytes, first_line: int) -> bytes:
-    """End every line with one line feed, and refuse what is not lines of text."""
+def _normalise_lines(name: str, data: bytes, is_first: bool) -> bytes:
+    """End every line with one line feed, and refuse binary content."""
     if b"\0" in data:
         data = _NUL_PADDING.sub(b"", data)
-    if b"\0" in data or (first_line == 1 and len(_CONTROL.findall(data, 0, 1024)) > 16):
-        raise _not_text(name)
+    control_characters = _CONTROL_CHARACTER.findall(data, 0, _SNIFFED_BYTES) if is_first else []
+    if b"\0" in data or len(control_characters) > _MAX_CONTROL_CHARACTERS:
+        raise _explain_binary(name)
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    data = data.removesuffix(b"\x1a")  # the end-of-file mark of old Windows tools
-    if not data.endswith(b"\n"):
-        data += b"\n"
+    data = data.removesuffix(_END_OF_FILE_MARK)
+    return data if data.endswith(b"\n") else data + b"\n"
+
+
+def _check_line_lengths(name: str, block: Block) -> None:
     start = 0
-    while start < len(data):
-        end = data.rfind(b"\n", start, start + MAX_LINE_BYTES)
+    while start < len(block.data):
+        end = block.data.rfind(b"\n", start, start + MAX_LINE_BYTES)
         if end < 0:
-            line = first_line + data.count(b"\n", 0, start)
             raise NextlikeError(
-                f"{name}, line {line}: longer than the limit of {MAX_LINE_BYTES >> 20} MB. Give each row its own line."
+                f"{name}, line {block.find_line(start)}: longer than the limit of {MAX_LINE_BYTES >> 20} MB. "
+                "Give each row its own line."
             )
         start = end + 1
-    return data
 
 
-def _not_text(name: str) -> NextlikeError:
+def _explain_binary(name: str) -> NextlikeError:
     return NextlikeError(
         f"{name} is binary, or text in an encoding other than UTF-8, UTF-16 and Windows-1252. "
-        f"{_FORMATS}, or name the encoding with --encoding."
+        "Give CSV, TSV, JSON Lines (any of them gzipped), Parquet or xlsx, or name the encoding with --encoding."
     )

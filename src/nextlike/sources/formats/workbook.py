@@ -1,8 +1,7 @@
 """Excel workbooks."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
-import fastexcel
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,50 +9,67 @@ import pyarrow.compute as pc
 from nextlike.errors import NextlikeError
 from nextlike.parsing.table import NoRows, Table
 from nextlike.parsing.values import to_numpy
-from nextlike.sources.formats import grid
+from nextlike.sources.formats.base import FileFormat, InputFile
+from nextlike.sources.formats.grid import Part, build_tables, check_width
+from nextlike.sources.formats.header import SAMPLE_ROWS, find_table_start
 from nextlike.sources.formats.spelling import as_text
 
-_NOISE = 5e-16  # beyond the 15 digits that Excel shows, so that =0.1+0.2 is 0.3
+_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx, .xls
+_ROUNDING_ERROR = 5e-16  # beyond the 15 digits that Excel shows, so that =0.1+0.2 is 0.3
 
 
-def read_workbook(name: str, data: bytes, known_names: Collection[str]) -> Iterator[Table]:
+class WorkbookFormat(FileFormat):
+    """Reads the visible sheet with the most cells, since a cover or a summary often comes first."""
+
+    def recognises(self, file: InputFile) -> bool:
+        return file.head.startswith(_SIGNATURES)
+
+    def read(self, file: InputFile) -> Iterator[Table]:
+        columns, notes = _read_largest_sheet(file)
+        check_width(file.name, len(columns))
+        column_samples = [column[:SAMPLE_ROWS].fill_null("").to_pylist() for column in columns]
+        rows = [list(row) for row in zip(*column_samples, strict=True)]
+        if not any(map(any, rows)):
+            raise NoRows(file.name)
+
+        start = find_table_start(rows, file.hints.known_names)
+        header = rows[start.row] if start.has_header else None
+        body = Part(
+            columns=[column[start.first_data_row :] for column in columns],
+            place=lambda row: f"row {start.first_data_row + row + 1}",
+        )
+        return build_tables(file.name, header, [body], notes + start.notes)
+
+
+def _read_largest_sheet(file: InputFile) -> tuple[list[pa.Array], list[str]]:
+    """The sheet's columns as text, and a note that names the other sheets, if there are any."""
+    import fastexcel
+
     try:
-        columns, notes = _main_sheet(fastexcel.read_excel(data))
+        book = fastexcel.read_excel(file.read_bytes())
+        # skip_rows=0 keeps the empty rows at the top, so that row numbers match Excel's.
+        sheets = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names]
+        largest = max(sheets, key=lambda sheet: (sheet.visible == "visible", sheet.height * sheet.width))
+        texts = largest.to_arrow()
+        numbers = book.load_sheet(largest.name, header_row=None, skip_rows=0, dtypes="float").to_arrow()
     except fastexcel.FastExcelError as error:
         raise NextlikeError(
-            f"{name} is not a readable Excel workbook: it is cut short, has a password, or is some other archive. "
+            f"{file.name} is not a readable Excel workbook: it is cut short, has a password, or is some other archive. "
             "Save it again as .xlsx or CSV, or unpack it."
         ) from error
-    grid.check_width(name, len(columns))
-    heads = [column[: grid.SAMPLE_ROWS].fill_null("").to_pylist() for column in columns]
-    rows = [list(row) for row in zip(*heads, strict=True)]
-    if not any(map(any, rows)):
-        raise NoRows(name)
-    top = grid.find_top(rows, known_names)
-    body = top.start + top.has_header
-    names = rows[top.start] if top.has_header else None
-    columns = [column[body:] for column in columns]
-    return grid.build_tables(name, names, [(columns, lambda row: f"row {body + row + 1}")], notes + top.notes)
 
-
-def _main_sheet(book: fastexcel.ExcelReader) -> tuple[list[pa.Array], list[str]]:
-    """The visible sheet with the most cells, since a cover or a summary often comes first."""
-    # skip_rows=0 keeps the empty rows at the top, so that row numbers match Excel's.
-    sheets = [book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string") for title in book.sheet_names]
-    sheet = max(sheets, key=lambda sheet: (sheet.visible == "visible", sheet.height * sheet.width))
-    others = ", ".join(repr(other.name) for other in sheets if other is not sheet and other.height)
-    notes = [f"Read the largest sheet, {sheet.name!r}, and not {others}. To read another, save it as its own file."]
-    numbers = book.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float")
-    pairs = zip(sheet.to_arrow().columns, numbers.to_arrow().columns, strict=True)
-    columns = [_restore_decimals(as_text(texts), floats) for texts, floats in pairs]
-    return columns, notes if others else []
+    pairs = zip(texts.columns, numbers.columns, strict=True)
+    columns = [_restore_decimals(as_text(text), floats) for text, floats in pairs]
+    others = ", ".join(repr(sheet.name) for sheet in sheets if sheet is not largest and sheet.height)
+    note = f"Read the largest sheet, {largest.name!r}, and not {others}. To read another, save it as its own file."
+    return columns, [note] if others else []
 
 
 def _restore_decimals(texts: pa.Array, floats: pa.Array) -> pa.Array:
-    """fastexcel spells a number with nine decimals. Where that lost more than a formula's noise, spell it in full."""
+    """fastexcel rounds a number's text to nine decimals. Where that lost real digits, write the number in full."""
     numbers = to_numpy(floats)
-    rows = np.flatnonzero(np.isfinite(numbers) & (numbers != np.trunc(numbers)))
-    rounded = to_numpy(texts.take(rows)).astype(np.float64)
-    damaged = np.zeros(len(texts), bool)
-    damaged[rows] = ~np.isclose(rounded, numbers[rows], rtol=_NOISE, atol=0)
-    return pc.replace_with_mask(texts, pa.array(damaged), as_text(floats.filter(damaged)))
+    fractional_rows = np.flatnonzero(np.isfinite(numbers) & (numbers != np.trunc(numbers)))
+    rounded = to_numpy(texts.take(fractional_rows)).astype(np.float64)
+    lost_digits = np.zeros(len(texts), bool)
+    lost_digits[fractional_rows] = ~np.isclose(rounded, numbers[fractional_rows], rtol=_ROUNDING_ERROR, atol=0)
+    return pc.replace_with_mask(texts, pa.array(lost_digits), as_text(floats.filter(lost_digits)))

@@ -1,0 +1,104 @@
+"""What a file format must provide. To add one, subclass `FileFormat` and list it in `registry.FORMATS`."""
+
+import gzip
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase, BufferedReader
+from pathlib import PurePath
+
+import pyarrow as pa
+
+from nextlike.errors import NextlikeError
+from nextlike.parsing.table import Table
+from nextlike.sources.base import ReadHints
+from nextlike.sources.formats.text import Block, read_text_blocks
+
+_GZIP_SIGNATURE = b"\x1f\x8b"
+_HEAD_BYTES = 8
+_TAIL_BYTES = 4  # one character, in any encoding
+
+
+class InputFile:
+    """An open file, decompressed if it is gzipped. It may be a pipe, so its content can be taken only once.
+
+    Attributes:
+        name: The file's name, for messages.
+        suffixes: Its last two extensions, such as {".jsonl", ".gz"}.
+        hints: What the caller knows about the data.
+        head: The first eight bytes, to recognise a binary format by.
+        tail: The last bytes that have been read.
+        notes: What was assumed while decoding, and is not yet on a piece.
+    """
+
+    def __init__(self, path: PurePath, stream: BufferedReader, hints: ReadHints) -> None:
+        self.name = path.name
+        self.suffixes = set(path.suffixes[-2:])
+        self.hints = hints
+        self.tail = b""
+        self.notes: list[str] = []
+        self._path = path
+        with explain_read_errors(path):
+            self._is_gzipped = stream.peek(len(_GZIP_SIGNATURE)).startswith(_GZIP_SIGNATURE)
+        self._stream: BufferedIOBase = gzip.GzipFile(fileobj=stream) if self._is_gzipped else stream
+        self.head = self._read(_HEAD_BYTES)
+        self._blocks = read_text_blocks(self.name, self.head, self._read, hints.encoding, self.notes)
+        self._peeked_blocks: list[Block] = []
+
+    def read_bytes(self) -> bytes:
+        """Take the whole content."""
+        return self.head + self._read(-1)
+
+    def open_seekable(self) -> BufferedIOBase | pa.NativeFile:
+        """Take the content for random access. A pipe or a gzipped file is loaded into memory for that."""
+        if self._is_gzipped or not self._stream.seekable():
+            return pa.BufferReader(self.read_bytes())
+        self._stream.seek(0)
+        return self._stream
+
+    def peek_text(self) -> bytes:
+        """The first block of text as UTF-8, to recognise a text format by. Binary content is refused."""
+        if not self._peeked_blocks:
+            self._peeked_blocks.append(next(self._blocks))
+        return self._peeked_blocks[0].data
+
+    def read_blocks(self) -> Iterator[Block]:
+        """Take the content as blocks of whole UTF-8 lines."""
+        if self._peeked_blocks:
+            yield self._peeked_blocks.pop()
+        yield from self._blocks
+
+    def _read(self, size: int) -> bytes:
+        with explain_read_errors(self._path):
+            data = self._stream.read(size)
+        self.tail = (self.tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        return data
+
+
+class FileFormat(ABC):
+    """Reads one format of file."""
+
+    @abstractmethod
+    def recognises(self, file: InputFile) -> bool:
+        """Whether the file is in this format. Judge by `file.head`, `file.suffixes` or `file.peek_text()`."""
+
+    @abstractmethod
+    def read(self, file: InputFile) -> Iterator[Table]:
+        """Yield the rows in pieces, as `SourceReader.read` does."""
+
+
+@contextmanager
+def explain_read_errors(path: PurePath) -> Iterator[None]:
+    """Turn the errors of opening, reading and decompressing `path` into messages for the user."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise NextlikeError(f"There is no file {path}. Check the name and the folder.") from None
+    except IsADirectoryError:
+        raise NextlikeError(f"{path} is a folder. Name one file in it.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise NextlikeError(f"{path.name} is a damaged or cut-short gzip file. Copy or download it again.") from error
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise NextlikeError(f"Cannot read {path}: {reason}. Check the path and its permissions.") from error

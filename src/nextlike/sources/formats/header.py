@@ -1,0 +1,133 @@
+"""Find where the table starts in the first rows of a text file or a sheet, and whether it has a header."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from statistics import median_high
+
+from nextlike.parsing.findings import counted, shortened
+from nextlike.parsing.names import name_key
+from nextlike.parsing.values import MISSING
+from nextlike.sources.formats.grid import NUMBER_OR_DATE, Row
+
+SAMPLE_ROWS = 200
+
+_ID = re.compile(r"[^\s\d]*\d\S*")
+_DIGIT = re.compile(r"\d")
+_MISSING = {"", "inf", *map(str.lower, MISSING)}
+_LIST_ROWS_SEARCHED = 5  # for the header of a one-column list
+
+
+@dataclass(frozen=True)
+class TableStart:
+    """Where a table starts, below any titles."""
+
+    row: int  # the index of its first row, be that the header or data
+    has_header: bool
+    notes: list[str]
+
+    @property
+    def first_data_row(self) -> int:
+        return self.row + self.has_header
+
+
+def find_table_start(rows: Sequence[Row], known_names: Collection[str]) -> TableStart:
+    """Skip titles and comments, and decide whether the row after them is a header.
+
+    Args:
+        rows: Up to `SAMPLE_ROWS` first rows, of which at least one is not blank.
+        known_names: Column names that mark a row as the header.
+    """
+    known_keys = {name_key(name) for name in known_names} - {""}
+    start = _find_first_row(rows, known_keys)
+    notes = []
+    titles = [row for row in rows[:start] if any(row)]
+    if titles:
+        first_title = shortened(" ".join(cell for cell in titles[0] if cell))
+        notes.append(f"Skipped {counted(len(titles), 'line')} above the table, starting with {first_title}.")
+
+    has_header = _is_header(rows, start, known_keys)
+    if has_header is None:
+        # Words above words: tables usually have a header, and lists of ids usually do not.
+        has_header = len(rows[start]) > 1
+        if has_header:
+            notes.append(f"Took the first row, {shortened(', '.join(rows[start]))}, for the columns' names.")
+    return TableStart(row=start, has_header=has_header, notes=notes)
+
+
+def _find_first_row(rows: Sequence[Row], known_keys: set[str]) -> int:
+    filled_cells = {index: sum(map(bool, row)) for index, row in enumerate(rows) if any(row)}
+    if max(filled_cells.values()) == 1:
+        return _find_first_row_of_list(rows, list(filled_cells), known_keys)
+
+    usual_count = median_high(count for count in filled_cells.values() if count > 1)
+    full_rows = (index for index, count in filled_cells.items() if count >= usual_count)
+    start = next((index for index in full_rows if not _is_comment(rows, index)), min(filled_cells))
+    has_values = any(map(NUMBER_OR_DATE.fullmatch, rows[start]))
+    is_sure_header = not has_values and _is_header(rows, start, known_keys)
+    if is_sure_header and 2 * filled_cells[start] > len(rows[start]):
+        return start
+
+    # Part-filled rows just above belong to the table: a header with blank names, or data with blank cells.
+    rows_above = [index for index in filled_cells if index < start]
+    for index in reversed(rows_above):
+        row = rows[index]
+        has_other_width = len(row) != len(rows[start])
+        if filled_cells[index] == 1:
+            is_title = row[0] and not _ID.fullmatch(row[0])
+            is_outside = is_title or is_sure_header or has_other_width
+        else:
+            has_gap_below = index + 1 not in filled_cells
+            is_outside = _is_comment(rows, index) or (has_gap_below and has_other_width)
+        if is_outside:
+            break
+        start = index
+        if _is_header(rows, index, known_keys):
+            break
+    return start
+
+
+def _find_first_row_of_list(rows: Sequence[Row], filled_rows: list[int], known_keys: set[str]) -> int:
+    """In one column a title looks like an id. It shows only by a blank line and then a known name below it."""
+    for index in filled_rows[:_LIST_ROWS_SEARCHED]:
+        has_gap_above = index - 1 not in filled_rows
+        if has_gap_above and name_key("".join(rows[index])) in known_keys:
+            return index
+    return filled_rows[0]
+
+
+def _is_comment(rows: Sequence[Row], index: int) -> bool:
+    """A header or an id may start with # too, but then the row is as wide as the next."""
+    next_row = next((row for row in rows[index + 1 :] if any(row)), rows[index])
+    return rows[index][0].startswith("#") and len(rows[index]) != len(next_row)
+
+
+def _is_header(rows: Sequence[Row], index: int, known_keys: set[str]) -> bool | None:
+    """Whether the row at `index` names the columns, or None where nothing in the cells tells."""
+    row = rows[index]
+    rows_below = [other for other in rows[index + 1 :] if other != row]
+    value_count = sum(bool(NUMBER_OR_DATE.fullmatch(cell)) for cell in row)
+    header_votes = 0  # cells that are unlike the column below them
+    data_votes = 0  # cells that are like it
+    for position, cell in enumerate(row):
+        column = [other[position] for other in rows_below if position < len(other)]
+        column = [value for value in column if value.lower() not in _MISSING]
+        is_value_too = value_count > 0 and cell in column  # "like" is a known name, and also an event type
+        if name_key(cell) in known_keys and not is_value_too:
+            return True
+        if cell.lower() in _MISSING or not column or NUMBER_OR_DATE.fullmatch(cell):
+            continue
+        column_has_digits = all(map(_DIGIT.search, column))
+        if not _DIGIT.search(cell):
+            header_votes += column_has_digits
+            data_votes += cell in column
+        elif value_count == 0 and all(map(NUMBER_OR_DATE.fullmatch, column)):
+            header_votes += 1  # a name such as x1, above numbers
+        else:
+            data_votes += column_has_digits
+
+    if header_votes > value_count:
+        return True
+    if value_count or data_votes or all(map(_DIGIT.search, row)):
+        return False
+    return None
