@@ -14,7 +14,7 @@ from fit_helpers import CLEAN, START, assert_same, catalogue, clean, default_fit
 
 import nextlike
 from nextlike.api.learning import TrainingRun
-from nextlike.api.summary import BLOCKS, Evaluation
+from nextlike.api.summary import Evaluation
 from nextlike.cli import app
 
 QUICK = ("--set", "epochs=1")
@@ -243,7 +243,7 @@ def test_questions_refused(cli, model, words, cause):
 
 
 def test_every_figure_fits_80_columns():
-    figures = {name: 0.1234 for block in BLOCKS for name in block}
+    figures = dict.fromkeys([*shop_fit().evaluation.table().columns[1:], "auc", "logloss", "accuracy", "ece"], 0.1234)
     text = repr(Evaluation(model="fatrec", test=figures | {"n": 99}, baselines={"recently-popular": figures}))
     assert max(map(len, text.splitlines())) <= 80
     assert text.count("0.1234") == 2 * len(figures)

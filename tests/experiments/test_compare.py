@@ -96,7 +96,7 @@ def test_a_shop_is_held_against_buying_again():
 
 
 def test_a_picture_that_fails_loses_no_run(monkeypatch, caplog):
-    monkeypatch.setattr("nextlike.experiments.runs.diagnostics", lambda *_: 1 / 0)
+    monkeypatch.setattr("nextlike.experiments.runs.diagnose", lambda *_: 1 / 0)
     comparison = nextlike.compare(CLEAN, "counter", seeds=1, quiet=True)
     assert (len(comparison.runs), comparison.failures) == (1, {})
     assert "a report will lack the examples" in caplog.text
@@ -106,13 +106,17 @@ def test_each_draw_is_the_figure_of_resampled_users():
     rng = np.random.default_rng(0)
     user, liked, like = np.sort(rng.integers(0, 12, 200)), rng.random(200) < 0.6, rng.integers(1, 9, 200) / 10
     ndcg, labelled = rng.random(12), Events.build(12, user, user, label=liked.astype(np.int8))
-    draws = bootstrap.resampled(Answers(dict.fromkeys(["ndcg@10", "auc", "logloss"], 0), ndcg, like=like), labelled)
+    draws = bootstrap.resample(
+        Answers(dict.fromkeys(["ndcg@10", "auc", "logloss"], 0), ndcg, like=like), labelled, "ndcg@10"
+    )
     for draw, users in enumerate(np.random.default_rng(0).integers(0, 12, (5, 12))):
         rows = np.concatenate([np.flatnonzero(user == each) for each in users])
         expected = [ndcg[users].mean(), roc_auc_score(liked[rows], like[rows]), log_loss(liked[rows], like[rows])]
         assert [values[draw] for values in draws.values()] == pytest.approx(expected)
     error = ndcg.std() / 12**0.5
-    assert bootstrap.interval(draws["ndcg@10"]) == pytest.approx(ndcg.mean() + error * np.array([-2, 2]), abs=error / 3)
+    assert bootstrap.find_interval(draws["ndcg@10"]) == pytest.approx(
+        ndcg.mean() + error * np.array([-2, 2]), abs=error / 3
+    )
 
 
 def test_gini():

@@ -88,10 +88,10 @@ def test_the_breakdowns_add_up_to_the_table(compared):
 
 def test_the_numbers_behind_the_pictures():
     events = Events.build(4, np.array([1, 1, 1, 2, 3]), np.array([1, 2, 3, 1, 1]))
-    popularity, activity, both = (np.array(points).tolist() for points in breakdowns.long_tail(events))
+    popularity, activity, both = (np.array(points).tolist() for points in breakdowns.count_long_tail(events))
     assert (popularity, activity, both) == ([[1, 3], [2, 1]], [[1, 3], [2, 1]], [[1, 3], [3, 5 / 3]])
     like, liked = np.repeat([0.25, 0.55, 0.9], [8, 1, 10]), np.arange(19) % 4 == 0
-    assert np.array(breakdowns.reliability(liked, like)) == pytest.approx(np.array([[0.25, 0.9], [0.25, 0.2]]))
+    assert np.array(breakdowns.bin_probabilities(liked, like)) == pytest.approx(np.array([[0.25, 0.9], [0.25, 0.2]]))
     # A step plus the one before it doubles what lasts and cancels what alternates; a step minus it does the reverse.
     assert filter_gains(np.array([[0, 0], [1, -1]]))[[0, -1]] == pytest.approx(np.array([[2, 0], [0, 2]]))
 

@@ -13,7 +13,7 @@ from fit_helpers import CLEAN, catalogue, clean
 import nextlike
 from nextlike.api.learning import TrainingRun
 from nextlike.evaluation.holdout import Holdout
-from nextlike.experiments.search_space import search_space
+from nextlike.experiments.search_space import make_search_space
 from nextlike.models import MODELS
 
 QUICK = {"model": "fm", "settings": {"epochs": 1}, "quiet": True}
@@ -93,7 +93,7 @@ def test_minutes_end_a_trial_that_would_not_end(cli):
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_has_a_space_that_holds_its_defaults_and_that_fit_accepts(model):
     plan = nextlike.fit(CLEAN, model=model, dry_run=True, quiet=True)
-    space = search_space(plan, [])
+    space = make_search_space(plan, [])
     ends = {name: getattr(each, "choices", None) or (each.low, each.high) for name, each in space.items()}
     assert {"rate", "width", "dropout"} <= ends.keys()
     assert all(own[0] <= getattr(plan.settings, name) <= own[-1] for name, own in ends.items())

@@ -54,10 +54,10 @@ class Callback:
     Under torchrun only the first process calls its callbacks. An exception in one ends the fit.
 
     Example:
-        >>> class PrintLoss(nextlike.Callback):
-        ...     def on_epoch(self, epoch):
-        ...         print(epoch.number, epoch.loss, epoch.validation)
-        >>> model = nextlike.fit("ratings.csv", callbacks=[PrintLoss()])
+        class PrintLoss(nextlike.Callback):
+            def on_epoch(self, epoch):
+                print(epoch.number, epoch.loss, epoch.validation)
+        model = nextlike.fit("ratings.csv", callbacks=[PrintLoss()])
     """
 
     def on_start(self, run: RunInfo) -> None:
@@ -107,7 +107,7 @@ class InternalCallback(Callback):
         """Called wherever training could be resumed: after each whole epoch, and now and then within a long one."""
 
     def on_tested(self, ranker: Ranker, test: Holdout, answers: Answers) -> None:
-        """Called with the model as it was tested, before the refit changes it."""
+        """Called with the model as it was tested, which a refit may then change."""
 
 
 def check_callbacks(callbacks: Callback | Sequence[Callback] | None) -> list[Callback]:

@@ -14,8 +14,10 @@ from nextlike.api.isolation import isolate
 from nextlike.api.learning import TrainingRun
 from nextlike.api.plan import Plan, make_plan
 from nextlike.api.recommender import Recommender
+from nextlike.api.split_files import check_split_options, read_split_files
 from nextlike.api.summary import Evaluation
 from nextlike.errors import NextlikeError
+from nextlike.evaluation.cutoffs import parse_cutoffs
 from nextlike.ingest.dataset import Dataset, read_dataset
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.options import ReadOptions
@@ -55,7 +57,15 @@ def prepare(data: Source, options: Options, processes: ProcessGroup = SINGLE_PRO
     name = options.get("model")
     forgotten = processes.broadcast(read_forgotten(output))
     dataset = read_for([] if name is None else [name], data, options, forgotten)
-    plan = make_plan(dataset, name, options.get("settings") or {}, options.get("split"), options.get("minutes"))
+    dataset, files = read_split_files(dataset, options.get("valid"), options.get("test"))
+    plan = make_plan(
+        dataset,
+        model=name,
+        settings=options.get("settings") or {},
+        split=files or options.get("split"),
+        minutes=options.get("minutes"),
+        cutoffs=parse_cutoffs(options.get("k")),
+    )
     if not options.get("quiet"):
         say(repr(plan))
     return plan
@@ -145,10 +155,13 @@ def check_options(data: Source, options: Options, minutes: float | None, *output
     if minutes is not None and not minutes > 0:
         raise NextlikeError(f"--minutes must be above 0, not {minutes}.")
     check_seed(options.get("seed", 0))
+    parse_cutoffs(options.get("k"))
+    check_split_options(options.get("split"), options.get("valid"), options.get("test"))
+    other_inputs = [options.get(name) for name in ("item_features", "user_features", "valid", "test")]
     named = [output for output in outputs if output is not None]
     for output in named:
         check_writable(output)
-        refuse_overwriting(output, data, options.get("item_features"), options.get("user_features"))
+        refuse_overwriting(output, data, *other_inputs)
     if len({expanded(output).resolve() for output in named}) < len(named):
         raise NextlikeError(f"{named[-1]} is named for two outputs. Give each a name of its own.")
 

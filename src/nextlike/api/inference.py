@@ -16,6 +16,7 @@ from nextlike.api.parts import Parts
 from nextlike.api.summary import Evaluation
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
+from nextlike.evaluation.cutoffs import parse_cutoffs
 from nextlike.ingest.id_lists import as_id_list
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models.base import LIKE, NEXT
@@ -104,7 +105,7 @@ def list_catalogue(model: InferenceModel) -> pd.DataFrame:
 def evaluate(model: InferenceModel, data: Source, options: Options) -> Evaluation:
     began = time.monotonic()
     with collect_notes() as notes:
-        metrics = evaluate_on(data, model.parts)
+        metrics = evaluate_on(data, model.parts, parse_cutoffs(options["k"]))
     seconds = {"total": round(time.monotonic() - began, 2)}
     evaluation = Evaluation(model=model.name, seconds=seconds, **metrics)
     evaluation.notes = notes

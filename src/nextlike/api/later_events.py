@@ -12,6 +12,7 @@ from nextlike.data.fields import Array
 from nextlike.data.histories import EventView, Histories
 from nextlike.errors import NextlikeError
 from nextlike.evaluation import evaluate
+from nextlike.evaluation.cutoffs import Cutoffs
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.metrics import Metrics
 from nextlike.ingest.additions import with_lines
@@ -24,10 +25,10 @@ from nextlike.sources.console import note, note_reading
 from nextlike.sources.reading import Source
 
 
-def evaluate_on(source: Source, parts: Parts) -> dict[str, Metrics | dict[str, Metrics]]:
+def evaluate_on(source: Source, parts: Parts, cutoffs: Cutoffs) -> dict[str, Metrics | dict[str, Metrics]]:
     preprocessor, histories, ranker = parts
     events = read_unseen(source, parts.dataset(), histories, repeats=ranker.model.sizes.repeats)
-    test, baselines = compute_metrics(events, preprocessor, histories, ranker)
+    test, baselines = compute_metrics(events, preprocessor, histories, ranker, cutoffs)
     if not test:
         raise NextlikeError("The data has no labelled row or taken item to judge by. Give it the training columns.")
     return {"data": sizes_of(events, events.users, preprocessor), "test": test, "baselines": baselines}
@@ -68,7 +69,7 @@ def make_holdout(events: Events, preprocessor: Preprocessor, histories: Historie
 
 
 def compute_metrics(
-    events: Events, preprocessor: Preprocessor, histories: Histories, ranker: Ranker
+    events: Events, preprocessor: Preprocessor, histories: Histories, ranker: Ranker, cutoffs: Cutoffs
 ) -> tuple[Metrics, dict[str, Metrics]]:
     """The model's and the baselines', on named users' events. Codes beyond the model's are new users and items."""
     items = len(preprocessor.items)
@@ -76,7 +77,7 @@ def compute_metrics(
     memory = ranker.memory
     if memory is None and evaluate.judges_lists(ranker.model, holdout) and len(histories.events):
         memory = Memory.of(EventView(histories), items, ordered=preprocessor.ordered, calendar=preprocessor.calendar)
-    answers, baselines = evaluate.judge(ranker, holdout, memory)
+    answers, baselines = evaluate.judge(ranker, holdout, memory, cutoffs)
     return answers.figures, baselines
 
 

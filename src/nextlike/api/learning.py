@@ -1,4 +1,4 @@
-"""One training run: train with early stopping, calibrate, test, and refit on all events."""
+"""One training run: train with early stopping, calibrate, test, and refit on all stored events."""
 
 import copy
 import math
@@ -36,6 +36,7 @@ TRAINING_SHARE = 0.72  # of the time that is left for steps; the refit gets the 
 LATER_COUNTS = 2.5  # two more counts of the events follow the training, and then a save
 SAVING_SHARE = 0.3  # saving takes about this share of one count, since both grow with the log
 LATER_VALIDATIONS = 10  # calibrating and testing take about as long as this many validations
+TEST_VALIDATIONS = 5  # of those, the test
 
 RATE_SAMPLE_SHARE = 0.3  # of the events; they and their validation part give the real rate of likes
 
@@ -90,6 +91,7 @@ class TrainingRun:
         self._stop_requested = False  # by a callback
         self._reported_epochs = 0
         self._validation_metrics: Metrics = {}  # of the latest epoch
+        self._validation_seconds = 0.0
 
     def run(self) -> Outcome:
         """Train the model and, unless `validation_only`, calibrate, test and refit it."""
@@ -110,6 +112,7 @@ class TrainingRun:
         validation = self.problem.validation(self.plan.part, self.model_class)
 
         def training_deadline(validation_seconds: float) -> float:
+            self._validation_seconds = validation_seconds
             reserved = LATER_COUNTS * counting_seconds + LATER_VALIDATIONS * validation_seconds
             return began + TRAINING_SHARE * (self.deadline - began - reserved)
 
@@ -122,15 +125,26 @@ class TrainingRun:
         importance = permutation_importance(data.ranker(model, blend, calibration), validation)
         known_items = data.statistics.item_counts > 0
         del data  # a large log's counts are too large to hold twice
-        metrics, baselines = self._test(model, blend, calibration, rng)
+        # Stored events are tested before the refit trains on them. A test file scores the finished model.
+        tests_finished_model = self.plan.test_file is not None
+        if not tests_finished_model:
+            data = self._training_data(up_to=self.plan.last_part_before_test)
+            data.show(model, rng)
+            metrics, baselines = self._test(data.ranker(model, blend, calibration), data)
+            del data
 
         all_data = self._training_data(up_to=TEST)
         all_data.show(model, rng)
         refit_deadline = self.deadline - SAVING_SHARE * counting_seconds
+        if tests_finished_model:
+            refit_deadline -= TEST_VALIDATIONS * self._validation_seconds
         calibration = self._refit_and_recalibrate(
             trainer, all_data, refit_deadline, calibration=calibration, validation=validation, known_items=known_items
         )
         ranker = all_data.ranker(model.cpu(), blend, calibration)
+        if tests_finished_model:
+            self._report_progress("Testing")
+            metrics, baselines = self._test(ranker, all_data)
         return Outcome(ranker, trainer.curve, metrics, baselines, importance)
 
     def _training_data(self, up_to: int) -> TrainingData:
@@ -180,15 +194,10 @@ class TrainingRun:
             calibration = like_calibration(evaluate.like_logits(ranker, validation), validation.labelled.label)
         return blend, calibration
 
-    def _test(
-        self, model: Model, blend: Blend | None, calibration: Calibration, rng: np.random.Generator
-    ) -> tuple[Metrics, dict[str, Metrics]]:
-        """Return the test metrics of the model and of the baselines. All of them know the validation events."""
-        data = self._training_data(up_to=VALIDATION)
-        test = self.problem.test(self.plan.part)
-        data.show(model, rng)
-        ranker = data.ranker(model, blend, calibration)
-        answers, baselines = evaluate.judge(ranker, test, data.memory)
+    def _test(self, ranker: Ranker, known: TrainingData) -> tuple[Metrics, dict[str, Metrics]]:
+        """Return the test metrics of the model and of the baselines, which learn from the same `known` events."""
+        test = self.plan.make_test()
+        answers, baselines = evaluate.judge(ranker, test, known.memory, self.plan.cutoffs)
         for internal_callback in self._internal_callbacks:
             internal_callback.on_tested(ranker, test, answers)
         self._report_test(answers.figures, baselines)

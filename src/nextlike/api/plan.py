@@ -1,37 +1,38 @@
-"""All that `fit` decides before it trains: roles, model, settings and split."""
+"""All that `fit` decides before it trains: the model, its settings and the split."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from nextlike.api import notebook
 from nextlike.api.problem import Problem
-from nextlike.api.summary import in_words
+from nextlike.api.repeat_policy import describe_repeats, measure_repeats
+from nextlike.api.split_files import SplitFiles
+from nextlike.api.splitting import split_by_files, split_by_rule
+from nextlike.api.summary import VALID_FILE, in_words
 from nextlike.api.time_budget import upgrade_settings
 from nextlike.data import splits
-from nextlike.data.events import DAY, Kind
+from nextlike.data.events import Kind
 from nextlike.data.fields import Array
-from nextlike.data.histories import EventView, Histories, every
-from nextlike.data.repeats import REPEAT_THRESHOLD, repeat_share
-from nextlike.data.splits import TEST, TRAIN, VALIDATION, Rule
+from nextlike.data.histories import EventView, every
+from nextlike.data.splits import TEST, TRAIN, VALIDATION
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.calibration import Calibrating
-from nextlike.evaluation.holdout import most_tested
+from nextlike.evaluation.cutoffs import DEFAULT_CUTOFFS, Cutoffs
+from nextlike.evaluation.holdout import Holdout
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.labels.rules import RatingRule
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models import get_model_class
 from nextlike.models.base import LIKE, NEXT
-from nextlike.parsing.findings import Finding, counted
+from nextlike.parsing.findings import Finding
 from nextlike.settings import parse_settings
 from nextlike.sources.console import lines
 
-SPLIT_FORMS = "Give last:N, time:0.1, time:2024-06-01, midway:0.1 or random:0.2."
-UNFAIR_LIKES = "; people leave after they buy or click, so likes are tested unfairly there"
-ALWAYS_SHOWN = ("width", "window", "batch", "epochs")  # of the settings; so are those that --minutes changed
+ALWAYS_SHOWN = ("width", "window", "batch", "epochs")  # the settings printed, with those that --minutes changed
 ONE_BASKET_EACH = Finding(
     "history", "nobody has a second basket, so lists come from what is popular and what is taken together", "--user-col"
 )
@@ -39,120 +40,157 @@ ONE_BASKET_EACH = Finding(
 
 @dataclass(frozen=True, repr=False)
 class Plan:
-    """What `fit(..., dry_run=True)` returns."""
+    """What `fit(..., dry_run=True)` returns. It prints as the guesses that `fit` made.
+
+    Attributes:
+        model: The model's name.
+        settings: Every setting of the model, as an attribute.
+        split: How events are held out, such as "time:0.1".
+        cutoffs: The list lengths at which the test's ranking metrics are computed.
+
+    Example:
+        plan = nextlike.fit("ratings.csv", dry_run=True)
+        plan.settings.epochs
+    """
 
     preprocessor: Preprocessor
     problem: Problem
     model: str
     settings: Any
     split: str
-    part: Array
+    part: Array  # TRAIN, VALIDATION or TEST for each event
     findings: list[Finding]
+    cutoffs: Cutoffs = DEFAULT_CUTOFFS
+    test_file: Holdout | None = None  # the events of --test, which are not among the problem's
     notes: Sequence[str] = ()  # of the dry run that returned it
 
     @cached_property
     def data(self) -> dict[str, int]:
-        events = self.problem.histories.events
+        """The numbers of events, users and items, or of a table's rows."""
+        histories = self.problem.histories
+        events = histories.events
         if self.preprocessor.is_table:
             return {"rows": len(events)}
-        active = np.count_nonzero(np.diff(events.offsets)[: len(self.preprocessor.users)])
-        called_off = sum(np.count_nonzero(block.kind >= Kind.RETURNED.value) for _, block in events.blocks())
-        items = np.count_nonzero(EventView(self.problem.histories).counts(every, "item", self.problem.sizes.items))
-        return {"events": len(events) - int(called_off), "users": int(active), "items": int(items)}
+        events_per_named_user = np.diff(events.offsets)[: len(self.preprocessor.users)]
+        events_per_item = EventView(histories).counts(every, "item", self.problem.sizes.items)
+        returned_or_cancelled = sum(np.count_nonzero(block.kind >= Kind.RETURNED.value) for _, block in events.blocks())
+        return {
+            "events": len(events) - int(returned_or_cancelled),
+            "users": int(np.count_nonzero(events_per_named_user)),
+            "items": int(np.count_nonzero(events_per_item)),
+        }
 
     @property
     def calibrating(self) -> Calibrating:
+        """When the like's probabilities are calibrated."""
         if not self.problem.outcomes:
             return Calibrating.ONCE
-        is_last = self.split.strip().lower().startswith("last")
-        return Calibrating.AFTER_REFIT if is_last else Calibrating.THROUGH_REFIT
+        tests_last_events = self.split.strip().lower().startswith("last")
+        return Calibrating.AFTER_REFIT if tests_last_events else Calibrating.THROUGH_REFIT
+
+    @property
+    def last_part_before_test(self) -> int:
+        """The tested model and the baselines know the events of this part and of the earlier ones."""
+        return TRAIN if self.split == VALID_FILE else VALIDATION
+
+    def make_test(self) -> Holdout:
+        """Return the events that the model is scored on. With `--valid` alone, those are the validation events."""
+        if self.test_file is not None:
+            return self.test_file
+        return self.problem.test(self.part, tested=VALIDATION if self.split == VALID_FILE else TEST)
 
     def __repr__(self) -> str:
         return lines(self.findings)
 
+    def _repr_html_(self) -> str:
+        return notebook.render_plan(self.model, self.findings, vars(self.settings))
+
 
 def make_plan(
-    dataset: Dataset, model: str | None, settings: Mapping[str, object], split: str | None, minutes: float | None = None
+    dataset: Dataset,
+    model: str | None,
+    settings: Mapping[str, object],
+    split: str | SplitFiles | None,
+    minutes: float | None = None,
+    cutoffs: Cutoffs = DEFAULT_CUTOFFS,
 ) -> Plan:
-    """`minutes` may buy a larger model than the default."""
-    preprocessor, problem = (
-        dataset.preprocessor,
-        Problem.of(dataset, np.arange(len(dataset.preprocessor.users), dtype=np.int32)),
-    )
+    """Decide how to fit a dataset.
+
+    Args:
+        dataset: The training data, with the events of a validation file if there is one.
+        model: The model's name, or None for the default.
+        settings: The settings that the user gave.
+        split: A rule such as "last:2", the user's own files, or None for the default rule.
+        minutes: The time budget, which may buy a larger model than the default.
+        cutoffs: The list lengths of the test's ranking metrics.
+    """
+    preprocessor = dataset.preprocessor
+    problem = Problem.of(dataset, np.arange(len(preprocessor.users), dtype=np.int32))
+    problem = replace(problem, outcomes=_likes_are_outcomes(preprocessor))
     name = model or ("arfm" if preprocessor.is_table else "fatrec")
-    learns = _tasks(problem, name, problem.settings_for(get_model_class(name), settings))
-    label, part, held_out = _split(problem, learns, split, preprocessor)
-    problem = replace(
-        problem, repeat_share=_repeat_share(problem, part, preprocessor), outcomes=_has_outcomes(preprocessor)
-    )
-    chosen = default = problem.settings_for(get_model_class(name), settings)
+    model_class = get_model_class(name)
+    tasks = _find_tasks(problem, name, problem.settings_for(model_class, settings))
+
+    test_file = None
+    if isinstance(split, SplitFiles):
+        chosen_split = split_by_files(problem, preprocessor, tasks, split)
+        test_file = split.test
+    else:
+        chosen_split = split_by_rule(problem, preprocessor, tasks, split)
+    events_before_test = problem.up_to(chosen_split.part, VALIDATION)
+    problem = replace(problem, repeat_share=measure_repeats(events_before_test, preprocessor))
+
+    default_settings = problem.settings_for(model_class, settings)
+    chosen_settings = default_settings
     if minutes:
-        chosen = upgrade_settings(
-            get_model_class(name), chosen, problem.sizes, minutes, parse_settings(type(chosen), settings)
-        )
-    plan = Plan(preprocessor, problem, name, chosen, label, part, [])
-    size = Finding("data", in_words(plan.data))
-    shown = [key for key, value in vars(chosen).items() if key in ALWAYS_SHOWN or value != getattr(default, key)]
-    own = [
-        *([] if preprocessor.is_table else [_repeat_policy(problem)]),
-        *([ONE_BASKET_EACH] if NEXT in learns and not splits.has_steps(EventView(problem.histories)) else []),
-        Finding("split", held_out, "--split"),
-        Finding(
-            "model",
-            f"{name}: " + ", ".join(f"{key}={getattr(chosen, key)}" for key in shown),
-            "--model, --minutes, --set",
-        ),
-    ]
-    plan.findings.extend([size, *dataset.findings, *own])
+        pinned = parse_settings(model_class.Settings, settings)
+        chosen_settings = upgrade_settings(model_class, default_settings, problem.sizes, minutes, pinned)
+
+    plan = Plan(
+        preprocessor=preprocessor,
+        problem=problem,
+        model=name,
+        settings=chosen_settings,
+        split=chosen_split.label,
+        part=chosen_split.part,
+        findings=[],
+        cutoffs=cutoffs,
+        test_file=test_file,
+    )
+    plan.findings.append(Finding("data", in_words(plan.data)))
+    plan.findings.extend(dataset.findings)
+    if not preprocessor.is_table:
+        plan.findings.append(describe_repeats(problem))
+    if NEXT in tasks and not splits.has_steps(EventView(problem.histories)):
+        plan.findings.append(ONE_BASKET_EACH)
+    split_options = "--valid, --test" if isinstance(split, SplitFiles) else "--split"
+    plan.findings.append(Finding("split", chosen_split.description, split_options))
+    plan.findings.append(_describe_model(name, chosen_settings, default_settings))
     return plan
 
 
-def _tasks(problem: Problem, name: str, settings: Any) -> frozenset[str]:
-    kind, histories = get_model_class(name), problem.histories
-    if problem.is_table and kind.reads_history:
+def _find_tasks(problem: Problem, name: str, settings: Any) -> frozenset[str]:
+    """Return which of NEXT and LIKE the model will learn, and refuse a model that does not suit the data."""
+    model_class = get_model_class(name)
+    if problem.is_table and model_class.reads_history:
         raise NextlikeError(f"{name} learns from a log with a user and an item column. For a table, use --model arfm.")
-    learns = kind.learnable(settings, problem.sizes)
-    if not learns:
-        cause = "all its tasks are switched off" if problem.has_like or NEXT in kind.tasks else "the data has no likes"
+    tasks = model_class.learnable(settings, problem.sizes)
+    if not tasks:
+        data_has_a_task = problem.has_like or NEXT in model_class.tasks
+        cause = "all its tasks are switched off" if data_has_a_task else "the data has no likes"
         raise NextlikeError(f"{name} has nothing to learn: {cause}. Check --set, --label-col and --like.")
-    if NEXT in learns and EventView(histories).counts(lambda block: block.taken, "user", len(histories)).max() < 2:
-        cure = " To learn only what is liked, use --model arfm." if LIKE in learns else ""
-        raise NextlikeError(f"There is no next item to learn: no user has more than one event. Check --user-col.{cure}")
-    return learns
+    if NEXT in tasks:
+        histories = problem.histories
+        events_per_user = EventView(histories).counts(lambda block: block.taken, "user", len(histories))
+        if events_per_user.max() < 2:
+            cure = " To learn only what is liked, use --model arfm." if LIKE in tasks else ""
+            raise NextlikeError(
+                f"There is no next item to learn: no user has more than one event. Check --user-col.{cure}"
+            )
+    return tasks
 
 
-def _split(
-    problem: Problem, learns: frozenset[str], spec: str | None, preprocessor: Preprocessor
-) -> tuple[str, Array, str]:
-    """Its label, each event's part, and both in words. A useless split is refused if chosen, and else given up."""
-    histories = problem.histories
-    table, outcomes = preprocessor.is_table or preprocessor.schema.roles.keeps_every_row, _has_outcomes(preprocessor)
-    if spec is None:
-        rule = splits.default_rule(
-            histories, ordered=preprocessor.ordered, calendar=preprocessor.calendar, table=table, outcomes=outcomes
-        )
-    else:
-        rule = _parsed_rule(spec, preprocessor)
-    whole_pairs = rule.kind == "random" and not table and _pairs_leak(problem, preprocessor)
-    rule = replace(rule, table=table, whole_pairs=whole_pairs)
-    label, part = spec or f"{rule.kind}:{rule.amount:g}", splits.split(histories.events, rule)
-    lack = _lack(histories, part, learns)
-    if lack is None:
-        return label, part, _described_split(problem, rule, part, label, outcomes=outcomes)
-    if spec is not None:
-        raise NextlikeError(f"--split {label} leaves {lack}. Choose another cut, or leave the option out.")
-    return "none", np.full_like(part, TRAIN), f"none, since {label} would leave {lack}: all events train"
-
-
-def _pairs_leak(problem: Problem, preprocessor: Preprocessor) -> bool:
-    """Whether a user's item on both sides of a split would give its label away, or be tested while masked as seen."""
-    if preprocessor.has_like:
-        return True
-    unsplit = np.full(len(problem.histories.events), TRAIN, np.int8)
-    return _repeat_share(problem, unsplit, preprocessor) < REPEAT_THRESHOLD
-
-
-def _has_outcomes(preprocessor: Preprocessor) -> bool:
+def _likes_are_outcomes(preprocessor: Preprocessor) -> bool:
     """Whether a log's like is something that happened, such as a purchase or a click, and not a rating on a scale."""
     if preprocessor.is_table or not preprocessor.has_like:
         return False
@@ -161,76 +199,10 @@ def _has_outcomes(preprocessor: Preprocessor) -> bool:
     return not is_scale or preprocessor.schema.roles.clicked is not None
 
 
-def _lack(histories: Histories, part: Array, learns: frozenset[str]) -> str | None:
-    trains, tests = EventView(histories, part == TRAIN), EventView(histories, part == TEST)
-    if not tests.any(every):
-        return "no events to test on"
-    if not trains.any(every):
-        return "no events to train on"
-    if LIKE in learns and not trains.any(lambda block: block.labelled):
-        return "no likes to train on"
-    # Where nobody has a second basket, the first ones are all there is to learn from.
-    stepless = NEXT in learns and not splits.has_steps(trains)
-    if stepless and (splits.has_steps(EventView(histories)) or not trains.any(lambda block: block.taken)):
-        return "no next item to train on"
-    if LIKE in learns and tests.any(lambda block: block.labelled):
-        return None
-    judges_lists = NEXT in learns and splits.returning_users(histories, part, TEST)
-    return None if judges_lists else "no like and no returning user to test on"
-
-
-def _parsed_rule(spec: str, preprocessor: Preprocessor) -> Rule:
-    kind, _, amount = (word.strip() for word in spec.partition(":"))
-    kind = kind.lower()
-    if kind in ("last", "time", "midway") and not preprocessor.ordered:
-        raise NextlikeError(f"--split {spec} needs times, and the data has none. Use random:0.2, or --file-order.")
-    if kind in ("last", "midway") and preprocessor.is_table:
-        raise NextlikeError(f"--split {spec} needs users' histories, and this is a table. Use time:0.1 or random:0.2.")
-    if kind == "last" and amount.isdecimal() and 0 < int(amount) < 2**31:
-        return Rule("last", int(amount))
-    is_share = amount.startswith(("0.", ".")) and amount.replace(".", "", 1).isdecimal() and float(amount) > 0
-    if kind == "random" and is_share:
-        return Rule("random", float(amount))
-    if kind == "midway" and is_share:
-        return Rule("midway", float(amount))
-    if kind == "time" and amount:
-        with suppress(NextlikeError):  # its advice is about the log's own times
-            return Rule("time", float(amount)) if is_share else Rule("time", 0, preprocessor.instant(amount))
-    raise NextlikeError(f"Cannot read --split {spec}. {SPLIT_FORMS}")
-
-
-def _repeat_share(problem: Problem, part: Array, preprocessor: Preprocessor) -> float:
-    """Among the events that do not test."""
-    schema, blocks = preprocessor.schema, problem.histories.events.blocks()
-    # With only dates, and no orders or quantities, identical lines are separate events that were merged.
-    has_units = schema.roles.basket is not None or schema.roles.strength is not None
-    counts_events = preprocessor.calendar and not has_units and not any((block.time % DAY).any() for _, block in blocks)
-    return repeat_share(
-        problem.up_to(part, VALIDATION),
-        problem.named_users,
-        event_types=schema.has_event_types,
-        strength_counts_events=counts_events,
-    )
-
-
-def _repeat_policy(problem: Problem) -> Finding:
-    policy = "seen items may be recommended" if problem.sizes.repeats else "seen items are masked"
-    return Finding("repeats", f"{problem.repeat_share:.1%} of events are repeats, so {policy}", "recommend --seen")
-
-
-def _described_split(problem: Problem, rule: Rule, part: Array, label: str, *, outcomes: bool) -> str:
-    histories, most = problem.histories, most_tested(problem.histories, problem.sizes.items)
-    tested = int(np.count_nonzero(EventView(histories, part == TEST).users_with()))
-    baskets = "basket" if rule.amount == 1 else f"{rule.amount:.0f} baskets"
-    how = {
-        "last": f"the last {baskets} of each of {counted(tested, 'user')}, not one cut in time",
-        "time": "one cut in time",
-        "midway": f"what follows a random point in the history of each of {counted(tested, 'user')}",
-        "random": "held out at random",
-    }[rule.kind]
-    train, validate, test = splits.part_sizes(part)
-    returning = splits.returning_users(histories, part, TEST) if tested > most and not problem.is_table else 0
-    sampled = f"; a fixed sample of {most:,} of the {returning:,} returning users is judged" if returning > most else ""
-    unguided = "" if validate else "; with nothing to validate on, all epochs run and nothing is calibrated"
-    unfair = UNFAIR_LIKES if outcomes and rule.kind == "last" else ""
-    return f"{label}, {how}: {train:,} train, {validate:,} validate, {test:,} test{sampled}{unguided}{unfair}"
+def _describe_model(name: str, settings: Any, defaults: Any) -> Finding:
+    shown = [
+        f"{key}={value}"
+        for key, value in vars(settings).items()
+        if key in ALWAYS_SHOWN or value != getattr(defaults, key)
+    ]
+    return Finding("model", f"{name}: {', '.join(shown)}", "--model, --minutes, --set")

@@ -1,4 +1,4 @@
-"""A data set in codes, and the model and settings that suit it."""
+"""The encoded data that a model is fitted to, and the default settings that suit it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,38 +18,46 @@ from nextlike.models.sequence import LARGE_LOG
 from nextlike.runtime import launch
 from nextlike.settings import parse_settings
 
-BATCH_A_PROCESS, FEWEST_SHARED_STEPS = 2048, 400
+# Under torchrun the batch grows with the processes, as long as an epoch keeps enough steps.
+BATCH_PER_PROCESS = 2048
+MIN_STEPS_PER_EPOCH = 400
 
 
 @dataclass(frozen=True)
 class Problem:
+    """All events and features as codes, with the facts about them that decide how to train.
+
+    A `part`, in the methods, has TRAIN, VALIDATION or TEST for each event.
+    """
+
     histories: Histories
     item_fields: Fields
-    named_users: int
+    named_users: int  # how many user codes have an id; anonymous visits follow them
     has_like: bool
-    ordered: bool
-    calendar: bool
+    ordered: bool  # whether a user's events have an order
+    calendar: bool  # whether times are real dates
     is_table: bool
-    repeat_share: float = 0.0  # set once the split is known, since the test events may have no say in it
+    repeat_share: float = 0.0  # set once the split is known, since the test events must not affect it
     outcomes: bool = False  # whether a like is a purchase or a click, and not a rating
 
     @classmethod
     def of(cls, dataset: Dataset, rows: Array) -> "Problem":
-        """`rows` are the named users' rows in the network."""
-        histories = Histories(dataset.events, dataset.user_fields, np.pad(rows, (0, dataset.events.users - len(rows))))
+        """Make the problem of a dataset. `rows` gives each named user's row in the network's user tables."""
+        anonymous_users = dataset.events.users - len(rows)
         preprocessor = dataset.preprocessor
         return cls(
-            histories,
-            dataset.item_fields,
-            len(rows),
-            preprocessor.has_like,
-            preprocessor.ordered,
-            preprocessor.calendar,
-            preprocessor.is_table,
+            histories=Histories(dataset.events, dataset.user_fields, np.pad(rows, (0, anonymous_users))),
+            item_fields=dataset.item_fields,
+            named_users=len(rows),
+            has_like=preprocessor.has_like,
+            ordered=preprocessor.ordered,
+            calendar=preprocessor.calendar,
+            is_table=preprocessor.is_table,
         )
 
     @cached_property
     def sizes(self) -> Sizes:
+        """The shape of the data, from which a model builds its layers."""
         events = self.histories.events
         return Sizes(
             events=len(events),
@@ -66,29 +74,36 @@ class Problem:
         )
 
     def _typical_steps(self) -> int:
-        """The median, over events, of how many baskets the event's user has."""
+        """Return the median, over events, of how many baskets the event's user has."""
         events = self.histories.events
-        baskets = EventView(self.histories).counts(lambda block: block.opens, "user", events.users)
-        up_to = np.bincount(baskets, np.diff(events.offsets)).cumsum()
-        return int(up_to.searchsorted([(len(events) - 1) // 2, len(events) // 2], "right").mean())
+        baskets_per_user = EventView(self.histories).counts(lambda block: block.opens, "user", events.users)
+        events_per_user = np.diff(events.offsets)
+        cumulative_events = np.bincount(baskets_per_user, weights=events_per_user).cumsum()
+        middle_events = [(len(events) - 1) // 2, len(events) // 2]
+        return int(cumulative_events.searchsorted(middle_events, "right").mean())
 
     def up_to(self, part: Array, last: int) -> EventView:
-        """The events whose `part` is `last` or an earlier one."""
+        """Return the events whose `part` is `last` or an earlier one."""
         return EventView(self.histories, None if last == TEST else part <= last)
 
-    def validation(self, part: Array, kind: type[Model]) -> Holdout:
-        before, held = self.up_to(part, TRAIN), EventView(self.histories, part == VALIDATION)
-        return Holdout.for_validation(before, held, len(self.item_fields), reads_history=kind.reads_history)
+    def validation(self, part: Array, model_class: type[Model]) -> Holdout:
+        """Return the validation events, or a sample of them, with the training events as their histories."""
+        before = self.up_to(part, TRAIN)
+        held_out = EventView(self.histories, part == VALIDATION)
+        return Holdout.for_validation(before, held_out, len(self.item_fields), reads_history=model_class.reads_history)
 
-    def test(self, part: Array) -> Holdout:
-        before, held = self.up_to(part, VALIDATION), EventView(self.histories, part == TEST)
-        return Holdout.for_test(before, held, len(self.item_fields), table=self.is_table)
+    def test(self, part: Array, tested: int = TEST) -> Holdout:
+        """Return the events of the `tested` part, with those of the earlier parts as their histories."""
+        before = self.up_to(part, tested - 1)
+        held_out = EventView(self.histories, part == tested)
+        return Holdout.for_test(before, held_out, len(self.item_fields), table=self.is_table)
 
-    def settings_for(self, model: type[Model], given: Mapping[str, object]) -> Any:
-        defaults = model.choose_defaults(self.sizes)
-        if self.outcomes and model.reads_history and self.sizes.events < LARGE_LOG:
+    def settings_for(self, model_class: type[Model], given: Mapping[str, object]) -> Any:
+        """Return the model's settings: its defaults for this data, overridden by the `given` ones."""
+        defaults = model_class.choose_defaults(self.sizes)
+        if self.outcomes and model_class.reads_history and self.sizes.events < LARGE_LOG:
             defaults["refit"] = 1.0  # its split holds out a fifth of the events until the refit
-        if model.causal and "batch" in defaults and launch.processes() > 2:  # they divide each batch among them
-            shared = min(BATCH_A_PROCESS * launch.processes(), self.sizes.events // FEWEST_SHARED_STEPS)
-            defaults["batch"] = max(defaults["batch"], shared)
-        return model.Settings(**(defaults | parse_settings(model.Settings, given)))
+        if model_class.causal and "batch" in defaults and launch.processes() > 2:  # they divide each batch among them
+            shared_batch = min(BATCH_PER_PROCESS * launch.processes(), self.sizes.events // MIN_STEPS_PER_EPOCH)
+            defaults["batch"] = max(defaults["batch"], shared_batch)
+        return model_class.Settings(**(defaults | parse_settings(model_class.Settings, given)))

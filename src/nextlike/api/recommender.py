@@ -16,6 +16,7 @@ from nextlike.options import (
     History,
     Id,
     Items,
+    ListLengths,
     Option,
     RankBy,
     Seed,
@@ -269,14 +270,15 @@ class Recommender:
 
         return vectors.get_user_vectors(self._parts)
 
-    def evaluate(self, data: Table) -> Evaluation:
+    def evaluate(self, data: Table, *, k: ListLengths = None) -> Evaluation:
         """Measure the model on data that it has not seen, beside simple baselines.
 
         Args:
             data: A file or a frame of later events, or of more rows of a table.
+            k: The list lengths to score, such as 5,20; 10 by default.
 
         Example:
-            model.evaluate("last-week.csv")["test"]["ndcg@10"]
+            model.evaluate("last-week.csv", k=[5, 20])["test"]["ndcg@5"]
         """
         options = collect_options(Recommender.evaluate, locals())
         from nextlike.api import inference
@@ -290,6 +292,8 @@ class Recommender:
         user_features: Table | None = None,
         train: bool = True,
         seed: Seed = 0,
+        *,
+        k: ListLengths = None,
     ) -> Self:
         """Add later events and feature rows, and learn from them. It works in place, and is all or nothing.
 
@@ -302,15 +306,18 @@ class Recommender:
             user_features: Rows for new or changed users.
             train: Train on the new events now. Otherwise they are added and counted, and the next update trains.
             seed: The same seed gives the same model.
+            k: The list lengths at which the new events are scored, such as 5,20; 10 by default.
 
         Example:
             model.update("last-week.csv").save("movies.nextlike")
         """
         from nextlike.api.summary import Evaluation
         from nextlike.api.updating import update_parts
+        from nextlike.evaluation.cutoffs import parse_cutoffs
 
+        cutoffs = parse_cutoffs(k)
         with collect_notes() as notes:
-            parts, outcome = update_parts(self._parts, data, item_features, user_features, train, seed)
+            parts, outcome = update_parts(self._parts, data, item_features, user_features, train, seed, cutoffs)
         report = Evaluation(model=self.evaluation["model"], **outcome)
         report.notes = notes
         self._replace_parts(parts, self._record | {"last_update": report})
@@ -376,6 +383,11 @@ class Recommender:
         from nextlike.api.summary import in_words
 
         return f"<nextlike {self.evaluation['model']} model of {in_words(self.evaluation['data'])}>"
+
+    def _repr_html_(self) -> str:
+        from nextlike.api import notebook
+
+        return notebook.render_model(repr(self).strip("<>"), self.evaluation._repr_html_(), self.inspect())
 
     @property
     def _parts(self) -> Parts:

@@ -1,62 +1,106 @@
-"""Held-out figures as the user gets them."""
+"""Held-out metrics as the user gets them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
 
+from nextlike.api import notebook
 from nextlike.parsing.findings import counted
 
-# Printed one below the other, so that each fits 80 columns.
-BLOCKS = (
-    ("hr@10", "ndcg@10", "precision@10", "recall@10", "coverage@10"),
-    ("repeat_hits@10", "new_hits@10"),
-    ("auc", "logloss", "accuracy", "ece"),
+# The columns of the table. In a terminal the blocks stand one below the other, so that each fits 80 columns.
+RANKING_BLOCKS = (  # at each cut-off
+    ("hr", "ndcg", "precision", "recall", "coverage"),
+    ("mrr", "map", "repeat_hits", "new_hits"),
 )
-FEWEST_TO_JUDGE = 10
-DECIDING = ("ndcg@10", "auc", "accuracy")  # a baseline is compared on the first of these that it has
+LIKE_BLOCK = ("auc", "logloss", "accuracy", "ece")
+MIN_TEST_SIZE = 10  # users or labels; with fewer, nothing is concluded
+
+# The values of "split" where the user gave files.
+VALID_FILE = "valid-file"
+TEST_FILE = "test-file"
+BOTH_FILES = "valid-and-test-files"
+SCORED_ON_VALIDATION = (
+    "These figures are from the --valid file, which also chose the epoch and the calibration, so they are "
+    "optimistic. For fair ones, add --test."
+)
 
 
 def in_words(data: dict[str, int]) -> str:
+    """Turn {"events": 1200, "users": 1} into "1,200 events, 1 user"."""
     return ", ".join(counted(count, plural.removesuffix("s")) for plural, count in data.items())
 
 
+def name_metrics(metrics: Iterable[str], cutoff: int) -> list[str]:
+    """Turn ("hr", "ndcg") and 5 into ["hr@5", "ndcg@5"]."""
+    return [f"{metric}@{cutoff}" for metric in metrics]
+
+
 class Evaluation(dict[str, Any]):
-    """The object that `--json` prints: "model", "data", "seconds", "split", "test" and "baselines"."""
+    """A model's held-out metrics beside those of the simple baselines.
+
+    It is the dictionary that `--json` prints, with the keys "model", "data", "seconds", "split", "test" and
+    "baselines". It prints as a table, followed by any verdicts.
+
+    Example:
+        model = nextlike.fit("ratings.csv", k=[5, 20])
+        model.evaluation["test"]["ndcg@5"]
+        model.evaluation.table()
+    """
 
     notes: Sequence[str] = ()  # of the call that made it; the model file does not keep them
 
     def table(self) -> pd.DataFrame:
-        """A row for the model and one for each baseline."""
-        rows = {self["model"]: self.get("test", {}), **self.get("baselines", {})}
-        columns = [name for block in BLOCKS for name in block if name in self.get("test", {})]
-        frame = pd.DataFrame(list(rows.values()), columns=columns).round(4)
-        frame.insert(0, "model", list(rows))
-        return frame
+        """Return the main metrics, with a row for the model and one for each baseline."""
+        test = self.get("test", {})
+        rows = {self["model"]: test, **self.get("baselines", {})}
+        columns = [name for block in self._column_blocks() for name in block if name in test]
+        table = pd.DataFrame(list(rows.values()), columns=columns).round(4)
+        table.insert(0, "model", list(rows))
+        return table
 
     def verdicts(self) -> list[str]:
-        """A sentence if the test is too small, and one for each baseline that beats the model."""
+        """Return a sentence if the test is too small or not fair, and one for each baseline that beats the model."""
         test = self.get("test")
         if not test:
             return ["No events could be held out, so the model cannot be judged."]
+        cutoffs = self._cutoffs()
         sentences = []
-        if test["n"] < FEWEST_TO_JUDGE:
-            size = counted(test["n"], "user" if "ndcg@10" in test else "label")
+        if self.get("split") == VALID_FILE:
+            sentences.append(SCORED_ON_VALIDATION)
+        if test["n"] < MIN_TEST_SIZE:
+            size = counted(test["n"], "user" if cutoffs else "label")
             sentences.append(f"The test has only {size}, so the model cannot be judged by it.")
-        for name, figures in self.get("baselines", {}).items():
-            metric = next((each for each in DECIDING if each in figures and each in test), None)
-            if metric and figures[metric] > test[metric]:
+        # A baseline is compared on the first of these that it has.
+        deciding = [f"ndcg@{cutoff}" for cutoff in cutoffs] + ["auc", "accuracy"]
+        for name, baseline in self.get("baselines", {}).items():
+            metric = next((metric for metric in deciding if metric in baseline and metric in test), None)
+            if metric and baseline[metric] > test[metric]:
                 sentences.append(
                     f"{self['model']} loses to the baseline {name} on {metric}: "
-                    f"{test[metric]:.4f} against {figures[metric]:.4f}."
+                    f"{test[metric]:.4f} against {baseline[metric]:.4f}."
                 )
         return sentences
 
     def text(self) -> str:
-        """The table, for a terminal."""
+        """Return the table as text for a terminal."""
+        return "\n\n".join(block.to_string(na_rep="", float_format="{:.4f}".format) for block in self._blocks())
+
+    def _cutoffs(self) -> list[int]:
+        return [int(name.removeprefix("ndcg@")) for name in self.get("test", {}) if name.startswith("ndcg@")]
+
+    def _column_blocks(self) -> list[list[str]]:
+        ranking = [name_metrics(block, cutoff) for cutoff in self._cutoffs() for block in RANKING_BLOCKS]
+        return [*ranking, list(LIKE_BLOCK)]
+
+    def _blocks(self) -> list[pd.DataFrame]:
+        """The table in narrow pieces, each with only the rows that have a value."""
         table = self.table().set_index("model").rename_axis(None)
-        blocks = (table.filter(block).dropna(how="all") for block in BLOCKS)
-        return "\n\n".join(each.to_string(na_rep="", float_format="{:.4f}".format) for each in blocks if each.size)
+        blocks = [table.filter(columns).dropna(how="all") for columns in self._column_blocks()]
+        return [block for block in blocks if block.size]
 
     def __repr__(self) -> str:
         return "\n".join(filter(None, [self.text(), *self.verdicts()]))
+
+    def _repr_html_(self) -> str:
+        return notebook.render_evaluation(self._blocks(), self.verdicts())

@@ -11,6 +11,7 @@ from nextlike.api.later_events import compute_metrics, sizes_of
 from nextlike.api.parts import Parts, Rebuilt
 from nextlike.api.replay import fine_tune
 from nextlike.errors import NextlikeError
+from nextlike.evaluation.cutoffs import Cutoffs
 from nextlike.ingest.additions import Addition, with_events, with_features
 from nextlike.parsing.findings import counted
 from nextlike.settings import check_seed
@@ -26,6 +27,7 @@ def update_parts(
     user_features: Source | None,
     train: bool,
     seed: int,
+    cutoffs: Cutoffs,
 ) -> tuple[Parts, dict[str, Any]]:
     """The parts themselves if nothing is new, and a report."""
     began, stored = time.monotonic(), parts.dataset()
@@ -33,7 +35,7 @@ def update_parts(
     nothing = np.zeros(len(stored.events), bool)
     addition = Addition(stored, nothing, nothing, 0) if data is None else with_events(stored, data)
     note(finding.text for finding in addition.dataset.findings if finding.topic != "rows")
-    report = _scored(parts, addition)
+    report = _scored(parts, addition, cutoffs)
     if parts.preprocessor.is_table and not train and addition.new.any():
         note(["a model of a table stores no rows, so without training they are only scored"])
         addition = Addition(stored, nothing, nothing, 0)
@@ -68,13 +70,13 @@ def _check(parts: Parts, seed: int) -> None:
     check_seed(seed)
 
 
-def _scored(parts: Parts, addition: Addition) -> dict[str, Any]:
+def _scored(parts: Parts, addition: Addition, cutoffs: Cutoffs) -> dict[str, Any]:
     """By the model as it was. Anonymous events are counted and not scored, as in `evaluate`."""
     named, events = len(addition.dataset.preprocessor.users), addition.dataset.events[addition.new]
     report: dict[str, Any] = {"data": sizes_of(events, named, parts.preprocessor)}
     report |= {"known": addition.known, "revised": int(addition.revised.sum())}
     if len(events := events[events.user < named]):
-        test, baselines = compute_metrics(replace(events, users=named), *parts)
+        test, baselines = compute_metrics(replace(events, users=named), *parts, cutoffs)
         report |= {"test": test, "baselines": baselines} if test else {}
     return report
 

@@ -1,4 +1,4 @@
-"""The figures on resampled users. Every method meets the same resamples, so differences between them are paired."""
+"""A paired bootstrap over the test's users: every method is scored on the same resamples."""
 
 from collections.abc import Iterator
 
@@ -10,50 +10,68 @@ from nextlike.evaluation.evaluate import Answers
 from nextlike.evaluation.metrics import log_losses
 
 DRAWS = 1_000
-LEVEL = 0.95
-CELLS_AT_ONCE = 2_000_000
+CONFIDENCE = 0.95
+MAX_CELLS = 2_000_000  # draws times rows that are held in memory at once
 
 
-def resampled(answers: Answers, labelled: Events) -> dict[str, Array]:
-    """Each of ndcg@10, auc and logloss that the answers have, once for each draw."""
-    figures = {}
-    if users := len(answers.ndcg):
-        figures["ndcg@10"] = np.concatenate([times @ answers.ndcg / users for times in _draws(users, users)])
+def resample(answers: Answers, labelled: Events, ndcg: str) -> dict[str, Array]:
+    """Return each resample's NDCG, AUC and log loss, as far as the answers have these metrics.
+
+    Args:
+        answers: One method's results on the test.
+        labelled: The test's labelled events, in the order of `answers.like`.
+        ndcg: The name of the metric that `answers.ndcg` holds for each user.
+    """
+    draws = {}
+    users = len(answers.ndcg)
+    if users:
+        draws[ndcg] = np.concatenate([weights @ answers.ndcg / users for weights in _draw_weights(users, users)])
     if len(answers.like):
-        figures |= _likes(answers.like, labelled.label > 0, units(labelled))
-    return {name: draws for name, draws in figures.items() if name in answers.figures}
+        draws |= _resample_likes(answers.like, labelled.label > 0, find_units(labelled))
+    return {name: values for name, values in draws.items() if name in answers.figures}
 
 
-def units(labelled: Events) -> Array:
-    """What each label is drawn with: the rest of its user's, or alone where there are no users to tell apart."""
+def find_units(labelled: Events) -> Array:
+    """Return each label's unit of resampling: its user, or the row itself where the data has no users."""
     users, unit = np.unique(labelled.user, return_inverse=True)
     return unit if len(users) > 1 else np.arange(len(labelled))
 
 
-def interval(draws: Array) -> tuple[float, float]:
-    """A draw of one class has no AUC, and is left out."""
-    low, high = np.nanquantile(draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+def find_interval(draws: Array) -> tuple[float, float]:
+    """Return the percentile interval. A resample with only one class has no AUC, and is left out."""
+    low, high = np.nanquantile(draws, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     return float(low), float(high)
 
 
-def _draws(count: int, rows: int) -> Iterator[Array]:
-    """[some draws, count]: how often each unit was drawn. The same `count` always gives the same draws."""
-    rng, size = np.random.default_rng(0), max(1, CELLS_AT_ONCE // rows)
-    for start in range(0, DRAWS, size):
-        drawn = rng.integers(0, count, (min(size, DRAWS - start), count))
-        yield np.array([np.bincount(each, minlength=count) for each in drawn], float)
+def _draw_weights(units: int, rows: int) -> Iterator[Array]:
+    """Yield [some draws, units]: how often each unit was drawn. The same `units` always gives the same draws."""
+    rng = np.random.default_rng(0)
+    chunk_size = max(1, MAX_CELLS // rows)
+    for start in range(0, DRAWS, chunk_size):
+        resamples = rng.integers(0, units, (min(chunk_size, DRAWS - start), units))
+        yield np.array([np.bincount(resample, minlength=units) for resample in resamples], float)
 
 
-def _likes(like: Array, liked: Array, unit: Array) -> dict[str, Array]:
-    order = np.argsort(like)
-    yes, no = order[liked[order]], order[~liked[order]]
-    below, up_to = np.searchsorted(like[no], like[yes], "left"), np.searchsorted(like[no], like[yes], "right")
-    losses, sizes = np.bincount(unit, log_losses(liked, like)), np.bincount(unit)
+def _resample_likes(probability: Array, liked: Array, unit: Array) -> dict[str, Array]:
+    """Compute the weighted AUC and log loss of every resample. The rows are sorted only once."""
+    order = np.argsort(probability)
+    positives = order[liked[order]]
+    negatives = order[~liked[order]]
+    # For each positive, how many negatives score lower, and how many score no higher.
+    lower = np.searchsorted(probability[negatives], probability[positives], "left")
+    no_higher = np.searchsorted(probability[negatives], probability[positives], "right")
+    unit_losses = np.bincount(unit, log_losses(liked, probability))
+    unit_sizes = np.bincount(unit)
+
     auc, logloss = [], []
-    for times in _draws(len(sizes), len(unit)):
-        likes, dislikes_so_far = times.take(unit[yes], 1), np.pad(times.take(unit[no], 1).cumsum(1), ((0, 0), (1, 0)))
-        won = (likes * (dislikes_so_far.take(below, 1) + dislikes_so_far.take(up_to, 1))).sum(1) / 2  # a tie is half
-        pairs = likes.sum(1) * dislikes_so_far[:, -1]
-        auc.append(won / np.where(pairs > 0, pairs, np.nan))
-        logloss.append(times @ losses / (times @ sizes))
+    for weights in _draw_weights(len(unit_sizes), len(unit)):
+        positive_weights = weights.take(unit[positives], axis=1)
+        negative_weights = weights.take(unit[negatives], axis=1)
+        negatives_so_far = np.pad(negative_weights.cumsum(axis=1), ((0, 0), (1, 0)))
+        # A tie counts as half.
+        negatives_beaten = (negatives_so_far.take(lower, axis=1) + negatives_so_far.take(no_higher, axis=1)) / 2
+        correct_pairs = (positive_weights * negatives_beaten).sum(axis=1)
+        pairs = positive_weights.sum(axis=1) * negatives_so_far[:, -1]
+        auc.append(correct_pairs / np.where(pairs > 0, pairs, np.nan))
+        logloss.append(weights @ unit_losses / (weights @ unit_sizes))
     return {"auc": np.concatenate(auc), "logloss": np.concatenate(logloss)}

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from numbers import Integral
@@ -13,15 +12,17 @@ from nextlike.api.fitting import check_options, read_for
 from nextlike.api.interruption import Interruption
 from nextlike.api.isolation import isolate
 from nextlike.api.plan import Plan
+from nextlike.api.split_files import read_split_files
 from nextlike.errors import NextlikeError
+from nextlike.evaluation.cutoffs import parse_cutoffs
 from nextlike.experiments.comparison import Comparison
 from nextlike.experiments.fitting import collect_shared_options
-from nextlike.experiments.identity import data_digest, work_name
+from nextlike.experiments.identity import hash_data, hash_test, name_work
 from nextlike.experiments.report import check_report, write_report
-from nextlike.experiments.runs import Run, trained_and_examined
-from nextlike.experiments.standings import BETTER, Standings
-from nextlike.experiments.variants import default_variants, parsed_variants, plans_for
-from nextlike.options import FilePath
+from nextlike.experiments.runs import Run, train_and_examine
+from nextlike.experiments.standings import Standings, list_main_metrics
+from nextlike.experiments.variants import choose_default_variants, make_plans, parse_variants
+from nextlike.options import FilePath, Options
 from nextlike.runtime.termination import unwinding_on_sigterm
 from nextlike.sources.console import lines, note, say
 from nextlike.sources.paths import expanded
@@ -30,6 +31,7 @@ from nextlike.sources.writing import TABLE_SUFFIXES, check_writable, write_frame
 
 SMALL_DATA = 20_000  # events; up to here seeds are cheap, and matter most
 SEEDS_FOR_SMALL_DATA = 3
+MAX_SEED = 2**63 - 1
 
 
 @isolate
@@ -44,30 +46,39 @@ def compare(
     report: FilePath | None = None,
     **options: Any,
 ) -> Comparison:
-    """Train each of `models`, such as `["fatrec", "fatrec:filter=false", "sasrec"]`, and compare them on one test.
+    """Train several models on one split, and compare them with each other and with the simple baselines.
 
-    `seeds` is how many, counting from `seed`, or which. `minutes` caps each run, and enlarges no model. `output` gets
-    the table, and a folder beside it each finished run, which a later call takes up. After a model's failure or
-    Ctrl-C the result holds the runs that finished. SIGTERM writes them, and then ends the program. The other
-    keywords are those of `fit`.
+    After a model's failure or Ctrl-C, the result holds the runs that finished. SIGTERM writes them, and then ends
+    the program.
+
+    Args:
+        data: A path, or a pandas, Polars or Arrow frame.
+        models: Names of models, or variants with settings of their own, such as "fatrec:filter=false". The default
+            is a few that suit the data.
+        seeds: How many seeds, counting from `seed`, or which. The default is 3, or 1 above 20,000 events.
+        minutes: The most time for each run. It enlarges no model.
+        output: A file for the table. Each finished run is kept in a folder beside it, and a later call reuses it.
+        report: An HTML file to write.
+        **options: Those of `fit` for reading and splitting the data, and `settings`, `seed`, `k` and `quiet`.
+
+    Example:
+        comparison = nextlike.compare("ratings.csv", ["fatrec", "fatrec:filter=false", "sasrec"], k=[10, 20])
     """
     options = collect_shared_options("compare", options)
     check_options(data, options, minutes, output, report)
     check_report(report)
     if output is not None:
         check_writable(output, TABLE_SUFFIXES)
-    variants = [] if models is None else parsed_variants(models)
-    dataset = read_for([variant.model for variant in variants], data, options)
-    variants = variants or default_variants(dataset)
-    plans = plans_for(variants, dataset, options.get("settings") or {}, options.get("split"))
-    first, quiet = next(iter(plans.values())), options.get("quiet", False)
-    chosen = _seeds(seeds, options.get("seed", 0), len(dataset.events))
-    if not quiet:
-        say(lines([finding for finding in first.findings if finding.topic != "model"]))
-    runner = Runner(first, minutes, output, quiet)
-    interrupted = runner.run_all(plans, chosen)
+    plans = _read_and_plan(data, models, options)
+    first_plan = next(iter(plans.values()))
+    chosen_seeds = _choose_seeds(seeds, options["seed"], first_plan.problem.sizes.events)
+    if not options["quiet"]:
+        say(lines([finding for finding in first_plan.findings if finding.topic != "model"]))
+
+    runner = Runner(first_plan, minutes=minutes, output=output, quiet=options["quiet"])
+    interrupted = runner.run_all(plans, chosen_seeds)
     finished = {name: runner.runs[name] for name in plans if name in runner.runs}
-    comparison = Comparison(Standings(first, finished), minutes, runner.failures, interrupted)
+    comparison = Comparison(Standings(first_plan, finished), minutes, runner.failures, interrupted)
     if output is not None:
         note(write_frames([comparison.table()], output))
     if report is not None:
@@ -75,74 +86,108 @@ def compare(
     return comparison
 
 
-def _seeds(seeds: int | Iterable[int] | None, start: int, events: int) -> list[int]:
+def _read_and_plan(data: Source, models: str | Sequence[str] | None, options: Options) -> dict[str, Plan]:
+    variants = [] if models is None else parse_variants(models)
+    dataset = read_for([variant.model for variant in variants], data, options)
+    dataset, files = read_split_files(dataset, options["valid"], options["test"])
+    return make_plans(
+        variants or choose_default_variants(dataset),
+        dataset,
+        shared_settings=options["settings"] or {},
+        split=files or options["split"],
+        cutoffs=parse_cutoffs(options["k"]),
+    )
+
+
+def _choose_seeds(seeds: int | Iterable[int] | None, first_seed: int, events: int) -> list[int]:
     if seeds is None:
         seeds = SEEDS_FOR_SMALL_DATA if events <= SMALL_DATA else 1
-    chosen = list(dict.fromkeys(seeds if isinstance(seeds, Iterable) else range(start, start + seeds)))
-    if not chosen or not all(isinstance(seed, Integral) and 0 <= seed < 2**63 for seed in chosen):
+    if not isinstance(seeds, Iterable):
+        seeds = range(first_seed, first_seed + seeds)
+    chosen = list(dict.fromkeys(seeds))
+    if not chosen or not all(isinstance(seed, Integral) and 0 <= seed <= MAX_SEED for seed in chosen):
         raise NextlikeError("--seeds must be 1 or more, and every seed a whole number from 0 to 2**63 - 1.")
     return [int(seed) for seed in chosen]
 
 
 class Runner:
-    """Makes the runs, or finds them made. A run's file is named for all that its result depends on."""
+    """Trains the runs, or loads those that an earlier call saved.
 
-    def __init__(self, plan: Plan, minutes: float | None, output: FilePath | None, quiet: bool) -> None:
+    A run's file is named for all that its result depends on, so other work is never mistaken for it.
+    """
+
+    def __init__(self, plan: Plan, *, minutes: float | None, output: FilePath | None, quiet: bool) -> None:
         self.runs: dict[str, list[Run]] = {}
         self.failures: dict[str, str] = {}
-        self._minutes, self._quiet = minutes and float(minutes), quiet
-        self._folder = None if output is None else _folder_beside(output)
-        self._data = self._folder and data_digest(plan)
+        self._minutes = None if minutes is None else float(minutes)
+        self._quiet = quiet
+        self._printed_metrics = list_main_metrics(plan)
+        self._folder = None if output is None else _make_runs_folder(output)
+        self._data_hashes = [] if output is None else [hash_data(plan), hash_test(plan)]
 
     def run_all(self, plans: dict[str, Plan], seeds: Sequence[int]) -> bool:
-        """Whether it was interrupted. Every model gets its first seed before any gets a second."""
+        """Give every model its first seed, then its second, and so on. Returns whether Ctrl-C ended that early."""
         try:
             with Interruption().deferred():  # never armed, so no run is cut short and then taken for a whole one
-                for seed, (name, plan) in product(seeds, plans.items()):
-                    self._run(name, plan, seed)
+                for seed, name in product(seeds, plans):
+                    self._run(name, plans[name], seed)
         except KeyboardInterrupt:
             if not self.runs:
                 raise
             return True
         if not self.runs:
-            raise NextlikeError(
-                "Every model failed. " + " ".join(f"{name}: {why}" for name, why in self.failures.items())
-            )
+            reasons = " ".join(f"{name}: {reason}" for name, reason in self.failures.items())
+            raise NextlikeError(f"Every model failed. {reasons}")
         return False
 
     def _run(self, name: str, plan: Plan, seed: int) -> None:
-        plan = replace(plan, settings=replace(plan.settings, refit=0.0))  # it follows the test, and no model is kept
-        file = self._folder and self._folder / f"{work_name(plan, self._data, seed, self._minutes)}.run"
-        with suppress(NextlikeError):  # absent or damaged, so it is made again
-            if file:
-                return self._keep(name, Run.load(file), " (from an earlier run)")
+        if plan.test_file is None:  # the refit would follow the test, and no model is kept
+            plan = replace(plan, settings=replace(plan.settings, refit=0.0))
+        path = None
+        if self._folder is not None:
+            path = self._folder / f"{name_work(plan, self._data_hashes, seed, self._minutes)}.run"
+        earlier_run = _load_run(path)
+        if earlier_run is not None:
+            self._keep(name, earlier_run, remark=" (from an earlier run)")
+            return
+
         options = {"seed": seed, "minutes": self._minutes, "quiet": self._quiet}
         try:
-            _, run = trained_and_examined(plan, options, time.monotonic())
+            _, run = train_and_examine(plan, options, time.monotonic())
         except Exception as error:
             self.failures[name] = str(error) if isinstance(error, NextlikeError) else f"{type(error).__name__}: {error}"
-            return self._say(f"{name}, seed {seed}: failed")
+            self._say(f"{name}, seed {seed}: failed")
+            return
         self._keep(name, run)
-        try:
-            if file:
-                run.save(file)
-        except NextlikeError as error:
-            note([f"{name} will have to be trained again next time. {error}"])
-        return None
+        if path is not None:
+            try:
+                run.save(path)
+            except NextlikeError as error:
+                note([f"{name} will have to be trained again next time. {error}"])
 
     def _keep(self, name: str, run: Run, remark: str = "") -> None:
         self.runs.setdefault(name, []).append(run)
-        figures = "".join(
-            f"{each} {value:.4f}, " for each in BETTER if (value := run.answers.figures.get(each)) is not None
-        )
-        self._say(f"{name}, seed {run.training['seed']}: {figures}{run.costs['seconds']:.1f} s{remark}")
+        metrics = run.answers.figures
+        results = [f"{metric} {metrics[metric]:.4f}" for metric in self._printed_metrics if metric in metrics]
+        results.append(f"{run.costs['seconds']:.1f} s")
+        self._say(f"{name}, seed {run.training['seed']}: {', '.join(results)}{remark}")
 
     def _say(self, text: str) -> None:
         if not self._quiet:
             say(text)
 
 
-def _folder_beside(output: FilePath) -> Path:
+def _load_run(path: Path | None) -> Run | None:
+    """Return the saved run, or None if its file is absent or damaged."""
+    if path is None:
+        return None
+    try:
+        return Run.load(path)
+    except NextlikeError:
+        return None
+
+
+def _make_runs_folder(output: FilePath) -> Path:
     folder = Path(f"{expanded(output)}.runs")
     try:
         folder.mkdir(exist_ok=True)

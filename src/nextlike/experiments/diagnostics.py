@@ -25,10 +25,13 @@ READABLE_HISTORY = (SHOWN, 40)  # events; a reason costs a pass for each of them
 FREQUENCIES, CHANNELS = 33, 32
 
 
-def diagnostics(ranker: Ranker, holdout: Holdout, preprocessor: Preprocessor) -> dict[str, Any]:
+def diagnose(ranker: Ranker, holdout: Holdout, preprocessor: Preprocessor, cutoff: int) -> dict[str, Any]:
     shown: dict[str, Any] = {}
     if evaluate.judges_lists(ranker.model, holdout):
-        shown |= {"tail": _tail_trade_off(ranker, holdout), "examples": list(_examples(ranker, holdout, preprocessor))}
+        shown |= {
+            "tail": _tail_trade_off(ranker, holdout, cutoff),
+            "examples": list(_examples(ranker, holdout, preprocessor)),
+        }
     if (kernel := ranker.model.filter_kernel()) is not None:
         shown["gains"] = filter_gains(kernel.detach().cpu().numpy()).tolist()
     return shown
@@ -41,7 +44,7 @@ def filter_gains(kernel: Array) -> Array:
     return np.abs(1 + waves @ channels)
 
 
-def _tail_trade_off(ranker: Ranker, holdout: Holdout) -> list[Metrics]:
+def _tail_trade_off(ranker: Ranker, holdout: Holdout, cutoff: int) -> list[Metrics]:
     counts, repeats = ranker.statistics.item_counts, ranker.model.sizes.repeats
     sample = holdout.sample(TAIL_USERS, len(holdout.events))
 
@@ -49,7 +52,8 @@ def _tail_trade_off(ranker: Ranker, holdout: Holdout) -> list[Metrics]:
         return favour_tail(ranker.scores(ranker.read(histories)), histories.events, counts, tail)
 
     return [
-        {"tail": tail} | evaluate.list_answers(partial(scores, tail), sample, counts, repeats=repeats).figures
+        {"tail": tail}
+        | evaluate.list_answers(partial(scores, tail), sample, counts, repeats=repeats, cutoffs=(cutoff,)).figures
         for tail in TAILS
     ]
 

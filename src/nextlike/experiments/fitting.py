@@ -14,6 +14,7 @@ from nextlike.options import (
     Column,
     Columns,
     FilePath,
+    ListLengths,
     Option,
     Options,
     Seed,
@@ -61,6 +62,9 @@ def fit(
     settings: Settings = None,
     seed: Seed = 0,
     split: Split = None,
+    valid: Table | None = None,
+    test: Table | None = None,
+    k: ListLengths = None,
     user_col: Column = None,
     item_col: Column = None,
     time_col: TimeColumns = None,
@@ -98,6 +102,9 @@ def fit(
         settings: Model settings, such as a width of 128. `nextlike models NAME` lists them.
         seed: The same seed gives the same model.
         split: What to hold out: last:N, time:0.1, time:DATE, midway:0.1 or random:0.2.
+        valid: Your own validation events, in place of a split. The model is refitted on them, and stores them.
+        test: Your own test events, in place of a split. They score the finished model, and are never stored.
+        k: The list lengths to score, such as 5,20; 10 by default. Verdicts and intervals use the first.
         user_col: The user or session column. This and the other columns are guessed unless they are given.
         item_col: The item column.
         time_col: The time column, or several joined by +.
@@ -159,10 +166,10 @@ def _train_and_report(data: Table, plan: Plan, options: Options, began: float, p
 
     from nextlike.experiments.comparison import Comparison
     from nextlike.experiments.report import write_report
-    from nextlike.experiments.runs import trained_and_examined
+    from nextlike.experiments.runs import train_and_examine
     from nextlike.experiments.standings import Standings
 
-    fitted, run = trained_and_examined(plan, options, began, processes)
+    fitted, run = train_and_examine(plan, options, began, processes)
     write_report(options["report"], Comparison(Standings(plan, {plan.model: [run]})), data)
     return fitted
 

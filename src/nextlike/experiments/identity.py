@@ -1,31 +1,45 @@
-"""Digests that tell whether earlier work was done on the same data, in the same way."""
+"""Hashes that tell whether earlier work was done on the same data, in the same way."""
 
 import hashlib
 import json
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from importlib.metadata import version
 
 import numpy as np
 
 from nextlike.api.plan import Plan
+from nextlike.data.fields import Array
 from nextlike.ingest.packing import nested
 from nextlike.storage.contents import pack_histories, pack_preprocessor
 
+SHORT_HASH = 16  # hexadecimal digits
 
-def data_digest(plan: Plan) -> str:
-    """Of the data as it was read and split, whatever its file is called."""
-    reading, arrays = pack_preprocessor(plan.preprocessor)
+
+def hash_data(plan: Plan) -> str:
+    """Hash the data as it was read and split, whatever its files are called. A test file is not included."""
+    description, preprocessor_arrays = pack_preprocessor(plan.preprocessor)
     items = plan.problem.item_fields
-    arrays = nested("preprocessor", arrays) | pack_histories(plan.problem.histories)
+    arrays = nested("preprocessor", preprocessor_arrays) | pack_histories(plan.problem.histories)
     arrays |= {"item_tokens": items.tokens, "item_weights": items.weights, "part": plan.part}
-    user_state = hashlib.sha256(json.dumps(reading, sort_keys=True).encode())
+    return _hash(description, arrays)
+
+
+def hash_test(plan: Plan) -> str:
+    """Hash how the models are scored: the cut-offs, and the events of a test file."""
+    test = plan.test_file
+    arrays = {} if test is None else pack_histories(replace(test.before, events=test.events))
+    return _hash([plan.cutoffs, plan.last_part_before_test], arrays)
+
+
+def name_work(plan: Plan, *conditions: object) -> str:
+    """Return a name for this model with these settings under these conditions, in this version of nextlike."""
+    return f"{plan.model}-{_hash([version('nextlike'), asdict(plan.settings), conditions], {})}"
+
+
+def _hash(description: object, arrays: Mapping[str, Array]) -> str:
+    digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
     for name, array in sorted(arrays.items()):
-        user_state.update(f"{name}{array.shape}".encode())
-        user_state.update(np.ravel(array).data)
-    return user_state.hexdigest()
-
-
-def work_name(plan: Plan, *conditions: object) -> str:
-    """A name for this model with these settings under these conditions, in this version of nextlike."""
-    text = json.dumps([version("nextlike"), asdict(plan.settings), conditions], sort_keys=True)
-    return f"{plan.model}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+        digest.update(f"{name}{array.shape}".encode())
+        digest.update(np.ravel(array).data)
+    return digest.hexdigest()[:SHORT_HASH]

@@ -13,7 +13,7 @@ from nextlike.api.plan import Plan
 from nextlike.api.recommender import Recommender
 from nextlike.evaluation.evaluate import Answers
 from nextlike.evaluation.holdout import Holdout
-from nextlike.experiments.diagnostics import diagnostics
+from nextlike.experiments.diagnostics import diagnose
 from nextlike.options import Options
 from nextlike.ranking.ranker import Ranker
 from nextlike.sources.console import note
@@ -23,19 +23,23 @@ from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
 
 @dataclass(frozen=True)
 class Run:
+    """The results of one training run. The model itself is not kept."""
+
     answers: Answers
-    costs: dict[str, float]
+    costs: dict[str, float]  # seconds, parameters and epochs
     training: dict[str, Any]  # the seed, the curves and the best epoch
-    diagnostics: dict[str, Any]
+    diagnostics: dict[str, Any]  # what the report shows besides the metrics
 
     def save(self, path: Path) -> None:
         arrays = self.answers._asdict()
-        write_model(path, vars(self) | {"answers": arrays.pop("figures")}, arrays)
+        metrics = arrays.pop("figures")
+        write_model(path, vars(self) | {"answers": metrics}, arrays)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         description, arrays = read_model(path)
-        return cls(Answers(description.pop("answers"), **arrays), **description)
+        metrics = description.pop("answers")
+        return cls(Answers(metrics, **arrays), **description)
 
 
 class _KeepTestedModel(InternalCallback):
@@ -57,7 +61,7 @@ class _KeepTestedModel(InternalCallback):
 
 
 @isolate
-def trained_and_examined(
+def train_and_examine(
     plan: Plan, options: Options, began: float, processes: ProcessGroup = SINGLE_PROCESS
 ) -> tuple[Recommender, Run]:
     """Train the model, and return it with the run that describes it as it was tested."""
@@ -69,9 +73,9 @@ def trained_and_examined(
         "parameters": facts["parameters"],
         "epochs": len(facts["training"]["losses"]),
     }
-    shown = {"importance": facts.get("importance", {})}
+    diagnostics = {"importance": facts.get("importance", {})}
     try:
-        shown |= diagnostics(tested.ranker, tested.test, plan.preprocessor)
-    except Exception as error:  # the training and its figures are worth more than the pictures
+        diagnostics |= diagnose(tested.ranker, tested.test, plan.preprocessor, plan.cutoffs[0])
+    except Exception as error:  # the training and its metrics are worth more than the pictures
         note([f"a report will lack the examples, tail and filter of {plan.model}: {type(error).__name__}: {error}"])
-    return fitted, Run(tested.answers, costs, facts["training"], shown)
+    return fitted, Run(tested.answers, costs, facts["training"], diagnostics)

@@ -1,6 +1,5 @@
-"""The trials of a study. Each trains as `fit` does, and ends before anything is tested."""
+"""The trials of a search. Each trains as `fit` does, and ends before anything is tested."""
 
-import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,10 +15,10 @@ from nextlike.api.plan import Plan
 from nextlike.errors import NextlikeError
 from nextlike.sources.console import say
 
-MOST_FAILURES = 5  # with no success; by then the cause is not a setting that is being varied
-STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
+MAX_FAILURES = 5  # with no success; by then the cause is not a setting that is being varied
+OPTUNA_STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
-Row = dict[str, Any]
+Row = dict[str, Any]  # one trial, as in `Tuning.trials`
 
 
 class OutOfTime(Exception):
@@ -51,6 +50,8 @@ class _WatchTrial(InternalCallback):
 
 @dataclass
 class Search:
+    """Adds trials to a study, until the `time.monotonic()` of `deadline`."""
+
     study: optuna.Study
     plan: Plan
     space: dict[str, BaseDistribution]
@@ -58,36 +59,48 @@ class Search:
     deadline: float
     quiet: bool
 
-    def go_on(self, most_trials: int | None) -> None:
-        if not any(row["defaults"] for row in self.trials()) and not self.study.get_trials(states=[TrialState.WAITING]):
-            self.study.enqueue_trial(
-                {name: getattr(self.plan.settings, name) for name in self.space}, {"defaults": True}
-            )
+    def run(self, max_trials: int | None) -> None:
+        """Run trials, the defaults first, until time is up or the study holds `max_trials`."""
+        self._enqueue_defaults()
         with suppress(OutOfTime):
-            while time.monotonic() < self.deadline and len(rows := self.trials()) < (most_trials or math.inf):
-                if len(rows) >= MOST_FAILURES and all(row["state"] == "failed" for row in rows):
-                    return
-                self._try(self.study.ask(self.space))
+            while self._should_continue(max_trials):
+                self._run_trial(self.study.ask(self.space))
 
-    def trials(self) -> list[Row]:
-        """Those that came to an end: complete, pruned or failed."""
+    def list_trials(self) -> list[Row]:
+        """Return the trials that came to an end: complete, pruned or failed."""
         return [trial.user_attrs["row"] for trial in self.study.get_trials(deepcopy=False) if "row" in trial.user_attrs]
 
-    def _try(self, trial: optuna.Trial) -> None:
-        began, is_default, row = time.monotonic(), "defaults" in trial.user_attrs, Row()
-        values = {name: value if is_default else _short(value) for name, value in trial.params.items()}
+    def _enqueue_defaults(self) -> None:
+        already_tried = any(row["defaults"] for row in self.list_trials())
+        already_queued = bool(self.study.get_trials(states=[TrialState.WAITING]))
+        if not (already_tried or already_queued):
+            defaults = {name: getattr(self.plan.settings, name) for name in self.space}
+            self.study.enqueue_trial(defaults, user_attrs={"defaults": True})
+
+    def _should_continue(self, max_trials: int | None) -> bool:
+        rows = self.list_trials()
+        has_enough = max_trials is not None and len(rows) >= max_trials
+        is_hopeless = len(rows) >= MAX_FAILURES and all(row["state"] == "failed" for row in rows)
+        return time.monotonic() < self.deadline and not has_enough and not is_hopeless
+
+    def _run_trial(self, trial: optuna.Trial) -> None:
+        began = time.monotonic()
+        is_default = "defaults" in trial.user_attrs
+        values = {name: value if is_default else _round(value) for name, value in trial.params.items()}
+        row: Row = {"trial": trial.number, "defaults": is_default, "state": "failed"}
         try:
-            row = {"trial": trial.number, "defaults": is_default} | self._outcome(trial, values, is_default)
-            trial.set_user_attr("row", row | {"seconds": round(time.monotonic() - began, 2), "settings": values})
-        finally:
-            state = STATES.get(row.get("state", ""), TrialState.FAIL)
-            self.study.tell(trial, row["validation"] if state == TrialState.COMPLETE else None, state)
+            row |= self._train(trial, values, is_default)
+            row |= {"seconds": round(time.monotonic() - began, 2), "settings": values}
+            trial.set_user_attr("row", row)
+        finally:  # also after Ctrl-C, or the study would hold a trial that runs for ever
+            score = row["validation"] if row["state"] == "complete" else None
+            self.study.tell(trial, score, OPTUNA_STATES[row["state"]])
         if not self.quiet:
             result = row["error"] if "error" in row else f"validation {row['validation']:.4f}"
             settings = "the defaults" if is_default else " ".join(f"{name}={value}" for name, value in values.items())
             say(f"Trial {trial.number} {row['state']}: {result} ({settings})")
 
-    def _outcome(self, trial: optuna.Trial, values: dict[str, Any], is_default: bool) -> Row:
+    def _train(self, trial: optuna.Trial, values: dict[str, Any], is_default: bool) -> Row:
         plan = replace(self.plan, settings=replace(self.plan.settings, **values))
         watcher = _WatchTrial(trial, self.deadline, plan.settings.epochs, may_prune=not is_default)
         try:
@@ -103,6 +116,6 @@ class Search:
         return {"state": "complete", "validation": max(watcher.scores), "epochs": len(watcher.scores)}
 
 
-def _short(value: Any) -> Any:
-    """Three digits, for a command that a person can read."""
+def _round(value: Any) -> Any:
+    """Round a float to three digits, for a command that a person can read."""
     return float(f"{value:.3g}") if isinstance(value, float) else value

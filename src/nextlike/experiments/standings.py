@@ -8,22 +8,29 @@ from typing import NamedTuple
 import numpy as np
 
 from nextlike.api.plan import Plan
-from nextlike.api.summary import FEWEST_TO_JUDGE
+from nextlike.api.summary import MIN_TEST_SIZE
 from nextlike.data.fields import Array
-from nextlike.data.splits import VALIDATION
 from nextlike.data.statistics import Statistics
 from nextlike.evaluation.evaluate import Answers, baseline_answers
 from nextlike.experiments import bootstrap
 from nextlike.experiments.runs import Run
 from nextlike.ranking.memory import Memory
 
-# The figures that get intervals: which way is better, and the baselines that they are held against.
-BETTER = {"ndcg@10": 1, "auc": 1, "logloss": -1}
-YARDSTICKS = ("popular", "bias", "base-rate")
+SIMPLEST_BASELINES = ("popular", "bias", "base-rate")  # every method is compared with the one that has its metric
+LOWER_IS_BETTER = ("logloss", "ece", "gini")
+
+
+def list_main_metrics(plan: Plan) -> tuple[str, str, str]:
+    """Return the metrics that get confidence intervals: NDCG at the first cut-off, AUC and log loss."""
+    return f"ndcg@{plan.cutoffs[0]}", "auc", "logloss"
+
+
+def is_higher_better(metric: str) -> bool:
+    return metric.partition("@")[0] not in LOWER_IS_BETTER
 
 
 class Difference(NamedTuple):
-    """`model`'s figure minus `against`'s."""
+    """`model`'s value of the metric `figure` minus that of `against`, with its confidence interval."""
 
     model: str
     against: str
@@ -35,61 +42,84 @@ class Difference(NamedTuple):
 
 
 class Standings:
+    """The results of every method, a method being a model or a baseline.
+
+    Args:
+        plan: Any of the models' plans, since they share the data and the split.
+        runs: Each model's runs, one for each seed.
+    """
+
     def __init__(self, plan: Plan, runs: Mapping[str, Sequence[Run]]) -> None:
         problem = plan.problem
-        sizes, before = problem.sizes, problem.up_to(plan.part, VALIDATION)
         self.plan = plan
-        self.test = problem.test(plan.part)
-        self.item_counts = Statistics.of(before, sizes.items, problem.named_users).item_counts
-        self.answers: dict[str, list[Answers]] = {name: [run.answers for run in own] for name, own in runs.items()}
+        self.test = plan.make_test()
+        self.main_metrics = list_main_metrics(plan)
+        self.ndcg = self.main_metrics[0]
+        self.answers: dict[str, list[Answers]] = {name: [run.answers for run in runs[name]] for name in runs}
+
+        known_events = problem.up_to(plan.part, plan.last_part_before_test)
+        self.item_counts = Statistics.of(known_events, problem.sizes.items, problem.named_users).item_counts
         memory = None
-        if self.having("ndcg@10"):
-            memory = Memory.of(before, sizes.items, ordered=problem.ordered, calendar=problem.calendar)
-        simple = baseline_answers(self.test, sizes, self.item_counts, memory, likes=bool(self.having("logloss")))
-        self.baselines = list(simple)
-        self.answers |= {name: [answers] for name, answers in simple.items()}
-        # `popular` and `counter` are models too. Running one adds its costs, and never moves the yardstick.
+        if self.methods_with(self.ndcg):
+            memory = Memory.of(known_events, problem.sizes.items, ordered=problem.ordered, calendar=problem.calendar)
+        has_likes = bool(self.methods_with("logloss"))
+        baselines = baseline_answers(
+            self.test, problem.sizes, self.item_counts, memory, likes=has_likes, cutoffs=plan.cutoffs
+        )
+        self.baselines = list(baselines)
+        self.answers |= {name: [answers] for name, answers in baselines.items()}
+        # `popular` and `counter` are models too. Running one adds its costs, and never changes the baseline's metrics.
         self.runs = {
-            name: [replace(run, answers=simple.get(name, run.answers)) for run in own] for name, own in runs.items()
+            name: [replace(run, answers=baselines.get(name, run.answers)) for run in runs[name]] for name in runs
         }
 
-    def having(self, figure: str) -> list[str]:
-        return [name for name, own in self.answers.items() if figure in own[0].figures]
+    def methods_with(self, metric: str) -> list[str]:
+        """Return the names of the methods that have this metric, models first."""
+        return [name for name, seeds in self.answers.items() if metric in seeds[0].figures]
 
-    def mean(self, name: str, figure: str) -> float:
-        return float(np.mean([answers.figures[figure] for answers in self.answers[name]]))
+    def mean(self, name: str, metric: str) -> float:
+        """Return a method's metric, averaged over its seeds."""
+        return float(np.mean([answers.figures[metric] for answers in self.answers[name]]))
 
-    def ranked(self, figure: str) -> list[str]:
-        """Best first. A model that only equals a baseline comes after it."""
-        return sorted(
-            self.having(figure),
-            key=lambda name: (-BETTER[figure] * self.mean(name, figure), name not in self.baselines),
-        )
+    def rank(self, metric: str) -> list[str]:
+        """Return the methods, best first. A model that only equals a baseline comes after it."""
+        sign = -1 if is_higher_better(metric) else 1
 
-    def references(self, figure: str) -> dict[str, str]:
-        """The first model that has this figure, and the plainest baseline that has."""
-        names = self.having(figure)
-        found = {"first": names, "baseline": [name for name in YARDSTICKS if name in names]}
-        return {role: each[0] for role, each in found.items() if each}
+        def sort_key(name: str) -> tuple[float, bool]:
+            return sign * self.mean(name, metric), name not in self.baselines
 
-    def difference(self, name: str, against: str, figure: str) -> Difference:
-        low, high = bootstrap.interval(self._draws[name][figure] - self._draws[against][figure])
-        sign = BETTER[figure] * ((low > 0) - (high < 0)) * (self.sample_size(figure) >= FEWEST_TO_JUDGE)
-        gap = self.mean(name, figure) - self.mean(against, figure)
-        return Difference(name, against, figure, gap, low, high, {1: "better", -1: "worse", 0: "unclear"}[sign])
+        return sorted(self.methods_with(metric), key=sort_key)
 
-    def differences(self, figure: str, against: str) -> list[Difference]:
-        return [self.difference(name, against, figure) for name in self.having(figure) if name != against]
+    def references(self, metric: str) -> dict[str, str]:
+        """Return what the methods are compared with: the "first" model and the simplest "baseline" with the metric."""
+        methods = self.methods_with(metric)
+        candidates = {"first": methods, "baseline": [name for name in SIMPLEST_BASELINES if name in methods]}
+        return {role: names[0] for role, names in candidates.items() if names}
 
-    def sample_size(self, figure: str) -> int:
-        """The users, or the rows, that the bootstrap draws from."""
-        return len(self.test.listed) if figure == "ndcg@10" else int(bootstrap.units(self.test.labelled).max()) + 1
+    def difference(self, name: str, against: str, metric: str) -> Difference:
+        """Return the paired difference between two methods."""
+        low, high = bootstrap.find_interval(self._draws[name][metric] - self._draws[against][metric])
+        verdict = "unclear"
+        if (low > 0 or high < 0) and self.sample_size(metric) >= MIN_TEST_SIZE:
+            verdict = "better" if (low > 0) == is_higher_better(metric) else "worse"
+        gap = self.mean(name, metric) - self.mean(against, metric)
+        return Difference(name, against, metric, gap, low, high, verdict)
+
+    def differences(self, metric: str, against: str) -> list[Difference]:
+        """Return every other method's difference from `against`."""
+        return [self.difference(name, against, metric) for name in self.methods_with(metric) if name != against]
+
+    def sample_size(self, metric: str) -> int:
+        """Return how many users, or rows, the bootstrap draws from."""
+        if metric == self.ndcg:
+            return len(self.test.listed)
+        return int(bootstrap.find_units(self.test.labelled).max()) + 1
 
     @cached_property
     def _draws(self) -> dict[str, dict[str, Array]]:
-        """Each method's resampled figures, averaged over its seeds."""
+        """Each method's resampled metrics, averaged over its seeds."""
         draws = {}
-        for name, own in self.answers.items():
-            seeds = [bootstrap.resampled(answers, self.test.labelled) for answers in own]
-            draws[name] = {figure: np.mean([each[figure] for each in seeds], axis=0) for figure in seeds[0]}
+        for name, seeds in self.answers.items():
+            resampled = [bootstrap.resample(answers, self.test.labelled, self.ndcg) for answers in seeds]
+            draws[name] = {metric: np.mean([seed[metric] for seed in resampled], axis=0) for metric in resampled[0]}
         return draws

@@ -19,20 +19,32 @@ STUDY_TABLES = {"studies", "version_info"}  # the first that Optuna makes
 
 
 @contextmanager
-def opened_study(path: FilePath | None, data: str, name: str, seed: int) -> Iterator[optuna.Study]:
-    """The search called `name` on the data with this digest, as far as it has come."""
+def open_study(path: FilePath | None, data_hash: str, name: str, seed: int) -> Iterator[optuna.Study]:
+    """Open or create a study, and keep Optuna's own logging quiet while it is open.
+
+    Args:
+        path: The study file, or None to keep the study in memory.
+        data_hash: Identifies the data. A file with a study of other data is refused.
+        name: Identifies the search. One file may hold several searches on the same data.
+        seed: The sampler's seed.
+    """
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
-        with _storage(path) as storage:
-            if any(not each.startswith(f"{data}/") for each in optuna.get_all_study_names(storage)):
+        with _open_storage(path) as storage:
+            earlier_names = optuna.get_all_study_names(storage)
+            if not all(earlier.startswith(f"{data_hash}/") for earlier in earlier_names):
                 raise NextlikeError(
                     f"{path} holds a study of other data, or of this data read or split in another way. "
                     "Choose another --output, or delete the file."
                 )
-            pruner = optuna.pruners.MedianPruner(UNPRUNED_TRIALS, UNPRUNED_EPOCHS)
+            pruner = optuna.pruners.MedianPruner(n_startup_trials=UNPRUNED_TRIALS, n_warmup_steps=UNPRUNED_EPOCHS)
             study = optuna.create_study(
-                storage=storage, pruner=pruner, study_name=f"{data}/{name}", direction="maximize", load_if_exists=True
+                storage=storage,
+                pruner=pruner,
+                study_name=f"{data_hash}/{name}",
+                direction="maximize",
+                load_if_exists=True,
             )
             # With its first seed, a resumed study would draw its first trials again.
             seed = (seed + len(study.trials)) % 2**32
@@ -43,14 +55,14 @@ def opened_study(path: FilePath | None, data: str, name: str, seed: int) -> Iter
 
 
 @contextmanager
-def _storage(path: FilePath | None) -> Iterator[BaseStorage]:
+def _open_storage(path: FilePath | None) -> Iterator[BaseStorage]:
     if path is None:
         yield InMemoryStorage()
         return
     try:
         _refuse_other_database(path)
         # A connection of our own, since a URL would read ? and % in the file's name.
-        storage = RDBStorage("sqlite:///study", {"creator": lambda: sqlite3.connect(expanded(path))})
+        storage = RDBStorage("sqlite:///study", engine_kwargs={"creator": lambda: sqlite3.connect(expanded(path))})
     except (DatabaseError, sqlite3.Error) as error:
         reason = getattr(error, "orig", error)
         raise NextlikeError(f"Cannot open {path} as a study: {reason}. Choose another --output.") from error
@@ -61,7 +73,7 @@ def _storage(path: FilePath | None) -> Iterator[BaseStorage]:
 
 
 def _refuse_other_database(path: FilePath) -> None:
-    """Optuna would add its tables to any."""
+    """Refuse a database that is not a study, since Optuna would add its tables to it."""
     with closing(sqlite3.connect(expanded(path))) as connection:
         tables = {name for (name,) in connection.execute("select name from sqlite_master where type = 'table'")}
     if tables and not tables >= STUDY_TABLES:

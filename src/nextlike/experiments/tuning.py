@@ -9,9 +9,12 @@ import pandas as pd
 
 from nextlike.api.fitting import check_options, prepare, reading_options
 from nextlike.api.isolation import isolate
+from nextlike.api.plan import Plan
 from nextlike.errors import NextlikeError
+from nextlike.evaluation.cutoffs import parse_cutoffs
+from nextlike.experiments.comparison import to_records
 from nextlike.experiments.fitting import collect_shared_options
-from nextlike.experiments.identity import data_digest, work_name
+from nextlike.experiments.identity import hash_data, name_work
 from nextlike.ingest.options import Command
 from nextlike.options import FilePath, Options
 from nextlike.parsing.findings import counted
@@ -25,10 +28,24 @@ from nextlike.sources.reading import Source, describe_source
 
 @dataclass(frozen=True, repr=False)
 class Tuning:
-    """What `tune` returns. `nextlike.fit(data, model=tuning.model, settings=tuning.settings)` repeats the winner."""
+    """What `tune` returns.
+
+    Attributes:
+        model: The model's name.
+        settings: The pinned settings, and the winner's where they differ from the defaults.
+        validation: The winner's validation score. Higher is better.
+        default_validation: That of the default settings, unless their trial failed.
+        command: The `nextlike fit` command that repeats the winner.
+        trials: A row for each trial, with its state, score and settings.
+        interrupted: Whether Ctrl-C ended the search early.
+
+    Example:
+        tuning = nextlike.tune("ratings.csv", minutes=5)
+        model = nextlike.fit("ratings.csv", model=tuning.model, settings=tuning.settings)
+    """
 
     model: str
-    settings: dict[str, Any]  # the pinned ones, and the winner's where they differ from the defaults
+    settings: dict[str, Any]
     validation: float
     default_validation: float | None
     command: str
@@ -36,14 +53,15 @@ class Tuning:
     interrupted: bool
 
     def summary(self) -> str:
+        """Return one sentence on the winner and the defaults."""
         defaults = "" if self.default_validation is None else f", and the defaults {self.default_validation:.4f}"
         trials = counted(len(self.trials), "trial")
         return f"The best of {trials} has the validation figure {self.validation:.4f}{defaults}."
 
     def to_dict(self) -> dict[str, Any]:
-        """The object that `--json` prints."""
-        trials = [row.dropna().to_dict() for _, row in self.trials.iterrows()]
-        return {name: value for name, value in vars(self).items() if value is not None} | {"trials": trials}
+        """Return the object that `--json` prints."""
+        fields = {name: value for name, value in vars(self).items() if value is not None}
+        return fields | {"trials": to_records(self.trials)}
 
     def __repr__(self) -> str:
         return f"{self.summary()}\n{self.command}"
@@ -60,10 +78,19 @@ def tune(
     output: FilePath | None = None,
     **options: Any,
 ) -> Tuning:
-    """Try settings of `model` for `minutes`, or until the study holds `trials` of them. The defaults go first.
+    """Search for better settings with Optuna, starting from the defaults. Ctrl-C returns the best so far.
 
-    What is in `settings` stays as given. `output` is the study file, from which a later call goes on. Ctrl-C
-    returns the best so far. The other keywords are those of `fit`.
+    Args:
+        data: A path, or a pandas, Polars or Arrow frame.
+        minutes: How long to search.
+        model: The model to tune. The default is that of `fit`.
+        trials: Stop once the study holds this many.
+        output: The study file, from which a later call goes on.
+        **options: Those of `fit` for reading and splitting the data, and `settings`, `seed` and `quiet`. What is in
+            `settings` stays as given.
+
+    Example:
+        tuning = nextlike.tune("train.csv", minutes=5, valid="valid.csv", settings={"epochs": 10})
     """
     deadline = time.monotonic() + 60 * minutes
     options = collect_shared_options("tune", options)
@@ -74,35 +101,49 @@ def tune(
         raise NextlikeError(f"--trials must be 1 or more, not {trials}.")
     require("tune", "optuna")
     from nextlike.experiments.search import Search
-    from nextlike.experiments.search_space import search_space
-    from nextlike.experiments.study import opened_study
+    from nextlike.experiments.search_space import make_search_space
+    from nextlike.experiments.study import open_study
 
-    plan, seed = prepare(data, options | {"model": model}), options.get("seed", 0)
-    pinned = parse_settings(type(plan.settings), options.get("settings") or {})
-    if not (space := search_space(plan, pinned)):
+    plan = prepare(data, options | {"model": model})
+    seed = options["seed"]
+    pinned = parse_settings(type(plan.settings), options["settings"] or {})
+    space = make_search_space(plan, pinned)
+    if not space:
         raise NextlikeError(
             f"{plan.model} has no setting left to tune. Choose another --model, or pin fewer with --set."
         )
     interrupted = False
-    with opened_study(output, data_digest(plan)[:16], work_name(plan, sorted(space), seed), seed) as study:
-        search = Search(study, plan, space, seed, deadline, options.get("quiet", False))
-        if not search.quiet and (earlier := len(search.trials())):
-            say(f"Going on from {counted(earlier, 'trial')} in {output}.")
+    with open_study(output, hash_data(plan), name_work(plan, sorted(space), seed), seed) as study:
+        search = Search(study, plan, space, seed=seed, deadline=deadline, quiet=options["quiet"])
+        earlier_trials = len(search.list_trials())
+        if earlier_trials and not options["quiet"]:
+            say(f"Going on from {counted(earlier_trials, 'trial')} in {output}.")
         try:
-            search.go_on(trials)
+            search.run(trials)
         except KeyboardInterrupt:
             interrupted = True
-        rows = search.trials()
-    best = _winner(rows, interrupted)
-    changed = {name: value for name, value in best["settings"].items() if value != getattr(plan.settings, name)}
-    settings, default = pinned | changed, next((row.get("validation") for row in rows if row["defaults"]), None)
-    table = pd.DataFrame([row | row["settings"] for row in rows]).drop(columns="settings")
-    command = _fit_command(data, options, plan.model, settings)
-    return Tuning(plan.model, settings, best["validation"], default, command, table, interrupted)
+        rows = search.list_trials()
+
+    winner = _find_winner(rows, interrupted)
+    settings = pinned | _find_changed_settings(plan, winner["settings"])
+    return Tuning(
+        model=plan.model,
+        settings=settings,
+        validation=winner["validation"],
+        default_validation=next((row.get("validation") for row in rows if row["defaults"]), None),
+        command=_write_fit_command(data, options, plan.model, settings),
+        trials=pd.DataFrame([row | row["settings"] for row in rows]).drop(columns="settings"),
+        interrupted=interrupted,
+    )
 
 
-def _winner(trials: list[dict[str, Any]], interrupted: bool) -> dict[str, Any]:
-    if complete := [row for row in trials if row["state"] == "complete"]:
+def _find_changed_settings(plan: Plan, settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value != getattr(plan.settings, name)}
+
+
+def _find_winner(trials: list[dict[str, Any]], interrupted: bool) -> dict[str, Any]:
+    complete = [row for row in trials if row["state"] == "complete"]
+    if complete:
         return max(complete, key=lambda row: row["validation"])
     if interrupted:
         raise KeyboardInterrupt
@@ -111,11 +152,29 @@ def _winner(trials: list[dict[str, Any]], interrupted: bool) -> dict[str, Any]:
     raise NextlikeError("Not one trial finished in time. Give more --minutes, or shorten each with --set epochs=3.")
 
 
-def _fit_command(data: Source, options: Options, model: str, settings: dict[str, Any]) -> str:
-    """A frame has no name on a command line, so a placeholder stands for it."""
-    sources = {"DATA": data, "ITEMS": options.get("item_features"), "USERS": options.get("user_features")}
-    log, *sides = (None if each is None else describe_source(each) or name for name, each in sources.items())
-    words = ["--model", model, "--seed", str(options.get("seed", 0))]
-    words += ["--split", split] if (split := options.get("split")) else []
-    words += [word for name, value in settings.items() for word in ("--set", f"{name}={str(value).lower()}")]
-    return f"{Command(log, reading_options(options), *sides).adding().lstrip()} {shlex.join(words)}"
+def _write_fit_command(data: Source, options: Options, model: str, settings: dict[str, Any]) -> str:
+    reading = Command(
+        _name_source(data, "DATA"),
+        reading_options(options),
+        item_features=_name_source(options["item_features"], "ITEMS"),
+        user_features=_name_source(options["user_features"], "USERS"),
+    )
+    words = ["--model", model, "--seed", str(options["seed"])]
+    if options["split"]:
+        words += ["--split", options["split"]]
+    for option in ("valid", "test"):
+        name = _name_source(options[option], option.upper())
+        if name is not None:
+            words += [f"--{option}", name]
+    if options["k"] is not None:
+        words += ["--k", ",".join(map(str, parse_cutoffs(options["k"])))]
+    for key, value in settings.items():
+        words += ["--set", f"{key}={str(value).lower()}"]
+    return f"{reading.adding().lstrip()} {shlex.join(words)}"
+
+
+def _name_source(source: Source | None, placeholder: str) -> str | None:
+    """Return a file's name. A frame has none on a command line, so the placeholder stands for it."""
+    if source is None:
+        return None
+    return describe_source(source) or placeholder

@@ -5,64 +5,79 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nextlike.api.plan import Plan, make_plan
+from nextlike.api.split_files import SplitFiles
+from nextlike.api.splitting import NO_SPLIT
 from nextlike.errors import NextlikeError
+from nextlike.evaluation.cutoffs import Cutoffs
 from nextlike.ingest.dataset import Dataset
 from nextlike.models import get_model_class
 from nextlike.settings import parse_settings
 
-FOR_LOGS = ("fatrec", "sasrec", "gru4rec", "din", "counter", "popular")
-FOR_TABLES = ("arfm", "deepfm", "fm", "wide-deep")
-BETWEEN_VARIANTS = re.compile(r",(?![^,:]*=)")  # a comma that no KEY=VALUE follows
+DEFAULTS_FOR_LOGS = ("fatrec", "sasrec", "gru4rec", "din", "counter", "popular")
+DEFAULTS_FOR_TABLES = ("arfm", "deepfm", "fm", "wide-deep")
+NEEDS_LIKES = ("din",)
+VARIANT_SEPARATOR = re.compile(r",(?![^,:]*=)")  # a comma that no KEY=VALUE follows
 
 
 class Variant(NamedTuple):
-    name: str
+    name: str  # as the user wrote it
     model: str
     settings: Mapping[str, object]
 
 
-def parsed_variants(models: str | Sequence[str]) -> list[Variant]:
-    texts = [models] if isinstance(models, str) else models
-    names = [name for text in texts for name in BETWEEN_VARIANTS.split("".join(text.split())) if name]
+def parse_variants(models: str | Sequence[str]) -> list[Variant]:
+    """Read the option `models`: one text or several, each with variants separated by commas."""
+    names = []
+    for text in [models] if isinstance(models, str) else models:
+        without_spaces = "".join(text.split())
+        names += [name for name in VARIANT_SEPARATOR.split(without_spaces) if name]
     if not names:
         raise NextlikeError("--models names no model. Give some, as in fatrec,sasrec, or leave the option out.")
-    return [_variant(name) for name in dict.fromkeys(names)]
+    return [_parse_variant(name) for name in dict.fromkeys(names)]
 
 
-def _variant(name: str) -> Variant:
-    model, _, own = name.partition(":")
-    pairs = [each.partition("=") for each in own.split(",") if each]
-    if "=" in model or not all(equals for _, equals, _ in pairs):
+def _parse_variant(name: str) -> Variant:
+    model, _, settings_text = name.partition(":")
+    assignments = [assignment for assignment in settings_text.split(",") if assignment]
+    if "=" in model or not all("=" in assignment for assignment in assignments):
         raise NextlikeError(f"Cannot read the model {name!r}. Write a variant as in fatrec:filter=false,layers=2.")
-    return Variant(
-        name, model, parse_settings(get_model_class(model).Settings, {key: value for key, _, value in pairs})
-    )
+    settings = dict(assignment.split("=", 1) for assignment in assignments)
+    return Variant(name, model, parse_settings(get_model_class(model).Settings, settings))
 
 
-def default_variants(dataset: Dataset) -> list[Variant]:
-    names = FOR_TABLES if dataset.preprocessor.is_table else FOR_LOGS
-    return [Variant(name, name, {}) for name in names if dataset.preprocessor.has_like or name != "din"]
+def choose_default_variants(dataset: Dataset) -> list[Variant]:
+    """Return the models to compare when the user names none."""
+    names = DEFAULTS_FOR_TABLES if dataset.preprocessor.is_table else DEFAULTS_FOR_LOGS
+    return [Variant(name, name, {}) for name in names if dataset.preprocessor.has_like or name not in NEEDS_LIKES]
 
 
-def plans_for(
-    variants: Sequence[Variant], dataset: Dataset, shared: Mapping[str, object], split: str | None
+def make_plans(
+    variants: Sequence[Variant],
+    dataset: Dataset,
+    shared_settings: Mapping[str, object],
+    split: str | SplitFiles | None,
+    cutoffs: Cutoffs,
 ) -> dict[str, Plan]:
-    """A shared setting goes to every model that has it, and a variant's own overrides it."""
-    inherited: dict[str, dict[str, object]] = {variant.model: {} for variant in variants}
-    for key, value in shared.items():
-        refusals = []
-        for model, settings in inherited.items():
-            try:
-                settings |= parse_settings(get_model_class(model).Settings, {key: value})
-            except NextlikeError as refusal:
-                if key.strip().lower().replace("-", "_") in get_model_class(model).Settings.__dataclass_fields__:
-                    raise
-                refusals.append(refusal)
-        if len(refusals) == len(inherited):
-            raise refusals[0]
-    plans = {name: make_plan(dataset, model, {**inherited[model], **own}, split) for name, model, own in variants}
-    if untested := [name for name, plan in plans.items() if plan.split == "none"]:
-        raise NextlikeError(
-            f"No events can be held out to judge {untested[0]} by. Give more data, or choose a --split."
-        )
+    """Return each variant's plan. A shared setting goes to every model that has it, unless the variant has its own."""
+    settings_by_model = _share_settings([variant.model for variant in variants], shared_settings)
+    plans = {}
+    for variant in variants:
+        settings = {**settings_by_model[variant.model], **variant.settings}
+        plan = make_plan(dataset, variant.model, settings, split, cutoffs=cutoffs)
+        if plan.split == NO_SPLIT:
+            raise NextlikeError(
+                f"No events can be held out to judge {variant.name} by. Give more data, or choose a --split."
+            )
+        plans[variant.name] = plan
     return plans
+
+
+def _share_settings(models: Sequence[str], shared: Mapping[str, object]) -> dict[str, dict[str, object]]:
+    """Give each model the shared settings that it has. A wrong value, or a setting that no model has, is refused."""
+    settings_by_model: dict[str, dict[str, object]] = {model: {} for model in models}
+    for key, value in shared.items():
+        field_name = key.strip().lower().replace("-", "_")
+        having = [model for model in models if field_name in get_model_class(model).Settings.__dataclass_fields__]
+        for model in having or models:  # if none has it, `parse_settings` refuses it and lists the model's settings
+            settings_by_model[model] |= parse_settings(get_model_class(model).Settings, {key: value})
+    return settings_by_model

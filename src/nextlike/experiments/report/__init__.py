@@ -1,6 +1,7 @@
 """One HTML file that opens offline. Its libraries are an extra, imported only when a report is written."""
 
 import os
+from pathlib import Path
 
 from nextlike.experiments.comparison import Comparison
 from nextlike.options import FilePath
@@ -10,15 +11,17 @@ from nextlike.sources.writing import check_writable, replacing
 
 
 def check_report(path: FilePath | None) -> None:
+    """Refuse, before any training, a report that could not be written."""
     if path is not None:
         check_writable(path, (".html", ".htm"))
         require("report", "jinja2", "matplotlib")
 
 
 def write_report(path: FilePath, comparison: Comparison, data: object) -> None:
-    from nextlike.experiments.report.page import page
+    """Write the report of a comparison. Its title has the name of the `data` file, without the folder."""
+    from nextlike.experiments.report.page import render_page
 
-    source = (describe_source(data) or "").rstrip(os.sep).rpartition(os.sep)[2]
-    html = page(comparison, source)
+    data_name = Path(describe_source(data) or "").name
+    html = render_page(comparison, data_name)
     with replacing(path) as temporary:
-        temporary.write_text(html, "utf-8", "replace")
+        temporary.write_text(html, encoding="utf-8", errors="replace")

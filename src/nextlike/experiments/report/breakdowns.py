@@ -13,33 +13,73 @@ from nextlike.evaluation.evaluate import Answers
 from nextlike.experiments.standings import Standings
 
 GROUPS = 4
-FEWEST_IN_A_BIN = 5  # labels; a rate from fewer is only noise
+MIN_BIN_SIZE = 5  # labels; a rate from fewer is only noise
+
+Points = tuple[Array, Array]  # x and y
+
+
+class Group(NamedTuple):
+    """The users or events whose amount, such as a history's length, is from `start` to `stop` - 1."""
+
+    start: int
+    stop: int
+
+    def holds(self, amounts: Array) -> Array:
+        return (self.start <= amounts) & (amounts < self.stop)
+
+    @property
+    def label(self) -> str:
+        last = self.stop - 1
+        return f"{self.start:,} to {last:,}" if last > self.start else f"{self.start:,}"
 
 
 class Breakdown(NamedTuple):
+    """A metric by group."""
+
     groups: list[str]
     sizes: list[int]
-    values: dict[str, Array]  # each method's figure in each group, averaged over seeds
+    values: dict[str, Array]  # each method's metric in each group, averaged over seeds
+
+
+class LongTail(NamedTuple):
+    """The data's skew, as in Figures 2 to 4 of the ARFM paper."""
+
+    items_by_popularity: Points
+    users_by_activity: Points
+    popularity_by_activity: Points  # the mean popularity of the items of users with each number of events
 
 
 def ndcg_by_history(standings: Standings) -> Breakdown:
+    """NDCG by the length of the user's history."""
     lengths = _history_lengths(standings.test.listed.events)
-    return _breakdown(standings, "ndcg@10", lengths, lambda answers, within: answers.ndcg[within(lengths)].mean())
+
+    def mean_ndcg(answers: Answers, group: Group) -> float:
+        return float(answers.ndcg[group.holds(lengths)].mean())
+
+    return _break_down(standings, standings.ndcg, lengths, mean_ndcg)
 
 
 def recall_by_popularity(standings: Standings) -> Breakdown:
-    counts = standings.item_counts
-    wanted = counts[standings.test.wanted.indices]
-    return _breakdown(
-        standings, "ndcg@10", wanted, lambda answers, within: within(counts[answers.found]).sum() / within(wanted).sum()
-    )
+    """The share of the held-out items that the lists found, by the item's popularity."""
+    wanted = standings.test.wanted
+    # A test file may name items that the model has never met.
+    item_counts = np.pad(standings.item_counts, (0, wanted.shape[1] - len(standings.item_counts)))
+    wanted_counts = item_counts[wanted.indices]
+
+    def recall(answers: Answers, group: Group) -> float:
+        return float(group.holds(item_counts[answers.found]).sum() / group.holds(wanted_counts).sum())
+
+    return _break_down(standings, standings.ndcg, wanted_counts, recall)
 
 
 def auc_by_history(standings: Standings) -> Breakdown:
-    return _auc_by(standings, _history_lengths(standings.test.before.events)[standings.test.labelled.user])
+    """AUC by the length of the user's history."""
+    lengths = _history_lengths(standings.test.before.events)
+    return _auc_by(standings, lengths[standings.test.labelled.user])
 
 
 def auc_by_popularity(standings: Standings) -> Breakdown:
+    """AUC by the item's popularity."""
     return _auc_by(standings, standings.item_counts[standings.test.labelled.item])
 
 
@@ -48,52 +88,60 @@ def _history_lengths(events: Events) -> Array:
 
 
 def _auc_by(standings: Standings, amounts: Array) -> Breakdown:
-    def auc(answers: Answers, within: Callable[[Array], Array]) -> float:
-        rows = within(amounts)
-        return metrics.like_figures(standings.test.labelled.label[rows] > 0, answers.like[rows]).get("auc", np.nan)
+    liked = standings.test.labelled.label > 0
 
-    return _breakdown(standings, "auc", amounts, auc)
+    def auc(answers: Answers, group: Group) -> float:
+        rows = group.holds(amounts)
+        return metrics.like_figures(liked[rows], answers.like[rows]).get("auc", np.nan)
+
+    return _break_down(standings, "auc", amounts, auc)
 
 
-def _breakdown(
-    standings: Standings, figure: str, amounts: Array, measure: Callable[[Answers, Callable[[Array], Array]], float]
+def _break_down(
+    standings: Standings, metric: str, amounts: Array, measure: Callable[[Answers, Group], float]
 ) -> Breakdown:
-    """Groups of about equal size, from the least amounts to the greatest. `measure` gets a test for its group."""
-    edges = group_edges(amounts)
-
-    def between(low: int, stop: int) -> Callable[[Array], Array]:
-        return lambda values: (low <= values) & (values < stop)
-
-    tests = [between(*pair) for pair in pairwise(edges)]
-    values = {
-        name: np.mean([[measure(answers, test) for test in tests] for answers in standings.answers[name]], axis=0)
-        for name in standings.having(figure)
-    }
-    groups = [f"{low:,} to {stop - 1:,}" if stop - low > 1 else f"{low:,}" for low, stop in pairwise(edges)]
-    return Breakdown(groups, [int(test(amounts).sum()) for test in tests], values)
+    """Group by `amounts`, and `measure` in each group every method that has the metric."""
+    groups = [Group(start, stop) for start, stop in pairwise(group_edges(amounts))]
+    values = {}
+    for name in standings.methods_with(metric):
+        by_seed = [[measure(answers, group) for group in groups] for answers in standings.answers[name]]
+        values[name] = np.mean(by_seed, axis=0)
+    sizes = [int(group.holds(amounts).sum()) for group in groups]
+    return Breakdown([group.label for group in groups], sizes, values)
 
 
 def group_edges(amounts: Array) -> Array:
-    """Where each group starts, and the last one stops. An amount that fills a group alone shares it with no other."""
+    """Return where each group starts, and where the last one stops.
+
+    The groups are of about equal size. An amount that fills a group alone shares it with no other.
+    """
     starts = np.sort(amounts)[np.arange(GROUPS) * len(amounts) // GROUPS]
     tied = starts[1:][starts[1:] == starts[:-1]]
     after_ties = [amounts[amounts > amount].min() for amount in tied if amount < amounts.max()]
     return np.unique([*starts, *after_ties, amounts.max() + 1])
 
 
-def reliability(liked: Array, like: Array) -> tuple[Array, Array]:
-    """The mean probability and the share of likes, in each of the bins that `ece` is made from."""
-    bins = metrics.calibration_bins(like)
+def bin_probabilities(liked: Array, probability: Array) -> Points:
+    """Return the mean probability and the share of likes, in each of the bins that `ece` is made from."""
+    bins = metrics.calibration_bins(probability)
     sizes = np.bincount(bins)
-    kept = sizes >= min(FEWEST_IN_A_BIN, sizes.max())
-    return np.bincount(bins, like)[kept] / sizes[kept], np.bincount(bins, liked)[kept] / sizes[kept]
+    kept = sizes >= min(MIN_BIN_SIZE, sizes.max())
+    mean_probability = np.bincount(bins, probability)[kept] / sizes[kept]
+    share_liked = np.bincount(bins, liked)[kept] / sizes[kept]
+    return mean_probability, share_liked
 
 
-def long_tail(events: Events) -> list[tuple[Array, Array]]:
-    """ARFM's Figures 2 to 4: items by popularity, users by activity, and their items' mean popularity by activity."""
-    counted = (events.taken | (events.kind == Kind.SHOWN)) & (events.user != UNKNOWN) & (events.item != UNKNOWN)
-    user, item = events.user[counted], events.item[counted]
-    popularity, activity = np.bincount(item), np.bincount(user)
-    levels, level = np.unique(activity[user], return_inverse=True)
-    tallies = [np.unique(counts[counts > 0], return_counts=True) for counts in (popularity, activity)]
-    return [*tallies, (levels, np.bincount(level, popularity[item]) / np.bincount(level))]
+def count_long_tail(events: Events) -> LongTail:
+    """Count how the events are spread over the items and the users."""
+    is_counted = (events.taken | (events.kind == Kind.SHOWN)) & (events.user != UNKNOWN) & (events.item != UNKNOWN)
+    user = events.user[is_counted]
+    item = events.item[is_counted]
+    popularity = np.bincount(item)
+    activity = np.bincount(user)
+    activities, activity_group = np.unique(activity[user], return_inverse=True)
+    mean_popularity = np.bincount(activity_group, popularity[item]) / np.bincount(activity_group)
+    return LongTail(
+        items_by_popularity=np.unique(popularity[popularity > 0], return_counts=True),
+        users_by_activity=np.unique(activity[activity > 0], return_counts=True),
+        popularity_by_activity=(activities, mean_popularity),
+    )

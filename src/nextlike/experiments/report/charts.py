@@ -8,13 +8,17 @@ import matplotlib.style
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from nextlike.data.fields import Array
 from nextlike.experiments.report.breakdowns import Breakdown
 
-INK, FAINT = "#55607a", "#e6e9f0"
+INK = "#55607a"
+FAINT = "#e6e9f0"
+HEIGHT = 3  # inches
+WIDE_RANGE = 300  # a log axis whose ends differ by a larger factor is labelled only at powers of ten
 STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "nextlike",
@@ -33,72 +37,91 @@ STYLE = {
 }
 
 Draw = Callable[[Axes], None]
-Series = Mapping[str, tuple[Array, Array]]
+Series = Mapping[str, tuple[Array, Array]]  # each method's x and y values
 
 
 class Pen(NamedTuple):
+    """How one method is drawn, in every chart."""
+
     color: str
     linestyle: str
 
 
-def svg(draw: Draw, x_label: str, y_label: str, width: float) -> Markup:
-    """`width` is in inches; the page scales the chart to its column."""
-    with matplotlib.style.context(["default", STYLE]), io.StringIO() as text:
-        figure = Figure((width, 3), layout="constrained")
+def render_svg(draw: Draw, x_label: str, y_label: str, width: float) -> Markup:
+    """Call `draw` on new axes, and return the chart. `width` is in inches; the page scales it to its column."""
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    with matplotlib.style.context(["default", STYLE]), io.StringIO() as buffer:
+        figure = Figure((width, HEIGHT), layout="constrained")
         draw(figure.add_subplot(xlabel=x_label, ylabel=y_label))
-        figure.savefig(
-            text, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        )
-        return Markup("<svg" + text.getvalue().partition("<svg")[2])
+        figure.savefig(buffer, format="svg", transparent=True, metadata=no_metadata)
+        document = buffer.getvalue()
+    return Markup(document[document.index("<svg") :])  # without the XML header
 
 
-def curves(axes: Axes, series: Series, pens: Mapping[str, Pen], dots: Mapping[str, list[int]] | None = None) -> None:
-    """The first is drawn on top. `dots` says which points to mark, if not all."""
-    for name, points in reversed(list(series.items())):
-        axes.plot(*points, marker="o", markevery=dots[name] if dots else None, **pens[name]._asdict())
+def draw_curves(
+    axes: Axes, series: Series, pens: Mapping[str, Pen], dots: Mapping[str, list[int]] | None = None
+) -> None:
+    """Draw a line for each method, the first on top. `dots` says which points to mark, if not all."""
+    for name, (x, y) in reversed(list(series.items())):
+        axes.plot(x, y, marker="o", markevery=dots[name] if dots else None, **pens[name]._asdict())
 
 
-def by_epoch(axes: Axes, values: Mapping[str, Array], kept: Mapping[str, int], pens: Mapping[str, Pen]) -> None:
-    series = {name: (np.arange(len(own)) + 1, own) for name, own in values.items()}
-    curves(axes, series, pens, {name: [kept[name] - 1] for name in values})
+def draw_epochs(
+    axes: Axes, values: Mapping[str, Array], best_epochs: Mapping[str, int], pens: Mapping[str, Pen]
+) -> None:
+    """Draw each model's value by epoch, with a dot at the epoch that was kept."""
+    series = {name: (np.arange(len(by_epoch)) + 1, by_epoch) for name, by_epoch in values.items()}
+    draw_curves(axes, series, pens, dots={name: [best_epochs[name] - 1] for name in values})
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def calibration(axes: Axes, series: Series, pens: Mapping[str, Pen]) -> None:
+def draw_calibration(axes: Axes, series: Series, pens: Mapping[str, Pen]) -> None:
+    """Draw a reliability diagram."""
     axes.plot([0, 1], [0, 1], color=INK, linewidth=0.7)
-    curves(axes, series, pens)
+    draw_curves(axes, series, pens)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1, 0))
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
-def by_group(axes: Axes, breakdown: Breakdown, noun: str, pens: Mapping[str, Pen]) -> None:
-    places = np.arange(len(breakdown.groups))
-    curves(axes, {name: (places, values) for name, values in breakdown.values.items()}, pens)
+def draw_groups(axes: Axes, breakdown: Breakdown, noun: str, pens: Mapping[str, Pen]) -> None:
+    """Draw a metric by group. `noun` says what a group's size counts."""
+    positions = np.arange(len(breakdown.groups))
+    draw_curves(axes, {name: (positions, values) for name, values in breakdown.values.items()}, pens)
     labels = [f"{group}\n{size:,} {noun}" for group, size in zip(breakdown.groups, breakdown.sizes, strict=True)]
-    axes.set_xticks(places, labels)
-    axes.set_xlim(-0.4, len(places) - 0.6)
+    axes.set_xticks(positions, labels)
+    axes.set_xlim(-0.4, len(positions) - 0.6)
 
 
-def trade_off(axes: Axes, series: Series, pens: Mapping[str, Pen], tails: tuple[float, ...]) -> None:
-    """The first curve's points say their `tail`."""
-    curves(axes, series, pens)
-    for tail, x, y in zip(tails, *next(iter(series.values())), strict=True):
-        axes.annotate(f"{tail:g}", (x, y), (3, 5), textcoords="offset points")
+def draw_trade_off(axes: Axes, series: Series, pens: Mapping[str, Pen], tails: tuple[float, ...]) -> None:
+    """Draw a point for each value of `tail`. Those of the first model are labelled."""
+    draw_curves(axes, series, pens)
+    first_x, first_y = next(iter(series.values()))
+    for tail, x, y in zip(tails, first_x, first_y, strict=True):
+        axes.annotate(f"{tail:g}", (x, y), xytext=(3, 5), textcoords="offset points")
     axes.margins(0.08, 0.12)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
 
 
-def tally(axes: Axes, points: tuple[Array, Array], *, log_y: bool) -> None:
-    axes.plot(*points, "o", markersize=4.5, markeredgewidth=0, color=INK, alpha=0.7)
+def draw_scatter(axes: Axes, points: tuple[Array, Array], *, log_y: bool) -> None:
+    """Draw points over a logarithmic x axis."""
+    x, y = points
+    axes.plot(x, y, "o", markersize=4.5, markeredgewidth=0, color=INK, alpha=0.7)
     axes.set(xscale="log", yscale="log" if log_y else "linear")
-    for axis, values in list(zip((axes.xaxis, axes.yaxis), points, strict=True))[: 1 + log_y]:
-        axis.set_major_locator(LogLocator(subs=(1,) if values.max() > 300 * values.min() else (1, 2, 5)))
-        axis.set_major_formatter("{x:,.7g}")
-        axis.set_minor_formatter(NullFormatter())
+    _label_log_axis(axes.xaxis, x)
+    if log_y:
+        _label_log_axis(axes.yaxis, y)
 
 
-def response(axes: Axes, gains: Array, pen: Pen) -> None:
+def _label_log_axis(axis: Axis, values: Array) -> None:
+    is_wide = values.max() > WIDE_RANGE * values.min()
+    axis.set_major_locator(LogLocator(subs=(1,) if is_wide else (1, 2, 5)))
+    axis.set_major_formatter("{x:,.7g}")
+    axis.set_minor_formatter(NullFormatter())
+
+
+def draw_frequency_response(axes: Axes, gains: Array, pen: Pen) -> None:
+    """Draw each channel's gain by frequency, and their median. `gains` is [frequency, channel]."""
     frequencies = np.linspace(0, 0.5, len(gains))
     axes.plot(frequencies, gains, color=pen.color, linewidth=0.6, alpha=0.25)
     axes.plot(frequencies, np.median(gains, axis=1), color=pen.color, linewidth=2.4)

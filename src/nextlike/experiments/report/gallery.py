@@ -10,144 +10,208 @@ from markupsafe import Markup
 
 from nextlike.experiments.diagnostics import TAILS
 from nextlike.experiments.report import breakdowns, charts
+from nextlike.experiments.report.breakdowns import Breakdown, Points
 from nextlike.experiments.report.charts import Draw, Pen
 from nextlike.experiments.standings import Standings
 
 MODEL_COLORS = ("#2456e0", "#e8820c", "#0b9a76", "#c9399b", "#7a4fd6", "#2fa9d6", "#a68a00", "#d1392e", "#5d8a1d")
 BASELINE_COLORS = ("#3d465c", "#a3866a", "#9aa3b8", "#64808a", "#8d7d99", "#b5b08e")
-HALF, THIRD = 5.0, 3.4  # of the page's width, in a chart's inches
+HALF_PAGE = 5.0  # a chart's width, in inches
+THIRD_OF_PAGE = 3.4
+MAX_FILTER_CHARTS = 2
 
 
 class Chart(NamedTuple):
     title: str
     caption: str
     svg: Markup
-    legend: list[str]
+    legend: list[str]  # the names of the methods drawn
+
+
+class Grouping(NamedTuple):
+    """The words for what a breakdown groups by."""
+
+    name: str
+    x_label: str
+    caption: str
+
+
+BY_HISTORY = Grouping(
+    "history length", "the user's earlier events", "The left is the cold start: users with little history."
+)
+BY_POPULARITY = Grouping(
+    "item popularity", "the item's earlier events", "The left is the long tail: items that few have taken."
+)
 
 
 class Gallery:
+    """Makes the charts of one comparison. A chart that does not apply to its data or models is left out."""
+
     def __init__(self, standings: Standings) -> None:
-        self.standings, simple = standings, standings.baselines
-        self.first_runs = {name: own[0] for name, own in standings.runs.items() if name not in simple}
+        self.standings = standings
+        self.cutoff = standings.plan.cutoffs[0]
+        self.first_runs = {name: runs[0] for name, runs in standings.runs.items() if name not in standings.baselines}
         self.pens = {name: Pen(color, "solid") for name, color in zip(self.first_runs, cycle(MODEL_COLORS))}
-        self.pens |= {name: Pen(color, "dashed") for name, color in zip(simple, cycle(BASELINE_COLORS))}
+        self.pens |= {name: Pen(color, "dashed") for name, color in zip(standings.baselines, cycle(BASELINE_COLORS))}
         sizes = standings.plan.problem.sizes
-        self.has_users, self.has_items = sizes.users > 1, sizes.items > 1
+        self.has_users = sizes.users > 1
+        self.has_items = sizes.items > 1
 
-    def portraits(self, part: str) -> dict[str, Any]:
-        """That part of each model that has it."""
-        return {
-            name: own[0].diagnostics[part] for name, own in self.standings.runs.items() if own[0].diagnostics.get(part)
-        }
+    def collect_diagnostics(self, key: str) -> dict[str, Any]:
+        """Return this entry of the diagnostics of each model that has it, from its first seed."""
+        entries = {name: runs[0].diagnostics.get(key) for name, runs in self.standings.runs.items()}
+        return {name: entry for name, entry in entries.items() if entry}
 
-    def sections(self) -> dict[str, list[Chart]]:
+    def make_sections(self) -> dict[str, list[Chart]]:
+        """Return the charts under the titles of their sections."""
         sections = {
-            "Training": self._training(),
-            "Calibration": self._calibration(),
-            "By history length and item popularity": self._breakdowns(),
-            "The tail trade-off": self._tail(),
-            "The learned filter": self._filters(),
-            "The data": self._data(),
+            "Training": list(self._chart_training()),
+            "Calibration": list(self._chart_calibration()),
+            "By history length and item popularity": list(self._chart_breakdowns()),
+            "The tail trade-off": list(self._chart_tail()),
+            "The learned filter": list(self._chart_filters()),
+            "The data": list(self._chart_data()),
         }
-        return {title: shown for title, each in sections.items() if (shown := list(each))}
+        return {title: section for title, section in sections.items() if section}
 
-    def _training(self) -> Iterator[Chart]:
-        """Models differ in their tasks and losses, so each curve is drawn against itself."""
-        records = {name: run.training for name, run in self.first_runs.items()}
-        kept = {name: record["best_epoch"] for name, record in records.items()}
-        losses = {name: np.divide(own, own[0] or 1) for name, record in records.items() if (own := record["losses"])}
-        figures = {name: np.exp(own - np.max(own)) for name, record in records.items() if (own := record["validation"])}
-        for values, title, y_label, caption in (
-            (losses, "Training loss", "share of its first epoch's", "Each model has a loss of its own."),
-            (figures, "Validation", "share of its best", "It rises with ndcg and as log loss falls."),
-        ):
-            if values:
-                draw = partial(charts.by_epoch, values=values, kept=kept, pens=self.pens)
-                yield _chart(title, f"{caption} The dot is the epoch kept.", draw, "epoch", y_label, values)
+    def _chart_training(self) -> Iterator[Chart]:
+        """Models differ in their tasks and losses, so each curve is scaled by its own first or best value."""
+        losses, scores = {}, {}
+        for name, run in self.first_runs.items():
+            if run.training["losses"]:
+                loss = np.array(run.training["losses"])
+                losses[name] = loss / (loss[0] or 1)
+            if run.training["validation"]:
+                log_score = np.array(run.training["validation"])
+                scores[name] = np.exp(log_score - log_score.max())
+        if losses:
+            caption = "Each model has a loss of its own."
+            yield self._chart_epochs("Training loss", caption, losses, y_label="share of its first epoch's")
+        if scores:
+            caption = "It rises with ndcg and as log loss falls."
+            yield self._chart_epochs("Validation", caption, scores, y_label="share of its best")
 
-    def _calibration(self) -> Iterator[Chart]:
+    def _chart_epochs(self, title: str, caption: str, values: dict[str, Any], y_label: str) -> Chart:
+        best_epochs = {name: run.training["best_epoch"] for name, run in self.first_runs.items()}
+        draw = partial(charts.draw_epochs, values=values, best_epochs=best_epochs, pens=self.pens)
+        caption += " The dot is the epoch kept."
+        return _make_chart(title, caption, draw, x_label="epoch", y_label=y_label, legend=values)
+
+    def _chart_calibration(self) -> Iterator[Chart]:
         liked = self.standings.test.labelled.label > 0
-        likes = {name: self.standings.answers[name][0].like for name in self.standings.having("logloss")}
-        if series := {name: breakdowns.reliability(liked, like) for name, like in likes.items()}:
-            caption = "On the diagonal, a probability of 70% comes true 70% of the time."
-            draw = partial(charts.calibration, series=series, pens=self.pens)
-            yield _chart("Can the probabilities be trusted?", caption, draw, "probability given", "share liked", series)
-
-    def _breakdowns(self) -> Iterator[Chart]:
-        lists, likes = bool(self.standings.having("ndcg@10")), bool(self.standings.having("auc"))
-        history = (
-            "history length",
-            "the user's earlier events",
-            "The left is the cold start: users with little history.",
-        )
-        popularity = (
-            "item popularity",
-            "the item's earlier events",
-            "The left is the long tail: items that few have taken.",
-        )
-        for applies, make, figure, noun, (by, x_label, caption) in (
-            (lists, breakdowns.ndcg_by_history, "ndcg@10", "users", history),
-            (lists, breakdowns.recall_by_popularity, "Share found in the top 10", "events", popularity),
-            (likes and self.has_users, breakdowns.auc_by_history, "AUC", "labels", history),
-            (likes and self.has_items, breakdowns.auc_by_popularity, "AUC", "labels", popularity),
-        ):
-            if applies and len((breakdown := make(self.standings)).groups) > 1:
-                draw = partial(charts.by_group, breakdown=breakdown, noun=noun, pens=self.pens)
-                yield _chart(f"{figure}, by {by}", caption, draw, x_label, "", breakdown.values)
-
-    def _tail(self) -> Iterator[Chart]:
-        dials = {
-            name: points
-            for name, points in self.portraits("tail").items()
-            if name in self.first_runs and all("coverage@10" in point for point in points)
+        series = {
+            name: breakdowns.bin_probabilities(liked, self.standings.answers[name][0].like)
+            for name in self.standings.methods_with("logloss")
         }
-        if not dials:
-            return
-        for figure, x_label, title in (
-            ("tail_share@10", "share of places that go to the tail", "Rare items against accuracy"),
-            ("coverage@10", "share of the catalogue shown", "Coverage against accuracy"),
-        ):
-            series = {
-                name: (np.array([each[figure] for each in points]), np.array([each["ndcg@10"] for each in points]))
-                for name, points in dials.items()
-            }
-            draw = partial(charts.trade_off, series=series, pens=self.pens, tails=TAILS)
-            yield _chart(
-                title,
-                "Each dot is a value of recommend --tail, which needs no retraining.",
-                draw,
-                x_label,
-                "ndcg@10",
-                series,
+        if series:
+            yield _make_chart(
+                "Can the probabilities be trusted?",
+                "On the diagonal, a probability of 70% comes true 70% of the time.",
+                partial(charts.draw_calibration, series=series, pens=self.pens),
+                x_label="probability given",
+                y_label="share liked",
+                legend=series,
             )
 
-    def _filters(self) -> Iterator[Chart]:
-        caption = "Lasting taste is on the left, quick change on the right. Each thin line is a channel."
-        for name, gains in list(self.portraits("gains").items())[:2]:
-            draw = partial(charts.response, gains=np.array(gains), pen=self.pens[name])
-            yield _chart("Frequency response", caption, draw, "cycles a step of history", "gain", [name])
+    def _chart_breakdowns(self) -> Iterator[Chart]:
+        standings = self.standings
+        if standings.methods_with(standings.ndcg):
+            yield from self._chart_groups(standings.ndcg, BY_HISTORY, breakdowns.ndcg_by_history(standings), "users")
+            recall = breakdowns.recall_by_popularity(standings)
+            yield from self._chart_groups(f"Share found in the top {self.cutoff}", BY_POPULARITY, recall, "events")
+        if standings.methods_with("auc") and self.has_users:
+            yield from self._chart_groups("AUC", BY_HISTORY, breakdowns.auc_by_history(standings), "labels")
+        if standings.methods_with("auc") and self.has_items:
+            yield from self._chart_groups("AUC", BY_POPULARITY, breakdowns.auc_by_popularity(standings), "labels")
 
-    def _data(self) -> Iterator[Chart]:
+    def _chart_groups(self, metric: str, grouping: Grouping, breakdown: Breakdown, noun: str) -> Iterator[Chart]:
+        if len(breakdown.groups) > 1:
+            yield _make_chart(
+                f"{metric}, by {grouping.name}",
+                grouping.caption,
+                partial(charts.draw_groups, breakdown=breakdown, noun=noun, pens=self.pens),
+                x_label=grouping.x_label,
+                y_label="",
+                legend=breakdown.values,
+            )
+
+    def _chart_tail(self) -> Iterator[Chart]:
+        ndcg = self.standings.ndcg
+        coverage = f"coverage@{self.cutoff}"
+        metrics_by_tail = {
+            name: points
+            for name, points in self.collect_diagnostics("tail").items()
+            if name in self.first_runs and all(coverage in point for point in points)
+        }
+        if not metrics_by_tail:
+            return
+        for metric, x_label, title in (
+            (f"tail_share@{self.cutoff}", "share of places that go to the tail", "Rare items against accuracy"),
+            (coverage, "share of the catalogue shown", "Coverage against accuracy"),
+        ):
+            series = {}
+            for name, points in metrics_by_tail.items():
+                x = np.array([point[metric] for point in points])
+                y = np.array([point[ndcg] for point in points])
+                series[name] = (x, y)
+            yield _make_chart(
+                title,
+                "Each dot is a value of recommend --tail, which needs no retraining.",
+                partial(charts.draw_trade_off, series=series, pens=self.pens, tails=TAILS),
+                x_label=x_label,
+                y_label=ndcg,
+                legend=series,
+            )
+
+    def _chart_filters(self) -> Iterator[Chart]:
+        for name, gains in list(self.collect_diagnostics("gains").items())[:MAX_FILTER_CHARTS]:
+            yield _make_chart(
+                "Frequency response",
+                "Lasting taste is on the left, quick change on the right. Each thin line is a channel.",
+                partial(charts.draw_frequency_response, gains=np.array(gains), pen=self.pens[name]),
+                x_label="cycles a step of history",
+                y_label="gain",
+                legend=[name],
+            )
+
+    def _chart_data(self) -> Iterator[Chart]:
         if not (self.has_users and self.has_items):
             return
-        pictures = (
-            ("Item popularity", "How many items have each number of events.", "events of an item", "items"),
-            ("User activity", "How many users have each number of events.", "events of a user", "users"),
-            (
-                "One against the other",
-                "A fall means that active users take rarer items.",
-                "events of a user",
-                "mean popularity of their items",
-            ),
+        long_tail = breakdowns.count_long_tail(self.standings.plan.problem.histories.events)
+        yield from _chart_scatter(
+            "Item popularity",
+            "How many items have each number of events.",
+            long_tail.items_by_popularity,
+            x_label="events of an item",
+            y_label="items",
         )
-        tallies = breakdowns.long_tail(self.standings.plan.problem.histories.events)
-        for (title, caption, x_label, y_label), points in zip(pictures, tallies, strict=True):
-            if len(points[0]):
-                draw = partial(charts.tally, points=points, log_y=points is not tallies[-1])
-                yield _chart(title, caption, draw, x_label, y_label, [], THIRD)
+        yield from _chart_scatter(
+            "User activity",
+            "How many users have each number of events.",
+            long_tail.users_by_activity,
+            x_label="events of a user",
+            y_label="users",
+        )
+        yield from _chart_scatter(
+            "One against the other",
+            "A fall means that active users take rarer items.",
+            long_tail.popularity_by_activity,
+            x_label="events of a user",
+            y_label="mean popularity of their items",
+            log_y=False,
+        )
 
 
-def _chart(
-    title: str, caption: str, draw: Draw, x_label: str, y_label: str, legend: Iterable[str], width: float = HALF
+def _chart_scatter(
+    title: str, caption: str, points: Points, *, x_label: str, y_label: str, log_y: bool = True
+) -> Iterator[Chart]:
+    x, _ = points
+    if len(x):
+        draw = partial(charts.draw_scatter, points=points, log_y=log_y)
+        yield _make_chart(title, caption, draw, x_label=x_label, y_label=y_label, legend=[], width=THIRD_OF_PAGE)
+
+
+def _make_chart(
+    title: str, caption: str, draw: Draw, *, x_label: str, y_label: str, legend: Iterable[str], width: float = HALF_PAGE
 ) -> Chart:
-    return Chart(title, caption, charts.svg(draw, x_label, y_label, width), list(legend))
+    return Chart(title, caption, charts.render_svg(draw, x_label, y_label, width), list(legend))

@@ -1,0 +1,32 @@
+"""Whether users take items again often enough that seen items may be recommended."""
+
+from nextlike.api.problem import Problem
+from nextlike.data.events import DAY
+from nextlike.data.histories import EventView
+from nextlike.data.repeats import repeat_share
+from nextlike.ingest.preprocessor import Preprocessor
+from nextlike.parsing.findings import Finding
+
+
+def measure_repeats(events: EventView, preprocessor: Preprocessor) -> float:
+    """Return the share of these events that repeat an earlier one of the same user."""
+    schema = preprocessor.schema
+    # With only dates, and no orders or quantities, identical lines are separate events that were merged.
+    has_units = schema.roles.basket is not None or schema.roles.strength is not None
+    strength_counts_events = preprocessor.calendar and not has_units and _has_only_dates(events)
+    return repeat_share(
+        events,
+        len(preprocessor.users),
+        event_types=schema.has_event_types,
+        strength_counts_events=strength_counts_events,
+    )
+
+
+def _has_only_dates(events: EventView) -> bool:
+    return not any((block.time % DAY).any() for _, block in events.whole.events.blocks())
+
+
+def describe_repeats(problem: Problem) -> Finding:
+    """Return the line that `fit` prints about the policy."""
+    policy = "seen items may be recommended" if problem.sizes.repeats else "seen items are masked"
+    return Finding("repeats", f"{problem.repeat_share:.1%} of events are repeats, so {policy}", "recommend --seen")
