@@ -21,14 +21,28 @@ try:
 except ImportError as error:
     raise ImportError("nextlike.sklearn needs scikit-learn 1.6 or later: pip install 'nextlike[sklearn]'") from error
 
-_OWN_NAME = re.compile(r"\bx(\d+)(?:_code)?\b")
+_INTERNAL_NAME = re.compile(r"\bx(\d+)(?:_code)?\b")
 
 
 class NextlikeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A classifier of two classes. Columns may hold numbers, categories, lists, dates, text and missing values.
 
     Every column is a feature, typed by its values and never by its name. Whole numbers are amounts, unless their
-    column is a pandas category. `model` and `settings` are as in `nextlike.fit`, and `model_` is what that returns.
+    column is a pandas category.
+
+    Args:
+        model: A model of tables, as `nextlike models` lists them.
+        settings: The model's settings, as in `nextlike.fit`.
+        minutes: The most time that a fit may take.
+        random_state: A seed, or where to draw one from.
+
+    Attributes:
+        model_: The fitted `nextlike.Recommender`.
+        classes_: The two classes.
+        feature_importances_: For each column, the rise in validation log loss when it is shuffled.
+
+    Example:
+        NextlikeClassifier(model="deepfm").fit(X_train, y_train).predict_proba(X_test)
     """
 
     def __init__(
@@ -44,7 +58,16 @@ class NextlikeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        rows = self._rows(X, reset=True)
+        """Train the classifier.
+
+        Args:
+            X: A frame or an array of features.
+            y: Each row's class.
+
+        Example:
+            classifier.fit(X_train, y_train)
+        """
+        rows = self._to_frame(X, reset=True)
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_consistent_length(rows, y)
         check_classification_targets(y)
@@ -52,9 +75,8 @@ class NextlikeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if len(classes) != 2:
             found = "1 class" if len(classes) == 1 else f"{len(classes)} classes: use OneVsRestClassifier"
             raise ValueError(f"Only binary classification is supported, and y has {found}.")
-        # nextlike reads meaning into names, so it sees only these. One that ends in _code holds categories.
-        names = [f"x{at}{'_code' * isinstance(kind, pd.CategoricalDtype)}" for at, kind in enumerate(rows.dtypes)]
-        with self._naming_columns():
+        names = [_name_column(position, dtype) for position, dtype in enumerate(rows.dtypes)]
+        with self._use_given_names():
             self.model_ = fit(
                 rows.set_axis(names, axis=1).assign(y=label),
                 label_col="y",
@@ -62,22 +84,39 @@ class NextlikeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 model=self.model,
                 settings=self.settings,
                 minutes=self.minutes,
-                seed=self._seed(),
+                seed=self._choose_seed(),
                 quiet=True,
             )
         importance = self.model_.inspect().get("importance", {})
-        self.classes_, self._names = classes, names
+        self.classes_ = classes
+        self._names = names
         self.feature_importances_ = np.array([importance.get(name, 0.0) for name in names])
         return self
 
     def predict_proba(self, X: Any) -> Array:
+        """Return each row's probabilities of the two classes, in the order of `classes_`.
+
+        Args:
+            X: Rows with the columns that `fit` saw.
+
+        Example:
+            classifier.predict_proba(X_test)[:, 1]
+        """
         check_is_fitted(self, "model_")
-        rows = self._rows(X, reset=False).set_axis(self._names, axis=1)
-        with self._naming_columns():
+        rows = self._to_frame(X, reset=False).set_axis(self._names, axis=1)
+        with self._use_given_names():
             like = self.model_.predict(rows)["like"].to_numpy(np.float64)
         return np.column_stack([1 - like, like])
 
     def predict(self, X: Any) -> Array:
+        """Return each row's likelier class.
+
+        Args:
+            X: Rows with the columns that `fit` saw.
+
+        Example:
+            classifier.predict(X_test)
+        """
         likelier = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likelier]
 
@@ -87,24 +126,32 @@ class NextlikeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    def _rows(self, X: Any, *, reset: bool) -> pd.DataFrame:
-        if isinstance(X, pd.DataFrame) or hasattr(X, "to_pandas"):
-            rows = X if isinstance(X, pd.DataFrame) else X.to_pandas()
+    def _to_frame(self, X: Any, *, reset: bool) -> pd.DataFrame:
+        if isinstance(X, pd.DataFrame):
+            rows = X
+        elif hasattr(X, "to_pandas"):
+            rows = X.to_pandas()
         else:
             rows = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False, estimator=self, input_name="X"))
         validate_data(self, rows, reset=reset, skip_check_array=True)
         return rows.reset_index(drop=True)
 
-    def _seed(self) -> int:
+    def _choose_seed(self) -> int:
         if isinstance(self.random_state, Integral):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     @contextmanager
-    def _naming_columns(self) -> Iterator[None]:
-        """Messages call the columns what the user calls them."""
-        given = {str(at): name for at, name in enumerate(getattr(self, "feature_names_in_", ()))}
+    def _use_given_names(self) -> Iterator[None]:
+        """Put the user's column names in the block's error messages."""
+        given = {str(position): name for position, name in enumerate(getattr(self, "feature_names_in_", ()))}
         try:
             yield
         except NextlikeError as error:
-            raise NextlikeError(_OWN_NAME.sub(lambda own: given.get(own[1], own[0]), str(error))) from None
+            message = _INTERNAL_NAME.sub(lambda match: given.get(match[1], match[0]), str(error))
+            raise NextlikeError(message) from None
+
+
+def _name_column(position: int, dtype: object) -> str:
+    """nextlike guesses from column names, so it gets neutral ones. A name that ends in _code means categories."""
+    return f"x{position}_code" if isinstance(dtype, pd.CategoricalDtype) else f"x{position}"

@@ -21,7 +21,7 @@ from server_helpers import eventually, serving
 
 import nextlike
 from nextlike.server import answers, messages
-from nextlike.server.app import SLOW_PLACES, application
+from nextlike.server.app import SLOW_CAPACITY, build_app
 from nextlike.server.live_model import LiveModel
 
 JSON = {"Content-Type": "application/json"}
@@ -313,7 +313,7 @@ def in_process(tmp_path_factory):
     rows = [(LONG_ID + user, (user + step) % 20, step) for user in range(12) for step in range(8)]
     model = quick_fit(pd.DataFrame(rows, columns=["user", "item", "time"]), file_order=True, ignore="time")
     model.save(file := tmp_path_factory.mktemp("numbers") / "model.nextlike")
-    with TestClient(application(LiveModel(file), None), "http://localhost") as http:
+    with TestClient(build_app(LiveModel(file), None), "http://localhost") as http:
         yield http, model
 
 
@@ -352,15 +352,15 @@ def test_waiting_requests_share_a_call_and_each_gets_its_own_answer(in_process, 
 
 def test_slow_requests_stall_nothing_else_and_their_queue_has_an_end(in_process, held):
     http, _ = in_process
-    with ThreadPoolExecutor(SLOW_PLACES + 1) as pool:
-        slow = [pool.submit(http.post, "/explain", json={"history": [], "item": 1}) for _ in range(SLOW_PLACES + 1)]
+    with ThreadPoolExecutor(SLOW_CAPACITY + 1) as pool:
+        slow = [pool.submit(http.post, "/explain", json={"history": [], "item": 1}) for _ in range(SLOW_CAPACITY + 1)]
         refused = next(as_completed(slow)).result()
         others = [http.get("/health").status_code, http.post("/recommend", json={"user": LONG_ID}).status_code]
         still_waiting = waiting("slow")
         held.set()
     assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
-    assert (others, still_waiting, waiting("slow")) == ([200, 200], SLOW_PLACES, 0)
-    assert sum(each.result().is_success for each in slow) == SLOW_PLACES
+    assert (others, still_waiting, waiting("slow")) == ([200, 200], SLOW_CAPACITY, 0)
+    assert sum(each.result().is_success for each in slow) == SLOW_CAPACITY
 
 
 def test_metrics_count_requests_under_a_fixed_set_of_labels(server):

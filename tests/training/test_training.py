@@ -227,7 +227,7 @@ def test_a_long_epoch_is_taken_up_in_its_middle(monkeypatch, tmp_path, caplog):
     monkeypatch.setattr(stepping, "SMALLEST_OVERLAPPED", 1)
     monkeypatch.setattr(store, "BLOCK", 200)
     monkeypatch.setattr(loop, "PAUSE_EVERY", 2)
-    monkeypatch.setattr(interruption, "WITHIN_EPOCHS", 0)
+    monkeypatch.setattr(interruption, "SECONDS_BETWEEN_CHECKPOINTS", 0)
     options = {"split": "last:2", "settings": {"epochs": 2, "batch": 32}, "quiet": True}
     nextlike.fit(CLEAN, output=tmp_path / "unbroken", **options)
     write = interruption.Checkpoint.write

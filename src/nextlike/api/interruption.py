@@ -25,21 +25,22 @@ from nextlike.storage.model_file import FORMAT_VERSION, read_model, write_model
 from nextlike.training.loop import Curve, Trainer
 from nextlike.training.snapshot import Snapshot, snapshot
 
-WRITING_SHARE = 0.03  # of the time, at most, goes to checkpoints
-WITHIN_EPOCHS = 120.0  # seconds between checkpoints in a long epoch
+WRITING_SHARE = 0.03  # the most of the training time that goes to writing checkpoints
+SECONDS_BETWEEN_CHECKPOINTS = 120.0  # within an epoch
 
 Handler = Callable[..., object]
 
 
 def run_checksum(plan: Plan, seed: int) -> int:
-    """Of the data, its split, the settings, the seed and the file format, since checkpoints are not migrated."""
-    checksum, items = (
-        zlib.crc32(json.dumps([FORMAT_VERSION, plan.model, asdict(plan.settings), seed]).encode()),
-        plan.problem.item_fields,
-    )
-    for array in (plan.part, items.tokens, items.weights, *pack_histories(plan.problem.histories).values()):
+    """Checksum all that a checkpoint depends on. That includes the file format, since checkpoints are not migrated."""
+    description = json.dumps([FORMAT_VERSION, plan.model, asdict(plan.settings), seed])
+    checksum = zlib.crc32(description.encode())
+    items = plan.problem.item_fields
+    history_arrays = pack_histories(plan.problem.histories).values()
+    for array in (plan.part, items.tokens, items.weights, *history_arrays):
         for start in range(0, len(array), BLOCK):  # a constant column is a view, which would be copied whole
-            checksum = zlib.crc32(np.ascontiguousarray(array[start : start + BLOCK]).ravel().data, checksum)
+            block = np.ascontiguousarray(array[start : start + BLOCK])
+            checksum = zlib.crc32(block.ravel().data, checksum)
     return checksum
 
 
@@ -51,25 +52,32 @@ class Checkpoint:
     """A file beside the model's, rewritten as training goes on and removed when the model is saved."""
 
     def __init__(self, output: str | os.PathLike[str], run: list[int]) -> None:
-        """`run` is all that the steps depend on."""
+        """`run` identifies the fit, so that no other fit resumes from this checkpoint."""
         self.path = name_checkpoint(output)
-        self._model, self._run = expanded(output), run
-        self._due, self._written = 0.0, time.monotonic()
+        self._model_path = expanded(output)
+        self._run = run
+        self._next_allowed = 0.0
+        self._last_written = time.monotonic()
 
     def write(self, trainer: Trainer) -> None:
+        """Write the trainer's state, unless the last write was too recent."""
         began = time.monotonic()
-        if began >= max(self._due, self._written + WITHIN_EPOCHS if trainer.curve.into_epoch else 0):
-            description, arrays = snapshot(trainer)
-            write_model(self.path, description | {"run": self._run}, arrays)
-            if self._model.exists():
-                copy_access(self._model, self.path)  # whoever may write the model may resume or replace this
-            self._written = time.monotonic()
-            self._due = began + (self._written - began) / WRITING_SHARE
+        if began < self._next_allowed:
+            return
+        if trainer.curve.into_epoch and began < self._last_written + SECONDS_BETWEEN_CHECKPOINTS:
+            return
+        description, arrays = snapshot(trainer)
+        write_model(self.path, description | {"run": self._run}, arrays)
+        if self._model_path.exists():
+            copy_access(self._model_path, self.path)  # whoever may write the model may resume or replace this
+        self._last_written = time.monotonic()
+        self._next_allowed = began + (self._last_written - began) / WRITING_SHARE
 
     def read(self, *, asked: bool) -> Snapshot | None:
-        """Unless the user `asked` for it, a checkpoint that is absent or of another run is no news."""
+        """Read this run's checkpoint. One that is absent or of another run is reported only if the user `asked`."""
         if not self.path.exists():
-            note([f"there is no checkpoint {self.path}, so training starts afresh"] if asked else [])
+            if asked:
+                note([f"there is no checkpoint {self.path}, so training starts afresh"])
             return None
         description, arrays = read_model(self.path)
         if description.get("run") != self._run:
@@ -89,7 +97,8 @@ class Interruption:
     """Once `arm` is called, the first Ctrl-C or a SIGTERM only sets `requested`. Any other stops the program."""
 
     def __init__(self) -> None:
-        self.requested = self._armed = False
+        self.requested = False
+        self._armed = False
 
     def arm(self) -> None:
         self._armed = True
@@ -116,7 +125,7 @@ class Interruption:
 
 @contextmanager
 def _replacing_handler(number: signal.Signals, usual: Handler, own: Handler) -> Iterator[None]:
-    """Any but the `usual` handler means that the program has its own way with the signal."""
+    """Replace the `usual` handler for the block. Any other handler is the program's own, and stays."""
     if termination.is_handled_by(number, usual):
         signal.signal(number, own)
     try:

@@ -1,5 +1,7 @@
 """The models and their settings as tables, made from their declarations."""
 
+from typing import Any
+
 import pandas as pd
 
 from nextlike.data.fields import Layout
@@ -9,13 +11,27 @@ from nextlike.models.registry import get_model_class, list_model_names
 from nextlike.settings import describe_allowed, list_settings
 from nextlike.sources.console import note
 
-# Data of many shapes, to find which defaults follow it.
-SHAPES = [
-    Sizes(events, ids, ids, steps, True, repeats, repeats, features, Layout(), Layout(), Layout())
-    for events in (600, 100_000, 10_000_000)
-    for ids in (40, 20_000)
-    for steps, repeats, features in ((8, False, Layout()), (300, True, Layout((1,), 10)))
-]
+
+def _list_example_sizes() -> list[Sizes]:
+    """Data sets of many shapes, to find which defaults depend on the data."""
+    plain = {"typical_steps": 8, "ordered": False, "repeats": False, "item_fields": Layout()}
+    rich = {"typical_steps": 300, "ordered": True, "repeats": True, "item_fields": Layout((1,), 10)}
+    shapes: list[dict[str, Any]] = [plain, rich]
+    return [
+        Sizes(
+            events=events,
+            users=ids,
+            items=ids,
+            has_like=True,
+            user_fields=Layout(),
+            context=Layout(),
+            details=Layout(),
+            **shape,
+        )
+        for events in (600, 100_000, 10_000_000)
+        for ids in (40, 20_000)
+        for shape in shapes
+    ]
 
 
 def model_table() -> pd.DataFrame:
@@ -33,9 +49,12 @@ def model_table() -> pd.DataFrame:
 
 
 def settings_table(name: str) -> pd.DataFrame:
-    kind, rows = get_model_class(name), []
-    for each in list_settings(kind.Settings):
-        defaults = {kind.choose_defaults(shape).get(each.name, each.default) for shape in SHAPES}
+    """List a model's settings, with their defaults and ranges."""
+    model_class = get_model_class(name)
+    chosen = [model_class.choose_defaults(sizes) for sizes in _list_example_sizes()]
+    rows = []
+    for setting in list_settings(model_class.Settings):
+        defaults = {each.get(setting.name, setting.default) for each in chosen}
         default = str(defaults.pop()).lower() if len(defaults) == 1 else "by the data"
-        rows.append((each.name, default, describe_allowed(each), each.metadata["meaning"]))
+        rows.append((setting.name, default, describe_allowed(setting), setting.metadata["meaning"]))
     return pd.DataFrame(rows, columns=["setting", "default", "takes", "meaning"])

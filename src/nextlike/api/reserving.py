@@ -17,7 +17,7 @@ def reserving(path: str | os.PathLike[str] | None, processes: ProcessGroup = SIN
     """Hold the lock of the model file at `path`, if there is a path, and yield the seconds spent waiting for it.
 
     SIGTERM unwinds the block, so it leaves no lock or scratch folder, and a fit can keep its best model.
-    In a team only the leader has a path. The others wait with it, and get its seconds.
+    In a process group only the leader has a path. The others wait with it, and yield the same seconds.
     """
     began = time.monotonic()
     with ExitStack() as stack:

@@ -18,10 +18,11 @@ from nextlike.runtime.command_line import running_command
 from nextlike.runtime.termination import unwinding_on_sigterm
 from nextlike.version import __version__
 
+DISTRIBUTED_COMMANDS = ("fit", "demo", "recommend")  # under torchrun, the first process runs the others alone
 TRAINING_COMMANDS = ("fit", "demo", "update", "compare", "tune")
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (
+COMMANDS = (
     training.fit,
     asking.recommend,
     asking.predict,
@@ -37,8 +38,9 @@ for command in (
     exporting.export,
     listing.models,
     training.demo,
-):
-    app.command(short_help=command.__doc__)(command)  # wrapped, where the default is cut short
+)
+for command in COMMANDS:
+    app.command(short_help=command.__doc__)(command)  # without short_help, Click cuts the summary to one line
 
 
 def _print_version(asked: bool) -> None:
@@ -58,7 +60,7 @@ def _root(
     if context.invoked_subcommand in TRAINING_COMMANDS:
         reuse_freed_memory()
     if launch.is_follower():
-        if context.invoked_subcommand not in ("fit", "demo", "recommend"):  # the others' work is not divided
+        if context.invoked_subcommand not in DISTRIBUTED_COMMANDS:
             raise typer.Exit
         logging.getLogger("nextlike").disabled = True
 
@@ -76,4 +78,4 @@ def main() -> None:
         say(f"error: {error}")
         sys.exit(2)
     finally:
-        atexit.register(gc.freeze)  # and several times more as Python shuts down
+        atexit.register(gc.freeze)  # or it walks them several more times as Python shuts down

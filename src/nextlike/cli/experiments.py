@@ -10,7 +10,8 @@ from nextlike.cli.options import AsJson, option, with_options_of
 from nextlike.cli.training import Data, stem_of
 from nextlike.experiments.fitting import FIT_ONLY, fit
 
-FAILED, INTERRUPTED = 1, 130
+FAILED = 1  # exit statuses
+INTERRUPTED = 130
 
 
 @with_options_of(fit, leave_out=FIT_ONLY)
@@ -35,7 +36,8 @@ def compare(
     from nextlike.cli.output import show, show_json
     from nextlike.sources.console import say
 
-    output = f"{stem_of(data)}-comparison.csv" if output is None else output
+    if output is None:
+        output = f"{stem_of(data)}-comparison.csv"
     comparison = nextlike.compare(data, models, seeds=seeds, minutes=minutes, output=output, report=report, **options)
     if as_json:
         show_json(comparison.to_dict())
@@ -45,7 +47,10 @@ def compare(
         show([comparison.table()])
     saved = [] if options["quiet"] else [f"Saved {' and '.join(filter(None, [output, report]))}."]
     say("\n".join([*saved, *comparison.warnings(), comparison.verdict]))
-    raise typer.Exit(INTERRUPTED if comparison.interrupted else FAILED if comparison.failures else 0)
+    if comparison.interrupted:
+        raise typer.Exit(INTERRUPTED)
+    if comparison.failures:
+        raise typer.Exit(FAILED)
 
 
 @with_options_of(fit, leave_out=FIT_ONLY)
@@ -65,7 +70,8 @@ def tune(
     from nextlike.cli.output import show_json
     from nextlike.sources.console import say
 
-    output = f"{'-'.join(filter(None, [stem_of(data), model]))}.study" if output is None else output
+    if output is None:
+        output = f"{stem_of(data)}-{model}.study" if model else f"{stem_of(data)}.study"
     tuning = nextlike.tune(data, minutes, model=model, trials=trials, output=output, **options)
     if not options["quiet"]:
         say(f"Saved {output}. {tuning.summary()}")
@@ -73,4 +79,5 @@ def tune(
         show_json(tuning.to_dict())
     else:
         print(tuning.command)
-    raise typer.Exit(INTERRUPTED if tuning.interrupted else 0)
+    if tuning.interrupted:
+        raise typer.Exit(INTERRUPTED)

@@ -23,8 +23,8 @@ from nextlike.errors import NextlikeError
 from nextlike.sources.console import note, printable, say
 from nextlike.sources.writing import TABLE_SUFFIXES, check_writable, write_frames
 
-LONGEST_TABLE = 2_000  # rows; a terminal gets more than these as CSV
-IDS = ("user", "item", "query")
+MOST_TABLE_ROWS = 2_000  # a terminal gets a longer result as CSV
+ID_COLUMNS = ("user", "item", "query")
 
 
 def check_output(output: str | None, *inputs: object) -> None:
@@ -34,36 +34,40 @@ def check_output(output: str | None, *inputs: object) -> None:
 
 
 def show(
-    frames: Iterable[pd.DataFrame], output: str | None = None, as_json: bool = False, ids: Collection[str] = IDS
+    frames: Iterable[pd.DataFrame], output: str | None = None, as_json: bool = False, ids: Collection[str] = ID_COLUMNS
 ) -> None:
+    """Print a stream of frames, or write it to `output`. `ids` are the columns that hold ids."""
     frames = iter(frames)
     head = [next(frames)]  # a refusal comes before anything is written
     on_terminal = output is None and not as_json and sys.stdout.isatty()
-    while on_terminal and sum(map(len, head)) <= LONGEST_TABLE:
-        if (frame := next(frames, None)) is None:
-            Console().print(_table(pd.concat(head)))
+    while on_terminal and sum(map(len, head)) <= MOST_TABLE_ROWS:
+        frame = next(frames, None)
+        if frame is None:
+            Console().print(_to_table(pd.concat(head)))
             return
         head.append(frame)
     with _standard_output():
         if as_json and output is None:
-            sys.stdout.writelines(_json_rows(chain(head, frames), ids))
+            sys.stdout.writelines(_stream_json(chain(head, frames), ids))
         else:
             note(write_frames(chain(head, frames), output, id_columns=ids))
     if as_json and output is not None:
         show_json({"output": output})
 
 
-def _json_rows(frames: Iterable[pd.DataFrame], ids: Collection[str]) -> Iterator[str]:
-    """One object, a frame at a time."""
+def _stream_json(frames: Iterable[pd.DataFrame], ids: Collection[str]) -> Iterator[str]:
+    """Yield the text of one JSON object, a frame at a time."""
     yield '{"rows": ['
     for place, frame in enumerate(filter(len, frames)):
-        yield (", " if place else "") + json.dumps(_records(frame, ids), allow_nan=False)[1:-1]
+        separator = ", " if place else ""
+        json_array = json.dumps(_to_records(frame, ids), allow_nan=False)
+        yield separator + json_array[1:-1]
     yield "]}\n"
 
 
 @contextmanager
 def _standard_output() -> Iterator[None]:
-    """Flush now. At exit, Python would answer a closed pipe or a full disk with an exception's text."""
+    """Flush at the end of the block. If left to the exit, a closed pipe or a full disk would print an exception."""
     try:
         try:
             yield
@@ -81,28 +85,33 @@ def _print(text: str) -> None:
         print(text)
 
 
-def _records(frame: pd.DataFrame, ids: Collection[str]) -> list[dict[Hashable, Any]]:
-    """Ids as strings, since many readers of JSON round long integers; and so whatever JSON has no type for."""
-    frame = frame.astype({name: "string" for name in frame if name in ids or frame[name].dtype.kind not in "biuf"})
-    return frame.astype(object).where(frame.notna() & ~frame.isin([math.inf, -math.inf]), None).to_dict("records")
+def _to_records(frame: pd.DataFrame, ids: Collection[str]) -> list[dict[Hashable, Any]]:
+    """Ids become strings, since many JSON readers round long integers. So does whatever JSON has no type for."""
+    text_columns = [name for name in frame if name in ids or frame[name].dtype.kind not in "biuf"]
+    frame = frame.astype(dict.fromkeys(text_columns, "string"))
+    has_value = frame.notna() & ~frame.isin([math.inf, -math.inf])
+    return frame.astype(object).where(has_value, None).to_dict("records")
 
 
-def _table(frame: pd.DataFrame) -> Table:
+def _to_table(frame: pd.DataFrame) -> Table:
     frame = frame.dropna(axis=1, how="all") if len(frame) else frame
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name, column in frame.items():
-        number = column.dtype.kind in "iuf"
-        # Text folds where the terminal is narrow: half an id is another id.
-        table.add_column(
-            Text(printable(str(name))), justify="right" if number else "left", no_wrap=number, overflow="fold"
-        )
+        is_number = column.dtype.kind in "iuf"
+        heading = Text(printable(str(name)))
+        # Text folds where the terminal is narrow, because a shortened id would be another id.
+        table.add_column(heading, justify="right" if is_number else "left", no_wrap=is_number, overflow="fold")
     for row in frame.itertuples(index=False):
-        table.add_row(*(Text(_cell(value)) for value in row))
+        table.add_row(*(Text(_format_cell(value)) for value in row))
     return table
 
 
-def _cell(value: Any) -> str:
-    return "" if pd.isna(value) is True else f"{value:.4f}" if isinstance(value, float) else printable(str(value))
+def _format_cell(value: Any) -> str:
+    if pd.isna(value) is True:  # for a list, isna returns an array
+        return ""
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    return printable(str(value))
 
 
 def show_json(value: object) -> None:
@@ -132,9 +141,9 @@ def show_inspection(facts: dict[str, Any]) -> None:
         "",
         repr(Evaluation(facts)),
     ]
-    if update := facts.get("last_update"):
-        text += ["", f"Last update: {in_words(update)}"]
-    if importance := facts.get("importance"):
+    if facts.get("last_update"):
+        text += ["", f"Last update: {in_words(facts['last_update'])}"]
+    if facts.get("importance"):
         text += ["", "Rise in validation log loss when a column is shuffled:"]
-        text += [f"{rise:9.4f}  {column}" for column, rise in importance.items()]
+        text += [f"{rise:9.4f}  {column}" for column, rise in facts["importance"].items()]
     _print(printable("\n".join(text)))

@@ -1,1 +1,1 @@
-"""Threads, random streams, signals and optional packages."""
+"""Threads, random streams, notes, signals, the allocator and optional packages."""

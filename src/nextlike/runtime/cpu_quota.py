@@ -15,13 +15,13 @@ MEMBERSHIPS = Path("/proc/self/cgroup")
 
 @cache
 def count_usable_cpus() -> int:
-    """The least of the affinity's CPUs and of every quota above this process."""
+    """The CPUs that the affinity allows, or the smallest cgroup quota on this process if that is fewer."""
     quotas = (_read_quota(folder) for folder in _list_cgroups())
     return min([count_allowed_cpus(), *filter(None, quotas)])
 
 
 def count_allowed_cpus() -> int:
-    """By the affinity alone, which only Linux tells."""
+    """The CPUs that the affinity allows. Only Linux reports it."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -43,7 +43,7 @@ def _list_cgroups() -> Iterator[Path]:
 
 
 def _read_quota(folder: Path) -> int | None:
-    """In CPUs, rounded up."""
+    """Read a cgroup's quota in CPUs, rounded up; None if it has none."""
     try:
         if (folder / "cpu.max").exists():
             quota, period = (folder / "cpu.max").read_text().split()

@@ -6,7 +6,9 @@ from nextlike.errors import NextlikeError
 
 
 def require(extra: str, *modules: str) -> None:
-    if missing := [module for module in modules if find_spec(module) is None]:
+    """Refuse unless the modules of this pip extra are installed."""
+    missing = [module for module in modules if find_spec(module) is None]
+    if missing:
         raise NextlikeError(
             f"{extra} needs {' and '.join(missing)}. Install the extra with: pip install 'nextlike[{extra}]'"
         )

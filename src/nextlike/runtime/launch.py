@@ -8,7 +8,7 @@ def is_launched() -> bool:
 
 
 def is_follower() -> bool:
-    """Only the first process of a job prints and writes."""
+    """Whether this is any but the first process of a job. Only the first prints and writes."""
     return is_launched() and os.environ["RANK"] != "0"
 
 
@@ -22,5 +22,5 @@ def processes() -> int:
 
 
 def may_be_restarted() -> bool:
-    """The count of restarts cannot say whether this is one: a machine counts only its own processes' deaths."""
+    """Whether torchrun may restart the job. The restart count is no guide, as each machine keeps its own."""
     return is_launched() and os.environ["TORCHELASTIC_MAX_RESTARTS"] != "0"

@@ -32,7 +32,7 @@ def unwinding_on_sigterm() -> Iterator[None]:
 
 
 def is_handled_by(number: signal.Signals, handler: object) -> bool:
-    """Never in another thread than the main one, which alone gets signals."""
+    """Whether `handler` handles the signal. It is false outside the main thread, which alone gets signals."""
     return threading.current_thread() is threading.main_thread() and signal.getsignal(number) == handler
 
 
@@ -42,8 +42,9 @@ def interrupt(*_: object) -> None:
 
 
 def record_sigterm() -> None:
+    """Remember that SIGTERM came, by installing the handler for a repeat."""
     signal.signal(signal.SIGTERM, _ignore_repeat)
 
 
 def _ignore_repeat(*_: object) -> None:
-    """One stop often arrives twice: from the scheduler, and passed on by torchrun or `timeout`."""
+    """Ignore a second SIGTERM. One often arrives twice: from the scheduler, and passed on by torchrun or `timeout`."""

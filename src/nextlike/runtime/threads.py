@@ -17,7 +17,7 @@ MOST_OPENBLAS_THREADS = 64  # as NumPy's wheels build it
 
 @contextmanager
 def limit_torch_threads() -> Iterator[None]:
-    """PyTorch keeps a count for each calling thread, and our own pools divide that count."""
+    """Limit PyTorch's threads for this calling thread. Our own thread pools divide that count among their workers."""
     before = get_own_threads()
     if not _needs_limit(before):
         yield
@@ -31,7 +31,7 @@ def limit_torch_threads() -> Iterator[None]:
 
 @contextmanager
 def limit_shared_pools() -> Iterator[None]:
-    """Arrow's pool and those of NumPy's and SciPy's BLAS, which serve the whole process."""
+    """Limit Arrow's pool and those of NumPy's and SciPy's BLAS, which serve the whole process."""
     with ExitStack() as undo:
         if _needs_limit(pa.cpu_count()):
             undo.callback(pa.set_cpu_count, pa.cpu_count())
@@ -56,7 +56,7 @@ def _needs_limit(threads: int) -> bool:
 
 
 def _list_default_sizes() -> set[int]:
-    """No library says whether its size was set. They start at the CPUs or the cores, of the host or of the affinity."""
+    """The sizes that pools start with. No library says whether the user set its size, so any other counts as set."""
     host_cpus = os.cpu_count() or 1
     allowed_cpus = count_allowed_cpus()
     host_cores = torch.get_num_interop_threads()

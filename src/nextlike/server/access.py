@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 
 from nextlike.errors import NextlikeError
 
-_HOST_HEADER = re.compile(r"\[(.+)\](?::\d+)?|([^:]+)(?::\d+)?")
+_HOST_HEADER = re.compile(r"\[(?P<ipv6>.+)\](?::\d+)?|(?P<name>[^:]+)(?::\d+)?")
 
 
 def check_exposure(host: str, token: str | None) -> None:
@@ -23,9 +23,9 @@ def check_exposure(host: str, token: str | None) -> None:
 
 
 def require_local_name(headers: Headers) -> None:
-    """A web page can point its own domain at 127.0.0.1 (DNS rebinding), but the browser then sends that name."""
-    named = _HOST_HEADER.fullmatch(headers.get("host", ""))
-    if not named or not _is_loopback(named[1] or named[2]):
+    """Stop DNS rebinding: a page can point its own domain at 127.0.0.1, but the browser then sends that name."""
+    match = _HOST_HEADER.fullmatch(headers.get("host", ""))
+    if not match or not _is_loopback(match["ipv6"] or match["name"]):
         raise HTTPException(
             403, "Without a token this server answers only as localhost or 127.0.0.1. Use that name, or set a token."
         )
@@ -39,7 +39,7 @@ def require_token(headers: Headers, token: str) -> None:
 
 
 def _is_loopback(host: str) -> bool:
-    """By its spelling alone: what another name resolves to can change."""
+    """Judge by the spelling alone, because what another name resolves to can change."""
     try:
         return host.lower() == "localhost" or ip_address(host).is_loopback
     except ValueError:

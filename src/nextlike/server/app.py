@@ -18,7 +18,8 @@ from nextlike.server.live_model import LiveModel
 from nextlike.server.queues import RequestQueue
 from nextlike.version import __version__
 
-QUICK_PLACES, SLOW_PLACES = 512, 32
+QUICK_CAPACITY = 512  # requests that may wait in each queue
+SLOW_CAPACITY = 32
 MOST_QUICK_ROWS = 20
 
 PAGE = {
@@ -34,12 +35,12 @@ PAGE_HEADERS = {
 
 
 class Json(Response):
-    """For a body that was made off the event loop."""
+    """A JSON response whose body was already serialised, off the event loop."""
 
     media_type = "application/json"
 
 
-def application(live: LiveModel, token: str | None) -> ASGIApp:
+def build_app(live: LiveModel, token: str | None) -> ASGIApp:
     app = FastAPI(
         title="nextlike",
         version=__version__,
@@ -47,10 +48,10 @@ def application(live: LiveModel, token: str | None) -> ASGIApp:
         redoc_url=None,
         redirect_slashes=False,
         responses={"4XX": {"model": messages.Refusal, "description": "A refusal."}},
-        exception_handlers={NextlikeError: _refusal, RequestValidationError: _malformed},
+        exception_handlers={NextlikeError: _report_refusal, RequestValidationError: _report_invalid_request},
         generate_unique_id_function=lambda route: route.name,
     )
-    private = _questions(live)
+    private = _build_private_routes(live)
     # The gate checks the token; this only puts it in the schema.
     app.include_router(private, dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [])
 
@@ -59,43 +60,46 @@ def application(live: LiveModel, token: str | None) -> ASGIApp:
         """Which model answers, and whether its file has gone bad."""
         return live.served.health
 
-    for path, (name, kind) in PAGE.items():
-        app.add_route(path, _page_file(name, kind), include_in_schema=False)
+    for path, (name, media_type) in PAGE.items():
+        app.add_route(path, _serve_page_file(name, media_type), include_in_schema=False)
     paths = {getattr(route, "path", "") for route in private.routes}
     return Gate(app, token, public={*PAGE, "/health", "/openapi.json"}, private=paths)
 
 
-def _questions(live: LiveModel) -> APIRouter:
-    router, quick, slow = APIRouter(), RequestQueue("quick", QUICK_PLACES), RequestQueue("slow", SLOW_PLACES)
+def _build_private_routes(live: LiveModel) -> APIRouter:
+    router = APIRouter()
+    quick = RequestQueue("quick", QUICK_CAPACITY)
+    slow = RequestQueue("slow", SLOW_CAPACITY)
 
-    async def answered(lane: RequestQueue, answer: Callable[..., bytes], asked: messages.Question) -> Json:
-        return Json(await lane.alone(lambda: answer(live.served.model, asked)))
+    async def respond(queue: RequestQueue, answer: Callable[..., bytes], query: messages.RequestBody) -> Json:
+        return Json(await queue.run(lambda: answer(live.served.model, query)))
 
     @router.post("/recommend", response_model=messages.Recommendations)
-    async def recommend(asked: messages.Recommend) -> Json:
-        """The next items for a stored user, a visitor's history, or a user and what they have taken since."""
-        if asked.rank_by != "next":
-            return await answered(slow, answers.recommend, asked)
-        if asked.history is not None:
-            return await answered(quick, answers.recommend, asked)
-        options = asked.model_dump_json(exclude={"user"})
-        body = await quick.together(options, asked, lambda batch: answers.recommend_batch(live.served.model, batch))
+    async def recommend(query: messages.Recommend) -> Json:
+        """The next items for a stored user, a visitor's history, or a user and their latest items."""
+        if query.rank_by != "next":
+            return await respond(slow, answers.recommend, query)
+        if query.history is not None:
+            return await respond(quick, answers.recommend, query)
+        options = query.model_dump_json(exclude={"user"})
+        body = await quick.run_batched(options, query, lambda batch: answers.recommend_batch(live.served.model, batch))
         return Json(body)
 
     @router.post("/predict", response_model=messages.Predictions)
-    async def predict(asked: messages.Predict) -> Json:
+    async def predict(query: messages.Predict) -> Json:
         """The probability of a like for each row. With a visitor's history the rows need no user."""
-        return await answered(quick if len(asked.rows) <= MOST_QUICK_ROWS else slow, answers.predict, asked)
+        queue = quick if len(query.rows) <= MOST_QUICK_ROWS else slow
+        return await respond(queue, answers.predict, query)
 
     @router.post("/similar", response_model=messages.Neighbours)
-    async def similar(asked: messages.Similar) -> Json:
+    async def similar(query: messages.Similar) -> Json:
         """The items nearest to an item."""
-        return await answered(quick, answers.similar, asked)
+        return await respond(quick, answers.similar, query)
 
     @router.post("/explain", response_model=messages.Reasons)
-    async def explain(asked: messages.Explain) -> Json:
+    async def explain(query: messages.Explain) -> Json:
         """The history items whose removal lowers an item's score most."""
-        return await answered(slow, answers.explain, asked)
+        return await respond(slow, answers.explain, query)
 
     @router.get("/search", response_model=messages.Matches)
     async def search(
@@ -104,10 +108,11 @@ def _questions(live: LiveModel) -> APIRouter:
         ] = "",
         k: Annotated[messages.K, Query()] = 10,
     ) -> Json:
-        """The items whose title holds every word, the most taken first."""
-        if (titles := live.served.titles) is None:
+        """The items whose title holds every word, the most popular first."""
+        titles = live.served.titles
+        if titles is None:
             raise NextlikeError("This model was fitted on a table, so it has no items to search. Use /predict.")
-        return Json(await quick.alone(lambda: answers.list_items(titles.find(q, k))))
+        return Json(await quick.run(lambda: answers.list_items(titles.find(q, k))))
 
     @router.get("/metrics", response_class=PlainTextResponse, responses={"4XX": {"description": "A refusal."}})
     async def metrics() -> Response:
@@ -117,21 +122,21 @@ def _questions(live: LiveModel) -> APIRouter:
     return router
 
 
-def _page_file(name: str, kind: str) -> Callable[[Request], Any]:
+def _serve_page_file(name: str, media_type: str) -> Callable[[Request], Any]:
     content = (files("nextlike.server") / "page" / name).read_bytes()
 
     async def send(_: Request) -> Response:
-        return Response(content, headers=PAGE_HEADERS, media_type=kind)
+        return Response(content, headers=PAGE_HEADERS, media_type=media_type)
 
     return send
 
 
-async def _refusal(_: Request, error: NextlikeError) -> Response:
+async def _report_refusal(_: Request, error: NextlikeError) -> Response:
     return JSONResponse({"detail": str(error)}, 422)
 
 
-async def _malformed(_: Request, error: RequestValidationError) -> Response:
-    """The first fault only, and without the input, which FastAPI's own answer would send back whole."""
+async def _report_invalid_request(_: Request, error: RequestValidationError) -> Response:
+    """Report the first error only, and without the input, which FastAPI's own answer would send back whole."""
     first = error.errors()[0]
     source, *path = first["loc"]
     place = ".".join(str(step) for step in path if step not in messages.ENTRY_TAGS)[:100] or source

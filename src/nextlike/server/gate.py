@@ -1,4 +1,4 @@
-"""What every request passes first: access, the checks on its body, and the count of it."""
+"""Middleware that every request passes first: access control, checks on the body, and metrics."""
 
 import time
 from collections.abc import Collection
@@ -26,7 +26,8 @@ class Gate:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        began, path = time.perf_counter(), scope["path"]
+        began = time.perf_counter()
+        path = scope["path"]
         route = path if path in self.private or path in self.public else "other"
 
         async def counting_send(message: Message) -> None:
@@ -37,13 +38,14 @@ class Gate:
 
         with suppress(ClientDisconnect):
             try:
-                answer, receive = self.app, await self._admitted(Request(scope, receive))
+                receive = await self._admit(Request(scope, receive))
+                responder = self.app
             except HTTPException as error:
-                answer = JSONResponse({"detail": error.detail}, error.status_code, error.headers)
-            await answer(scope, receive, counting_send)
+                responder = JSONResponse({"detail": error.detail}, error.status_code, error.headers)
+            await responder(scope, receive, counting_send)
 
-    async def _admitted(self, request: Request) -> Receive:
-        """How the application gets the body, which has been read here."""
+    async def _admit(self, request: Request) -> Receive:
+        """Check the request, and return a `receive` that replays the body for the application."""
         path = request.scope["path"]
         if self.token is None:
             access.require_local_name(request.headers)
@@ -51,7 +53,8 @@ class Gate:
             access.require_token(request.headers, self.token)
         if request.method != "POST" or path not in self.private:
             return request.receive
-        unread: list[Message] = [{"type": "http.request", "body": await _json_body(request)}]
+        body = await _read_json_body(request)
+        unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def receive() -> Message:
             return unread.pop() if unread else await request.receive()
@@ -59,10 +62,11 @@ class Gate:
         return receive
 
 
-async def _json_body(request: Request) -> bytes:
+async def _read_json_body(request: Request) -> bytes:
     _check_size(int(request.headers.get("content-length", 0)))
     # Another site's page can send any other type without the browser asking this server first.
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+    media_type = request.headers.get("content-type", "").partition(";")[0]
+    if media_type.strip().lower() != "application/json":
         raise HTTPException(415, "The body must be JSON. Send the header Content-Type: application/json.")
     body = bytearray()
     async for chunk in request.stream():

@@ -1,4 +1,4 @@
-"""The model in use, which follows its file. A successor is loaded and tried beside it, off the request path."""
+"""The model in use. When its file changes, a background thread loads and checks the new model, and swaps it in."""
 
 import threading
 from collections.abc import Iterator
@@ -17,10 +17,10 @@ from nextlike.server.messages import Health
 from nextlike.server.search import TitleSearch
 from nextlike.sources.console import say
 
-SECONDS_BETWEEN_LOOKS = 0.25
+POLL_SECONDS = 0.25
 
 
-class Stamp(NamedTuple):
+class FileStamp(NamedTuple):
     """Differs after any write, rename or change of permissions. All zero for a file that is not there."""
 
     modified: float = 0
@@ -41,13 +41,14 @@ class LiveModel:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._tried = self._stamp()
-        self.served = self._opened(generation=1)
+        self._last_tried = self._read_stamp()
+        self.served = self._load(generation=1)
         metrics.STALE.set_function(lambda: self.served.health.status == "stale")
         metrics.MODIFIED.set_function(lambda: self.served.health.modified.timestamp())
 
     @contextmanager
-    def following(self) -> Iterator[None]:
+    def watching(self) -> Iterator[None]:
+        """Watch the file for the length of the block."""
         stop = threading.Event()
         watcher = threading.Thread(target=self._watch, args=[stop], name="watcher")
         watcher.start()
@@ -58,18 +59,18 @@ class LiveModel:
             watcher.join()
 
     def _watch(self, stop: threading.Event) -> None:
-        before = self._tried
-        while not stop.wait(SECONDS_BETWEEN_LOOKS):
-            now = self._stamp()
-            if now == before and now != self._tried:  # a file that still changes is being copied
-                self._tried = now
+        before = self._last_tried
+        while not stop.wait(POLL_SECONDS):
+            now = self._read_stamp()
+            if now == before and now != self._last_tried:  # a file that still changes is being copied
+                self._last_tried = now
                 self._swap()
             before = now
 
     def _swap(self) -> None:
         old = self.served
         try:
-            new = self._opened(old.health.generation + 1)
+            new = self._load(old.health.generation + 1)
             if (new.titles is None) != (old.titles is None):
                 raise NextlikeError(
                     f"Of {self._path} and the model in use, one is of a table and one of a log, so they answer "
@@ -80,15 +81,17 @@ class LiveModel:
             metrics.SWAPS.labels("refused").inc()
             say(f"Keeping the model in use. {problem}")
             public = problem.replace(str(self._path), self._path.name)  # /health needs no token
-            self.served = replace(old, health=old.health.model_copy(update={"status": "stale", "problem": public}))
+            health = old.health.model_copy(update={"status": "stale", "problem": public})
+            self.served = replace(old, health=health)
         else:
             metrics.SWAPS.labels("loaded").inc()
             say(f"Now serving the new {self._path}, generation {new.health.generation}.")
             self.served = new
 
-    def _opened(self, generation: int) -> Served:
+    def _load(self, generation: int) -> Served:
         model = load(self._path)
-        facts, modified = model.inspect(), datetime.fromtimestamp(self._tried.modified, UTC)
+        facts = model.inspect()
+        modified = datetime.fromtimestamp(self._last_tried.modified, UTC)
         health = Health(
             status="ok",
             problem=None,
@@ -101,19 +104,19 @@ class LiveModel:
             catalogue = model.catalogue()
         except NextlikeError:
             return Served(model, None, health)
-        self._warm(model, catalogue["item"].head(1).tolist())
+        self._warm_up(model, catalogue["item"].head(1).tolist())
         return Served(model, TitleSearch(catalogue), health)
 
-    def _warm(self, model: Recommender, items: list[object]) -> None:
-        """Fill the caches that a first request would wait for, and see that numbers come out."""
+    def _warm_up(self, model: Recommender, items: list[object]) -> None:
+        """Fill the caches that a first request would wait for, and check that the scores are finite."""
         model.stored_users(items)
-        figures = model.recommend(history=[], among=items, seen="include").filter(["score", "like"])
-        if figures.empty or not np.isfinite(figures.to_numpy()).all():
+        scores = model.recommend(history=[], among=items, seen="include").filter(["score", "like"])
+        if scores.empty or not np.isfinite(scores.to_numpy()).all():
             raise NextlikeError(f"The model in {self._path} gives scores that are not numbers. Fit it again.")
 
-    def _stamp(self) -> Stamp:
+    def _read_stamp(self) -> FileStamp:
         try:
             status = self._path.stat()
         except OSError:
-            return Stamp()
-        return Stamp(status.st_mtime, status.st_ctime, status.st_ino, status.st_size)
+            return FileStamp()
+        return FileStamp(status.st_mtime, status.st_ctime, status.st_ino, status.st_size)

@@ -1,5 +1,7 @@
 """What requests and answers hold, and their limits. The OpenAPI schema is made from these classes.
 
+A request's options come from the signature of the library's method.
+
 The library reads a string given for `among`, `exclude` or rows as a path. Here they can only be lists.
 """
 
@@ -36,7 +38,7 @@ MOST_WHERE_LENGTH = 5_000
 MOST_SEARCH_LENGTH = 200
 
 
-def _refused_with(message: str) -> GetPydanticSchema:
+def _with_one_error(message: str) -> GetPydanticSchema:
     """One message for a union, in place of one for each of its members."""
     return GetPydanticSchema(
         lambda source, handler: custom_error_schema(handler(source), "shape", custom_error_message=message)
@@ -52,7 +54,7 @@ Items = Annotated[list[Id], Field(max_length=MOST_LISTED, fail_fast=True)]
 Value = str | bool | int | float | None
 Cell = Annotated[
     Value | Annotated[list[Value], Field(fail_fast=True)],
-    _refused_with("Give text, a finite number, true, false, null, or a flat list of those"),
+    _with_one_error("Give text, a finite number, true, false, null, or a flat list of those"),
 ]
 Comparisons = dict[Literal["=", "==", "!=", "<", "<=", ">", ">="], Cell]
 
@@ -65,7 +67,7 @@ def _check_length(where: object) -> object:
 
 Conditions = Annotated[
     dict[str, Cell | Comparisons] | Annotated[list[str], Field(fail_fast=True)],
-    _refused_with('Give {"COLUMN": VALUE}, {"COLUMN": [VALUE, ...]}, {"COLUMN": {"<=": VALUE}} or ["COLUMN<=VALUE"]'),
+    _with_one_error('Give {"COLUMN": VALUE}, {"COLUMN": [VALUE, ...]}, {"COLUMN": {"<=": VALUE}} or ["COLUMN<=VALUE"]'),
     AfterValidator(_check_length),
 ]
 
@@ -73,26 +75,26 @@ Conditions = Annotated[
 K = Annotated[int, Field(ge=1, le=1_000, description="The most items to list.")]  # of a search
 
 
-class Question(BaseModel):
+class RequestBody(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
 Text = Annotated[str, Field(max_length=MOST_ID_LENGTH)]
 Plain = Annotated[
     Text | bool | int | float,
-    _refused_with(f"Give a finite number, true, false, or text of at most {MOST_ID_LENGTH:,} characters"),
+    _with_one_error(f"Give a finite number, true, false, or text of at most {MOST_ID_LENGTH:,} characters"),
 ]
 
 
-class HistoryEntry(Question):
-    """An item, and how it was taken. Values are written as in the training log."""
+class HistoryEntry(RequestBody):
+    """An item, and how the user interacted with it. Values are written as in the training log."""
 
     item: Id
     rating: Plain | None = None
     event: Plain | None = Field(None, description="An event type, such as view or purchase.")
     time: Plain | None = Field(None, description="ISO 8601, or as in the training log.")
     quantity: Plain | None = Field(None, description="A negative one is a return.")
-    basket: Id | None = Field(None, description="Entries with the same one were taken together.")
+    basket: Id | None = Field(None, description="Entries with the same one belong together, as in one order.")
 
 
 ENTRY_TAGS = ("<id>", "<object>")  # Pydantic puts them in the place of an error
@@ -125,7 +127,7 @@ def options_of(function: Callable[..., Any]) -> Any:
         for name, parameter in list_options(function).items()
         if parameter.option.http and parameter.option.form in ("plain", *TYPES_BY_FORM)
     }
-    return create_model(function.__name__, __base__=Question, **fields)
+    return create_model(function.__name__, __base__=RequestBody, **fields)
 
 
 def _to_field(parameter: Parameter) -> tuple[Any, Any]:
@@ -138,18 +140,18 @@ def _to_field(parameter: Parameter) -> tuple[Any, Any]:
     return value_type, Field(parameter.default, description=parameter.help, **finite_limits)
 
 
-class AboutSomeone(Question):
+class UserOrHistory(RequestBody):
     user: Id | None = Field(None, description="A stored user. With `history`, those items come after their own.")
     history: History | None = None
 
     @model_validator(mode="after")
-    def _names_someone(self) -> Self:
+    def _check_user_or_history(self) -> Self:
         if self.user is None and self.history is None:
             raise ValueError('Say for whom, with "user", "history" or both')
         return self
 
 
-class Recommend(AboutSomeone, options_of(Recommender.recommend)):  # type: ignore[misc]
+class Recommend(UserOrHistory, options_of(Recommender.recommend)):  # type: ignore[misc]
     pass
 
 
@@ -163,7 +165,7 @@ class Predict(options_of(Recommender.predict)):  # type: ignore[misc]
 
     @field_validator("rows")
     @classmethod
-    def _is_narrow(cls, rows: list[dict[str, Cell]]) -> list[dict[str, Cell]]:
+    def _check_columns(cls, rows: list[dict[str, Cell]]) -> list[dict[str, Cell]]:
         if not 1 <= len(set().union(*rows)) <= MOST_COLUMNS:
             raise ValueError(f"Give the rows from 1 to {MOST_COLUMNS:,} columns in all")
         return rows
@@ -173,7 +175,7 @@ class Similar(options_of(Recommender.similar)):  # type: ignore[misc]
     item: Id
 
 
-class Explain(AboutSomeone, options_of(Recommender.explain)):  # type: ignore[misc]
+class Explain(UserOrHistory, options_of(Recommender.explain)):  # type: ignore[misc]
     item: Id = Field(description="The item whose score to explain.")
 
 
@@ -185,7 +187,9 @@ class Item(BaseModel):
 class Recommended(Item):
     rank: int
     score: float = Field(description="log P(next).")
-    like: float | None = Field(None, description="P(like, given that the user takes it). Absent if the model has none.")
+    like: float | None = Field(
+        None, description="P(like, given that the user chooses it). Absent if the model has none."
+    )
 
 
 class Neighbour(Item):
@@ -199,7 +203,7 @@ class Reason(Item):
 
 
 class Found(Item):
-    events: int = Field(description="How often it was taken.")
+    events: int = Field(description="Its number of events.")
 
 
 class Answer(BaseModel):

@@ -11,7 +11,7 @@ import uvicorn
 from nextlike.errors import NextlikeError
 from nextlike.runtime.allocator import reuse_freed_memory
 from nextlike.server.access import check_exposure
-from nextlike.server.app import application
+from nextlike.server.app import build_app
 from nextlike.server.live_model import LiveModel
 from nextlike.server.protocol import Http1Protocol
 from nextlike.sources.console import say
@@ -25,10 +25,10 @@ KEEP_ALIVE_SECONDS = 620
 
 def serve(model: str, host: str, port: int, token: str | None) -> None:
     check_exposure(host, token)
-    with _listening(host, port) as listener:
+    with _listen(host, port) as listener:
         live = LiveModel(expanded(model))
         config = uvicorn.Config(
-            application(live, token),
+            build_app(live, token),
             log_level="warning",
             access_log=False,
             lifespan="off",
@@ -40,16 +40,18 @@ def serve(model: str, host: str, port: int, token: str | None) -> None:
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=SECONDS_TO_FINISH,
         )
-        _suit_process_to_short_requests()
+        _tune_for_short_requests()
         address, port = listener.getsockname()[:2]
-        say(f"Serving {model} at http://{f'[{address}]' if ':' in address else address}:{port}/ (Ctrl-C stops it)")
-        with live.following():
+        url_host = f"[{address}]" if ":" in address else address
+        say(f"Serving {model} at http://{url_host}:{port}/ (Ctrl-C stops it)")
+        with live.watching():
             uvicorn.Server(config).run([listener])
 
 
-def _listening(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=family)
     except (OSError, TypeError) as error:  # TypeError: a name that cannot be encoded
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise NextlikeError(f"Port {port} is in use. Stop what holds it, or choose another with --port.") from None
@@ -59,7 +61,7 @@ def _listening(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _suit_process_to_short_requests() -> None:
+def _tune_for_short_requests() -> None:
     torch.set_num_threads(1)
     reuse_freed_memory()
     # A request gives up the GIL at each of its many tensor operations, and a busy thread keeps it this long each time.

@@ -25,42 +25,47 @@ class _Batch:
 class RequestQueue:
     """First come, first served. Use it from the event loop only."""
 
-    def __init__(self, name: str, places: int) -> None:
-        self._places, self._waiting = places, 0
-        self._thread, self._turn = ThreadPoolExecutor(1, name), asyncio.Lock()
-        self._open: dict[Hashable, _Batch] = {}
+    def __init__(self, name: str, capacity: int) -> None:
+        self._capacity = capacity
+        self._waiting = 0
+        self._thread = ThreadPoolExecutor(1, name)
+        self._turn = asyncio.Lock()
+        self._open_batches: dict[Hashable, _Batch] = {}
         metrics.WAITING.labels(name).set_function(lambda: self._waiting)
 
-    async def alone(self, answer: Callable[[], bytes]) -> bytes:
-        with self._place():
+    async def run(self, answer: Callable[[], bytes]) -> bytes:
+        """Wait for a turn, and call `answer` on the queue's thread."""
+        with self._count_waiting():
             async with self._turn:
                 return await asyncio.wrap_future(self._thread.submit(answer))
 
-    async def together(self, key: Hashable, request: object, answer_all: AnswerAll) -> bytes:
+    async def run_batched(self, key: Hashable, request: object, answer_all: AnswerAll) -> bytes:
         """Join the requests with this key that are waiting for their turn. Nothing waits for a batch to fill."""
-        with self._place():
-            batch = self._open.get(key)
+        with self._count_waiting():
+            batch = self._open_batches.get(key)
             if batch is None or len(batch.requests) == MOST_IN_BATCH:
-                batch = self._open[key] = _Batch()
-                batch.answers = asyncio.create_task(self._answer(key, batch, answer_all))
+                batch = _Batch()
+                self._open_batches[key] = batch
+                batch.answers = asyncio.create_task(self._answer_batch(key, batch, answer_all))
             position = len(batch.requests)
             batch.requests.append(request)
-            answer = (await asyncio.shield(batch.answers))[position]
+            answers = await asyncio.shield(batch.answers)  # one client that leaves must not cancel the batch
+        answer = answers[position]
         if isinstance(answer, Exception):
             raise answer
         return answer
 
-    async def _answer(self, key: Hashable, batch: _Batch, answer_all: AnswerAll) -> Sequence[bytes | Exception]:
+    async def _answer_batch(self, key: Hashable, batch: _Batch, answer_all: AnswerAll) -> Sequence[bytes | Exception]:
         async with self._turn:
-            if self._open.get(key) is batch:
-                del self._open[key]
+            if self._open_batches.get(key) is batch:
+                del self._open_batches[key]
             metrics.BATCH_SIZE.observe(len(batch.requests))
             return await asyncio.wrap_future(self._thread.submit(answer_all, batch.requests))
 
     @contextmanager
-    def _place(self) -> Iterator[None]:
-        if self._waiting >= self._places:
-            message = f"{self._places} such requests are waiting, which is the limit. Try again in a moment."
+    def _count_waiting(self) -> Iterator[None]:
+        if self._waiting >= self._capacity:
+            message = f"{self._capacity} such requests are waiting, which is the limit. Try again in a moment."
             raise HTTPException(429, message, {"Retry-After": "1"})
         self._waiting += 1
         try:
