@@ -1,6 +1,5 @@
 """One HTML file that opens offline. Its libraries are an extra, imported only when a report is written."""
 
-import os
 from pathlib import Path
 
 from nextlike.experiments.comparison import Comparison
