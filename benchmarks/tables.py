@@ -23,7 +23,7 @@ from nextlike.api.callbacks import InternalCallback
 from nextlike.api.learning import TrainingRun
 from nextlike.api.training_data import TrainingData
 from nextlike.data.splits import TEST, TRAIN, VALIDATION
-from nextlike.evaluation.evaluate import like_logits
+from nextlike.evaluation.predictions import like_logits
 from nextlike.models import MODELS
 from nextlike.training.loop import Trainer
 

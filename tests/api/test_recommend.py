@@ -23,6 +23,7 @@ import nextlike
 from nextlike import NextlikeError
 from nextlike.api import inference, query_users
 from nextlike.ranking import chunking, selection
+from nextlike.signals.query import Query
 from nextlike.sources import pieces
 
 USERS = ["u03", "u01", "u02"]
@@ -138,7 +139,7 @@ def test_top_k_is_that_of_a_full_sort(k):
     scores[0, -1], scores[1], scores[2, 7:], scores[3] = 9, scores[1].round(), -np.inf, -np.inf
     order = np.argsort(-scores, kind="stable")[:, :k]
     row, place = np.nonzero(np.take_along_axis(scores, order, 1) > -np.inf)
-    np.testing.assert_equal(selection.top(torch.from_numpy(scores), k), (row, place + 1, order[row, place]))
+    np.testing.assert_equal(selection.top_k(torch.from_numpy(scores), k), (row, place + 1, order[row, place]))
 
 
 def test_seen(model):
@@ -174,13 +175,14 @@ def test_a_shop_repeats_its_staples_and_says_how_often():
 
 
 def test_items_added_at_call_time_do_not_age_a_customers_staples():
-    memory, stored = shop_fit()._ranker.memory, shop_fit()._for_inference.find_query_users("c3").histories.events
-    before, after = (
-        memory.own(stored),
-        memory.own(shop_fit()._for_inference.find_query_users("c3", ["p19"]).histories.events),
-    )
-    days = slice(6, 8)
-    assert after.signals[np.isin(after.item, before.item), days] == pytest.approx(before.signals[:, days])
+    def find_repeats(*history):
+        histories = shop_fit()._for_inference.find_query_users("c3", *history).histories
+        return shop_fit()._ranker.signals["repeats"].candidates(Query(histories))
+
+    before, after = find_repeats(), find_repeats(["p19"])
+    for name in ("days_since_last", "days_since_first"):
+        stored = np.isin(after[name].pairs, before[name].pairs)
+        assert after[name].values[stored] == pytest.approx(before[name].values)
 
 
 def test_a_log_of_anonymous_baskets():

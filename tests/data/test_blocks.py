@@ -11,16 +11,17 @@ from scipy import sparse
 
 import nextlike
 from nextlike.api.problem import Problem
-from nextlike.data import cooccurrence, splits
+from nextlike.data import cooccurrence, spectral, splits
 from nextlike.data import events as event_store
-from nextlike.data.cooccurrence import neighbours, spectral_vectors
+from nextlike.data.cooccurrence import count_neighbours
 from nextlike.data.events import Events
 from nextlike.data.fields import Fields
 from nextlike.data.histories import EventView, Histories
+from nextlike.data.spectral import spectral_vectors
 from nextlike.data.splits import TEST, Rule
 from nextlike.data.statistics import Statistics
 from nextlike.evaluation import holdout
-from nextlike.ranking.memory import Memory
+from nextlike.evaluation.baselines import fit_baseline_signals
 
 ITEMS = 40
 
@@ -46,21 +47,21 @@ def mixed(users=300, count=3_000) -> EventView:
 
 def graph_of(view: EventView, items=ITEMS, ordered=True) -> np.ndarray:
     counts = view.counts(lambda block: block.taken, "item", items)
-    return np.stack([graph.toarray() for graph in neighbours(view, counts, ordered=ordered)])
+    return np.stack([graph.toarray() for graph in count_neighbours(view, counts, ordered=ordered).values()])
 
 
 def worked_out(view: EventView) -> dict:
     histories, events = view.whole, view.whole.events
     problem = Problem(histories, Fields.blank(ITEMS), len(histories), True, True, True, False)
     statistics = Statistics.of(view, ITEMS, len(histories))
-    memory = Memory.of(view, ITEMS, ordered=True, calendar=True)
+    signals = fit_baseline_signals(view, ITEMS, ordered=True, calendar=True)
     rules = (Rule("last", 2), Rule("time", 0.2), Rule("midway", 0.2), Rule("random", 0.2))
     parts = {rule: splits.split(events, rule) for rule in rules}
     test = problem.test(parts[Rule("last", 2)])
     others = {
         "sizes": [problem.sizes.typical_steps, problem.repeat_share],
-        "signals": np.vstack([memory.item_signals, memory.loyalty]),
-        "neighbours": [graph.toarray() for graph in memory.neighbours],
+        "signals": np.vstack([*signals["trend"].item_features().values(), signals["repeats"].loyalty]),
+        "neighbours": [graph.toarray() for graph in signals["cooccurrence"].neighbours.values()],
         "without order": graph_of(view, ordered=False),
         "returning": splits.returning_users(histories, parts[Rule("time", 0.2)], TEST),
         "wanted": test.wanted.toarray(),
@@ -122,7 +123,7 @@ def test_a_budget_samples_popular_items_fairly_and_leaves_rare_ones_whole(monkey
 
 
 def test_items_outside_the_factorised_core_land_among_their_own(monkeypatch):
-    monkeypatch.setattr(cooccurrence, "FACTORISED_ITEMS", 100)
+    monkeypatch.setattr(spectral, "FACTORISED_ITEMS", 100)
     rng, group = np.random.default_rng(0), np.arange(400) % 4
     same = group == group[:, None]
     links = rng.random((400, 400)) < np.where(same, 0.3, 0.005)

@@ -18,7 +18,7 @@ probabilities = st.sampled_from([0.25, 0.5, 0.75]) | st.floats(2**-20, 1 - 2**-2
 
 @examples
 @given(st.lists(st.tuples(st.booleans(), probabilities), min_size=1, max_size=30))
-def test_like_figures(rows):
+def test_like_metrics(rows):
     liked, like = np.array([row[0] for row in rows]), np.array([row[1] for row in rows], np.float32)
     yes = like > 0.5
     expected = {
@@ -31,7 +31,7 @@ def test_like_figures(rows):
         expected["precision"] = oracle.precision_score(liked, yes)
     if liked.any():
         expected["recall"] = oracle.recall_score(liked, yes)
-    figures = metrics.like_figures(liked, like)
+    figures = metrics.like_metrics(liked, like)
     del figures["ece"]
     assert figures == pytest.approx(expected)
 

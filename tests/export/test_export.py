@@ -165,8 +165,8 @@ def test_user_times_item_plus_bias_is_the_networks_logit(rated, folder):
     logits = np.stack(users.vector) @ np.stack(items.vector).T + items.bias.to_numpy()
     ranker, histories = rated._ranker, rated._histories.select(rated._preprocessor.users.codes(users.id))
     assert sorted(users.id) == sorted(towns().user)
-    network = replace(ranker, memory=None, blend=None)
-    assert logits == pytest.approx(network.scores(network.read(histories))[:, items.code].numpy(), abs=1e-4)
+    network = replace(ranker, signals=None, blend=None)
+    assert logits == pytest.approx(network.score(network.encode(histories))[:, items.code].numpy(), abs=1e-4)
 
 
 def test_the_folder_names_items_and_keeps_users_to_one_file(folder):

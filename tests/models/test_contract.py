@@ -14,10 +14,12 @@ from nextlike.data.histories import EventView
 from nextlike.data.samplers import Share, WindowSampler
 from nextlike.data.statistics import FOLDS, ITEM_STATISTICS, Statistics
 from nextlike.data.timeline import Timeline
-from nextlike.evaluation.evaluate import top_lists
 from nextlike.evaluation.holdout import Holdout
+from nextlike.evaluation.predictions import predict_lists
 from nextlike.models import MODELS
 from nextlike.models.base import LIKE, NEXT
+from nextlike.ranking.pipeline import Request
+from nextlike.ranking.scorer import Scorer
 from nextlike.runtime import random_streams
 from nextlike.storage.contents import pack_histories
 from nextlike.storage.model_file import read_model
@@ -206,7 +208,8 @@ def test_a_tie_counts_against_the_model(score):
     histories = default_fit()._histories
     last = np.isin(np.arange(600), histories.events.offsets[2:] - 1)
     holdout = Holdout(histories.where(~last), histories.events[last], 31)
-    _, rank, _, hit = top_lists(lambda users: torch.full((len(users), 31), score), holdout, "include", 31)
+    scorer = Scorer(lambda query: torch.full((query.users, 31), score), np.ones(31), repeats=True)
+    _, rank, _, hit = predict_lists(scorer, holdout, Request(k=31))
     assert rank[hit].tolist() == [31] * 40
 
 

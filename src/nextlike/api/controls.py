@@ -1,66 +1,100 @@
-"""The options of `recommend`, from ids to the masks that ranking applies."""
+"""The options that steer lists in `recommend` and `evaluate`: from ids to the filters and rules of a `Request`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from nextlike.api.query_users import QueryUsers
 from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.ingest.preprocessor import Preprocessor
+from nextlike.ingest.vocabulary import Vocabulary
 from nextlike.models.base import LIKE, NEXT
 from nextlike.options import Options
-from nextlike.parsing.findings import counted
-from nextlike.ranking.selection import Request
+from nextlike.parsing.findings import counted, listed
+from nextlike.parsing.values import to_numpy
+from nextlike.ranking.pipeline import Request
+from nextlike.ranking.rules import make_rules
+from nextlike.ranking.rules.base import RuleContext
+from nextlike.signals.query import Filters
 from nextlike.sources.console import note
 
 SHORTLIST = 100
 
 
-def request_for(
-    preprocessor: Preprocessor, query_users: QueryUsers, learns: frozenset[str], k: int, controls: Options
+def make_request(
+    preprocessor: Preprocessor, learns: frozenset[str], options: Options, *, k: int, names: Vocabulary, users: Array
 ) -> Request:
-    _check(controls, learns)
-    where = controls.get("where")
-    notes: list[str] = []
-    allowed = preprocessor.where(where, notes) if where else None
-    note(dict.fromkeys(notes))
-    among, allowed_pairs = _listed(preprocessor, query_users, controls.get("among"), "among")
-    excluded, excluded_pairs = _listed(preprocessor, query_users, controls.get("exclude"), "exclude")
-    for mask in (among, None if excluded is None else ~excluded):
-        if mask is not None:
-            allowed = mask if allowed is None else allowed & mask
-    seen, rank_by = controls.get("seen", "auto"), controls.get("rank_by", "next")
+    """The request that the options describe.
+
+    Args:
+        preprocessor: The model's.
+        learns: The model's tasks.
+        options: `among`, `exclude`, `where`, `seen`, and each rule's option. Any may be absent.
+        k: The most items in a list.
+        names: The ids of the model's users, and of any new ones that are asked about.
+        users: The code in `names` of each user who gets a list.
+    """
     shortlist = None
-    if NEXT not in learns and controls.get("among") is None and not where:
+    if NEXT not in learns:
+        options = {**options, "rank_by": "like"}  # such a model has nothing else to rank by
+    rules = make_rules(options, RuleContext(LIKE in learns, partial(_get_item_column, preprocessor)))
+    filters = _make_filters(preprocessor, options, names, users)
+    if NEXT not in learns and options.get("among") is None and not options.get("where"):
         shortlist = max(SHORTLIST, int(k))
         reason = "this model re-ranks candidates, and cannot search the whole catalogue"
         note([f"{reason}: it ranks the {shortlist:,} most popular items open to each user. Give your own with --among"])
-    tail = controls.get("tail", 0.0)
-    return Request(int(k), seen, rank_by, tail, allowed, allowed_pairs, excluded_pairs, shortlist)
+    return Request(int(k), filters, rules, shortlist)
 
 
-def _check(controls: Options, learns: frozenset[str]) -> None:
-    if controls.get("rank_by", "next") != "next" and LIKE not in learns:
-        raise NextlikeError("This model has no like probability to rank by. Fit it on ratings or event types.")
+def _make_filters(preprocessor: Preprocessor, options: Options, names: Vocabulary, users: Array) -> Filters:
+    masks = []
+    if options.get("where"):
+        notes: list[str] = []
+        masks.append(preprocessor.where(options["where"], notes))
+        note(dict.fromkeys(notes))
+    among, allowed_pairs = _read_item_list(preprocessor, "among", options.get("among"), names, users)
+    if among is not None:
+        masks.append(among)
+    excluded, excluded_pairs = _read_item_list(preprocessor, "exclude", options.get("exclude"), names, users)
+    if excluded is not None:
+        masks.append(~excluded)
+    return Filters(
+        seen=options.get("seen", "auto"),
+        allowed=np.logical_and.reduce(masks) if masks else None,
+        allowed_pairs=allowed_pairs,
+        excluded_pairs=excluded_pairs,
+    )
 
 
-def _listed(
-    preprocessor: Preprocessor, query_users: QueryUsers, source: Any, option: str
+def _read_item_list(
+    preprocessor: Preprocessor, option: str, source: Any, names: Vocabulary, users: Array
 ) -> tuple[Array | None, sparse.csr_array | None]:
-    """A mask over the items, or one over the audience's users and the items."""
+    """Either a mask over the items or, where the source names users too, one over the `users` and the items."""
     if source is None:
         return None, None
     given = preprocessor.read_items(source, option)
     note(given.notes)
     if given.unknown:
         note([f"{counted(given.unknown, 'unknown item')} in {option} ignored"])
+    items = len(preprocessor.items)
     if given.user is None:
-        return np.bincount(given.item, minlength=len(preprocessor.items)) > 0, None
-    if UNKNOWN in query_users.codes:
+        return np.bincount(given.item, minlength=items) > 0, None
+    if UNKNOWN in users:
         raise NextlikeError(f"{option} names users, and a visitor has no id. Give it items only.")
-    shape = (len(query_users.names), len(preprocessor.items))
-    pairs = sparse.csr_array((np.ones(len(given.item), bool), (query_users.names.codes(given.user), given.item)), shape)
-    return None, pairs[query_users.codes]
+    coordinates = (names.codes(given.user), given.item)
+    pairs = sparse.csr_array((np.ones(len(given.item), bool), coordinates), shape=(len(names), items))
+    return None, pairs[users]
+
+
+def _get_item_column(preprocessor: Preprocessor, name: str) -> Array:
+    """The text of one column of the item features, or None, for each item code."""
+    columns = preprocessor.catalogue.attributes
+    if name not in columns:
+        cure = f"Give one of {listed(list(columns))}." if columns else "Fit it with --item-features."
+        raise NextlikeError(f"The model has no item column {name!r}. {cure}")
+    values = np.full(len(preprocessor.items), None, object)  # items that came after the features have none
+    values[: len(columns[name])] = to_numpy(columns[name])
+    return values

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nextlike.api.controls import request_for
+from nextlike.api.controls import make_request
 from nextlike.api.frame_notes import with_notes, with_stream_notes
 from nextlike.api.inference_model import InferenceModel
 from nextlike.api.isolation import isolate
@@ -51,7 +51,9 @@ def _make_lists(model: InferenceModel, options: Options, chunks: slice, most_use
     model.require_log("recommend")
     preprocessor, histories, ranker = model.parts
     users = model.find_query_users(options["users"], options["history"], options["events"], options["all"])
-    request = request_for(preprocessor, users, ranker.model.learns, options["k"], options)
+    request = make_request(
+        preprocessor, ranker.model.learns, options, k=options["k"], names=users.names, users=users.codes
+    )
     user_states = model.get_user_states() if users.source is histories else None
     list_length = min(options["k"], len(preprocessor.items))
     chunk_size = min(max(ROWS_A_CHUNK // list_length, 1), most_users)

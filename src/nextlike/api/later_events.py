@@ -12,6 +12,7 @@ from nextlike.data.fields import Array
 from nextlike.data.histories import EventView, Histories
 from nextlike.errors import NextlikeError
 from nextlike.evaluation import evaluate
+from nextlike.evaluation.baselines import fit_baseline_signals
 from nextlike.evaluation.cutoffs import Cutoffs
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.metrics import Metrics
@@ -19,7 +20,6 @@ from nextlike.ingest.additions import with_lines
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.parsing.findings import counted
-from nextlike.ranking.memory import Memory
 from nextlike.ranking.ranker import Ranker
 from nextlike.sources.console import note, note_reading
 from nextlike.sources.reading import Source
@@ -74,10 +74,12 @@ def compute_metrics(
     """The model's and the baselines', on named users' events. Codes beyond the model's are new users and items."""
     items = len(preprocessor.items)
     holdout = make_holdout(events, preprocessor, histories)
-    memory = ranker.memory
-    if memory is None and evaluate.judges_lists(ranker.model, holdout) and len(histories.events):
-        memory = Memory.of(EventView(histories), items, ordered=preprocessor.ordered, calendar=preprocessor.calendar)
-    answers, baselines = evaluate.judge(ranker, holdout, memory, cutoffs)
+    signals = ranker.signals
+    if signals is None and holdout.tests_lists(ranker.model) and len(histories.events):
+        signals = fit_baseline_signals(
+            EventView(histories), items, ordered=preprocessor.ordered, calendar=preprocessor.calendar
+        )
+    answers, baselines = evaluate.judge(ranker, holdout, signals, cutoffs)
     return answers.figures, baselines
 
 

@@ -18,10 +18,13 @@ from nextlike.api.training_data import TrainingData
 from nextlike.data.fields import Array
 from nextlike.data.splits import TEST, TRAIN, VALIDATION, default_rule, split
 from nextlike.evaluation import evaluate
-from nextlike.evaluation.calibration import Calibrating, find_shift, fit_blend, like_calibration
+from nextlike.evaluation.blend_fitting import fit_blend
+from nextlike.evaluation.calibration import Calibrating, find_shift, like_calibration
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.importance import permutation_importance
 from nextlike.evaluation.metrics import Metrics
+from nextlike.evaluation.predictions import like_logits
+from nextlike.evaluation.validation import validation_noise, validation_score
 from nextlike.models import get_model_class
 from nextlike.models.base import LIKE, NEXT, Model
 from nextlike.models.ensemble import build_model
@@ -156,7 +159,7 @@ class TrainingRun:
 
     def _train(self, trainer: Trainer, data: TrainingData, validation: Holdout, deadline: Deadline) -> None:
         def validate(averaged_model: Model) -> float:
-            self._validation_metrics = {"score": evaluate.validation_figure(data.ranker(averaged_model), validation)}
+            self._validation_metrics = {"score": validation_score(data.ranker(averaged_model), validation)}
             return self._validation_metrics["score"]
 
         def end_epoch(trainer: Trainer) -> None:
@@ -170,10 +173,10 @@ class TrainingRun:
         on_progress = partial(self._report_progress, "Training", max_epochs=self.settings.epochs)
         trainer.train(
             data.make_sampler(trainer, self.problem),
-            validate if evaluate.can_judge(trainer.model, validation) else None,
+            validate if validation.tests(trainer.model) else None,
             deadline,
             Hooks(on_progress=on_progress, on_pause=self._report_resumable, on_epoch=end_epoch),
-            evaluate.validation_noise(trainer.model, validation),
+            validation_noise(trainer.model, validation),
         )
         if self._stop_requested:
             trainer.curve.cut_short = False  # like early stopping, and unlike a deadline
@@ -185,19 +188,19 @@ class TrainingRun:
         """Fit the blend of the network with the signals, and the like's calibration, on the validation events."""
         ranker = data.ranker(model)
         blend = None
-        if model.fixed_blend:
-            blend = Blend.fixed(model.fixed_blend)
+        if model.fixed_blend and data.signals:
+            blend = Blend.fixed(data.signals, model.fixed_blend)
         elif model.uses_memory and NEXT in model.learns:
-            blend = fit_blend(replace(ranker, memory=data.memory), validation)
+            blend = fit_blend(replace(ranker, signals=data.signals), validation)
         calibration = (1.0, 0.0)
-        if self.plan.calibrating != Calibrating.AFTER_REFIT and evaluate.judges_likes(model, validation):
-            calibration = like_calibration(evaluate.like_logits(ranker, validation), validation.labelled.label)
+        if self.plan.calibrating != Calibrating.AFTER_REFIT and validation.tests_likes(model):
+            calibration = like_calibration(like_logits(ranker, validation), validation.labelled.label)
         return blend, calibration
 
     def _test(self, ranker: Ranker, known: TrainingData) -> tuple[Metrics, dict[str, Metrics]]:
         """Return the test metrics of the model and of the baselines, which learn from the same `known` events."""
         test = self.plan.make_test()
-        answers, baselines = evaluate.judge(ranker, test, known.memory, self.plan.cutoffs)
+        answers, baselines = evaluate.judge(ranker, test, known.signals, self.plan.cutoffs)
         for internal_callback in self._internal_callbacks:
             internal_callback.on_tested(ranker, test, answers)
         self._report_test(answers.figures, baselines)
@@ -218,10 +221,10 @@ class TrainingRun:
         if self.plan.calibrating == Calibrating.AFTER_REFIT and LIKE in model.learns:
             self._refit(trainer, all_data, deadline)
             return self._match_real_rate(all_data.ranker(model))
-        if self.plan.calibrating == Calibrating.THROUGH_REFIT and evaluate.judges_likes(model, validation):
+        if self.plan.calibrating == Calibrating.THROUGH_REFIT and validation.tests_likes(model):
             # The refit trains on every label, so none is left to calibrate on. Keep the mean like from before it.
             sample = validation.as_future(known_items)
-            logits = evaluate.like_logits(all_data.ranker(model, None, calibration), sample)
+            logits = like_logits(all_data.ranker(model, None, calibration), sample)
             rate = float(expit(logits).mean())
             self._refit(trainer, all_data, deadline)
             return _match_rate(all_data.ranker(model, None, calibration), sample, rate)
@@ -286,5 +289,5 @@ class TrainingRun:
 def _match_rate(ranker: Ranker, sample: Holdout, rate: float) -> Calibration:
     """Return the ranker's calibration with the intercept at which its mean like on the sample is `rate`."""
     slope, intercept = ranker.calibration
-    shift = find_shift(evaluate.like_logits(ranker, sample), rate)
+    shift = find_shift(like_logits(ranker, sample), rate)
     return slope, intercept + shift

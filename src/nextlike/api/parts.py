@@ -56,11 +56,13 @@ class Rebuilt:
         self.share = len(dataset.events) / (sizes.events + len(dataset.events))  # of a table's rows, the new ones'
 
         kind = type(earlier.model.members[0])
-        view, statistics, memory = TrainingData.of(self.problem, EventView(self.problem.histories), kind)
+        view, statistics, signals = TrainingData.of(
+            self.problem, EventView(self.problem.histories), kind, earlier.signals
+        )
         statistics = replace(statistics, user_counts=_placed(statistics.user_counts, rows, sizes.users))
         if preprocessor.is_table:
             statistics = _added(earlier.statistics, kept, statistics, self.share)
-        self.counted, self.model = TrainingData(view, statistics, memory), _resized(earlier.model, sizes, kept)
+        self.counted, self.model = TrainingData(view, statistics, signals), _resized(earlier.model, sizes, kept)
         self.model.describe_items(dataset.item_fields)
         self.counted.show(self.model, rng)
 

@@ -73,5 +73,5 @@ class Replay:
             chosen |= np.isin(events.user, users[(sizes > 0) & (sizes.cumsum() - sizes < self.replayed)])
         else:
             chosen[rng.choice(rows, min(self.replayed, len(rows)), replace=False)] = True
-        sample = TrainingData(EventView(problem.histories, chosen), counted.statistics, counted.memory)
+        sample = TrainingData(EventView(problem.histories, chosen), counted.statistics, counted.signals)
         return sample.make_sampler(self.trainer, problem).epoch(rng)

@@ -1,4 +1,4 @@
-"""The taken events as one sparse matrix of baskets by items, built a block at a time."""
+"""The interactions as one sparse matrix of baskets by items, built a block at a time."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,63 +10,76 @@ from scipy import sparse
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView
 
-REACH = 50  # baskets further apart than this say nothing of each other
-GROUP = 100  # a larger basket, or history without order, is counted in random groups of this many events
+MAX_DISTANCE = 50  # baskets further apart than this say nothing of each other
+MAX_SIZE = 100  # a larger basket, or history without order, is counted in random groups of this many events
 
 
 @dataclass(frozen=True)
 class Baskets:
     contents: sparse.csr_array  # [baskets, items], in the log's order: the item's weight over the root of the size
-    owner: Array  # each basket's user, with REACH of nobody's at both ends; a uint8 tells nearby users apart
+    user: Array  # each basket's user modulo 256, which tells nearby users apart; padded by MAX_DISTANCE at both ends
     user_events: Array  # for each user who has any
     user_baskets: Array
 
     @classmethod
-    def of(cls, view: EventView, events: int, item_weights: Array, *, ordered: bool) -> Self:
-        """`events` is how many were taken. There must be some."""
-        items, weights = np.empty(events, np.int32), np.empty(events, np.float32)
-        starts, owner = np.zeros(events + 1, np.int32), np.full(events + 2 * REACH, 255, np.uint8)
-        rng, count, users, histories = np.random.default_rng(0), 0, 0, []
+    def build(cls, view: EventView, interactions: int, item_weights: Array, *, ordered: bool) -> Self:
+        """`interactions` is how many the view holds. There must be some."""
+        items = np.empty(interactions, np.int32)
+        weights = np.empty(interactions, np.float32)
+        starts = np.zeros(interactions + 1, np.int32)
+        padded_user = np.full(interactions + 2 * MAX_DISTANCE, 255, np.uint8)
+        user_events, user_baskets = [], []
+        rng = np.random.default_rng(0)
+        baskets = users = 0  # so far
         for block, kept in view.marked():
-            if not (taken := kept & block.taken).any():
+            taken = kept & block.taken
+            if not taken.any():
                 continue
-            arrives = _changes(block.user[taken])
-            opens = arrives | _changes(block.basket[taken]) if ordered else arrives
-            item, sizes, first = _in_groups(block.item[taken], np.flatnonzero(opens), rng)
-            rows, own = slice(count, count + len(sizes)), slice(starts[count], starts[count] + len(item))
-            items[own], weights[own] = item, item_weights[item] / np.sqrt(sizes, dtype=np.float32).repeat(sizes)
-            starts[1:][rows] = own.start + sizes.cumsum()
-            user = arrives[first].cumsum() - 1
-            owner[REACH:][rows] = users + user
-            histories.append((np.bincount(user, sizes), np.bincount(user)))
-            count, users = rows.stop, users + user[-1] + 1
-        owner[REACH + count :] = users % 256
-        contents = sparse.csr_array((weights, items, starts[: count + 1]), shape=(count, len(item_weights)))
-        return cls(contents, owner, *map(np.concatenate, zip(*histories, strict=True)))
+            starts_user = _find_changes(block.user[taken])
+            starts_basket = starts_user | _find_changes(block.basket[taken]) if ordered else starts_user
+            item, sizes, first = _split_large(block.item[taken], np.flatnonzero(starts_basket), rng)
 
-    def share_owner(self, basket: Array, distances: range) -> Array:
-        """[baskets, distances]: which of the baskets so far from each are of the same user."""
-        owners = sliding_window_view(self.owner, len(distances))[basket + (REACH + distances.start)]
-        return np.asarray(owners == self.owner[basket + REACH, None])
+            rows = slice(baskets, baskets + len(sizes))
+            entries = slice(starts[baskets], starts[baskets] + len(item))
+            items[entries] = item
+            weights[entries] = item_weights[item] / np.sqrt(sizes, dtype=np.float32).repeat(sizes)
+            starts[1:][rows] = entries.start + sizes.cumsum()
 
-    def pairs(self, reach: int) -> float:
-        """About how many pairs of events are within `reach` baskets of each other. Looking in vain counts too."""
-        beyond = np.maximum(self.user_baskets - reach, 1)
-        near = self.user_events * (1 - beyond * (beyond - 1) / self.user_baskets**2)
-        return float(self.user_events @ np.maximum(near, 2 * reach + 1))
+            user = starts_user[first].cumsum() - 1
+            padded_user[MAX_DISTANCE:][rows] = users + user
+            user_events.append(np.bincount(user, sizes))
+            user_baskets.append(np.bincount(user))
+            baskets = rows.stop
+            users += user[-1] + 1
+        padded_user[MAX_DISTANCE + baskets :] = users % 256
+        contents = sparse.csr_array((weights, items, starts[: baskets + 1]), shape=(baskets, len(item_weights)))
+        return cls(contents, padded_user, np.concatenate(user_events), np.concatenate(user_baskets))
+
+    def have_same_user(self, basket: Array, distances: range) -> Array:
+        """[baskets, distances]: whether the basket at each distance belongs to the same user."""
+        nearby_users = sliding_window_view(self.user, len(distances))[basket + (MAX_DISTANCE + distances.start)]
+        return np.asarray(nearby_users == self.user[basket + MAX_DISTANCE, None])
+
+    def estimate_pairs(self, max_distance: int) -> float:
+        """The work of counting: pairs of events within `max_distance` baskets, and look-ups that find none."""
+        beyond = np.maximum(self.user_baskets - max_distance, 1)
+        nearby_events = self.user_events * (1 - beyond * (beyond - 1) / self.user_baskets**2)
+        return float(self.user_events @ np.maximum(nearby_events, 2 * max_distance + 1))
 
 
-def _changes(values: Array) -> Array:
+def _find_changes(values: Array) -> Array:
     return np.append(True, values[1:] != values[:-1])
 
 
-def _in_groups(item: Array, first: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-    """Cut the large ones of the baskets that start at `first`. Returns the items, and the new sizes and starts."""
+def _split_large(item: Array, first: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+    """Split the large ones of the baskets that start at `first`. Returns the items, and the new sizes and starts."""
     sizes = np.diff(first, append=len(item))
-    if sizes.max() <= GROUP:
+    if sizes.max() <= MAX_SIZE:
         return item, sizes, first
-    pieces = -(-sizes // GROUP)
-    group = (pieces.cumsum() - pieces).repeat(sizes) + rng.integers(0, pieces.repeat(sizes))
-    sizes = np.bincount(group)
+    pieces = (sizes + MAX_SIZE - 1) // MAX_SIZE
+    first_piece = pieces.cumsum() - pieces
+    piece = first_piece.repeat(sizes) + rng.integers(0, pieces.repeat(sizes))
+    sizes = np.bincount(piece)
     sizes = sizes[sizes > 0]
-    return np.sort(group << 32 | item).astype(np.int32), sizes, sizes.cumsum() - sizes
+    item_by_piece = np.sort(piece << 32 | item).astype(np.int32)
+    return item_by_piece, sizes, sizes.cumsum() - sizes

@@ -1,6 +1,7 @@
 """The simple methods that a model has to beat to be worth shipping."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,53 +9,81 @@ from scipy.special import expit
 from torch import Tensor
 
 from nextlike.data.events import Events
-from nextlike.data.fields import Array
-from nextlike.data.histories import Histories
+from nextlike.data.fields import Array, Fields
+from nextlike.data.histories import EventView
 from nextlike.models.counts import Counter
-from nextlike.ranking.chunking import blank_scores
-from nextlike.ranking.memory import Memory, add_votes
+from nextlike.ranking.chunking import allocate_scores
+from nextlike.ranking.scorer import Scorer
+from nextlike.ranking.scoring import add_sparse_features, find_candidates
+from nextlike.signals import Signals, fit_signals
+from nextlike.signals.base import TrainingEvents
+from nextlike.signals.cooccurrence import Cooccurrence
+from nextlike.signals.query import Query
+from nextlike.signals.repeats import Repeats
+from nextlike.signals.trend import Trend
 
-Scorer = Callable[[Histories], Tensor]
 BIAS_PRIOR = 1.0  # the precision of the normal prior on each bias
 BIAS_SWEEPS = 15
+TIE_BREAK = 1e-4  # a weight so small that it only orders items whose scores are otherwise equal
+OWN_ITEM_LEAD = 10  # puts every item of a user's own before all others
 
 
-def list_baselines(memory: Memory, known: Array, *, repeats: bool) -> dict[str, Scorer]:
-    signals = torch.from_numpy(np.where(known, memory.item_signals, -np.inf))
-    popular, recent = signals[0], signals[0] + signals[1]
+def fit_baseline_signals(view: EventView, items: int, *, ordered: bool, calendar: bool) -> Signals:
+    """The signals that `make_list_baselines` needs, for a caller who has no model's."""
+    events = TrainingEvents(view, Fields.blank(items), ordered=ordered, calendar=calendar)
+    return fit_signals(events, [Cooccurrence, Trend, Repeats])
 
-    def for_each(scores: Tensor, histories: Histories) -> Tensor:
-        return blank_scores(len(histories), len(scores)).copy_(scores)
 
-    def counter(histories: Histories) -> Tensor:
-        popularity, *weights = Counter.fixed_blend
-        return add_votes(for_each(popular * popularity, histories), memory.votes(histories.events), weights)
+def make_list_baselines(signals: Signals, item_counts: Array, *, repeats: bool) -> dict[str, Scorer]:
+    """The baselines that suit the log, by name. They list only items that have interactions."""
+    trend = signals[Trend.name].item_features()
+    popular = torch.from_numpy(np.where(item_counts > 0, trend["popularity"], -np.inf))
+    recently_popular = popular + torch.from_numpy(trend["short_term"])
 
-    def buy_again(histories: Histories) -> Tensor:
-        """The user's own items by their count, halved every 60 days; then what is popular now."""
-        own, scores = memory.own(histories.events), for_each(recent * 1e-4, histories)
-        scores.numpy()[own.row, own.item] += own.signals[:, 4] + 10
+    def score_by_cooccurrence(query: Query) -> Tensor:
+        weights = Counter.fixed_blend
+        scores = _repeat_for_users(popular * weights["network"], query)  # that model's network is the popularity
+        add_sparse_features(scores, find_candidates({Cooccurrence.name: signals[Cooccurrence.name]}, query), weights)
         return scores
 
-    baselines: dict[str, Scorer] = {"popular": lambda histories: for_each(popular, histories), "counter": counter}
-    if memory.item_signals[1].any():
-        baselines["recently-popular"] = lambda histories: for_each(recent, histories)
+    def score_own_items(query: Query) -> Tensor:
+        """The user's own items by their count, halved every 60 days; then what is popular now."""
+        scores = _repeat_for_users(recently_popular * TIE_BREAK, query)
+        own = signals[Repeats.name].candidates(query)["count_60_days"]
+        scores.view(-1).numpy()[own.pairs] += own.values + OWN_ITEM_LEAD
+        return scores
+
+    methods: dict[str, Callable[[Query], Tensor]] = {
+        "popular": partial(_repeat_for_users, popular),
+        "counter": score_by_cooccurrence,
+    }
+    if trend["short_term"].any():
+        methods["recently-popular"] = partial(_repeat_for_users, recently_popular)
     if repeats:
-        baselines["buy-again"] = buy_again
-    return baselines
+        methods["buy-again"] = score_own_items
+    return {name: Scorer(score, item_counts, repeats) for name, score in methods.items()}
 
 
-def bias_model(rated: Events, items: int) -> Callable[[Array, Array], Array]:
-    """Logistic regression on the user and the item alone, by Newton steps on each in turn."""
-    rate = (rated.label.sum() + 0.5) / (len(rated) + 1)
-    mean, users, item_biases = float(np.log(rate / (1 - rate))), np.zeros(rated.users), np.zeros(items)
+def _repeat_for_users(item_scores: Tensor, query: Query) -> Tensor:
+    return allocate_scores(query.users, len(item_scores)).copy_(item_scores)
 
-    def like(user: Array, item: Array) -> Array:
-        return expit(mean + users[user] + item_biases[item])
+
+def fit_bias_model(labelled: Events, items: int) -> Callable[[Array, Array], Array]:
+    """Logistic regression on the user and the item alone, by Newton steps on each in turn.
+
+    Returns a function from user and item codes to the like probability.
+    """
+    like_rate = (labelled.label.sum() + 0.5) / (len(labelled) + 1)
+    intercept = float(np.log(like_rate / (1 - like_rate)))
+    user_biases, item_biases = np.zeros(labelled.users), np.zeros(items)
+
+    def predict(user: Array, item: Array) -> Array:
+        return expit(intercept + user_biases[user] + item_biases[item])
 
     for _ in range(BIAS_SWEEPS):
-        for biases, owner in ((users, rated.user), (item_biases, rated.item)):
-            guess = like(rated.user, rated.item)
-            slope = np.bincount(owner, rated.label - guess, len(biases)) - BIAS_PRIOR * biases
-            biases += np.clip(slope / (np.bincount(owner, guess * (1 - guess), len(biases)) + BIAS_PRIOR), -1, 1)
-    return like
+        for biases, codes in ((user_biases, labelled.user), (item_biases, labelled.item)):
+            like = predict(labelled.user, labelled.item)
+            gradient = np.bincount(codes, labelled.label - like, len(biases)) - BIAS_PRIOR * biases
+            curvature = np.bincount(codes, like * (1 - like), len(biases)) + BIAS_PRIOR
+            biases += np.clip(gradient / curvature, -1, 1)
+    return predict

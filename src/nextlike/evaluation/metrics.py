@@ -1,4 +1,4 @@
-"""The figures, from lists and from probabilities."""
+"""The metrics of lists and of probabilities."""
 
 import math
 
@@ -66,18 +66,22 @@ def gini(listed: Array, item_counts: Array) -> float:
     """How unequally the lists share their places among the items: 0 if alike, near 1 if a few have them all."""
     places = np.bincount(listed, minlength=len(item_counts))
     places = np.sort(places[(item_counts > 0) | (places > 0)])
-    return float(places @ (2 * np.arange(len(places)) + 1 - len(places)) / (len(places) * len(listed)))
+    centred_ranks = 2 * np.arange(len(places)) + 1 - len(places)
+    return float(places @ centred_ranks / (len(places) * len(listed)))
 
 
 def auc(liked: Array, like: Array) -> float:
+    """The area under the ROC curve, from the mean ranks of equal probabilities."""
     _, group, size = np.unique(like, return_inverse=True, return_counts=True)
     rank = (np.cumsum(size) - (size - 1) / 2)[group]
-    yes = int(liked.sum())
-    return float((rank[liked].sum() - yes * (yes + 1) / 2) / (yes * (len(liked) - yes)))
+    positives = int(liked.sum())
+    ordered_pairs = rank[liked].sum() - positives * (positives + 1) / 2
+    return float(ordered_pairs / (positives * (len(liked) - positives)))
 
 
 def log_losses(liked: Array, like: Array) -> Array:
-    return -np.log(np.maximum(np.where(liked, like, 1 - like.astype(float)), 1e-15))
+    probability_of_outcome = np.where(liked, like, 1 - like.astype(float))
+    return -np.log(np.maximum(probability_of_outcome, 1e-15))
 
 
 def log_loss(liked: Array, like: Array) -> float:
@@ -94,16 +98,22 @@ def calibration_error(liked: Array, like: Array) -> float:
 
 
 def decisions(liked: Array, said_yes: Array) -> Metrics:
+    """Accuracy, and precision and recall where they are defined."""
     right = np.count_nonzero(liked & said_yes)
-    figures = {"accuracy": float((liked == said_yes).mean())}
+    values = {"accuracy": float((liked == said_yes).mean())}
     if said_yes.any():
-        figures["precision"] = right / np.count_nonzero(said_yes)
+        values["precision"] = right / np.count_nonzero(said_yes)
     if liked.any():
-        figures["recall"] = right / np.count_nonzero(liked)
-    return figures
+        values["recall"] = right / np.count_nonzero(liked)
+    return values
 
 
-def like_figures(liked: Array, like: Array) -> Metrics:
-    ranking = {"auc": auc(liked, like)} if liked.any() and not liked.all() else {}
-    loss = {"logloss": log_loss(liked, like)}
-    return ranking | loss | decisions(liked, like > 0.5) | {"ece": calibration_error(liked, like)}
+def like_metrics(liked: Array, like: Array) -> Metrics:
+    """Every metric of the probabilities `like`. The AUC needs both outcomes."""
+    values = {}
+    if liked.any() and not liked.all():
+        values["auc"] = auc(liked, like)
+    values["logloss"] = log_loss(liked, like)
+    values |= decisions(liked, like > 0.5)
+    values["ece"] = calibration_error(liked, like)
+    return values

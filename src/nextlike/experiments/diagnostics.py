@@ -1,21 +1,19 @@
 """What the report shows of a model besides its figures. It holds no user's id."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from nextlike.data.fields import Array
-from nextlike.data.histories import Histories
 from nextlike.evaluation import evaluate
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.metrics import Metrics
 from nextlike.ingest.preprocessor import Preprocessor
+from nextlike.ranking.pipeline import Request
 from nextlike.ranking.ranker import Ranker
 from nextlike.ranking.reasons import reasons
-from nextlike.ranking.selection import Request, favour_tail
+from nextlike.ranking.rules.tail import Tail
 
 TAILS = (0.0, 0.25, 0.5, 0.75, 1.0)
 TAIL_USERS = 2_000
@@ -27,7 +25,7 @@ FREQUENCIES, CHANNELS = 33, 32
 
 def diagnose(ranker: Ranker, holdout: Holdout, preprocessor: Preprocessor, cutoff: int) -> dict[str, Any]:
     shown: dict[str, Any] = {}
-    if evaluate.judges_lists(ranker.model, holdout):
+    if holdout.tests_lists(ranker.model):
         shown |= {
             "tail": _tail_trade_off(ranker, holdout, cutoff),
             "examples": list(_examples(ranker, holdout, preprocessor)),
@@ -45,17 +43,12 @@ def filter_gains(kernel: Array) -> Array:
 
 
 def _tail_trade_off(ranker: Ranker, holdout: Holdout, cutoff: int) -> list[Metrics]:
-    counts, repeats = ranker.statistics.item_counts, ranker.model.sizes.repeats
     sample = holdout.sample(TAIL_USERS, len(holdout.events))
-
-    def scores(tail: float, histories: Histories) -> Tensor:
-        return favour_tail(ranker.scores(ranker.read(histories)), histories.events, counts, tail)
-
-    return [
-        {"tail": tail}
-        | evaluate.list_answers(partial(scores, tail), sample, counts, repeats=repeats, cutoffs=(cutoff,)).figures
-        for tail in TAILS
-    ]
+    points = []
+    for tail in TAILS:
+        result = evaluate.model_answers(ranker, sample, (cutoff,), Request(rules=(Tail(tail),)), likes=False)
+        points.append({"tail": tail} | result.figures)
+    return points
 
 
 def _examples(ranker: Ranker, holdout: Holdout, preprocessor: Preprocessor) -> Iterator[dict[str, Any]]:

@@ -11,10 +11,10 @@ from nextlike.api.plan import Plan
 from nextlike.api.summary import MIN_TEST_SIZE
 from nextlike.data.fields import Array
 from nextlike.data.statistics import Statistics
+from nextlike.evaluation.baselines import fit_baseline_signals
 from nextlike.evaluation.evaluate import Answers, baseline_answers
 from nextlike.experiments import bootstrap
 from nextlike.experiments.runs import Run
-from nextlike.ranking.memory import Memory
 
 SIMPLEST_BASELINES = ("popular", "bias", "base-rate")  # every method is compared with the one that has its metric
 LOWER_IS_BETTER = ("logloss", "ece", "gini")
@@ -59,12 +59,14 @@ class Standings:
 
         known_events = problem.up_to(plan.part, plan.last_part_before_test)
         self.item_counts = Statistics.of(known_events, problem.sizes.items, problem.named_users).item_counts
-        memory = None
+        signals = None
         if self.methods_with(self.ndcg):
-            memory = Memory.of(known_events, problem.sizes.items, ordered=problem.ordered, calendar=problem.calendar)
+            signals = fit_baseline_signals(
+                known_events, problem.sizes.items, ordered=problem.ordered, calendar=problem.calendar
+            )
         has_likes = bool(self.methods_with("logloss"))
         baselines = baseline_answers(
-            self.test, problem.sizes, self.item_counts, memory, likes=has_likes, cutoffs=plan.cutoffs
+            self.test, problem.sizes, self.item_counts, signals, likes=has_likes, cutoffs=plan.cutoffs
         )
         self.baselines = list(baselines)
         self.answers |= {name: [answers] for name, answers in baselines.items()}

@@ -40,7 +40,7 @@ def inputs_of(preprocessor: Preprocessor, model: Model) -> dict[str, Input]:
     return inputs
 
 
-def padded(values: Tensor, fill: float = 0) -> Tensor:
+def pad_front(values: Tensor, fill: float = 0) -> Tensor:
     """With one more row in front, so that no operator meets an empty tensor."""
     return torch.cat([values.new_full((1, *values.shape[1:]), fill), values])
 

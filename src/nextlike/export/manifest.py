@@ -23,7 +23,7 @@ def described(preprocessor: Preprocessor, ranker: Ranker, inputs: dict[str, Inpu
     if model.reads_history:
         manifest |= {"window": model.settings.window, "ordered": model.sizes.ordered}
     if NEXT in model.learns:
-        manifest["seen"] = ranker.seen_policy()
+        manifest["seen"] = ranker.default_seen
     if LIKE in model.learns:
         manifest["calibration"] = dict(zip(("slope", "intercept"), ranker.calibration, strict=True))
     if rule is not None:

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from nextlike.data.fields import Array
 from nextlike.data.histories import Histories
-from nextlike.export.graphs import item_keys
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models.base import NEXT
 from nextlike.ranking.ranker import Ranker
@@ -34,11 +34,12 @@ def compute_item_vectors(preprocessor: Preprocessor, ranker: Ranker) -> Vectors:
     ids = preprocessor.items.ids(codes)
     if NEXT not in ranker.model.learns:
         return Vectors(ids, ranker.vectors.detach().numpy()[codes])
-    keys, bias = item_keys(ranker)
+    with torch.no_grad():
+        keys, bias = ranker.model.keys(torch.arange(len(ranker.vectors)), ranker.vectors.clone())
     return Vectors(ids, keys.detach().numpy()[codes], bias.detach().numpy()[codes])
 
 
 def compute_user_vectors(preprocessor: Preprocessor, histories: Histories, ranker: Ranker) -> Vectors:
     codes = np.arange(1, len(preprocessor.users))
-    queries = ranker.rows(ranker.queries, histories, codes)
-    return Vectors(preprocessor.users.ids(codes), queries.numpy())
+    vectors = ranker.user_vectors(histories, codes)
+    return Vectors(preprocessor.users.ids(codes), vectors.numpy())

@@ -1,6 +1,8 @@
 """The interface that every model has, and the settings that every model shares."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -59,7 +61,7 @@ class Model(nn.Module):
     reads_history: bool
     causal: bool = True  # one pass answers every step
     chosen_on: frozenset[str] = frozenset({NEXT, LIKE})  # the tasks that pick its best epoch
-    fixed_blend: tuple[float, ...] = ()  # the first signals' weights, where they are not to be fitted
+    fixed_blend: Mapping[str, float] = MappingProxyType({})  # the blend's weights by feature, if they are not fitted
     item_tokens: Tensor
     item_weights: Tensor
 

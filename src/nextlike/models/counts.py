@@ -1,6 +1,7 @@
 """The two baselines that only count: the bestseller list, and the memory term alone."""
 
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import sparse
 from torch import Tensor
 
 from nextlike.data.batch import History
-from nextlike.data.cooccurrence import spectral_vectors
+from nextlike.data.spectral import spectral_vectors
 from nextlike.data.statistics import Statistics
 from nextlike.models.base import NEXT, Model, Sizes, State
 from nextlike.settings import setting
@@ -49,7 +50,15 @@ class Popular(Model):
 
 
 class Counter(Popular):
-    fixed_blend = (1e-4, 1.0, 1.0, 0.2, 0.2)  # popularity only breaks ties
+    fixed_blend = MappingProxyType(
+        {
+            "network": 1e-4,  # the popularity, which only breaks ties
+            "cooccurrence.around": 1.0,
+            "cooccurrence.after": 1.0,
+            "cooccurrence.before": 0.2,
+            "cooccurrence.next": 0.2,
+        }
+    )
 
     @property
     def uses_memory(self) -> bool:

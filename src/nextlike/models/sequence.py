@@ -10,8 +10,8 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from nextlike.data.batch import History
-from nextlike.data.cooccurrence import spectral_vectors
 from nextlike.data.events import LEVELS, UNKNOWN
+from nextlike.data.spectral import spectral_vectors
 from nextlike.data.statistics import Statistics
 from nextlike.data.timeline import GAPS
 from nextlike.layers.crossing import Activation, hidden_layers, relu

@@ -1,1 +1,1 @@
-"""Scores, masks, memory and top-k. Recommending and evaluating both come through here."""
+"""Ranking in stages: retrieve, filter, score, re-rank, top k. Serving and evaluation both go through `pipeline`."""

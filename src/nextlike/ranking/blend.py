@@ -1,64 +1,86 @@
-"""Joins the network's logits and the memory's signals into one score, with weights fitted on validation events."""
+"""Joins the network's logit and the signals' features into one score. Its weights are fitted on validation events."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from nextlike.data.cooccurrence import TIES
-from nextlike.data.popularity import ITEM_SIGNALS
-from nextlike.ranking.memory import OWN_SIGNALS
 from nextlike.runtime.random_streams import draw_from_run_generator
+from nextlike.signals import Signals
+from nextlike.signals.base import Prior
+from nextlike.signals.repeats import Repeats
 
-SIGNALS = 1 + len(TIES) + ITEM_SIGNALS
-NETWORK, VOTES, ITEMS = 0, slice(1, 1 + len(TIES)), slice(1 + len(TIES), SIGNALS)  # their places among them
-OWN_HIDDEN = 16
-
-
-class Signals(NamedTuple):
-    """What is known of some user-item pairs."""
-
-    general: Tensor  # [SIGNALS, pairs]
-    own_pair: Tensor  # the places of the pairs whose user took the item before
-    own: Tensor  # [OWN_SIGNALS + SIGNALS, own pairs]
+NETWORK = "network"  # the feature that is the network's logit; the others are named "signal.feature"
+NETWORK_PRIOR = Prior(0.7)
+HIDDEN_UNITS = 16
 
 
-def own_inputs(own: Tensor, general: Tensor) -> Tensor:
-    """`Signals.own`, from [pairs, OWN_SIGNALS] and the same pairs' general signals."""
-    return torch.cat([own.T, general / 3])
+class BlendInputs(NamedTuple):
+    """The features of some user-item pairs."""
+
+    linear: Tensor  # [linear features, pairs]
+    repeat_index: Tensor  # which of the pairs are repeats: the user has had the item before
+    repeat: Tensor  # [repeat inputs, repeats], from `join_repeat_inputs`
+
+
+def join_repeat_inputs(repeat_features: Tensor, linear_features: Tensor) -> Tensor:
+    """The inputs of the repeat network. Both arguments are [features, repeats]."""
+    return torch.cat([repeat_features, linear_features / 3])
 
 
 class Blend(nn.Module):
-    """Linear in the general signals; a small network adds what a user's own record with an item says."""
+    """A weighted sum of the linear features, plus a small network's bonus for each of the user's own items.
+
+    Attributes:
+        priors: The linear features' priors by name, in the order of `weights`. The network is first.
+        repeat_inputs: The names of the repeat network's inputs, in order.
+    """
 
     @draw_from_run_generator()
-    def __init__(self) -> None:
+    def __init__(self, signals: Signals) -> None:
         super().__init__()
-        self.weights = nn.Parameter(torch.tensor([0.7, 0.6, 0.5, 0.0, 0.2] + [0.0] * ITEM_SIGNALS))
-        self.own_linear = nn.Linear(OWN_SIGNALS + SIGNALS, 1)
-        self.own_hidden = nn.Linear(OWN_SIGNALS + SIGNALS, OWN_HIDDEN)
-        self.own_out = nn.Linear(OWN_HIDDEN, 1, bias=False)
-        for parameter in (*self.own_linear.parameters(), self.own_out.weight):
+        self.priors = {NETWORK: NETWORK_PRIOR}
+        for name, signal in signals.items():
+            if name != Repeats.name:
+                self.priors |= {f"{name}.{feature}": prior for feature, prior in signal.features.items()}
+        self.repeat_inputs = [f"{Repeats.name}.{feature}" for feature in Repeats.features] + list(self.priors)
+
+        self.weights = nn.Parameter(torch.tensor([prior.mean for prior in self.priors.values()]))
+        self.repeat_linear = nn.Linear(len(self.repeat_inputs), 1)
+        self.repeat_hidden = nn.Linear(len(self.repeat_inputs), HIDDEN_UNITS)
+        self.repeat_output = nn.Linear(HIDDEN_UNITS, 1, bias=False)
+        for parameter in self._bonus_scales():
             nn.init.zeros_(parameter)
 
     @classmethod
-    def fixed(cls, weights: tuple[float, ...]) -> "Blend":
-        blend = cls().requires_grad_(False)
-        blend.weights.zero_()[: len(weights)] = torch.tensor(weights)
+    def fixed(cls, signals: Signals, weights: Mapping[str, float]) -> Self:
+        """A blend with the given linear weights, by feature name, and all others 0."""
+        blend = cls(signals).requires_grad_(False)
+        blend.weights.copy_(torch.tensor([weights.get(name, 0.0) for name in blend.priors]))
         return blend
 
+    def named_weights(self) -> dict[str, float]:
+        return dict(zip(self.priors, self.weights.tolist(), strict=True))
+
     @torch.no_grad()
-    def scaled(self, factor: float) -> "Blend":
-        for parameter in (self.weights, *self.own_linear.parameters(), self.own_out.weight):
+    def scale(self, factor: float) -> None:
+        """Multiply every score by `factor`."""
+        for parameter in (self.weights, *self._bonus_scales()):
             parameter.mul_(factor)
-        return self
 
-    def bonus(self, own: Tensor) -> Tensor:
-        """linear(own) + out(tanh(hidden(own))), with tanh(x) as 2 sigmoid(2x) - 1, in a third of the time."""
-        linear, hidden, out = self.own_linear, self.own_hidden, self.own_out.weight
-        gates = torch.addmm(2 * hidden.bias[:, None], 2 * hidden.weight, own).sigmoid_()
-        return (linear.weight @ own + 2 * out @ gates + (linear.bias - out.sum())).squeeze(0)
+    def _bonus_scales(self) -> list[Tensor]:
+        """The parameters in which the bonus is linear."""
+        return [self.repeat_linear.weight, self.repeat_linear.bias, self.repeat_output.weight]
 
-    def forward(self, signals: Signals) -> Tensor:
-        scores = (self.weights[None] @ signals.general).squeeze(0)
-        return scores.index_add_(0, signals.own_pair, self.bonus(signals.own)) if len(signals.own_pair) else scores
+    def repeat_bonus(self, inputs: Tensor) -> Tensor:
+        """linear(x) + output(tanh(hidden(x))), with tanh(x) as 2 sigmoid(2x) - 1, which takes a third of the time."""
+        linear, hidden, output = self.repeat_linear, self.repeat_hidden, self.repeat_output.weight
+        gates = torch.addmm(2 * hidden.bias[:, None], 2 * hidden.weight, inputs).sigmoid_()
+        return (linear.weight @ inputs + 2 * output @ gates + (linear.bias - output.sum())).squeeze(0)
+
+    def forward(self, inputs: BlendInputs) -> Tensor:
+        scores = (self.weights[None] @ inputs.linear).squeeze(0)
+        if len(inputs.repeat_index):
+            scores.index_add_(0, inputs.repeat_index, self.repeat_bonus(inputs.repeat))
+        return scores

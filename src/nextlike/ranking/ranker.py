@@ -1,13 +1,13 @@
-"""A trained network with its counts and calibration: all that answers a question, in codes."""
+"""A trained network with its signals and calibration: all that answers a question, in codes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
-from scipy.special import expit, log_expit
+from scipy.special import expit
 from torch import Tensor
 
 from nextlike.data.batch import moved
@@ -17,39 +17,68 @@ from nextlike.data.histories import Histories
 from nextlike.data.statistics import Statistics
 from nextlike.data.timeline import RECORD, Timeline, placed_candidates, plain_candidates
 from nextlike.models.base import LIKE, NEXT, Model, State
-from nextlike.ranking import selection
 from nextlike.ranking.blend import Blend
-from nextlike.ranking.chunking import in_chunks
-from nextlike.ranking.memory import Memory
-from nextlike.ranking.scoring import Evidence, Scoring
-from nextlike.ranking.selection import Lists, Request
+from nextlike.ranking.chunking import map_chunks
+from nextlike.ranking.filtering import resolve_seen
+from nextlike.ranking.pipeline import Request, rank
+from nextlike.ranking.scorer import Scorer
+from nextlike.ranking.scoring import CatalogueScoring, Retrieved
+from nextlike.signals import Signals
+from nextlike.signals.query import Query
 
 R = TypeVar("R")
 
 CANDIDATES_AT_ONCE = 8192
+MAX_LOGIT = 15.0  # in float32, a larger one is a probability of exactly 1
 
 
-class Reading(NamedTuple):
+class EncodedUsers(NamedTuple):
     """A few users' histories after the encoder. A model that reads no history has only the users."""
 
     histories: Histories
     state: State | None = None
-    slot: Array = np.zeros(0, np.int64)  # each user's last step
-    record: Array = np.zeros((0, RECORD), np.float32)
+    slot: Array = np.zeros(0, np.int64)  # each user's last step in the state
+    record: Array = np.zeros((0, RECORD), np.float32)  # each user's running statistics at that step
+
+
+class Lists(NamedTuple):
+    """An entry for each listed item, sorted by user and rank."""
+
+    user: Array
+    rank: Array
+    item: Array
+    score: Array
+    like: Array
+
+    @classmethod
+    def concatenate(cls, chunks: list[Self]) -> Self:
+        if not chunks:
+            codes, numbers = np.zeros(0, np.int64), np.zeros(0, np.float32)
+            return cls(user=codes, rank=codes, item=codes, score=numbers, like=numbers)
+        if len(chunks) == 1 and not chunks[0].user.any():
+            return chunks[0]
+        joined = cls._make(np.concatenate(column) for column in zip(*chunks, strict=True))
+        order = np.argsort(joined.user, kind="stable")
+        return cls._make(column[order] for column in joined)
 
 
 @dataclass(frozen=True)
 class Ranker:
-    """It caches the item vectors, so make a new one after the model has trained."""
+    """It caches the item vectors, so make a new one after the model has trained.
+
+    Several methods take `user_states`: what the method of that name gave for the same `histories`. The encoder is then
+    skipped.
+    """
 
     model: Model
     statistics: Statistics
-    memory: Memory | None = None
-    blend: Blend | None = None
+    signals: Signals | None = None
+    blend: Blend | None = None  # None ranks by the network alone
     calibration: tuple[float, float] = (1.0, 0.0)  # slope and intercept of the like logit
 
     @cached_property
     def vectors(self) -> Tensor:
+        """[items, width]: the item vectors."""
         with torch.inference_mode():
             items = torch.arange(self.model.sizes.items, device=self.model.device)
             first = self.model.item_vectors(items[:1])
@@ -60,156 +89,178 @@ class Ranker:
 
     @cached_property
     def recommendable(self) -> Array:
-        """The items with events or features."""
+        """Which items have events or features."""
         return (self.statistics.item_counts > 0) | self.model.item_weights.any(1).cpu().numpy()
 
     @cached_property
-    def scoring(self) -> Scoring:
+    def scoring(self) -> CatalogueScoring:
         with torch.inference_mode():
-            return Scoring(self.model, self.vectors, self.recommendable, self.memory, self.blend)
+            return CatalogueScoring(self.model, self.vectors, self.recommendable, self.signals, self.blend)
 
     @property
     def window(self) -> int:
         return self.model.settings.window if self.model.reads_history else 1
 
-    def seen_policy(self, seen: str = "auto") -> str:
-        return seen if seen != "auto" else "include" if self.model.sizes.repeats else "exclude"
+    @property
+    def default_seen(self) -> str:
+        """Whether lists "include" or "exclude" the user's own items by default."""
+        return resolve_seen("auto", repeats=self.model.sizes.repeats)
 
-    def each(
+    def lists(
+        self, histories: Histories, request: Request, users: Array | None = None, user_states: Array | None = None
+    ) -> Lists:
+        """The top k for these rows of `histories`, or for all. The request and the lists number the users from 0."""
+        chunks = self.map_encoded(partial(self._list_chunk, request), histories, users, user_states, scored=True)
+        return Lists.concatenate(chunks)
+
+    def _list_chunk(self, request: Request, users: Array, encoded: EncodedUsers) -> Lists:
+        learns = self.model.learns
+        ranked = rank(self.make_scorer(encoded), encoded.histories, request.for_users(users), normalise=NEXT in learns)
+        if LIKE in learns:
+            like = expit(self._compute_like_logits(encoded, ranked.user, ranked.item))
+        else:
+            like = np.full(len(ranked.item), np.nan)
+        score = ranked.score if NEXT in learns else np.log(like)
+        return Lists(users[ranked.user], ranked.rank, ranked.item, score, like)
+
+    def make_scorer(self, encoded: EncodedUsers) -> Scorer:
+        """The model as `pipeline.rank` takes it, for these users."""
+        return Scorer(
+            score=partial(self.score, encoded),
+            item_counts=self.statistics.item_counts,
+            repeats=self.model.sizes.repeats,
+            like_logits=partial(self._compute_like_logits, encoded),
+        )
+
+    @torch.inference_mode()
+    def score(self, encoded: EncodedUsers, query: Query | None = None) -> Tensor:
+        """[users, items]: log P(next) up to a constant for each user; minus infinity for what cannot be recommended."""
+        if NEXT not in self.model.learns:
+            alike = torch.where(torch.from_numpy(self.recommendable), 0.0, -torch.inf)
+            return alike.repeat(len(encoded.histories), 1)
+        return self.scoring.score(self.retrieve(encoded, query))
+
+    def retrieve(self, encoded: EncodedUsers, query: Query | None = None) -> Retrieved:
+        """What the network and the signals say of these users. The default query has their histories and no filter."""
+        return self.scoring.retrieve(self._get_user_vectors(encoded), query or Query(encoded.histories))
+
+    def like_logits(
+        self, histories: Histories, user: Array, item: Array, context: Fields, user_states: Array | None = None
+    ) -> Array:
+        """The calibrated like logit of each pair of a row of `histories` and an item. The pairs are in any order."""
+        if not self.model.reads_history:
+            return self._compute_like_logits(EncodedUsers(histories), user, item, context)
+        logits = np.empty(len(user), np.float32)
+        order = np.argsort(user, kind="stable")
+        distinct_users, starts = np.unique(user[order], return_index=True)
+        stops = np.append(starts[1:], len(user))
+
+        def fill_chunk(users: Array, encoded: EncodedUsers) -> None:
+            positions, row = spans(starts[users], stops[users])
+            pairs = order[positions]
+            logits[pairs] = self._compute_like_logits(encoded, row, item[pairs], context[pairs])
+
+        self.map_encoded(fill_chunk, histories, distinct_users, user_states)
+        return logits
+
+    @torch.inference_mode()
+    def _compute_like_logits(
+        self, encoded: EncodedUsers, user: Array, item: Array, context: Fields | None = None
+    ) -> Array:
+        histories, statistics = encoded.histories, self.statistics
+        logits = np.empty(len(user), np.float32)
+        for start in range(0, len(user), CANDIDATES_AT_ONCE):
+            part = slice(start, start + CANDIDATES_AT_ONCE)
+            users, items = user[part], item[part]
+            fields = Fields.blank(len(users), self.model.sizes.context) if context is None else context[part]
+            if encoded.state is None:
+                candidates = plain_candidates(histories, statistics, users, items, fields)
+            else:
+                slot, record = encoded.slot[users], encoded.record[users]
+                candidates = placed_candidates(histories, statistics, users, items, fields, slot, record)
+            candidates = moved(candidates, self.model.device)
+            logits[part] = self.model.like(encoded.state, candidates, self.vectors).cpu().numpy()
+        slope, intercept = self.calibration
+        return (logits * slope + intercept).clip(-MAX_LOGIT, MAX_LOGIT)
+
+    @torch.inference_mode()
+    def encode(self, histories: Histories) -> EncodedUsers:
+        """Run the encoder on a few users' latest steps."""
+        if not self.model.reads_history:
+            return EncodedUsers(histories)
+        timeline = Timeline(histories if self.model.sizes.ordered else histories.in_canonical_order(), self.statistics)
+        user, start, stop = timeline.latest(self.window)
+        history = timeline.history(user, start, stop)
+        state = self.model.encode(moved(history, self.model.device), self.vectors)
+        steps = history.gap.shape[1]
+        last_slot = user * steps + stop - start - 1
+        return EncodedUsers(histories, state, last_slot, timeline.record(user, stop - 1))
+
+    def map_encoded(
         self,
-        answer: Callable[[Array, Reading], R],
+        function: Callable[[Array, EncodedUsers], R],
         histories: Histories,
         users: Array | None = None,
         user_states: Array | None = None,
         *,
         scored: bool = False,
     ) -> list[R]:
-        """`answer` for a few of the `users` at a time, given their places among them and their reading.
+        """Encode the users in chunks, and call `function(indices, encoded)` on each.
 
-        `user_states` has a row for each of the cohort. `scored` says that `answer` scores the whole catalogue.
+        Args:
+            function: Gets the chunk's indices into `users`, and the chunk encoded.
+            histories: Everyone's histories.
+            users: The rows of `histories` to work on. None means all.
+            user_states: The cached state of each row of `histories`.
+            scored: Whether the function scores the whole catalogue, which calls for smaller chunks.
         """
-        items = len(self.vectors)  # cached here, like the scoring, or each lane would work out its own
+        # Fill the caches now, or each thread would compute its own.
+        items = len(self.vectors)
         if scored and NEXT in self.model.learns:
             _ = self.scoring
 
-        def answered(places: Array, part: Histories) -> R:
+        def run_chunk(indices: Array, chunk: Histories) -> R:
             if user_states is None:
-                return answer(places, self.read(part))
-            return answer(places, self._recalled(part, user_states[places if users is None else users[places]]))
+                return function(indices, self.encode(chunk))
+            rows = indices if users is None else users[indices]
+            return function(indices, self._restore(chunk, user_states[rows]))
 
         window = self.window if user_states is None else 1
-        return in_chunks(answered, histories, users, items=items if scored else 1, window=window)
+        return map_chunks(run_chunk, histories, users, items=items if scored else 1, window=window)
 
-    def rows(self, row_of: Callable[[Reading], Tensor], histories: Histories, users: Array) -> Tensor:
-        """What `row_of` makes of each user's reading, in their order."""
-        places, rows = zip(*self.each(lambda at, reading: (at, row_of(reading)), histories, users), strict=True)
-        return torch.cat(rows)[np.argsort(np.concatenate(places))]
-
-    @torch.inference_mode()
-    def read(self, histories: Histories) -> Reading:
-        if not self.model.reads_history:
-            return Reading(histories)
-        timeline = Timeline(histories if self.model.sizes.ordered else histories.in_canonical_order(), self.statistics)
-        user, start, stop = timeline.latest(self.window)
-        history = timeline.history(user, start, stop)
-        state = self.model.encode(moved(history, self.model.device), self.vectors)
-        return Reading(
-            histories, state, user * history.gap.shape[1] + stop - start - 1, timeline.record(user, stop - 1)
-        )
+    def user_vectors(self, histories: Histories, users: Array) -> Tensor:
+        """[users, width]: the vectors whose products with the items' keys are the network's next-item logits."""
+        return self._stack_rows(self._get_user_vectors, histories, users)
 
     @torch.inference_mode()
     def user_states(self, histories: Histories, users: int | None = None, most_bytes: float = np.inf) -> Array | None:
-        """A row for each user, or the first `users`, that stands for reading their history, if the model allows it."""
-
-        def user_state(reading: Reading) -> Any:
-            slot = torch.from_numpy(reading.slot).to(self.model.device)
-            learned = None if reading.state is None else self.model.user_state(reading.state, slot, self.vectors)
-            return None if learned is None else torch.cat([learned.cpu(), torch.from_numpy(reading.record)], dim=1)
-
-        first, chosen = (
-            user_state(self.read(histories.select(np.zeros(1, np.int64)))),
-            np.arange(users or len(histories)),
-        )
-        if first is None or first.nbytes * len(chosen) > most_bytes:
+        """The cached state of every user, or of the first `users`. None if the model has none or they are too large."""
+        rows = np.arange(users or len(histories))
+        first = self._pack_state(self.encode(histories.select(np.zeros(1, np.int64))))
+        if first is None or first.nbytes * len(rows) > most_bytes:
             return None
-        return self.rows(user_state, histories, chosen).numpy()
+        return self._stack_rows(self._pack_state, histories, rows).numpy()
 
-    def _recalled(self, histories: Histories, user_states: Array) -> Reading:
-        state = self.model.from_user_state(torch.from_numpy(user_states[:, :-RECORD]).to(self.model.device))
-        return Reading(histories, state, np.arange(len(user_states)), user_states[:, -RECORD:])
+    def _pack_state(self, encoded: EncodedUsers) -> Any:
+        if encoded.state is None:
+            return None
+        slot = torch.from_numpy(encoded.slot).to(self.model.device)
+        learned = self.model.user_state(encoded.state, slot, self.vectors)
+        return None if learned is None else torch.cat([learned.cpu(), torch.from_numpy(encoded.record)], dim=1)
 
-    def queries(self, reading: Reading) -> Tensor:
-        assert reading.state is not None
-        queries = self.model.query(reading.state).flatten(0, 1)
-        return queries.index_select(0, torch.from_numpy(reading.slot).to(queries.device))
+    def _restore(self, histories: Histories, user_states: Array) -> EncodedUsers:
+        """The inverse of `_pack_state`."""
+        learned, record = user_states[:, :-RECORD], user_states[:, -RECORD:]
+        state = self.model.from_user_state(torch.from_numpy(learned).to(self.model.device))
+        return EncodedUsers(histories, state, np.arange(len(user_states)), record)
 
-    def evidence(self, reading: Reading) -> Evidence:
-        return self.scoring.evidence(self.queries(reading), reading.histories.events)
+    def _get_user_vectors(self, encoded: EncodedUsers) -> Tensor:
+        assert encoded.state is not None
+        every_step = self.model.query(encoded.state).flatten(0, 1)
+        return every_step.index_select(0, torch.from_numpy(encoded.slot).to(every_step.device))
 
-    @torch.inference_mode()
-    def scores(self, reading: Reading) -> Tensor:
-        """[users, items]: log P(next) but for a constant a user; minus infinity for what cannot be recommended."""
-        if NEXT not in self.model.learns:
-            return torch.where(torch.from_numpy(self.recommendable), 0.0, -torch.inf).repeat(len(reading.histories), 1)
-        return self.scoring.scores(self.evidence(reading))
-
-    def lists(
-        self, histories: Histories, request: Request, users: Array | None = None, user_states: Array | None = None
-    ) -> Lists:
-        """For these `users` of the cohort, or all. The request and the lists number them from 0."""
-        return Lists.joined(self.each(partial(self._lists, request), histories, users, user_states, scored=True))
-
-    def _lists(self, request: Request, users: Array, reading: Reading) -> Lists:
-        histories, seen, learns = reading.histories, self.seen_policy(request.seen), self.model.learns
-        scores = selection.mask_seen(self.scores(reading), histories.events, seen)
-        total = selection.log_total(scores)  # before the filters, so that they change no item's score
-        scores = key = selection.apply_filters(scores, request.for_users(users))
-        if request.shortlist:
-            scores = selection.most_popular(scores, self.statistics.item_counts, request.shortlist)
-        if request.rank_by != "next" or NEXT not in learns:
-            row, item = np.nonzero(scores.numpy() > -np.inf)
-            key = scores.clone()
-            log_like = log_expit(self._like_logits(reading, row, item))
-            key.numpy()[row, item] = log_like + (scores.numpy()[row, item] if request.rank_by == "both" else 0)
-        if request.tail:
-            key = selection.favour_tail(key, histories.events, self.statistics.item_counts, request.tail)
-        row, rank, item = selection.top(key, request.k)
-        like = expit(self._like_logits(reading, row, item)) if LIKE in learns else np.full(len(row), np.nan)
-        score = scores.numpy()[row, item] - total[row] if NEXT in learns else np.log(like)
-        return Lists(users[row], rank, item, score, like)
-
-    def like_logits(
-        self, histories: Histories, user: Array, item: Array, context: Fields, user_states: Array | None = None
-    ) -> Array:
-        """Calibrated, for pairs in any order."""
-        if not self.model.reads_history:
-            return self._like_logits(Reading(histories), user, item, context)
-        logits = np.empty(len(user), np.float32)
-        order = np.argsort(user, kind="stable")
-        asked, starts = np.unique(user[order], return_index=True)
-        stops = np.append(starts[1:], len(user))
-
-        def judge(users: Array, reading: Reading) -> None:
-            places, row = spans(starts[users], stops[users])
-            pairs = order[places]
-            logits[pairs] = self._like_logits(reading, row, item[pairs], context[pairs])
-
-        self.each(judge, histories, asked, user_states)
-        return logits
-
-    @torch.inference_mode()
-    def _like_logits(self, reading: Reading, row: Array, item: Array, context: Fields | None = None) -> Array:
-        logits = np.empty(len(row), np.float32)
-        for start in range(0, len(row), CANDIDATES_AT_ONCE):
-            part = slice(start, start + CANDIDATES_AT_ONCE)
-            user = row[part]
-            given = Fields.blank(len(user), self.model.sizes.context) if context is None else context[part]
-            asked = (reading.histories, self.statistics, user, item[part], given)
-            if reading.state is None:
-                candidates = plain_candidates(*asked)
-            else:
-                candidates = placed_candidates(*asked, reading.slot[user], reading.record[user])
-            judged = self.model.like(reading.state, moved(candidates, self.model.device), self.vectors)
-            logits[part] = judged.cpu().numpy()
-        slope, intercept = self.calibration
-        return (logits * slope + intercept).clip(-15, 15)  # in float32 a larger logit is a probability of exactly 1
+    def _stack_rows(self, make_rows: Callable[[EncodedUsers], Tensor], histories: Histories, users: Array) -> Tensor:
+        """What `make_rows` gives for each of the `users`, in their order."""
+        chunks = self.map_encoded(lambda indices, encoded: (indices, make_rows(encoded)), histories, users)
+        indices, rows = zip(*chunks, strict=True)
+        return torch.cat(rows)[np.argsort(np.concatenate(indices))]

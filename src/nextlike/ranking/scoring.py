@@ -1,94 +1,182 @@
-"""Every item's score for a few users: one matrix product, one vector of the items' own, and a few sparse terms."""
+"""The score stage: the blend of the network and the signals, exactly, for every item of the catalogue."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from nextlike.data.events import Events
+from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
+from nextlike.data.tensor_events import TensorEvents, positions
+from nextlike.errors import NextlikeError
 from nextlike.models.base import Model
-from nextlike.ranking.blend import ITEMS, NETWORK, SIGNALS, VOTES, Blend, own_inputs
-from nextlike.ranking.chunking import blank_scores, tiles
-from nextlike.ranking.memory import Memory, Votes, add_votes
-from nextlike.ranking.selection import log_total
+from nextlike.ranking.blend import NETWORK, Blend, BlendInputs, join_repeat_inputs
+from nextlike.ranking.chunking import allocate_scores, split_into_tiles
+from nextlike.ranking.selection import logsumexp_rows
+from nextlike.signals import Signals
+from nextlike.signals.base import SparseFeature
+from nextlike.signals.query import Query
+from nextlike.signals.repeats import IS_CANDIDATE, Repeats
 
 KEYS_AT_ONCE = 2048
 
 
-class Evidence(NamedTuple):
-    """What is known of each user's next item. A pair is a flat place in [users, items]."""
+class Retrieved(NamedTuple):
+    """What the network and the signals say of a query's next items. A pair is user * items + item."""
 
-    products: Tensor  # [users, items]: query times key
-    votes: Sequence[Votes] = ()
-    shift: Array | None = None  # [users]: what makes the network's logits comparable between users
-    own_pair: Array = np.zeros(0, np.int64)
-    own: Tensor = torch.empty(0, 0)  # as in `Signals`
+    products: Tensor  # [users, items]: the user's vector times the item's key
+    candidates: Mapping[str, SparseFeature]  # by linear feature
+    shift: Array | None = None  # [users]: makes the network's logits comparable between users
+    repeat_pairs: Array = np.zeros(0, np.int64)
+    repeat_inputs: Tensor = torch.empty(0, 0)  # [the blend's repeat inputs, repeat pairs]
 
 
-class Scoring:
-    """`Blend` over the whole catalogue. It is linear in the general signals, so each is added in its cheapest form."""
+def add_sparse_features(scores: Tensor, features: Mapping[str, SparseFeature], weights: Mapping[str, float]) -> None:
+    """Add each feature times its weight to [users, items]."""
+    flat_scores = scores.view(-1).numpy()
+    for name, (pairs, values) in features.items():
+        np.add.at(flat_scores, pairs, values * weights[name])
+
+
+def find_candidates(signals: Signals, query: Query) -> dict[str, SparseFeature]:
+    """The candidates of all these signals, under the names that the blend gives their features."""
+    return {
+        f"{name}.{feature}": candidates
+        for name, signal in signals.items()
+        for feature, candidates in signal.candidates(query).items()
+    }
+
+
+class CatalogueScoring:
+    """`Blend` for every item. It is linear, so it takes one matrix product, one vector and a few sparse terms."""
 
     def __init__(
-        self, model: Model, vectors: Tensor, recommendable: Array, memory: Memory | None, blend: Blend | None
+        self, model: Model, vectors: Tensor, recommendable: Array, signals: Signals | None, blend: Blend | None
     ) -> None:
-        self._memory, self._blend, self._repeats = memory, blend, model.sizes.repeats
-        self._keys, self._bias = _keys(model, vectors)
-        self._closed, self._log_open = torch.from_numpy(~recommendable), float(np.log(max(recommendable.sum(), 1)))
-        self._weights = [1.0] if blend is None else blend.weights.tolist()
-        base = self._bias * self._weights[NETWORK]
-        if memory is not None and blend is not None:
-            base += blend.weights[ITEMS] @ torch.from_numpy(memory.item_signals)
-        self._base = base.masked_fill_(self._closed, -torch.inf)
+        signals = signals if signals and blend else {}
+        self._blend = blend
+        self._weights = blend.named_weights() if blend else {NETWORK: 1.0}
+        self._linear_signals = {name: signal for name, signal in signals.items() if name != Repeats.name}
+        self._repeats = signals.get(Repeats.name) if model.sizes.repeats else None
+        self._item_features = {
+            f"{name}.{feature}": values
+            for name, signal in self._linear_signals.items()
+            for feature, values in signal.item_features().items()
+        }
+
+        self._keys, self._bias = _compute_keys(model, vectors)
+        self._unlisted = torch.from_numpy(~recommendable)
+        self._log_items = float(np.log(max(recommendable.sum(), 1)))
+        item_scores = self._bias * self._weights[NETWORK]
+        if self._item_features:
+            weights = torch.tensor([self._weights[name] for name in self._item_features])
+            item_scores += weights @ torch.from_numpy(np.array(list(self._item_features.values()), np.float32))
+        self._item_scores = item_scores.masked_fill_(self._unlisted, -torch.inf)
 
     @cached_property
-    def _open_bias(self) -> Tensor:
-        return self._bias.masked_fill(self._closed, -torch.inf)
+    def _masked_bias(self) -> Tensor:
+        return self._bias.masked_fill(self._unlisted, -torch.inf)
 
-    def evidence(self, queries: Tensor, events: Events) -> Evidence:
-        out = blank_scores(len(queries), len(self._bias)) if queries.is_cpu else None
-        products = torch.mm(queries, self._keys, out=out).cpu()
-        if self._memory is None or self._blend is None:
-            return Evidence(products)
-        evidence = Evidence(products, self._memory.votes(events))
-        if not self._repeats:
-            return evidence
-        totals = np.concatenate([log_total(tile + self._open_bias) for tile in tiles(products)])
-        evidence, own = evidence._replace(shift=self._log_open - totals), self._memory.own(events)
-        pair = own.row * products.shape[1] + own.item
-        inputs = own_inputs(torch.from_numpy(own.signals), self.general(evidence, pair))
-        return evidence._replace(own_pair=pair, own=inputs)
+    def retrieve(self, user_vectors: Tensor, query: Query) -> Retrieved:
+        """Ask the network about every item, and each signal for its candidates."""
+        out = allocate_scores(len(user_vectors), len(self._bias)) if user_vectors.is_cpu else None
+        products = torch.mm(user_vectors, self._keys, out=out).cpu()
+        retrieved = Retrieved(products, find_candidates(self._linear_signals, query))
+        if self._repeats is None:
+            return retrieved
 
-    def general(self, evidence: Evidence, pair: Array) -> Tensor:
-        """[SIGNALS, pairs]"""
-        assert self._memory is not None
-        products, signals = evidence.products.numpy(), np.zeros((SIGNALS, len(pair)), np.float32)
-        row, item = np.divmod(pair, products.shape[1])
-        signals[NETWORK] = products.take(pair) + self._bias.numpy()[item]
-        if evidence.shift is not None:
-            signals[NETWORK] += evidence.shift[row]
-        for signal, votes in zip(signals[VOTES], evidence.votes, strict=False):
-            signal[:] = votes.at(pair, products.size)
-        signals[ITEMS] = self._memory.item_signals[:, item]
-        return torch.from_numpy(signals)
+        totals = [logsumexp_rows(tile + self._masked_bias) for tile in split_into_tiles(products)]
+        retrieved = retrieved._replace(shift=self._log_items - np.concatenate(totals))
+        repeats = self._repeats.candidates(query)
+        pairs = repeats["count"].pairs
+        values = np.array([repeats[name].values for name in Repeats.features])
+        inputs = join_repeat_inputs(torch.from_numpy(values), self.features(retrieved, pairs))
+        return retrieved._replace(repeat_pairs=pairs, repeat_inputs=inputs)
 
-    def scores(self, evidence: Evidence, *, keep: bool = False) -> Tensor:
-        """Written over the evidence's products, unless those are to be kept."""
-        out = blank_scores(*evidence.products.shape) if keep else evidence.products
-        scores = torch.add(self._base, evidence.products, alpha=self._weights[NETWORK], out=out)
-        add_votes(scores, evidence.votes, self._weights[VOTES])
-        if self._blend is not None and len(evidence.own_pair):
-            scores.view(-1).index_add_(0, torch.from_numpy(evidence.own_pair), self._blend.bonus(evidence.own))
+    def features(self, retrieved: Retrieved, pairs: Array) -> Tensor:
+        """[the blend's linear features, pairs], for any pairs."""
+        products = retrieved.products.numpy()
+        user, item = np.divmod(pairs, products.shape[1])
+        features = np.zeros((len(self._weights), len(pairs)), np.float32)
+        rows = dict(zip(self._weights, features, strict=True))
+        rows[NETWORK][:] = products.take(pairs) + self._bias.numpy()[item]
+        if retrieved.shift is not None:
+            rows[NETWORK] += retrieved.shift[user]
+        for name, candidates in retrieved.candidates.items():
+            rows[name][:] = candidates.at(pairs, products.size)
+        for name, values in self._item_features.items():
+            rows[name][:] = values[item]
+        return torch.from_numpy(features)
+
+    def score(self, retrieved: Retrieved, *, overwrite: bool = True) -> Tensor:
+        """[users, items]. With `overwrite`, the scores take the place of the retrieved products."""
+        products = retrieved.products
+        out = products if overwrite else allocate_scores(*products.shape)
+        scores = torch.add(self._item_scores, products, alpha=self._weights[NETWORK], out=out)
+        add_sparse_features(scores, retrieved.candidates, self._weights)
+        if self._blend is not None and len(retrieved.repeat_pairs):
+            bonus = self._blend.repeat_bonus(retrieved.repeat_inputs)
+            scores.view(-1).index_add_(0, torch.from_numpy(retrieved.repeat_pairs), bonus)
         return scores
 
 
-def _keys(model: Model, vectors: Tensor) -> tuple[Tensor, Tensor]:
-    """[width, items], which one query reads three times as fast as its transpose; and the biases."""
+class ScoringTwin(nn.Module):
+    """`CatalogueScoring` for one user, in operations that can be exported to ONNX."""
+
+    def __init__(
+        self, model: Model, vectors: Tensor, recommendable: Array, signals: Signals | None, blend: Blend | None
+    ) -> None:
+        super().__init__()
+        with torch.no_grad():
+            keys, bias = _compute_keys(model, vectors)
+        self.keys, self.bias = nn.Buffer(keys), nn.Buffer(bias)
+        self.recommendable = nn.Buffer(torch.tensor(recommendable))
+        self.blend, self.has_repeats = blend, model.sizes.repeats
+        self.signals = nn.ModuleDict()
+        for name, signal in (signals or {}).items():
+            twin = signal.twin()
+            if twin is None:
+                raise NextlikeError(
+                    f"The signal {name} cannot be exported to ONNX, since it has no tensor twin. "
+                    "Use nextlike serve, or fit with --set memory=false."
+                )
+            if self.has_repeats or name != Repeats.name:
+                self.signals[name] = twin
+
+    def forward(self, user_vector: Tensor, events: TensorEvents) -> Tensor:
+        """[items], from [1, width]."""
+        logits = torch.addmm(self.bias, user_vector, self.keys)[0]
+        scores = logits if self.blend is None else self._apply_blend(self.blend, logits, events)
+        return scores.masked_fill(~self.recommendable, -math.inf)
+
+    def _apply_blend(self, blend: Blend, logits: Tensor, events: TensorEvents) -> Tensor:
+        features = {NETWORK: logits}
+        if self.has_repeats:
+            total = logits.masked_fill(~self.recommendable, -math.inf).logsumexp(0)
+            features[NETWORK] = logits - total + self.recommendable.float().sum().log()
+        for name, twin in self.signals.items():
+            features |= {f"{name}.{feature}": values for feature, values in twin(events).items()}
+        zeros = torch.zeros_like(logits)
+        linear = torch.stack([features.get(name, zeros) for name in blend.priors])
+        if not self.has_repeats:
+            return blend(BlendInputs(linear, torch.empty(0, dtype=torch.int64), torch.empty(0)))
+
+        # Every item gets a bonus, which keeps the shapes fixed. Those of other items than the user's go to "unknown".
+        repeat_index = torch.where(features[f"{Repeats.name}.{IS_CANDIDATE}"], positions(logits), UNKNOWN)
+        repeat = torch.stack([features[f"{Repeats.name}.{name}"] for name in Repeats.features])
+        return blend(BlendInputs(linear, repeat_index, join_repeat_inputs(repeat, linear)))
+
+
+def _compute_keys(model: Model, vectors: Tensor) -> tuple[Tensor, Tensor]:
+    """The keys as [width, items], which one user reads three times as fast as the transpose; and the biases."""
     items = torch.arange(len(vectors), device=vectors.device)
-    keys, bias = vectors.new_empty(model.keys(items[:1], vectors[:1])[0].shape[1], len(items)), torch.empty(len(items))
+    first_key, _ = model.keys(items[:1], vectors[:1])
+    keys = vectors.new_empty(first_key.shape[1], len(items))
+    bias = torch.empty(len(items))
     for start in range(0, len(items), KEYS_AT_ONCE):
         block = slice(start, start + KEYS_AT_ONCE)
         keys.T[block], bias[block] = model.keys(items[block], vectors[block])

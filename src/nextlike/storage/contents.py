@@ -6,29 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import nn
 
-from nextlike.data.cooccurrence import ties
 from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
 from nextlike.data.histories import Histories
 from nextlike.errors import NextlikeError
-from nextlike.ingest.packing import Arrays, nested, unnested
+from nextlike.ingest.packing import Arrays
 from nextlike.ingest.preprocessor import Preprocessor
-from nextlike.models.base import Model, Sizes, is_user_tensor
+from nextlike.models.base import Model, is_user_tensor
 from nextlike.models.ensemble import build_model
 from nextlike.models.registry import UnknownModelError, get_model_class
-from nextlike.ranking.blend import Blend
-from nextlike.ranking.memory import Memory
 from nextlike.ranking.ranker import Ranker
+from nextlike.ranking.saving import pack_blend, pack_signals, unpack_blend
 from nextlike.settings import list_settings
 from nextlike.storage.model_file import explain_misfit, read_model, write_model
 from nextlike.storage.preprocessor_schema import PREPROCESSOR
 from nextlike.storage.schema import HISTORIES, MODEL_FILE, FileContents, RankerOptions
 from nextlike.storage.stored_types import SchemaError, pack, unpack
-
-GRAPH_PARTS = ("data", "indices", "indptr")
 
 
 class FittedModel(NamedTuple):
@@ -107,8 +102,8 @@ def _collect_contents(fitted: FittedModel) -> FileContents:
         ranker=RankerOptions(asdict(ranker.model.settings), ranker.model.sizes, ranker.calibration),
         network=_get_weights(ranker.model),
         statistics=ranker.statistics,
-        memory=_pack_memory(ranker.memory) if ranker.memory and ranker.blend else {},
-        blend=_get_weights(ranker.blend) if ranker.memory and ranker.blend else {},
+        signals=pack_signals(ranker.signals) if ranker.signals else {},
+        blend=pack_blend(ranker.blend) if ranker.blend else {},
         histories=fitted.histories,
         user_states=fitted.user_states,
     )
@@ -132,15 +127,13 @@ def _remove_users(contents: FileContents) -> FileContents:
 
 def _build_ranker(contents: FileContents) -> Ranker:
     model = _build_network(contents)
-    memory = blend = None
-    if contents.memory:
+    signals = blend = None
+    if contents.blend:
         try:
-            memory = _unpack_memory(contents.memory, model.sizes)
-        except (KeyError, ValueError) as error:
-            raise SchemaError("memory is incomplete") from error
-        blend = Blend()
-        _load_weights(blend, contents.blend, "blend")
-    return Ranker(model, contents.statistics, memory, blend, contents.ranker.calibration)
+            signals, blend = unpack_blend(contents.blend, contents.signals)
+        except ValueError as error:
+            raise SchemaError(str(error)) from error
+    return Ranker(model, contents.statistics, signals, blend, contents.ranker.calibration)
 
 
 def _build_network(contents: FileContents) -> Model:
@@ -167,24 +160,6 @@ def _build_settings(settings_class: type, stored: dict[str, Any]) -> Any:
         if value is None:
             raise SchemaError(f"ranker.settings.{name} is missing")
     return settings_class(**values)
-
-
-def _pack_memory(memory: Memory) -> Arrays:
-    arrays = {"item_signals": memory.item_signals, "loyalty": memory.loyalty}
-    for tie, graph in enumerate(memory.neighbours):
-        arrays |= nested(str(tie), {name: getattr(graph, name) for name in GRAPH_PARTS})
-    return arrays
-
-
-def _unpack_memory(arrays: Arrays, sizes: Sizes) -> Memory:
-    neighbours = [_graph(unnested(str(tie), arrays), sizes) for tie in range(len(ties(ordered=sizes.ordered)))]
-    return Memory(neighbours, arrays["item_signals"], arrays["loyalty"], sizes.ordered)
-
-
-def _graph(parts: Arrays, sizes: Sizes) -> sparse.csr_array:
-    graph = sparse.csr_array(tuple(parts[name] for name in GRAPH_PARTS), shape=(sizes.items, sizes.items))
-    graph.check_format()
-    return graph
 
 
 def _get_weights(module: nn.Module) -> Arrays:

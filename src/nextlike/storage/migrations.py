@@ -7,6 +7,7 @@ from typing import Any
 
 from nextlike.ingest.labels.scale import rating_scale
 from nextlike.ingest.packing import Arrays
+from nextlike.ranking.saving import migrate_signals_from_format_1
 
 _TRANSFORMERS = {"fatrec", "fatrec-paper", "sasrec", "cl4srec", "duorec", "bst"}
 _SEQUENCE_MODELS = _TRANSFORMERS | {"gru4rec", "fmlp", "din", "dien"}
@@ -47,6 +48,7 @@ def _migrate_from_format_1(description: dict[str, Any], arrays: Arrays) -> None:
 
     _migrate_preprocessor(description, arrays)
     _migrate_histories(description, arrays)
+    migrate_signals_from_format_1(arrays)
     _move(arrays, "statistics.reception", "statistics.target_encoding")
     _move(arrays, "digests", "user_states")
     if "user_states" not in arrays:

@@ -39,7 +39,7 @@ class FileContents:
     ranker: RankerOptions
     network: Arrays
     statistics: Statistics
-    memory: Arrays
+    signals: Arrays
     blend: Arrays
     histories: Histories
     user_states: Array | None
@@ -129,8 +129,8 @@ MODEL_FILE = Record(
     Key("ranker", RANKER, "How to build the network."),
     Key("network", NamedArrays(), "The network's PyTorch state dict."),
     Key("statistics", STATISTICS, "Counts and means of the training events."),
-    Key("memory", NamedArrays(), "Co-occurrence and popularity counts."),
-    Key("blend", NamedArrays(), "The weights of the network and the counts."),
+    Key("signals", NamedArrays(), "Each signal's arrays, under its name."),
+    Key("blend", NamedArrays(), "The weight of the network and of each signal's features, by name."),
     Key("histories", HISTORIES, "The users' events and features."),
     Key("user_states", Nullable(NumericArray("float", "users, width")), "Cached encodings of the histories."),
 )

@@ -92,7 +92,7 @@ def _auc_by(standings: Standings, amounts: Array) -> Breakdown:
 
     def auc(answers: Answers, group: Group) -> float:
         rows = group.holds(amounts)
-        return metrics.like_figures(liked[rows], answers.like[rows]).get("auc", np.nan)
+        return metrics.like_metrics(liked[rows], answers.like[rows]).get("auc", np.nan)
 
     return _break_down(standings, "auc", amounts, auc)
 

@@ -1,0 +1,41 @@
+"""The interface of a re-ranking rule."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
+
+from torch import Tensor
+
+from nextlike.data.fields import Array
+from nextlike.ranking.scorer import Scorer
+from nextlike.signals.query import Query
+
+
+class RuleContext(NamedTuple):
+    """What a rule may ask of the model while it reads its option."""
+
+    has_like: bool
+    item_column: Callable[[str], Array]  # a column of the item features: the text, or None, for each item code
+
+
+class Rule(ABC):
+    """Changes the order of a list, and not its scores. Subclass it, and add the class to `RULES`."""
+
+    option: ClassVar[str]  # the keyword of `recommend` and `evaluate` that switches it on
+    # Evaluation holds the baselines to a constraint too, but not to a rule that tunes the model's own scores.
+    applies_to_baselines: ClassVar[bool] = True
+
+    @classmethod
+    @abstractmethod
+    def from_option(cls, value: Any, context: RuleContext) -> Self | None:
+        """The rule for the option's value, or None if that changes nothing. A bad value raises `NextlikeError`."""
+
+    @abstractmethod
+    def rerank(self, sort_keys: Tensor, query: Query, scorer: Scorer) -> Tensor:
+        """The new sort keys, which may be written over the old ones.
+
+        Args:
+            sort_keys: [users, items]. The highest is listed first. Minus infinity is never listed, and must stay so.
+            query: The users' histories and filters.
+            scorer: The model or baseline whose scores the keys started from.
+        """

@@ -1,0 +1,132 @@
+"""Signals and blend weights as a model file's arrays. All are saved by name, so a new signal breaks no file.
+
+signals.SIGNAL.*             what the signal's `to_arrays` gives
+blend.weight.FEATURE         the feature's linear weight
+blend.repeat_linear.FEATURE  its weight in the repeat network's linear part
+blend.repeat_hidden.FEATURE  its weights in the repeat network's hidden layer
+blend.repeat_bias, blend.repeat_hidden_bias, blend.repeat_output
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nextlike.data.fields import Array
+from nextlike.ranking.blend import NETWORK, Blend
+from nextlike.signals import SIGNALS, Signals
+
+# Format 1 saved these by position. They are written out, since today's lists may change.
+FORMAT_1_RELATIONS = ("around", "after", "before", "next")
+FORMAT_1_TRENDS = ("popularity", "short_term", "long_term")
+FORMAT_1_REPEATS = (
+    "count",
+    "user_baskets",
+    "count_few_baskets",
+    "count_many_baskets",
+    "count_60_days",
+    "baskets_since_last",
+    "days_since_last",
+    "days_since_first",
+    "strength",
+    "loyalty",
+    "returned",
+    "followed_up",
+)
+
+
+def pack_signals(signals: Signals) -> dict[str, Array]:
+    """The arrays that a file holds under "signals"."""
+    return {f"{name}.{key}": array for name, signal in signals.items() for key, array in signal.to_arrays().items()}
+
+
+def pack_blend(blend: Blend) -> dict[str, Array]:
+    """The arrays that a file holds under "blend"."""
+    return {key: weights.numpy() for key, weights in _name_weights(blend).items()}
+
+
+def unpack_blend(blend_arrays: Mapping[str, Array], signal_arrays: Mapping[str, Array]) -> tuple[Signals, Blend]:
+    """The file's own signals, and their blend. A feature that its signal has gained since has weight 0.
+
+    Raises:
+        ValueError: With the name of what is unknown, missing or malformed.
+    """
+    features = _select(blend_arrays, "repeat_linear.").keys()  # every feature is an input of the repeat network
+    signals = _unpack_signals({feature.partition(".")[0] for feature in features} - {NETWORK}, signal_arrays)
+    blend = Blend(signals).requires_grad_(False).eval()
+    weights = _name_weights(blend)
+    unknown = blend_arrays.keys() - weights.keys()
+    if unknown:
+        raise ValueError(f"blend.{min(unknown)} is unknown")
+    for key, tensor in weights.items():
+        _, _, feature = key.partition(".")
+        if feature and feature not in features:
+            tensor.zero_()
+        elif key in blend_arrays and blend_arrays[key].shape == tensor.shape:
+            tensor.copy_(torch.tensor(blend_arrays[key]))
+        else:
+            raise ValueError(f"blend.{key} is missing or of the wrong shape")
+    return signals, blend
+
+
+def _unpack_signals(names: set[str], arrays: Mapping[str, Array]) -> Signals:
+    kinds = [kind for kind in SIGNALS if kind.name in names]
+    unknown = names - {kind.name for kind in kinds}
+    if unknown:
+        raise ValueError(f"the signal {min(unknown)} is unknown")
+    signals = {}
+    for kind in kinds:
+        try:
+            signals[kind.name] = kind.from_arrays(_select(arrays, f"{kind.name}."))
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"signals.{kind.name} is incomplete") from error
+    return signals
+
+
+def migrate_signals_from_format_1(arrays: dict[str, Array]) -> None:
+    """Replace a format-1 file's "memory" and "blend" arrays with today's, in place."""
+    if "blend.weights" not in arrays:
+        return
+    ordered = np.asarray("memory.1.data" in arrays)
+    arrays["signals.cooccurrence.ordered"] = ordered
+    for number, relation in enumerate(FORMAT_1_RELATIONS):
+        for part in _select(arrays, f"memory.{number}."):
+            arrays[f"signals.cooccurrence.{relation}.{part}"] = arrays.pop(f"memory.{number}.{part}")
+    for name, values in zip(FORMAT_1_TRENDS, arrays.pop("memory.item_signals"), strict=True):
+        arrays[f"signals.trend.{name}"] = values
+    arrays["signals.repeats.loyalty"] = arrays.pop("memory.loyalty")
+    arrays["signals.repeats.ordered"] = ordered
+
+    linear = ["network"]
+    linear += [f"cooccurrence.{name}" for name in FORMAT_1_RELATIONS]
+    linear += [f"trend.{name}" for name in FORMAT_1_TRENDS]
+    inputs = [f"repeats.{name}" for name in FORMAT_1_REPEATS] + linear
+    for group, names, columns in (
+        ("weight", linear, arrays.pop("blend.weights")),
+        ("repeat_linear", inputs, arrays.pop("blend.own_linear.weight")[0]),
+        ("repeat_hidden", inputs, arrays.pop("blend.own_hidden.weight").T),
+    ):
+        arrays |= {f"blend.{group}.{name}": np.array(column) for name, column in zip(names, columns, strict=True)}
+    arrays["blend.repeat_bias"] = arrays.pop("blend.own_linear.bias")
+    arrays["blend.repeat_hidden_bias"] = arrays.pop("blend.own_hidden.bias")
+    arrays["blend.repeat_output"] = arrays.pop("blend.own_out.weight")
+
+
+def _name_weights(blend: Blend) -> dict[str, Tensor]:
+    """Views of all the blend's parameters, under their names in a file, less "blend"."""
+    views = {
+        "repeat_bias": blend.repeat_linear.bias.detach(),
+        "repeat_hidden_bias": blend.repeat_hidden.bias.detach(),
+        "repeat_output": blend.repeat_output.weight.detach(),
+    }
+    for index, name in enumerate(blend.priors):
+        views[f"weight.{name}"] = blend.weights.detach()[index]
+    for index, name in enumerate(blend.repeat_inputs):
+        views[f"repeat_linear.{name}"] = blend.repeat_linear.weight.detach()[0, index]
+        views[f"repeat_hidden.{name}"] = blend.repeat_hidden.weight.detach()[:, index]
+    return views
+
+
+def _select(arrays: Mapping[str, Array], prefix: str) -> dict[str, Array]:
+    return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}

@@ -1,0 +1,16 @@
+"""What the stages need of a method, be it a fitted model or a baseline."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from torch import Tensor
+
+from nextlike.data.fields import Array
+from nextlike.signals.query import Query
+
+
+class Scorer(NamedTuple):
+    score: Callable[[Query], Tensor]  # a new [users, items]; minus infinity for what cannot be recommended
+    item_counts: Array  # each item's interactions in training
+    repeats: bool  # whether a user's own items are listed by default
+    like_logits: Callable[[Array, Array], Array] | None = None  # for pairs of the query's users and items

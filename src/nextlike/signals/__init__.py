@@ -1,0 +1,25 @@
+"""Signals: counts that retrieve and describe items beside the network. One file each."""
+
+from collections.abc import Iterable, Mapping
+
+from nextlike.signals.base import Signal, TrainingEvents
+from nextlike.signals.cooccurrence import Cooccurrence
+from nextlike.signals.repeats import Repeats
+from nextlike.signals.trend import Trend
+
+# Every new fit uses all of these. A saved model keeps those that it was fitted with.
+SIGNALS: list[type[Signal]] = [
+    Cooccurrence,
+    Trend,
+    Repeats,
+]
+
+Signals = Mapping[str, Signal]  # fitted ones, by name
+
+
+def fit_signals(events: TrainingEvents, kinds: Iterable[type[Signal]] = SIGNALS) -> Signals:
+    return {kind.name: kind.fit(events) for kind in kinds}
+
+
+def update_signals(signals: Signals, events: TrainingEvents) -> Signals:
+    return {name: signal.update(events) for name, signal in signals.items()}

@@ -1,0 +1,62 @@
+"""What ranking is asked about: some users' histories, and the filters on their lists."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from nextlike.data.fields import Array
+from nextlike.data.histories import Histories
+
+
+@dataclass(frozen=True)
+class Filters:
+    """Which items a list may hold. None means no limit."""
+
+    seen: str = "auto"  # what to do with the user's own items: auto, exclude, include or only
+    allowed: Array | None = None  # bool [items]
+    allowed_pairs: sparse.csr_array | None = None  # [users, items]
+    excluded_pairs: sparse.csr_array | None = None  # [users, items]
+
+    def for_users(self, users: Array) -> Self:
+        """The filters of some of the users, who are numbered from 0 again."""
+        if self.allowed_pairs is None and self.excluded_pairs is None:
+            return self
+        allowed = None if self.allowed_pairs is None else self.allowed_pairs[users]
+        excluded = None if self.excluded_pairs is None else self.excluded_pairs[users]
+        return replace(self, allowed_pairs=allowed, excluded_pairs=excluded)
+
+
+NO_FILTERS = Filters()
+
+
+class Interactions(NamedTuple):
+    """The events of kind `TAKEN`, sorted by user and time."""
+
+    user: Array
+    item: Array
+    age: Array  # how many of the user's baskets came later
+
+
+@dataclass(frozen=True)
+class Query:
+    """A few users to rank items for. They are numbered from 0, in the order of `histories`."""
+
+    histories: Histories
+    filters: Filters = NO_FILTERS
+
+    @property
+    def users(self) -> int:
+        return len(self.histories)
+
+    @cached_property
+    def interactions(self) -> Interactions:
+        events = self.histories.events
+        taken = events.taken
+        user, basket = events.user[taken], events.basket[taken]
+        basket_number = np.zeros(len(basket), np.int64)
+        np.cumsum(basket[1:] != basket[:-1], out=basket_number[1:])
+        last_of_user = user.searchsorted(user, "right") - 1
+        return Interactions(user, events.item[taken], basket_number[last_of_user] - basket_number)
