@@ -11,7 +11,8 @@ from torch import Tensor
 from nextlike.data.events import Events
 from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import EventView
-from nextlike.models.counts import Counter
+from nextlike.models.counts import COUNTER_WEIGHTS
+from nextlike.ranking.blend import NETWORK
 from nextlike.ranking.chunking import allocate_scores
 from nextlike.ranking.scorer import Scorer
 from nextlike.ranking.scoring import add_sparse_features, find_candidates
@@ -41,9 +42,9 @@ def make_list_baselines(signals: Signals, item_counts: Array, *, repeats: bool) 
     recently_popular = popular + torch.from_numpy(trend["short_term"])
 
     def score_by_cooccurrence(query: Query) -> Tensor:
-        weights = Counter.fixed_blend
-        scores = _repeat_for_users(popular * weights["network"], query)  # that model's network is the popularity
-        add_sparse_features(scores, find_candidates({Cooccurrence.name: signals[Cooccurrence.name]}, query), weights)
+        scores = _repeat_for_users(popular * COUNTER_WEIGHTS[NETWORK], query)
+        candidates = find_candidates({Cooccurrence.name: signals[Cooccurrence.name]}, query)
+        add_sparse_features(scores, candidates, COUNTER_WEIGHTS)
         return scores
 
     def score_own_items(query: Query) -> Tensor:

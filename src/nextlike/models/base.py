@@ -1,8 +1,6 @@
 """The interface that every model has, and the settings that every model shares."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -61,7 +59,7 @@ class Model(nn.Module):
     reads_history: bool
     causal: bool = True  # one pass answers every step
     chosen_on: frozenset[str] = frozenset({NEXT, LIKE})  # the tasks that pick its best epoch
-    fixed_blend: Mapping[str, float] = MappingProxyType({})  # the blend's weights by feature, if they are not fitted
+    fixed_blend: dict[str, float] | None = None  # the blend's weights by feature, if they are not fitted
     item_tokens: Tensor
     item_weights: Tensor
 

@@ -1,7 +1,6 @@
 """The two baselines that only count: the bestseller list, and the memory term alone."""
 
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,14 @@ from nextlike.data.spectral import spectral_vectors
 from nextlike.data.statistics import Statistics
 from nextlike.models.base import NEXT, Model, Sizes, State
 from nextlike.settings import setting
+
+COUNTER_WEIGHTS = {
+    "network": 1e-4,  # the popularity, which only breaks ties
+    "cooccurrence.around": 1.0,
+    "cooccurrence.after": 1.0,
+    "cooccurrence.before": 0.2,
+    "cooccurrence.next": 0.2,
+}
 
 
 class Popular(Model):
@@ -50,15 +57,7 @@ class Popular(Model):
 
 
 class Counter(Popular):
-    fixed_blend = MappingProxyType(
-        {
-            "network": 1e-4,  # the popularity, which only breaks ties
-            "cooccurrence.around": 1.0,
-            "cooccurrence.after": 1.0,
-            "cooccurrence.before": 0.2,
-            "cooccurrence.next": 0.2,
-        }
-    )
+    fixed_blend = COUNTER_WEIGHTS
 
     @property
     def uses_memory(self) -> bool:
