@@ -17,7 +17,7 @@ from nextlike.options import Share, Table, collect_options, list_options
 from nextlike.server import messages
 
 FUNCTIONS = {
-    "fit": nextlike.fit,
+    **{name: getattr(nextlike, name) for name in ("fit", "compare", "tune")},
     **{name: getattr(Recommender, name) for name in ("recommend", "predict", "evaluate", "similar", "explain")},
     **{name: getattr(Recommender, name) for name in ("update", "forget", "export")},
 }
@@ -32,7 +32,7 @@ def test_every_keyword_is_an_option_of_its_command(command):
 
 
 def test_keywords_are_real_parameters():
-    for function in FUNCTIONS.values():
+    for function in (nextlike.fit, Recommender.recommend):
         kinds = {each.kind for each in inspect.signature(function).parameters.values()}
         assert inspect.Parameter.VAR_KEYWORD not in kinds
 

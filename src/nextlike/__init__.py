@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from nextlike.api.editing import editing
     from nextlike.api.recommender import Recommender, load
     from nextlike.api.summary import Evaluation
-    from nextlike.experiments.comparing import compare
+    from nextlike.experiments.commands import compare, tune
     from nextlike.experiments.comparison import Comparison
     from nextlike.experiments.fitting import fit
-    from nextlike.experiments.tuning import Tuning, tune
+    from nextlike.experiments.tuning import Tuning
     from nextlike.export.vectors import Vectors
     from nextlike.models.registry import register_model
 
@@ -46,12 +46,12 @@ _HOMES = {
     "Recommender": "api.recommender",
     "Tuning": "experiments.tuning",
     "Vectors": "export.vectors",
-    "compare": "experiments.comparing",
+    "compare": "experiments.commands",
     "editing": "api.editing",
     "fit": "experiments.fitting",
     "load": "api.recommender",
     "register_model": "models.registry",
-    "tune": "experiments.tuning",
+    "tune": "experiments.commands",
 }
 
 

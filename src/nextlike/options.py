@@ -22,7 +22,9 @@ from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_orig
 from nextlike.errors import NextlikeError
 
 Options: TypeAlias = Mapping[str, Any]  # the value of every option of one call, by name
-Form = Literal["plain", "text", "texts", "id", "ids", "path", "items", "history", "conditions", "settings", "python"]
+Form = Literal[
+    "plain", "integer", "text", "texts", "id", "ids", "path", "items", "history", "conditions", "settings", "python"
+]
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,10 @@ class RunInfo:
         seed: The random seed.
         split: How events are held out, such as "time:0.1".
         data: The numbers of events, users and items, or of a table's rows.
+
+    Example:
+        def on_start(self, run):
+            print(run.model, run.settings["width"])
     """
 
     model: str
@@ -40,6 +44,10 @@ class Epoch:
         loss: The mean training loss.
         validation: The validation metrics, or nothing if no events validate. Early stopping maximises "score".
         best_epoch: The epoch whose weights would be kept if training ended now.
+
+    Example:
+        def on_epoch(self, epoch):
+            print(epoch.number, epoch.validation.get("score"))
     """
 
     number: int

@@ -13,7 +13,6 @@ import typer
 from nextlike.cli import asking, experiments, exporting, listing, serving, training, updating
 from nextlike.errors import NextlikeError
 from nextlike.runtime import launch
-from nextlike.runtime.allocator import reuse_freed_memory
 from nextlike.runtime.command_line import running_command
 from nextlike.runtime.termination import unwinding_on_sigterm
 from nextlike.version import __version__
@@ -58,6 +57,8 @@ def _root(
     if context.invoked_subcommand == "serve":  # uvicorn stops cleanly, and then dies of the signal, as systemd expects
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if context.invoked_subcommand in TRAINING_COMMANDS:
+        from nextlike.runtime.allocator import reuse_freed_memory
+
         reuse_freed_memory()
     if launch.is_follower():
         if context.invoked_subcommand not in DISTRIBUTED_COMMANDS:

@@ -66,6 +66,8 @@ def _to_typer_parameter(parameter: Parameter) -> inspect.Parameter:
     elif declared.form in REPEATED_FORMS:
         value_type, default = list[str] | None, None
         help_text += " Repeat it for more."
+    elif declared.form == "integer":
+        value_type = int | None
     elif declared.form == "plain" and not parameter.choices:
         value_type = parameter.type | None if default is None else parameter.type
     else:  # the library checks the choices, so that a refusal reads the same everywhere

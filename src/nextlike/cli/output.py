@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from nextlike.api.fitting import refuse_overwriting
+from nextlike.api.option_checks import refuse_overwriting
 from nextlike.api.summary import Evaluation
 from nextlike.api.updating import in_words
 from nextlike.errors import NextlikeError

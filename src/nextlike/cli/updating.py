@@ -21,7 +21,7 @@ def update(
     **options: Any,
 ) -> None:
     """Score new events, then add them to a model and learn from them."""
-    from nextlike.api.fitting import refuse_overwriting
+    from nextlike.api.option_checks import refuse_overwriting
     from nextlike.api.updating import in_words
     from nextlike.cli.output import show_evaluation, show_json
     from nextlike.sources.console import say
@@ -41,7 +41,7 @@ def update(
 @with_options_of(Recommender.forget)
 def forget(model: ModelFile, more_users: MoreUsers = None, *, output: NewModelFile = None, **options: Any) -> None:
     """Remove users' ids, events and features from a model."""
-    from nextlike.api.fitting import refuse_overwriting
+    from nextlike.api.option_checks import refuse_overwriting
 
     if not options["users"] and (more_users or options["listed_in"] is None):
         raise nextlike.NextlikeError("Say whom to forget, with --user ID or --users FILE.")

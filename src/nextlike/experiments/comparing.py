@@ -6,23 +6,23 @@ from dataclasses import replace
 from itertools import product
 from numbers import Integral
 from pathlib import Path
-from typing import Any
 
-from nextlike.api.fitting import check_options, read_for
+from nextlike.api.fitting import read_for
 from nextlike.api.interruption import Interruption
 from nextlike.api.isolation import isolate
+from nextlike.api.option_checks import check_options
 from nextlike.api.plan import Plan
 from nextlike.api.split_files import read_split_files
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.cutoffs import parse_cutoffs
 from nextlike.experiments.comparison import Comparison
-from nextlike.experiments.fitting import collect_shared_options
+from nextlike.experiments.fitting import fit
 from nextlike.experiments.identity import hash_data, hash_test, name_work
 from nextlike.experiments.report import check_report, write_report
 from nextlike.experiments.runs import Run, train_and_examine
 from nextlike.experiments.standings import Standings, list_main_metrics
 from nextlike.experiments.variants import choose_default_variants, make_plans, parse_variants
-from nextlike.options import FilePath, Options
+from nextlike.options import FilePath, Options, collect_options
 from nextlike.runtime.termination import unwinding_on_sigterm
 from nextlike.sources.console import lines, note, say
 from nextlike.sources.paths import expanded
@@ -36,42 +36,16 @@ MAX_SEED = 2**63 - 1
 
 @isolate
 @unwinding_on_sigterm()
-def compare(
-    data: Source,
-    models: str | Sequence[str] | None = None,
-    *,
-    seeds: int | Iterable[int] | None = None,
-    minutes: float | None = None,
-    output: FilePath | None = None,
-    report: FilePath | None = None,
-    **options: Any,
-) -> Comparison:
-    """Train several models on one split, and compare them with each other and with the simple baselines.
-
-    After a model's failure or Ctrl-C, the result holds the runs that finished. SIGTERM writes them, and then ends
-    the program.
-
-    Args:
-        data: A path, or a pandas, Polars or Arrow frame.
-        models: Names of models, or variants with settings of their own, such as "fatrec:filter=false". The default
-            is a few that suit the data.
-        seeds: How many seeds, counting from `seed`, or which. The default is 3, or 1 above 20,000 events.
-        minutes: The most time for each run. It enlarges no model.
-        output: A file for the table. Each finished run is kept in a folder beside it, and a later call reuses it.
-        report: An HTML file to write.
-        **options: Those of `fit` for reading and splitting the data, and `settings`, `seed`, `k` and `quiet`.
-
-    Example:
-        comparison = nextlike.compare("ratings.csv", ["fatrec", "fatrec:filter=false", "sasrec"], k=[10, 20])
-    """
-    options = collect_shared_options("compare", options)
-    check_options(data, options, minutes, output, report)
+def run_comparison(data: Source, options: Options) -> Comparison:
+    """The work of `nextlike.compare`. `options` has its own options and those of `fit`."""
+    minutes, output, report = options["minutes"], options["output"], options["report"]
+    check_options(data, options)
     check_report(report)
     if output is not None:
         check_writable(output, TABLE_SUFFIXES)
-    plans = _read_and_plan(data, models, options)
+    plans = _read_and_plan(data, options["models"], options)
     first_plan = next(iter(plans.values()))
-    chosen_seeds = _choose_seeds(seeds, options["seed"], first_plan.problem.sizes.events)
+    chosen_seeds = _choose_seeds(options["seeds"], options["seed"], first_plan.problem.sizes.events)
     if not options["quiet"]:
         say(lines([finding for finding in first_plan.findings if finding.topic != "model"]))
 
@@ -151,7 +125,7 @@ class Runner:
             self._keep(name, earlier_run, remark=" (from an earlier run)")
             return
 
-        options = {"seed": seed, "minutes": self._minutes, "quiet": self._quiet}
+        options = collect_options(fit, {"seed": seed, "minutes": self._minutes, "quiet": self._quiet})
         try:
             _, run = train_and_examine(plan, options, time.monotonic())
         except Exception as error:

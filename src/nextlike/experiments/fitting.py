@@ -133,7 +133,8 @@ def fit(
     options = collect_options(fit, locals())
     began = time.monotonic()
 
-    from nextlike.api.fitting import check_options, prepare
+    from nextlike.api.fitting import prepare
+    from nextlike.api.option_checks import check_options
     from nextlike.api.reserving import reserving
     from nextlike.experiments.report import check_report
     from nextlike.sources.console import say
@@ -143,7 +144,7 @@ def fit(
         options.update(quiet=True, output=None, resume=False, report=None)
     # Join first, so that the other processes learn of it if a later step fails.
     with collect_notes() as notes, join_processes() as processes:
-        check_options(data, options, minutes, options["output"], options["report"])
+        check_options(data, options)
         check_report(options["report"])
         with reserving(None if dry_run else options["output"], processes) as seconds_waited:
             plan = prepare(data, options, processes)

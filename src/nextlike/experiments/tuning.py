@@ -7,16 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from nextlike.api.fitting import check_options, prepare, reading_options
+from nextlike.api.fitting import prepare, reading_options
 from nextlike.api.isolation import isolate
+from nextlike.api.option_checks import check_options
 from nextlike.api.plan import Plan
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.cutoffs import parse_cutoffs
 from nextlike.experiments.comparison import to_records
-from nextlike.experiments.fitting import collect_shared_options
 from nextlike.experiments.identity import hash_data, name_work
 from nextlike.ingest.options import Command
-from nextlike.options import FilePath, Options
+from nextlike.options import Options
 from nextlike.parsing.findings import counted
 from nextlike.runtime.extras import require
 from nextlike.runtime.termination import unwinding_on_sigterm
@@ -69,32 +69,11 @@ class Tuning:
 
 @isolate
 @unwinding_on_sigterm()
-def tune(
-    data: Source,
-    minutes: float = 10,
-    *,
-    model: str | None = None,
-    trials: int | None = None,
-    output: FilePath | None = None,
-    **options: Any,
-) -> Tuning:
-    """Search for better settings with Optuna, starting from the defaults. Ctrl-C returns the best so far.
-
-    Args:
-        data: A path, or a pandas, Polars or Arrow frame.
-        minutes: How long to search.
-        model: The model to tune. The default is that of `fit`.
-        trials: Stop once the study holds this many.
-        output: The study file, from which a later call goes on.
-        **options: Those of `fit` for reading and splitting the data, and `settings`, `seed` and `quiet`. What is in
-            `settings` stays as given.
-
-    Example:
-        tuning = nextlike.tune("train.csv", minutes=5, valid="valid.csv", settings={"epochs": 10})
-    """
-    deadline = time.monotonic() + 60 * minutes
-    options = collect_shared_options("tune", options)
-    check_options(data, options, minutes, output)
+def run_tuning(data: Source, options: Options) -> Tuning:
+    """The work of `nextlike.tune`. `options` has its own options and those of `fit`."""
+    deadline = time.monotonic() + 60 * options["minutes"]
+    output, trials = options["output"], options["trials"]
+    check_options(data, options)
     if output is not None:
         check_replaceable(output, FileKind.DATABASE, "a study")
     if trials is not None and trials < 1:
@@ -104,7 +83,7 @@ def tune(
     from nextlike.experiments.search_space import make_search_space
     from nextlike.experiments.study import open_study
 
-    plan = prepare(data, options | {"model": model})
+    plan = prepare(data, {**options, "output": None, "minutes": None})  # those two are the search's, not a fit's
     seed = options["seed"]
     pinned = parse_settings(type(plan.settings), options["settings"] or {})
     space = make_search_space(plan, pinned)

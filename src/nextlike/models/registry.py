@@ -31,8 +31,8 @@ def register_model(name: str, model_class: type[Model]) -> None:
         model_class: A subclass of `NextItemModel`, `ClickModel`, `FieldModel` or `Model` from `nextlike.models`.
 
     Example:
-        >>> nextlike.register_model("mine", MyModel)
-        >>> model = nextlike.fit("ratings.csv", model="mine")
+        nextlike.register_model("mine", MyModel)
+        model = nextlike.fit("ratings.csv", model="mine")
     """
     _check_model(name, model_class)
     _registered[name] = model_class

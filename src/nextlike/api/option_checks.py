@@ -1,0 +1,40 @@
+"""Refuse bad options of `fit`, `compare` and `tune` before any data is read."""
+
+from contextlib import suppress
+
+from nextlike.api.split_files import check_split_options
+from nextlike.errors import NextlikeError
+from nextlike.evaluation.cutoffs import parse_cutoffs
+from nextlike.options import FilePath, Options
+from nextlike.settings import check_seed
+from nextlike.sources.paths import expanded
+from nextlike.sources.reading import Source, list_source_files
+from nextlike.sources.writing import check_writable
+
+OUTPUTS = ("output", "report")
+
+
+def check_options(data: Source, options: Options) -> None:
+    minutes = options["minutes"]
+    if minutes is not None and not minutes > 0:
+        raise NextlikeError(f"--minutes must be above 0, not {minutes}.")
+    check_seed(options["seed"])
+    parse_cutoffs(options["k"])
+    check_split_options(options["split"], options["valid"], options["test"])
+
+    inputs = [data, options["item_features"], options["user_features"], options["valid"], options["test"]]
+    outputs = [options[name] for name in OUTPUTS if options[name] is not None]
+    for output in outputs:
+        check_writable(output)
+        refuse_overwriting(output, *inputs)
+    if len({expanded(output).resolve() for output in outputs}) < len(outputs):
+        raise NextlikeError(f"{outputs[-1]} is named for two outputs. Give each a name of its own.")
+
+
+def refuse_overwriting(output: FilePath, *inputs: object) -> None:
+    """Refuse an output that is one of the inputs' files."""
+    files = [file for source in inputs for file in list_source_files(source)]
+    for file in files:
+        with suppress(OSError):  # what cannot be found cannot be destroyed
+            if expanded(output).samefile(file):
+                raise NextlikeError(f"{output} is also an input, and writing would destroy it. Choose another name.")
