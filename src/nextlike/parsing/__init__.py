@@ -1,1 +1,1 @@
-"""Columns of text as numbers, times and distinct values, and what columns' names suggest."""
+"""Parse columns of text as numbers, times and distinct values, and tell what a column's name suggests."""

@@ -1,4 +1,4 @@
-"""Naming a cell that cannot be read."""
+"""Errors that name the cell which could not be parsed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,28 +13,42 @@ from nextlike.parsing.table import Table
 
 
 class BadCell(NextlikeError):
-    """A value that cannot be read. `located` adds its column and its place."""
+    """A value that cannot be parsed. Raised inside `located`, it gains its file, line and column.
+
+    Args:
+        value: The cell's text.
+        problem: The rest of a sentence that starts with the value, such as "is not a number.", and the cure.
+    """
 
     def __init__(self, value: str, problem: str) -> None:
         super().__init__(f"{shortened(value)} {problem}")
-        self.value, self.problem = value, problem
+        self.value = value
+        self.problem = problem
 
 
 def refuse_any(values: pa.Array, bad: Array, problem: str) -> None:
+    """Raise `BadCell` with `problem` for the first of `values` that the mask `bad` marks, if it marks any."""
     if bad.any():
         raise BadCell(values[int(bad.argmax())].as_py(), problem)
 
 
 @contextmanager
 def located(table: Table, name: str) -> Iterator[pa.Array]:
-    """Gives a column, and reports a `BadCell` at the first row that holds its value."""
+    """Yield the column `name`, and report a `BadCell` from the block at the first row that holds its value.
+
+    Example:
+        with located(table, "price") as column:
+            refuse_any(column, prices < 0, "is negative. Correct it.")
+    """
     column = table.columns[name]
     try:
         yield column
-    except BadCell as bad:
-        raise bad_cell(table, name, pc.index(column, bad.value).as_py(), bad.problem) from None
+    except BadCell as error:
+        row = pc.index(column, error.value).as_py()
+        raise bad_cell(table, name, row, error.problem) from None
 
 
 def bad_cell(table: Table, name: str, row: int, problem: str) -> NextlikeError:
+    """Make the error for the cell at `row` of the column `name`. `problem` is worded as for `BadCell`."""
     value = shortened(table.columns[name][row].as_py())
     return NextlikeError(f"{table.name}, {table.place(row)}, column {name!r}: {value} {problem}")

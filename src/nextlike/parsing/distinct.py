@@ -1,4 +1,4 @@
-"""A column as its distinct values, so that each is worked on once."""
+"""Dictionary-encode a column, so that each distinct value is parsed only once."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,50 +14,77 @@ from nextlike.parsing.values import blank_missing, matches, to_numpy
 
 
 def distinct(column: pa.Array) -> tuple[pa.Array, Array]:
-    """The values in order of first appearance, and each row's index into them: -1 for a null."""
+    """The column's values in order of first appearance, and each row's code: its index into them, or -1 for null.
+
+    Example:
+        distinct(pa.array(["b", "a", None, "b"]))  # ["b", "a"], [0, 1, -1, 0]
+    """
     encoded = pc.dictionary_encode(column)
     return encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
 
 
 def spread(per_value: Array, codes: Array, missing: float) -> Array:
-    """Undoes `distinct`: one result a value becomes one a row."""
-    return np.concatenate([per_value, np.full((1, *per_value.shape[1:]), missing, per_value.dtype)])[codes]
+    """Expand one result for each distinct value to one for each row.
+
+    Args:
+        per_value: A result for each of the values that `distinct` gave.
+        codes: The codes that it gave.
+        missing: The result for a row whose code is -1.
+    """
+    last_entry = np.full((1, *per_value.shape[1:]), missing, per_value.dtype)
+    return np.concatenate([per_value, last_entry])[codes]
 
 
 def counted_values(values: Array, given: Array, times: Array | None) -> tuple[Array, Array]:
-    """The `given` values sorted, and their counts. A row counts as many `times` as it says, or else once."""
+    """The distinct values, sorted, and their counts.
+
+    Args:
+        values: One for each row.
+        given: A mask of the rows to count.
+        times: How many times each row counts, or None for once.
+    """
     if times is None:
         return np.unique(values[given], return_counts=True)
-    found, index = np.unique(values[given], return_inverse=True)
-    return found, np.bincount(index, times[given]).astype(np.int64)
+    found, codes = np.unique(values[given], return_inverse=True)
+    return found, np.bincount(codes, weights=times[given]).astype(np.int64)
 
 
 @dataclass(frozen=True)
 class Distinct:
-    values: pa.Array  # in order of first appearance
-    index: Array  # for each row, which value it holds; -1 for a missing one
+    """A dictionary-encoded column. Its length is the number of distinct values.
+
+    Attributes:
+        values: The distinct values, in order of first appearance.
+        index: For each row, which value it holds, or -1 if it is missing.
+    """
+
+    values: pa.Array
+    index: Array
 
     @classmethod
     def of(cls, column: pa.Array) -> Self:
-        """The column's values, with NA, null and the like taken as missing."""
-        every = cls(*distinct(column))
-        return every.where(to_numpy(blank_missing(every.values).is_valid()))
+        """Encode a column of text. NA, null and the like count as missing."""
+        values, codes = distinct(column)
+        is_real_value = to_numpy(blank_missing(values).is_valid())
+        return cls(values=values, index=codes).where(is_real_value)
 
     def where(self, keep: Array) -> Self:
-        """With the values outside `keep` taken as missing."""
+        """Keep the values that the mask `keep` marks. The rows that hold any other become missing."""
         if keep.all():
             return self
-        return replace(self, values=self.values.filter(keep), index=self.spread(np.where(keep, keep.cumsum() - 1, -1)))
+        new_codes = np.where(keep, keep.cumsum() - 1, -1)
+        return replace(self, values=self.values.filter(keep), index=self.spread(new_codes))
 
     def among(self, rows: Array) -> Self:
-        """These rows only, with the values again in order of first appearance."""
+        """Keep these rows, and number their values anew by first appearance."""
         index = self.index[rows]
-        given = index >= 0
-        index[given], used = pd.factorize(index[given])
-        return replace(self, values=self.values.take(used), index=index)
+        is_filled = index >= 0
+        new_codes, used_values = pd.factorize(index[is_filled])
+        index[is_filled] = new_codes
+        return replace(self, values=self.values.take(used_values), index=index)
 
     def spread(self, per_value: Array, missing: Any = -1) -> Array:
-        """One entry a row, from one entry a value."""
+        """Expand one result for each value to one for each row, with `missing` where a row has no value."""
         return spread(per_value, self.index, missing)
 
     def __len__(self) -> int:
@@ -65,7 +92,9 @@ class Distinct:
 
     @cached_property
     def counts(self) -> Array:
+        """The number of rows that hold each value."""
         return np.bincount(self.index + 1, minlength=len(self) + 1)[1:]
 
     def share_matching(self, pattern: str) -> float:
+        """The share of the distinct values in which the regular expression `pattern` is found."""
         return float(matches(self.values, pattern).mean()) if len(self) else 0.0

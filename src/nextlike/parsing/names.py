@@ -1,46 +1,64 @@
-"""How people name columns. Each list of tiers runs from the surest names to the least sure."""
+"""The names that people give to the user, item, time and other columns, in several languages."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-Rank = tuple[int, int]  # lower is surer
+Rank = tuple[int, int]  # the indices of the tier and of the form that a name matches. Lower is more certain.
 
 _ID = "(?:id|uuid|guid|uid)"
 _NUMBER = "(?:key|code|no|nr|num|number|nummer|numero|idx|index|ref|reference|sku|uri|hash|identifier)"
-_FORMS = (
-    f"{{0}}{_ID}|id(?:de|del|do|du)?{{0}}",
-    f"{{0}}{_NUMBER}|(?:cod|code|codigo|codice|num|numero|no|ref)(?:de|del|do)?{{0}}",
-    "{0}",
-    "{0}(?:name|title|email|url|path)",
+_ID_FORMS = (
+    f"{{0}}{_ID}|id(?:de|del|do|du)?{{0}}",  # user_id, id_de_cliente
+    f"{{0}}{_NUMBER}|(?:cod|code|codigo|codice|num|numero|no|ref)(?:de|del|do)?{{0}}",  # user_no, codigo_cliente
 )
+_BARE_FORM = "{0}"
+_FORMS = (*_ID_FORMS, _BARE_FORM, "{0}(?:name|title|email|url|path)")
+_SUFFIX = re.compile(r":(token|float)(_seq)?$|(?<=\w)\s*[(\[].*[)\]]$")  # RecBole's type, or a unit in brackets
 
 
 def name_key(name: str) -> str:
+    """Keep only the letters and digits, in lower case: "User ID" and "user_id" both give "userid"."""
     return "".join(filter(str.isalnum, name.casefold()))
 
 
 def folded(name: str) -> str:
-    """Lower-case letters and digits, without accents, units in brackets or RecBole's `:token`."""
-    name = re.sub(r":(token|float)(_seq)?$|(?<=\w)\s*[(\[].*[)\]]$", "", name)
-    return "".join(letter for letter in unicodedata.normalize("NFKD", name.casefold()) if letter.isalnum())
+    """`name_key`, also without accents, a unit in brackets or RecBole's `:token`: "Quantité (kg)" gives "quantite"."""
+    bare_name = _SUFFIX.sub("", name)
+    decomposed = unicodedata.normalize("NFKD", bare_name.casefold())
+    return "".join(filter(str.isalnum, decomposed))
 
 
 def words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    """Split a name into lower-case words and numbers: "movieId_2" gives ["movie", "id", "2"]."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return re.findall(r"[^\W\d_]+|\d+", spaced.casefold())
 
 
 @dataclass(frozen=True)
 class Names:
-    tiers: Sequence[str]  # each a string of stems
-    forms: Sequence[str] = ("{0}",)
+    """The column names that suggest one role. Names are `folded` before they are matched.
+
+    Attributes:
+        tiers: From the most certain to the least. Each is a string of stems, which are regular expressions, separated
+            by spaces.
+        forms: Regular expressions in which `{0}` stands for a stem, also from the most certain to the least.
+
+    Example:
+        "Store ID" in Names(("shop store", "branch"), forms=("{0}id", "{0}"))  # True
+    """
+
+    tiers: Sequence[str]
+    forms: Sequence[str] = (_BARE_FORM,)
 
     def rank(self, name: str) -> Rank | None:
+        """The first tier and form that `name` matches, or None."""
         key = folded(name)
         for tier, stems in enumerate(self.tiers):
+            any_stem = f"(?:{'|'.join(stems.split())})"
             for form, pattern in enumerate(self.forms):
-                if re.fullmatch(pattern.format(f"(?:{'|'.join(stems.split())})"), key):
+                if re.fullmatch(pattern.format(any_stem), key):
                     return tier, form
         return None
 
@@ -48,13 +66,20 @@ class Names:
         return self.rank(name) is not None
 
     def is_sure(self, name: str) -> bool:
-        """Whether the name is of the first tier, or says that it is an id. `email` or `game` may be a mere feature."""
+        """For USER and ITEM: whether the name says that it is an id, or is a bare stem of the first tier.
+
+        Any other match, such as `email` or `game`, may be a mere feature.
+        """
         rank = self.rank(name)
-        return rank is not None and (rank[1] < 2 or rank == (0, 2))
+        if rank is None:
+            return False
+        tier, form = rank
+        return form < len(_ID_FORMS) or (tier == 0 and form == _FORMS.index(_BARE_FORM))
 
     def among(self, names: Iterable[str]) -> list[str]:
-        """The names that fit, the surest first."""
-        return sorted((name for name in names if name in self), key=lambda name: self.rank(name) or ())
+        """Those of `names` that match, the most certain first."""
+        matching = [name for name in names if name in self]
+        return sorted(matching, key=lambda name: self.rank(name) or ())
 
 
 USER = Names(
@@ -65,7 +90,7 @@ USER = Names(
         "consumer household profile steam besucher acheteur",
         "person contact anonymous distinct cookie email author",
     ),
-    _FORMS,
+    forms=_FORMS,
 )
 ITEM = Names(
     (
@@ -76,7 +101,7 @@ ITEM = Names(
         "album artist show podcast channel repo page url",
         "title titel titre titulo titolo description",
     ),
-    _FORMS,
+    forms=_FORMS,
 )
 BASKET = Names(
     (
@@ -84,11 +109,13 @@ BASKET = Names(
         "facture pedido factura ordine fattura bestelling заказ",
         "purchase trans txn bill checkout",
     ),
-    _FORMS[:2],
+    forms=_ID_FORMS,
 )
 BARE_BASKET = Names(("order invoice basket transaction receipt bestellung rechnung commande facture pedido ordine",))
-LINE = Names(("line orderline lineitem orderitem invoiceline orderdetail",), _FORMS[:2])
-SESSION = Names(("session usersession gasession sitzung sitzungs sesion sessione", "visit"), _FORMS[:3])
+LINE = Names(("line orderline lineitem orderitem invoiceline orderdetail",), forms=_ID_FORMS)
+SESSION = Names(
+    ("session usersession gasession sitzung sitzungs sesion sessione", "visit"), forms=(*_ID_FORMS, _BARE_FORM)
+)
 TIME = Names(
     (
         "timestamp ts datetime eventtime eventtimestamp eventts unixtime unixtimestamp unixreviewtime epoch tstamp "
@@ -99,7 +126,7 @@ TIME = Names(
         "createdat created createdon createddate createtime",
     )
 )
-CLOCK = Names(("time zeit uhrzeit heure hora ora tijd",), ("{0}", ".+{0}"))
+CLOCK = Names(("time zeit uhrzeit heure hora ora tijd",), forms=(_BARE_FORM, ".+{0}"))
 OFFSET = Names(("timeframe step seq sequence",))
 POSITION = Names(("step seq sequence position pos",))
 DATE_PARTS = {
@@ -158,15 +185,17 @@ _STATISTIC = re.compile("rating|review|vote|stars|likes|popularity|^score$|(?:av
 
 
 def is_id_name(name: str) -> bool:
+    """Whether the name says that its column holds ids, as `store_id` and `isbn` do."""
     return bool(_ID_WORDS.intersection(words(name)) or _ID_ENDING.search(folded(name)))
 
 
 def is_other_date(name: str) -> bool:
-    """A date that is not when the event happened."""
+    """Whether the name is that of a date other than the event's, such as `birth_date` or `shipped_at`."""
     return bool(_OTHER_DATE.search(folded(name)))
 
 
 def is_statistic_name(name: str) -> bool:
+    """Whether the name is that of a summary of users' feedback, such as `average_rating` or `votes`."""
     return bool(_STATISTIC.search(folded(name)))
 
 

@@ -1,4 +1,4 @@
-"""A table as read: every cell is text until a column's role says how to type it."""
+"""A table as it was read: every cell is text until its column's role says how to parse it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,18 +15,29 @@ TEXT = pa.large_string()
 
 @dataclass(frozen=True)
 class Table:
-    name: str  # the file's name, or "the data frame", for messages
-    columns: dict[str, pa.Array]  # large_string, trimmed; an empty cell is null
-    has_header: bool  # without one, the columns are named "1", "2", "3" and so on
-    place: Callable[[int], str]  # where row i stands in its source: "line 12" or "row 11"
-    notes: list[str] = field(default_factory=list)  # what was skipped or assumed while reading
-    typed: pd.DataFrame | pa.Table | None = None  # a frame or a Parquet file, as it was given
+    """Columns of text, from a whole source or from one piece of it.
+
+    Attributes:
+        name: The file's name, or "the data frame", for messages.
+        columns: Arrays of type `TEXT`, trimmed. An empty cell is null.
+        has_header: Without one, the columns are named "1", "2", "3" and so on.
+        place: Gives the place of a row in the source, such as "line 12" or "row 11", from its index.
+        notes: What was skipped or assumed while reading.
+        typed: The same rows in their original types, if the source had types.
+    """
+
+    name: str
+    columns: dict[str, pa.Array]
+    has_header: bool
+    place: Callable[[int], str]
+    notes: list[str] = field(default_factory=list)
+    typed: pd.DataFrame | pa.Table | None = None
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
     def only(self, rows: Array) -> Self:
-        """These rows, given in order, which still know where they stood in the file."""
+        """Keep the rows at these ascending indices. `place` still gives their places in the source."""
         if len(rows) == len(self):
             return self
         columns = {name: column.take(rows) for name, column in self.columns.items()}
@@ -34,11 +45,17 @@ class Table:
 
 
 class NoRows(NextlikeError):
-    """A source has no rows. That is a refusal, unless the caller can take it for a quiet day or an empty list."""
+    """A source has no rows. Callers for which that is no mistake, such as `update` and `--exclude`, catch it.
+
+    Args:
+        name: The source's name, for messages.
+        header: Its columns' names, if it has any.
+    """
 
     def __init__(self, name: str, header: Sequence[str] = ()) -> None:
         super().__init__(name, header)
-        self.name, self.header = name, list(header)
+        self.name = name
+        self.header = list(header)
 
     def __str__(self) -> str:
         return f"{self.name} has no rows of data. Check the export or the query that made it."

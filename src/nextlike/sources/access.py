@@ -1,4 +1,4 @@
-"""Who may use a file: its owner, group, mode and access control list."""
+"""Copy and describe a file's permissions: its owner, group, mode and access control list."""
 
 import os
 import stat
@@ -10,32 +10,38 @@ from nextlike.errors import NextlikeError
 from nextlike.sources.paths import resolved
 
 _ACCESS_LIST = "system.posix_acl_access"
+_UNCHANGED = -1
 
 
 def copy_access(source: Path, target: Path) -> None:
-    """As far as this account may, and the disk can: only root gives a file away, and a USB stick has no modes."""
+    """Give `target` the owner and permissions of `source`, as far as that is possible.
+
+    Only root can change a file's owner, and some file systems have no modes. Neither is an error.
+    """
     original = source.stat()
-    _set_owner(target, -1, original.st_gid)
+    _set_owner(target, group=original.st_gid)
     set_mode(target, stat.S_IMODE(original.st_mode))
     if sys.platform == "linux":
         with suppress(OSError):  # most files have none
-            os.setxattr(target, _ACCESS_LIST, os.getxattr(source, _ACCESS_LIST), follow_symlinks=False)
-    _set_owner(target, original.st_uid, -1)
+            access_list = os.getxattr(source, _ACCESS_LIST)
+            os.setxattr(target, _ACCESS_LIST, access_list, follow_symlinks=False)
+    _set_owner(target, user=original.st_uid)  # last, since only the owner can change the rest
 
 
 def set_mode(path: Path, mode: int) -> None:
-    with suppress(PermissionError):  # USB sticks and network shares have no modes
+    """`chmod`, except on a file system that has no modes, such as a USB stick or a network share."""
+    with suppress(PermissionError):
         path.chmod(mode)
 
 
-def _set_owner(path: Path, user: int, group: int) -> None:
+def _set_owner(path: Path, user: int = _UNCHANGED, group: int = _UNCHANGED) -> None:
     if sys.platform != "win32":
         with suppress(OSError):
             os.chown(path, user, group, follow_symlinks=False)
 
 
 def describe_access(path: Path) -> str:
-    """Such as "root:staff -rw-r-----"."""
+    """The file's owner, group and mode, such as "root:staff -rw-r-----"."""
     status = path.stat()
     try:
         owners = f"{path.owner()}:{path.group()}"
@@ -45,10 +51,17 @@ def describe_access(path: Path) -> str:
 
 
 def explain_denial(verb: str, path: str | os.PathLike[str], obstacle: Path | None = None) -> NextlikeError:
-    """The error for a file that this account may not `verb`. The `obstacle` is by default the last part in sight."""
+    """Make the error for a file that this account has no permission to use.
+
+    Args:
+        verb: What was denied, such as "read".
+        path: The file, as the user named it.
+        obstacle: The file or folder whose permissions are shown. By default, the deepest visible part of `path`.
+    """
     if obstacle is None:
         file = resolved(path)
-        obstacle = next(each for each in (file, *file.parents) if os.path.exists(each))  # noqa: PTH110  (Path's raises)
+        # Path.exists would raise inside a folder that cannot be searched.
+        obstacle = next(part for part in (file, *file.parents) if os.path.exists(part))  # noqa: PTH110
     return NextlikeError(
         f"No permission to {verb} {path}: {obstacle} is {describe_access(obstacle)}. "
         "Run this as an account that may, or change its owner or permissions."

@@ -10,6 +10,8 @@ from nextlike.sources.paths import expanded
 
 
 class FileKind(StrEnum):
+    """What a file holds. The values complete the sentence "The file holds ..."."""
+
     NOTHING = "nothing"
     MODEL = "a nextlike model"
     WEIGHTS = "another program's weights"
@@ -23,11 +25,13 @@ _SIGNATURES = {
     b"PK\x03\x04": FileKind.ARCHIVE,
     b"\xd0\xcf\x11\xe0": FileKind.ARCHIVE,
 }
-_SAFETENSORS_LONGEST_HEADER = 100_000_000
+# A safetensors file, as a model is, starts with the length of its JSON header and then that header.
+_LENGTH_BYTES = 8
+_MAX_HEADER_BYTES = 100_000_000
 
 
 def identify_file(path: str | os.PathLike[str]) -> FileKind:
-    """What a file holds, by its first bytes. A model counts as one even if it is damaged, or of a newer format."""
+    """Tell what a file holds from its first bytes. A damaged model, or one of a newer format, is still a model."""
     file = expanded(path)
     try:
         if not file.is_file() or not file.stat().st_size:
@@ -45,17 +49,23 @@ def _identify_content(file: BinaryIO) -> FileKind:
     for signature, kind in _SIGNATURES.items():
         if start.startswith(signature):
             return kind
-    if not start[8:].startswith(b'{"__metadata__"'):
+    if not start[_LENGTH_BYTES:].startswith(b'{"__metadata__"'):
         return FileKind.OTHER
-    header_length = int.from_bytes(start[:8], "little")
-    file.seek(8)
-    header = file.read(min(header_length, _SAFETENSORS_LONGEST_HEADER))
+    header_length = int.from_bytes(start[:_LENGTH_BYTES], "little")
+    file.seek(_LENGTH_BYTES)
+    header = file.read(min(header_length, _MAX_HEADER_BYTES))
     is_cut_short = len(header) < header_length
     return FileKind.MODEL if is_cut_short or b'"nextlike_format"' in header else FileKind.WEIGHTS
 
 
 def check_replaceable(path: str | os.PathLike[str], kind: FileKind, output: str) -> None:
-    """Refuse unless `path` is absent, empty, or already of this `kind`. `output` is what would go there, in words."""
+    """Refuse to write over a file of another kind.
+
+    Args:
+        path: The file to be written. It may be absent or empty.
+        kind: The kind of file that may be replaced.
+        output: What would be written, for the message, such as "a model".
+    """
     found = identify_file(path)
     if found not in (FileKind.NOTHING, kind):
         raise NextlikeError(

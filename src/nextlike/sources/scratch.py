@@ -1,4 +1,7 @@
-"""Where a file is written before it is renamed into place. What a kill leaves there is removed by the next write."""
+"""Temporary folders, in which a file is written before it is renamed into place.
+
+A killed process leaves its folder behind. The next write to the same target removes it.
+"""
 
 import secrets
 import shutil
@@ -12,21 +15,26 @@ from filelock import FileLock
 
 from nextlike.sources.access import copy_access
 
-SUFFIX, LOCK = ".nextlike-tmp", "lock"
-LOCK_MODE = 0o666  # a lock file is empty, and one that a kill leaves must open for the next writer, whoever that is
+SUFFIX = ".nextlike-tmp"
+LOCK = "lock"
+LOCK_MODE = 0o666  # a lock file holds no data, and any account must be able to take over one that was left behind
 SECONDS_TO_LOCK = 3600  # far longer than a writer can take from making its folder to locking it
 
 
 @contextmanager
 def scratch_beside(target: Path) -> Iterator[Path]:
-    """A path in a folder of its own, since safetensors makes a further temporary file beside the one it is given."""
-    folder = target.with_name(f"{_prefix(target)}.{secrets.token_hex(4)}{SUFFIX}")
+    """Yield a path in a new, locked folder beside `target`, and remove the folder afterwards.
+
+    A folder is needed because safetensors makes a further temporary file beside the one that it is given.
+    """
+    folder = target.with_name(f"{_make_prefix(target)}.{secrets.token_hex(4)}{SUFFIX}")
     lock = FileLock(folder / LOCK, mode=LOCK_MODE)
     try:
         folder.mkdir()
-        if not target.parent.stat().st_mode & stat.S_IWOTH:
+        is_world_writable = target.parent.stat().st_mode & stat.S_IWOTH
+        if not is_world_writable:
             copy_access(target.parent, folder)  # so that whoever writes here next can remove it after a kill
-        with suppress(OSError):  # on a disk without locks it can still be written, and is never taken for abandoned
+        with suppress(OSError):  # without locks the file can still be written, and its folder is never cleaned up
             lock.acquire()
         yield folder / "partial"
     finally:
@@ -35,21 +43,23 @@ def scratch_beside(target: Path) -> Iterator[Path]:
 
 
 def remove_abandoned(target: Path) -> None:
-    """A writer holds its folder's lock before it puts anything there, so a free lock means that it has ended."""
+    """Remove the temporary folders that killed writers of `target` left."""
     with suppress(OSError):
         for folder in target.parent.glob(f".*{SUFFIX}"):
-            if folder.name.startswith(_prefix(target)) and not folder.is_symlink():
+            if folder.name.startswith(_make_prefix(target)) and not folder.is_symlink():
                 _remove_if_abandoned(folder)
 
 
 def _remove_if_abandoned(folder: Path) -> None:
-    with suppress(OSError):  # a lock that is held, among others
+    """A writer locks its folder before it puts anything there, so content and a free lock mean that it has ended."""
+    with suppress(OSError):  # includes the timeout on a lock that is held
         was_locked = any(entry.name != LOCK for entry in folder.iterdir())
-        if was_locked or time.time() - folder.stat().st_mtime > SECONDS_TO_LOCK:
+        age = time.time() - folder.stat().st_mtime
+        if was_locked or age > SECONDS_TO_LOCK:
             with FileLock(folder / LOCK, timeout=0):
                 pass
             shutil.rmtree(folder)
 
 
-def _prefix(target: Path) -> str:
-    return f".{target.name[:40]}"
+def _make_prefix(target: Path) -> str:
+    return f".{target.name[:40]}"  # cut, so that the folder's name stays within the file system's limit

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from nextlike.data.events import DAY
 from nextlike.data.fields import Array
 from nextlike.parsing.cell_errors import refuse_any
-from nextlike.parsing.dates import HOUR
+from nextlike.parsing.clocks import HOUR
 from nextlike.parsing.distinct import distinct
 from nextlike.parsing.numbers import NumberStyle, read_numbers
 from nextlike.parsing.times import is_calendar, read_times

@@ -10,7 +10,8 @@ from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.parsing import names
 from nextlike.parsing.cell_errors import bad_cell
-from nextlike.parsing.dates import HOUR, MINUTE, MONTHS, midnights
+from nextlike.parsing.clocks import HOUR, MINUTE
+from nextlike.parsing.dates import MONTHS, midnights
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.numbers import is_numeric, parse_numbers
 from nextlike.parsing.table import Table

@@ -13,21 +13,22 @@ from nextlike.parsing.table import TEXT
 _OFFSET = re.compile(r"(?:UTC|GMT)?([-+])([01]?\d|2[0-3]):?([0-5]\d)?", re.IGNORECASE)
 
 
-def respell_zone(times: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+def normalise_zone(times: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """The same instants, under a name of their zone that Arrow and pandas both know."""
     if not times.type.tz:
         return times
-    return times.cast(pa.timestamp(times.type.unit, _spell_zone(times.type.tz)))
+    return times.cast(pa.timestamp(times.type.unit, _normalise_zone_name(times.type.tz)))
 
 
 def format_local_times(times: pa.Array) -> pa.Array:
-    """Each time on its zone's clock, and then its offset, as in `2023-11-14 23:13:20+01:00`."""
-    times = respell_zone(times)
-    zone, unit = times.type.tz, times.type.unit
+    """Write each time in its zone's local time, with its offset, as in `2023-11-14 23:13:20+01:00`."""
+    times = normalise_zone(times)
+    zone = times.type.tz
+    unit = times.type.unit
     if not zone:
         return times.cast(TEXT)
     if zone != "UTC" and not _OFFSET.fullmatch(zone):
-        return pc.binary_replace_slice(times.cast(TEXT), -2, -2, ":")  # +0100 becomes +01:00
+        return pc.binary_replace_slice(times.cast(TEXT), start=-2, stop=-2, replacement=":")  # +0100 becomes +01:00
     # Older releases of Arrow look even a fixed offset up in their database of zones, and fail.
     suffix = "Z" if zone == "UTC" else zone
     offset = pa.scalar(datetime.strptime(suffix, "%z").utcoffset(), pa.duration(unit))
@@ -36,8 +37,8 @@ def format_local_times(times: pa.Array) -> pa.Array:
 
 
 @cache
-def _spell_zone(zone: str) -> str:
-    """Arrow stores instants in UTC whatever the zone, so UTC is right for `Z` and for a name that nobody knows."""
+def _normalise_zone_name(zone: str) -> str:
+    """An unknown name becomes UTC. That changes no instant, since Arrow stores them in UTC whatever the zone."""
     if zone.upper() in ("UTC", "Z"):
         return "UTC"
     offset = _OFFSET.fullmatch(zone)
