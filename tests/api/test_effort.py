@@ -107,9 +107,9 @@ def test_an_ensembles_logits_are_the_mean_of_members_that_differ():
 
 
 def test_an_ensemble_averages_its_weights_as_often_as_one_network(monkeypatch):
-    shares, average_in = [], loop.Trainer._average_in
+    shares, average_in = [], loop.Trainer._update_average
     monkeypatch.setattr(loop, "AVERAGED_A_STEP", 10_000)
-    monkeypatch.setattr(loop.Trainer, "_average_in", lambda *given: shares.append(given[1]) or average_in(*given))
+    monkeypatch.setattr(loop.Trainer, "_update_average", lambda *given: shares.append(given[1]) or average_in(*given))
     ensemble("fatrec", 1)
     alone = shares.copy()
     ensemble("fatrec", 4)

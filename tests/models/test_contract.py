@@ -11,7 +11,7 @@ from fit_helpers import CLEAN, ITEMS, START, assert_same, clean, default_fit, hi
 import nextlike
 from nextlike.data.events import DAY
 from nextlike.data.histories import EventView
-from nextlike.data.samplers import Share, WindowSampler
+from nextlike.data.samplers import Shard, WindowSampler
 from nextlike.data.statistics import FOLDS, ITEM_STATISTICS, Statistics
 from nextlike.data.timeline import Timeline
 from nextlike.evaluation.holdout import Holdout
@@ -23,7 +23,7 @@ from nextlike.ranking.scorer import Scorer
 from nextlike.runtime import random_streams
 from nextlike.storage.contents import pack_histories
 from nextlike.storage.model_file import read_model
-from nextlike.training.objective import Objective, looked_up
+from nextlike.training.objective import Objective, look_up_items
 
 CPU = torch.device("cpu")
 IMPERSONAL = {"popular"}  # one list for everybody cannot follow a ring
@@ -138,7 +138,7 @@ def test_noise_is_not_learned(name):
 
 
 def one_batch(histories, statistics, window=50):
-    epochs = WindowSampler(EventView(histories), statistics, 10**6, Share(CPU), window, 512, True)
+    epochs = WindowSampler(EventView(histories), statistics, 10**6, Shard(CPU), window, 512, True)
     [(_, factory)] = epochs.epoch(np.random.default_rng(0))
     random_streams.reseed(0, CPU)
     return factory()
@@ -289,7 +289,7 @@ def test_padding_reaches_no_loss(name):
         objective = Objective(copy.deepcopy(model._ranker.model)).train()
         random_streams.reseed(0, CPU)
         filled = batch._replace(history=batch.history._replace(gap=gap.masked_fill(padding, filling)))
-        losses.append(objective(filled, looked_up(objective.model, filled)))
+        losses.append(objective(filled, look_up_items(objective.model, filled)))
     assert losses[0].item() == pytest.approx(losses[1].item(), rel=1e-6)
 
 

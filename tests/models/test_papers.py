@@ -102,10 +102,10 @@ def test_arfm_paper_is_equations_8_to_16():
         item = network.items.weight[model._preprocessor.items.codes(row.item_id.tolist())[0]]
         fields = torch.cat([user[:-1], item[:-1]])
         fm = 2 * (user[-1] + item[-1]) + user[:-1] @ item[:-1]  # Eq. 8; first-order weights are stored halved
-        *hidden_layers, last_layer = linear_layers(network.arfm.hidden)
-        assert [layer.out_features for layer in (*hidden_layers, last_layer)] == [512, 256, 128, 1]
+        *build_mlp, last_layer = linear_layers(network.arfm.hidden)
+        assert [layer.out_features for layer in (*build_mlp, last_layer)] == [512, 256, 128, 1]
         hidden = fields
-        for layer in hidden_layers:
+        for layer in build_mlp:
             hidden = layer(hidden).relu()  # Eq. 10
         hidden = last_layer(hidden).sigmoid()  # Eq. 11
         summed = (fm + hidden + fields).relu()  # Eq. 15
@@ -122,10 +122,10 @@ def test_bsts_head_is_three_leaky_layers_over_the_candidates_output():
     [(_, outputs)] = calls_of(network.blocks[-1], lambda: model.predict(row))
     [((inputs,), logit)] = calls_of(network.mlp, lambda: model.predict(row))
     torch.testing.assert_close(inputs[:, : network.settings.width], outputs[:, -1])
-    *hidden_layers, last_layer = linear_layers(network.mlp)
-    assert [layer.out_features for layer in hidden_layers] == [1024, 512, 256]
+    *build_mlp, last_layer = linear_layers(network.mlp)
+    assert [layer.out_features for layer in build_mlp] == [1024, 512, 256]
     with torch.no_grad():
-        for layer in hidden_layers:
+        for layer in build_mlp:
             inputs = leaky_relu(layer(inputs))
         torch.testing.assert_close(last_layer(inputs), logit)
 

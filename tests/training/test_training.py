@@ -16,13 +16,14 @@ from nextlike.api.training_data import TrainingData
 from nextlike.data import batch_builders
 from nextlike.data import events as store
 from nextlike.data.histories import EventView
-from nextlike.data.samplers import Share, WindowSampler
+from nextlike.data.negatives import NegativeSampler
+from nextlike.data.samplers import Shard, WindowSampler
 from nextlike.data.timeline import Timeline
 from nextlike.layers import losses
 from nextlike.layers.dice import Dice
-from nextlike.layers.directions import unit
 from nextlike.layers.filter import CausalFilter
 from nextlike.layers.gated import GatedAttention
+from nextlike.layers.normalization import normalize
 from nextlike.layers.recurrent import AttentionalGru
 from nextlike.models import MODELS, fields
 from nextlike.runtime import launch, random_streams
@@ -80,7 +81,7 @@ def test_gated_attention_is_the_same_fused_and_unfused():
 
 def test_unit_vectors():
     vectors = drawn(5, 3, 4)
-    assert_same_with_gradients(unit(vectors, 7), 7 * torch.nn.functional.normalize(vectors, dim=2), vectors)
+    assert_same_with_gradients(normalize(vectors, 7), 7 * torch.nn.functional.normalize(vectors, dim=2), vectors)
 
 
 def test_dice_is_normalised_by_the_real_steps_alone():
@@ -88,7 +89,7 @@ def test_dice_is_normalised_by_the_real_steps_alone():
     dice.slope.data, real = drawn(3).detach() / 3, torch.arange(4) < torch.tensor([[1], [4], [2], [4], [3], [1]])
     gate = torch.nn.functional.batch_norm(values[real], None, None, training=True).sigmoid()
     plain = (values[real] * (gate + (1 - gate) * dice.slope)) @ weight
-    fast = dice.projected(values * real[..., None], real.sum(), weight)[real]
+    fast = dice.project(values * real[..., None], real.sum(), weight)[real]
     assert_same_with_gradients(fast, plain, values, weight, dice.slope)
 
 
@@ -106,14 +107,14 @@ def test_with_full_attention_the_attentional_gru_is_a_gru():
 
 
 def test_a_training_batch_shows_what_a_request_would(monkeypatch):
-    monkeypatch.setattr(batch_builders, "BARE_SHARE", 0)
+    monkeypatch.setattr(batch_builders, "FEATURE_DROPOUT", 0)
     model = rich_fit()
     timeline = Timeline(model._histories, model._ranker.statistics)
     user = np.array([3, 1, 7])
     start, stop = timeline.first[user] + [0, 2, 5], timeline.first[user] + [6, 3, 9]
-    batch = batch_builders.WindowBatchBuilder(
-        timeline, None, batch_builders.NegativeSampler(np.arange(32), 8, CPU)
-    ).batch(user, start, stop)
+    batch = batch_builders.WindowBatchBuilder(timeline, None, NegativeSampler(np.arange(32), 8, CPU)).build(
+        user, start, stop
+    )
     history = batch.history._replace(vector=batch.items[batch.history.vector])
     torch.testing.assert_close(history, timeline.history(user, start, stop))
     assert batch.items[batch.target].tolist() == batch.candidates.item.tolist()
@@ -121,9 +122,9 @@ def test_a_training_batch_shows_what_a_request_would(monkeypatch):
 
 
 def test_each_group_of_negatives_stands_for_the_whole_catalogue(monkeypatch):
-    monkeypatch.setattr(batch_builders, "GROUP_EVENTS", 4)
+    monkeypatch.setattr("nextlike.data.negatives.GROUP_EVENTS", 4)
     counts, item = np.array([0, 400, 1, 0, 4, 9, 1, 1]), torch.tensor([1, 2, 4, 5] * 2)
-    sampler, totals = batch_builders.NegativeSampler(counts, 3, CPU), torch.zeros(2, 8)
+    sampler, totals = NegativeSampler(counts, 3, CPU), torch.zeros(2, 8)
     random_streams.reseed(0, CPU)
     for _ in range(1_500):
         items, log_weight, clash = sampler.draw(8, torch.arange(8), item, item > 0)
@@ -140,7 +141,7 @@ def test_each_event_is_one_process_s_target_once(processes, block, window, order
     histories, keep = model._histories, np.arange(600) % 5 > 0
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(store, "BLOCK", block)
-        shares = (Share(CPU, rank, processes) for rank in range(processes))
+        shares = (Shard(CPU, rank, processes) for rank in range(processes))
         epochs = (
             WindowSampler(EventView(histories, keep), model._ranker.statistics, 150, each, window, 8, ordered)
             for each in shares
@@ -154,7 +155,7 @@ def test_each_event_is_one_process_s_target_once(processes, block, window, order
 def test_windows_longer_than_a_batch_are_not_used_twice():
     model = default_fit()
     steps = list(
-        WindowSampler(EventView(model._histories), model._ranker.statistics, 4, Share(CPU), 50, 8, True).epoch(
+        WindowSampler(EventView(model._histories), model._ranker.statistics, 4, Shard(CPU), 50, 8, True).epoch(
             np.random.default_rng(0)
         )
     )

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from nextlike.api.problem import Problem
 from nextlike.data.histories import EventView
-from nextlike.data.samplers import LastStepSampler, RowSampler, Sampler, Share, WindowSampler
+from nextlike.data.samplers import LastStepSampler, RowSampler, Sampler, Shard, WindowSampler
 from nextlike.data.statistics import Statistics
 from nextlike.models.base import Model
 from nextlike.ranking.blend import Blend
@@ -47,10 +47,10 @@ class TrainingData(NamedTuple):
 
     def make_sampler(self, trainer: Trainer, problem: Problem) -> Sampler:
         model, settings = trainer.model, trainer.settings
-        share = Share(model.device, trainer.processes.rank, trainer.processes.size)
+        shard = Shard(model.device, trainer.processes.rank, trainer.processes.size)
         if not model.reads_history or not trainer.stepper.has_weights:
-            return RowSampler(self.view, self.statistics, settings.batch, share, optional_context=not problem.is_table)
+            return RowSampler(self.view, self.statistics, settings.batch, shard, optional_context=not problem.is_table)
         sampler = WindowSampler if model.causal else LastStepSampler
         return sampler(
-            self.view, self.statistics, settings.batch, share, settings.window, settings.negatives, problem.ordered
+            self.view, self.statistics, settings.batch, shard, settings.window, settings.negatives, problem.ordered
         )

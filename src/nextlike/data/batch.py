@@ -1,4 +1,4 @@
-"""What a model is handed."""
+"""The tensors that a model gets as input."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -23,15 +23,18 @@ class Tokens(NamedTuple):
 
 
 class History(NamedTuple):
-    """Windows of baskets, a row each, padded on the right. A user's first step holds no basket."""
+    """Windows of baskets, one a row, padded on the right. A user's first step holds no basket.
+
+    The events of all rows are listed end to end. Each names its step by a slot: row * steps + step.
+    """
 
     gap: Tensor  # [rows, steps]: a bucket of the time since the basket before
     length: Tensor  # [rows]
     user_fields: Tokens  # [rows]
-    slot: Tensor  # [events]: row * steps + step
+    slot: Tensor  # [events]
     vector: Tensor  # [events]: the item's row in the item vectors
-    level: Tensor  # [events]
-    values: Tensor  # [events, 2]: the grade against the item's mean, and log strength
+    level: Tensor  # [events]: which rating or event type, from 1; 0 for none
+    values: Tensor  # [events, 2]: the rating less the item's bias, and log strength
     share: Tensor  # [events]: its weight in its basket
     details: Tokens  # [events]
 
@@ -42,12 +45,12 @@ NO_HISTORY = History(_NOTHING, _NOTHING, _NO_TOKENS, _NOTHING, _NOTHING, _NOTHIN
 
 
 class Candidates(NamedTuple):
-    """Items to predict or to judge, each after one step of the history."""
+    """Items to score, each after one step of a history. Every tensor has a row a candidate."""
 
-    slot: Tensor
-    item: Tensor
-    vector: Tensor
-    user: Tensor
+    slot: Tensor  # the last step that the candidate may see
+    item: Tensor  # the item's code
+    vector: Tensor  # its row in the item vectors
+    user: Tensor  # the user's code
     user_fields: Tokens
     context: Tokens
     statistics: Tensor  # [candidates, ITEM_STATISTICS + USER_STATISTICS], for a model that reads histories
@@ -55,15 +58,15 @@ class Candidates(NamedTuple):
 
 
 class Negatives(NamedTuple):
-    """Items drawn for each of a few equal runs of the slots: [groups, negatives]."""
+    """Sampled negatives. The slots are cut into equal groups, and each group has its own."""
 
-    vector: Tensor
+    vector: Tensor  # [groups, negatives]: rows in the item vectors
     log_weight: Tensor  # how many items of the catalogue each stands for
-    clash: Tensor  # for each candidate that is a target, its own place among its group's; otherwise -1
+    clash: Tensor  # for each candidate that is a target, its index among its group's negatives; otherwise -1
 
 
 class Batch(NamedTuple):
-    """For training. A table is a batch with no history."""
+    """One training step's data. A table's batch has no history."""
 
     items: Tensor  # the codes of the items whose vectors it needs; a negated one asks for its features alone
     history: History | None
@@ -74,17 +77,21 @@ class Batch(NamedTuple):
     negatives: Negatives | None
 
 
-def each_tensor(change: Callable[..., Tensor], *wholes: T) -> T:
-    """`change` applied to the tensors at each place in nested tuples of one type."""
-    nested: Any = wholes
+def map_tensors(function: Callable[..., Tensor], *trees: T) -> T:
+    """Apply `function` to the corresponding tensors of nested named tuples, and keep their structure."""
+    nested: Any = trees
     if isinstance(nested[0], Tensor):
-        return change(*nested)  # type: ignore[return-value]
-    return type(nested[0])(*(each_tensor(change, *parts) for parts in zip(*nested, strict=True)))
+        return function(*nested)  # type: ignore[return-value]
+    return type(nested[0])(*(map_tensors(function, *parts) for parts in zip(*nested, strict=True)))
 
 
 def moved(parts: T, device: torch.device) -> T:
+    """Return nested named tuples of CPU tensors on `device`."""
+
     def send(tensor: Tensor) -> Tensor:
         # A copy from memory that is not pinned waits for the GPU.
-        return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+        if device.type == "cuda":
+            tensor = tensor.pin_memory()
+        return tensor.to(device, non_blocking=True)
 
-    return parts if device.type == "cpu" else each_tensor(send, parts)
+    return parts if device.type == "cpu" else map_tensors(send, parts)

@@ -1,4 +1,4 @@
-"""A block's events as tensors on the training device, and batches gathered from them there.
+"""Hold a block's events as tensors on the training device, and gather batches from them there.
 
 The host sends only where each window lies. It knows every size from that, so it never waits for the device.
 """
@@ -7,155 +7,179 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextlike.data.batch import Batch, Candidates, History, Negatives, Tokens, each_tensor, moved
+from nextlike.data.batch import Batch, Candidates, History, Tokens, map_tensors, moved
 from nextlike.data.fields import Array
+from nextlike.data.negatives import NegativeSampler
 from nextlike.data.statistics import ITEM_STATISTICS
 from nextlike.data.timeline import NO_GAP, START, Timeline
-from nextlike.runtime.random_streams import below, uniform
+from nextlike.runtime.random_streams import uniform
 
-BARE_SHARE = 0.08  # of histories and contexts are hidden in training, because a visitor comes without them
+# The share of histories and of contexts whose features are hidden in training, since a visitor comes without them.
+FEATURE_DROPOUT = 0.08
 EVENTS_AT_ONCE = 20_000
-GROUP_EVENTS = 256  # targets that share a sample of negatives
-MOST_DRAWN = 4096  # over all of a batch's samples, unless one is larger
-
-
-class NegativeSampler:
-    """Stratified samples of items by the root of their count; a small catalogue whole.
-
-    A batch's steps are cut into groups, each with a sample of its own. One sample for all would cost as much, and
-    would push a few items hard where this pushes many a little.
-    """
-
-    def __init__(self, counts: Array, size: int, device: torch.device) -> None:
-        known = np.flatnonzero(counts) if counts.any() else np.zeros(1, np.int64)
-        weight = np.sqrt(np.maximum(counts[known], 1))
-        expected = weight * (size / weight.sum())  # draws of each item in a sample
-        self.size, self.items, self.is_whole = size, len(counts), len(known) <= size
-        self.known, self.cumulative, self.expected = (
-            torch.from_numpy(each).to(device) for each in (known, expected.cumsum()[:-1], expected.astype(np.float32))
-        )
-
-    def draw(self, steps: int, slot: Tensor, item: Tensor, taken: Tensor) -> Negatives:
-        """With the items' codes for `vector`."""
-        if self.is_whole:
-            items, log_weight = self.known[None], torch.zeros_like(self.expected)[None]
-        else:
-            items, log_weight = self._samples(max(1, min(round(len(item) / GROUP_EVENTS), MOST_DRAWN // self.size)))
-        groups, size = items.shape
-        keys = (items + self.items * torch.arange(groups, device=slot.device)[:, None]).flatten()
-        wanted = item + self.items * (slot // -(-steps // groups))
-        place = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
-        return Negatives(items, log_weight, (place % size).where(taken & (keys.take(place) == wanted), -1))
-
-    def _samples(self, groups: int) -> tuple[Tensor, Tensor]:
-        """Each in order, with the log of how many items each draw stands for. A repeat's weight is its first's."""
-        device = self.known.device
-        places = torch.arange(self.size, device=device)
-        # The groups divide each stratum among them in a random turn, so they share few items.
-        turns = (torch.arange(groups, device=device)[:, None] + below(groups, (self.size,), device)) % groups
-        points = (uniform(turns.shape, device, torch.float64) + turns) / groups + places
-        drawn = torch.searchsorted(self.cumulative, points)
-        first, stop = torch.searchsorted(drawn, drawn), torch.searchsorted(drawn, drawn, right=True)
-        log_weight = ((stop - first) / self.expected.take(drawn)).log_()
-        return self.known.take(drawn), log_weight.masked_fill_(first != places, -1e4)
 
 
 class RowBatchBuilder:
+    """Builds batches of labelled rows. With `optional_context`, feature dropout hides some rows' context."""
+
     def __init__(self, candidates: Candidates, label: Array, device: torch.device, *, optional_context: bool) -> None:
-        self.candidates, self.label = moved(candidates, device), moved(torch.from_numpy(label), device)
+        self.candidates = moved(candidates, device)
+        self.label = moved(torch.from_numpy(label), device)
         self.optional_context = optional_context
 
-    def rows(self, index: Tensor) -> tuple[Candidates, Tensor]:
-        candidates = each_tensor(lambda column: column.index_select(0, index), self.candidates)
+    def gather_rows(self, index: Tensor) -> tuple[Candidates, Tensor]:
+        """Return copies of these rows, and their labels."""
+        candidates = map_tensors(lambda column: column.index_select(0, index), self.candidates)
         if self.optional_context and candidates.context.weights.shape[1]:
-            candidates.context.weights.mul_(uniform((len(index), 1), index.device) >= BARE_SHARE)
+            keeps_context = uniform((len(index), 1), index.device) >= FEATURE_DROPOUT
+            candidates.context.weights.mul_(keeps_context)
         return candidates, self.label.index_select(0, index)
 
-    def batch(self, rows: Array) -> Batch:
-        candidates, label = self.rows(moved(torch.from_numpy(rows), self.label.device))
-        places = torch.arange(len(rows), device=label.device)
-        return Batch(candidates.item, None, candidates._replace(vector=places), label, places, label < 0, None)
+    def build(self, rows: Array) -> Batch:
+        index = moved(torch.from_numpy(rows), self.label.device)
+        candidates, label = self.gather_rows(index)
+        positions = torch.arange(len(rows), device=label.device)
+        return Batch(
+            items=candidates.item,
+            history=None,
+            candidates=candidates._replace(vector=positions),
+            label=label,
+            target=positions,
+            taken=label < 0,
+            negatives=None,
+        )
 
 
 class WindowBatchBuilder:
-    def __init__(self, timeline: Timeline, judged: Array | None, sampler: NegativeSampler) -> None:
-        """`judged` has the codes that the like head is shown, where they are not the events' items."""
-        events, steps, device = timeline.events, timeline.first[-1:], sampler.known.device
-        self.first, self.starts, self.sampler = timeline.first, timeline.starts, sampler
-        whole = timeline.history(np.zeros(1, np.int64), np.zeros(1, np.int64), steps)  # all users, as one row
-        self.reads = np.searchsorted(whole.slot.numpy(), np.arange(steps[0] + 1))  # each step's first input
-        read = torch.from_numpy(np.flatnonzero(events.in_history))
-        self.whole = moved(whole._replace(vector=read, user_fields=Tokens.of(timeline.histories.fields)), device)
-        self.targets = RowBatchBuilder(_candidates(timeline), events.label, device, optional_context=True)
+    """Builds batches of history windows.
+
+    Args:
+        timeline: The block's histories.
+        like_items: For each event, the item code that the like head sees; None for the event's own item.
+        sampler: Draws the negatives.
+    """
+
+    def __init__(self, timeline: Timeline, like_items: Array | None, sampler: NegativeSampler) -> None:
+        events = timeline.events
+        device = sampler.known.device
+        self.first = timeline.first
+        self.starts = timeline.starts
+        self.sampler = sampler
+
+        # All users' steps as one long row. Its `vector` is each input's index among the events.
+        total_steps = timeline.first[-1:]
+        zero = np.zeros(1, np.int64)
+        inputs = timeline.history(user=zero, start=zero, stop=total_steps)
+        self.input_starts = np.searchsorted(inputs.slot.numpy(), np.arange(total_steps[0] + 1))  # for each step
+        inputs = inputs._replace(
+            vector=torch.from_numpy(np.flatnonzero(events.in_history)),
+            user_fields=Tokens.of(timeline.histories.fields),
+        )
+        self.inputs = moved(inputs, device)
+
+        self.targets = RowBatchBuilder(_build_candidates(timeline), events.label, device, optional_context=True)
         self.taken = moved(torch.from_numpy(events.taken), device)
-        self.judged = None if judged is None else moved(torch.from_numpy(judged.astype(np.int64)), device)
+        self.like_items = None if like_items is None else moved(torch.from_numpy(like_items.astype(np.int64)), device)
 
-    def batch(self, user: Array, start: Array, stop: Array) -> Batch:
-        """Steps `start:stop` of each user. A bare row is shown as a visitor's would be: items and nothing else."""
-        device, steps = self.taken.device, int((stop - start).max())
-        # A window's vectors are of its targets, and of the basket that its first step reads.
-        firsts = np.stack([self.starts[np.maximum(start - 1, self.first[user])], self.reads[start], self.starts[start]])
-        counts = np.stack([self.starts[stop], self.reads[stop], self.starts[stop]]) - firsts
-        leaps = firsts + counts - counts.cumsum(1)
-        plan = np.vstack([counts, leaps, np.arange(len(user)) * steps - start, user, start, stop])
-        sent = moved(torch.from_numpy(plan), device)
-        (near, _), (read, reader), (index, row) = map(_spans, sent[:3], sent[3:6], counts.sum(1).tolist())
-        leap, to_slot, dressed = sent[3], sent[6], uniform((len(user),), device) >= BARE_SHARE
+    def build(self, user: Array, start: Array, stop: Array) -> Batch:
+        """Build a batch with a row for the steps `start:stop` of each `user`.
 
-        history = self._history(sent[7:], steps, read, dressed, dressed[reader])
-        history = history._replace(slot=history.slot + to_slot[reader], vector=history.vector - leap[reader])
-        candidates, label = self.targets.rows(index)
-        candidates.statistics[:, ITEM_STATISTICS:].mul_(dressed[row, None])
-        target, taken = index - leap[row], self.taken[index]
-        slot = candidates.slot + to_slot[row]
+        Feature dropout shows some rows as a visitor's history would be: items and nothing else.
+        """
+        device = self.taken.device
+        steps = int((stop - start).max())
+
+        # Each window covers three ranges: the events whose item vectors it needs (its targets, and the basket that
+        # its first step reads), its inputs, and its targets. An offset turns a position in the batch into an index.
+        previous_step = np.maximum(start - 1, self.first[user])
+        range_starts = np.stack([self.starts[previous_step], self.input_starts[start], self.starts[start]])
+        range_stops = np.stack([self.starts[stop], self.input_starts[stop], self.starts[stop]])
+        lengths = range_stops - range_starts
+        offsets = range_stops - lengths.cumsum(1)
+        totals = lengths.sum(1).tolist()
+        step_to_slot = np.arange(len(user)) * steps - start
+
+        packed = np.vstack([lengths, offsets, step_to_slot[None], np.stack([user, start, stop])])
+        sent = moved(torch.from_numpy(packed), device)  # in one transfer
+        sent_lengths, sent_offsets, slot_offset, windows = sent[:3], sent[3:6], sent[6], sent[7:]
+        ranges = map(_expand_ranges, sent_lengths, sent_offsets, totals)
+        (vector_events, _), (input_index, input_row), (target_index, target_row) = ranges
+        vector_offset = sent_offsets[0]
+
+        keeps_features = uniform((len(user),), device) >= FEATURE_DROPOUT
+        history = self._gather_history(windows, steps, input_index, input_row, keeps_features)
+        history = history._replace(
+            slot=history.slot + slot_offset[input_row],
+            vector=history.vector - vector_offset[input_row],
+        )
+
+        candidates, label = self.targets.gather_rows(target_index)
+        candidates.statistics[:, ITEM_STATISTICS:].mul_(keeps_features[target_row, None])
+        target = target_index - vector_offset[target_row]
+        taken = self.taken[target_index]
+        slot = candidates.slot + slot_offset[target_row]
         negatives = self.sampler.draw(history.gap.numel(), slot, candidates.item, taken)
-        drawn = negatives.vector.flatten()
-        places = torch.arange(len(near), len(near) + len(drawn), device=device).view_as(negatives.vector)
 
-        items, vector = [self.targets.candidates.item[near], drawn], target
-        if self.judged is not None:
-            items.append(self.judged[index])
-            vector = torch.arange(len(index), device=device) + (len(near) + len(drawn))
+        # The batch's items: those of its events, then the negatives, then those for the like head.
+        negative_items = negatives.vector.flatten()
+        items = [self.targets.candidates.item[vector_events], negative_items]
+        negatives_stop = len(vector_events) + len(negative_items)
+        negative_vectors = torch.arange(len(vector_events), negatives_stop, device=device)
+        like_vectors = target
+        if self.like_items is not None:
+            items.append(self.like_items[target_index])
+            like_vectors = torch.arange(len(target_index), device=device) + negatives_stop
         return Batch(
             items=torch.cat(items),
             history=history,
-            candidates=candidates._replace(slot=slot, vector=vector),
+            candidates=candidates._replace(slot=slot, vector=like_vectors),
             label=label,
             target=target,
             taken=taken,
-            negatives=negatives._replace(vector=places),
+            negatives=negatives._replace(vector=negative_vectors.view_as(negatives.vector)),
         )
 
-    def _history(self, windows: Tensor, steps: int, read: Tensor, row_dressed: Tensor, dressed: Tensor) -> History:
-        (user, start, stop), whole = windows, self.whole
-        gap = whole.gap[0, (start[:, None] + torch.arange(steps, device=read.device)).minimum(stop[:, None] - 1)]
+    def _gather_history(self, windows: Tensor, steps: int, index: Tensor, row: Tensor, row_keeps: Tensor) -> History:
+        """Gather the inputs at `index`, which lie in the windows `row`. Only rows in `row_keeps` keep features."""
+        user, start, stop = windows
+        inputs = self.inputs
+        event_keeps = row_keeps[row]
+        step = start[:, None] + torch.arange(steps, device=index.device)
+        gap = inputs.gap[0, step.minimum(stop[:, None] - 1)]
         return History(
-            gap=gap.where(row_dressed[:, None] | (gap == START), NO_GAP),
+            gap=gap.where(row_keeps[:, None] | (gap == START), NO_GAP),
             length=stop - start,
-            user_fields=_shown(whole.user_fields, user, row_dressed),
-            slot=whole.slot.index_select(0, read),
-            vector=whole.vector.index_select(0, read),
-            level=whole.level.index_select(0, read).mul_(dressed),
-            values=whole.values.index_select(0, read).mul_(dressed[:, None]),
-            share=whole.share.index_select(0, read),
-            details=_shown(whole.details, read, dressed),
+            user_fields=_gather_features(inputs.user_fields, user, row_keeps),
+            slot=inputs.slot.index_select(0, index),
+            vector=inputs.vector.index_select(0, index),
+            level=inputs.level.index_select(0, index).mul_(event_keeps),
+            values=inputs.values.index_select(0, index).mul_(event_keeps[:, None]),
+            share=inputs.share.index_select(0, index),
+            details=_gather_features(inputs.details, index, event_keeps),
         )
 
 
-def _shown(fields: Tokens, rows: Tensor, dressed: Tensor) -> Tokens:
-    return Tokens(fields.tokens.index_select(0, rows), fields.weights.index_select(0, rows).mul_(dressed[:, None]))
+def _gather_features(features: Tokens, rows: Tensor, keep: Tensor) -> Tokens:
+    weights = features.weights.index_select(0, rows).mul_(keep[:, None])
+    return Tokens(features.tokens.index_select(0, rows), weights)
 
 
-def _spans(counts: Tensor, leaps: Tensor, total: int) -> tuple[Tensor, Tensor]:
-    owner = torch.repeat_interleave(counts, output_size=total)
-    return torch.arange(total, device=counts.device).add_(leaps.index_select(0, owner)), owner
+def _expand_ranges(lengths: Tensor, offsets: Tensor, total: int) -> tuple[Tensor, Tensor]:
+    """Return every index of some ranges, end to end, and the range that each is in."""
+    owner = torch.repeat_interleave(lengths, output_size=total)
+    index = torch.arange(total, device=lengths.device).add_(offsets.index_select(0, owner))
+    return index, owner
 
 
-def _candidates(timeline: Timeline) -> Candidates:
-    """Every event as a candidate, with its step for a slot."""
-    events, step = timeline.events, timeline.step
-    parts = [
-        timeline.candidates(events.user[rows], step[rows], step[rows], events.item[rows], events.context[rows])
-        for rows in (slice(start, start + EVENTS_AT_ONCE) for start in range(0, len(events), EVENTS_AT_ONCE))
-    ]
-    return each_tensor(lambda *columns: torch.cat(columns), *parts)
+def _build_candidates(timeline: Timeline) -> Candidates:
+    """Make every event a candidate, with its step as its slot."""
+    events = timeline.events
+    parts = []
+    for start in range(0, len(events), EVENTS_AT_ONCE):
+        rows = slice(start, start + EVENTS_AT_ONCE)
+        step = timeline.step[rows]
+        part = timeline.candidates(
+            user=events.user[rows], step=step, slot=step, item=events.item[rows], context=events.context[rows]
+        )
+        parts.append(part)
+    return map_tensors(lambda *columns: torch.cat(columns), *parts)

@@ -27,10 +27,11 @@ def find_originals(events: Events) -> Array:
     group_size = np.bincount(original)[original]
     is_small_group = group_size <= max(FEW_COPIES, MOST_COPIES * len(events))
     repeated = rows[(original != rows) & is_small_group]
-    copies = repeated[_expect_count(events, repeated, sample) < 1] if len(repeated) else repeated
-    if not _labels_agree(events.label, copies, original[copies]):
+    if not len(repeated):
         return rows
-    rows[copies] = original[copies]
+    copies = repeated[_expect_count(events, repeated, sample) < 1]
+    if _labels_agree(events.label, copies, original[copies]):
+        rows[copies] = original[copies]
     return rows
 
 
@@ -57,7 +58,7 @@ def _expect_count(events: Events, rows: Array, sample: Array) -> Array:
 
 
 def _labels_agree(label: Array, copies: Array, originals: Array) -> bool:
-    """Judged over the whole table: to join only the rows that agree would set the others against each other."""
+    """Decide for the whole table. If only agreeing rows were joined, the split would part just the disagreeing ones."""
     both_labelled = (label[copies] >= 0) & (label[originals] >= 0)
     if not both_labelled.any():
         return False

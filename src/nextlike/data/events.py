@@ -15,13 +15,13 @@ UNKNOWN = 0  # the code of a user or an item that is in no vocabulary
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
 NO_TIME = np.iinfo(np.int64).min
-LEVELS = 32  # the most reactions that are told apart, "none given" included
-BLOCK = 1_000_000  # about so many events are worked on at once
+LEVELS = 32  # the most ratings or event types that are told apart, "none given" included
+BLOCK = 1_000_000  # about this many events are processed at once
 QUANTILE_SAMPLE = 2_000_000
 
 
 class Kind(IntEnum):
-    """What an event is good for."""
+    """How an event is used. Model files store these numbers."""
 
     TAKEN = 0  # history, a next-item target, and a like label if it has one
     FOLLOW_UP = 1  # the cart or purchase after a view: history only
@@ -71,10 +71,11 @@ class Events:
         return len(self.item)
 
     def __getitem__(self, rows: Array | slice) -> Self:
-        return self._rows(rows, users=self.users)
+        return self._select(rows, users=self.users)
 
-    def _rows(self, rows: Array | slice, **changed: Any) -> Self:
-        return type(self)(**{name: column[rows] for name, column in self.columns().items()} | changed)
+    def _select(self, rows: Array | slice, **changed: Any) -> Self:
+        columns = {name: column[rows] for name, column in self.columns().items()}
+        return type(self)(**(columns | changed))
 
     def columns(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__ if name != "users"}
@@ -121,11 +122,12 @@ class Events:
         return self.label >= 0
 
     def blocks(self) -> Iterator[tuple[slice, Self]]:
-        """Views of whole users' events, with their places, so that no job needs a copy of a large log."""
+        """Yield row ranges that hold whole users, each with a view of its events, so a large log is never copied."""
         if len(self) <= BLOCK:
             yield slice(0, len(self)), self
             return
-        cuts = np.unique([0, *np.searchsorted(self.user, self.user[BLOCK::BLOCK]), len(self)]).tolist()
+        user_starts = np.searchsorted(self.user, self.user[BLOCK::BLOCK])
+        cuts = np.unique([0, *user_starts, len(self)]).tolist()
         for start, stop in pairwise(cuts):
             yield slice(start, stop), self[start:stop]
 
@@ -137,20 +139,21 @@ class Events:
 
     def of_users(self, users: Array) -> Self:
         """These users' events, with the users renumbered 0, 1, 2 in the order given."""
-        if len(users) == 1:  # one request's: views of the store, with nothing gathered
-            own = slice(*self.offsets[users[0] : users[0] + 2])
-            return self._rows(own, users=1, user=np.zeros(own.stop - own.start, np.int32))
+        if len(users) == 1:  # the usual request: a slice copies nothing
+            start, stop = self.offsets[users[0] : users[0] + 2]
+            return self._select(slice(start, stop), users=1, user=np.zeros(stop - start, np.int32))
         rows, owner = spans(self.offsets[users], self.offsets[users + 1])
-        return self._rows(rows, users=len(users), user=owner.astype(np.int32))
+        return self._select(rows, users=len(users), user=owner.astype(np.int32))
 
 
 def spans(starts: Array, stops: Array) -> tuple[Array, Array]:
     """Every index of the ranges `starts[i]:stops[i]`, end to end, and the i that each came from."""
     lengths = stops - starts
     owner = np.repeat(np.arange(len(starts)), lengths)
-    return np.arange(len(owner)) + (stops - np.cumsum(lengths))[owner], owner
+    offsets = stops - np.cumsum(lengths)
+    return np.arange(len(owner)) + offsets[owner], owner
 
 
 def pack_pairs(user: Array, item: Array) -> Array:
-    """One int64 for each user and item, in the order of the users."""
+    """Pack each user and item into one int64, which sorts by user first."""
     return user.astype(np.int64) << 32 | item

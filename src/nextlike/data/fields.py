@@ -39,14 +39,16 @@ class Fields:
     @classmethod
     def concatenate(cls, parts: "list[Fields]") -> Self:
         tokens = np.concatenate([part.tokens for part in parts])
-        return cls(tokens, np.concatenate([part.weights for part in parts]), parts[0].layout)
+        weights = np.concatenate([part.weights for part in parts])
+        return cls(tokens, weights, parts[0].layout)
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def __getitem__(self, rows: Array | slice) -> Self:
         if not self.layout.slots and isinstance(rows, np.ndarray):  # NumPy would walk through every empty row
-            return self.blank(int(np.count_nonzero(rows)) if rows.dtype == bool else len(rows), self.layout)
+            count = int(np.count_nonzero(rows)) if rows.dtype == bool else len(rows)
+            return self.blank(count, self.layout)
         return type(self)(self.tokens[rows], self.weights[rows], self.layout)
 
     @property

@@ -1,4 +1,4 @@
-"""A group of users with all that is known of them: what every model is trained on and asked about."""
+"""Users' histories and features, and views of a subset of their events."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +12,8 @@ from nextlike.data.fields import Array, Fields
 
 @dataclass(frozen=True)
 class Histories:
+    """Some users' events and features: what a model is trained on and asked about."""
+
     events: Events
     fields: Fields  # user features, a row a user
     codes: Array  # each user's code in the model's vocabulary; UNKNOWN for a visitor or an anonymous basket
@@ -29,38 +31,41 @@ class Histories:
     def shuffled(self, rng: np.random.Generator) -> Self:
         """Each user's baskets in a random order."""
         basket = self.events.basket_number
-        return self._ordered_by(rng.integers(0, 2**31, len(basket))[basket])
+        basket_keys = rng.integers(0, 2**31, len(basket))
+        return self._sort_by(basket_keys[basket])
 
     def in_canonical_order(self) -> Self:
         """Each user's baskets in an arbitrary order that depends only on what they hold."""
         events = self.events
         basket = events.basket_number
-        scrambled = (events.item.astype(np.int64) + 1) * 2654435761 % 2**31
-        return self._ordered_by(np.bincount(basket, scrambled).astype(np.int64)[basket] % 2**31)
+        item_hashes = (events.item.astype(np.int64) + 1) * 2654435761 % 2**31
+        basket_keys = np.bincount(basket, item_hashes).astype(np.int64) % 2**31
+        return self._sort_by(basket_keys[basket])
 
-    def _ordered_by(self, key: Array) -> Self:
+    def _sort_by(self, key: Array) -> Self:
         order = np.argsort(self.events.user.astype(np.int64) << 31 | key, kind="stable")
         return replace(self, events=self.events[order])
 
 
 def every(events: Events) -> Array:
+    """The filter that chooses every event."""
     return np.ones(len(events), bool)
 
 
 @dataclass(frozen=True)
 class EventView:
-    """Some of a cohort's events, such as those that train. They are copied only a block or a few users at a time."""
+    """A subset of the events, such as those that train. They are copied only a block or a few users at a time."""
 
     whole: Histories
     keep: Array | None = None  # bool, for each event; None keeps all
 
     def blocks(self) -> Iterator[Events]:
-        """The kept events, whole users at a time, under the whole cohort's user codes."""
+        """Yield copies of the kept events, whole users at a time. User codes stay those of `whole`."""
         for rows, block in self.whole.events.blocks():
             yield block if self.keep is None else block[self.keep[rows]]
 
     def marked(self) -> Iterator[tuple[Events, Array]]:
-        """Views of the whole cohort's blocks, and which events of each are kept: for work on only a few columns."""
+        """Yield each block uncopied, with a mask of its kept events. Cheaper than `blocks` for a few columns."""
         for rows, block in self.whole.events.blocks():
             yield block, every(block) if self.keep is None else self.keep[rows]
 
@@ -79,5 +84,10 @@ class EventView:
         return self.counts(chosen, "user", len(self.whole)) > 0
 
     def select(self, users: Array) -> Histories:
-        chosen, offsets = self.whole.select(users), self.whole.events.offsets
-        return chosen if self.keep is None else chosen.where(self.keep[spans(offsets[users], offsets[users + 1])[0]])
+        """Return these users' histories, with only the kept events."""
+        histories = self.whole.select(users)
+        if self.keep is None:
+            return histories
+        offsets = self.whole.events.offsets
+        rows, _ = spans(offsets[users], offsets[users + 1])
+        return histories.where(self.keep[rows])

@@ -14,7 +14,7 @@ def repeat_share(view: EventView, named_users: int, *, event_types: bool, streng
     """The share of history events in which a user does to an item what they did to it before.
 
     Args:
-        excerpt: the events to look at.
+        view: the events to look at.
         named_users: how many user codes are of named users. Anonymous visits count only if there are no others.
         event_types: whether levels are event types. A purchase after a view is then no repeat, and a second view is.
         strength_counts_events: whether a strength of n stands for n separate events, n - 1 of them repeats.
@@ -26,20 +26,21 @@ def repeat_share(view: EventView, named_users: int, *, event_types: bool, streng
         user, item, level = block.user[counted], block.item[counted], block.level[counted]
         # Rating an item is one kind of event whatever the rating, and taking it unrated is another.
         action = level if event_types else level > 0
-        actions_a_user = (int(item.max(initial=0)) + 1) * LEVELS
-        keys = np.sort(user.astype(np.int64) * actions_a_user + item.astype(np.int64) * LEVELS + action)
-        np.add.at(repeats, keys[1:][keys[1:] == keys[:-1]] // actions_a_user, 1.0)
+        keys_per_user = (int(item.max(initial=0)) + 1) * LEVELS
+        keys = np.sort(user.astype(np.int64) * keys_per_user + item.astype(np.int64) * LEVELS + action)
+        repeated_keys = keys[1:][keys[1:] == keys[:-1]]
+        np.add.at(repeats, repeated_keys // keys_per_user, 1.0)
         np.add.at(events, user, 1.0)
         np.add.at(baskets, block.user[kept & block.opens], 1.0)
         if strength_counts_events:
             for total in (events, repeats):
                 np.add.at(total, user, block.strength[counted].astype(float) - 1)
-    judged = slice(named_users if events[:named_users].any() else users)
-    return typical_share(repeats[judged], events[judged], baskets[judged] > 1)
+    chosen = slice(named_users if events[:named_users].any() else users)
+    return typical_share(repeats[chosen], events[chosen], returning=baskets[chosen] > 1)
 
 
 def typical_share(repeats: Array, events: Array, returning: Array) -> float:
-    """Repeats over events. Nobody weighs more than a heavy `returning` user, so that a bot cannot decide it."""
+    """Divide repeats by events. A user's weight is capped at a heavy `returning` user's, so no bot decides it."""
     active = events > 0
     if not active.any():
         return 0.0

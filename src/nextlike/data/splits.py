@@ -13,7 +13,7 @@ from nextlike.data.fields import Array
 from nextlike.data.histories import EventView, Histories
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
-ENOUGH_USERS = 500  # returning users that make one cut in time worth judging by
+ENOUGH_USERS = 500  # returning users that make a split by time large enough to evaluate on
 FEWEST_USERS = 100  # the same, where users' last events are no fair sample
 VALIDATION_USERS = 4_000
 DEFAULT_TEST_USERS = 5_000
@@ -23,6 +23,8 @@ MOST_STEPS_TESTED = 0.2  # by default; or in sessions of two events, every step 
 
 @dataclass(frozen=True)
 class Rule:
+    """How to split the events."""
+
     kind: Literal["last", "time", "midway", "random"]
     amount: float  # baskets for "last", otherwise the share of events that test
     instant: int | None = None  # where to cut, in place of a share
@@ -38,44 +40,47 @@ def default_rule(histories: Histories, *, ordered: bool, calendar: bool, table: 
     """
     events = histories.events
     share = min(0.1, round(DEFAULT_TEST_EVENTS / len(events), 4))
-    at_random, in_time = Rule("random", share, table=table), Rule("time", share, table=table)
+    at_random = Rule("random", share, table=table)
+    in_time = Rule("time", share, table=table)
     if not ordered:
         return at_random
     if table:
         return in_time if all(part_sizes(split(events, in_time))) else at_random
-    returning = _count_judged(histories, in_time) if calendar else 0
+    returning = _count_tested_users(histories, in_time) if calendar else 0
     if returning >= (FEWEST_USERS if outcomes else ENOUGH_USERS):
         return in_time
-    baskets = _baskets_by_user(events)
+    baskets = _count_baskets(events)
     steps = int(np.maximum(baskets - 1, 0).sum())
     if not steps:
         return at_random
     if outcomes:
         midway = Rule("midway", share)
-        return in_time if returning > _count_judged(histories, midway) else midway
+        return in_time if returning > _count_tested_users(histories, midway) else midway
     held = int(np.clip(np.median(baskets[baskets > 0]) // 12, 1, 5))
-    return Rule("last", held, test_users=int(np.clip(MOST_STEPS_TESTED * steps / held, 1, DEFAULT_TEST_USERS)))
+    test_users = int(np.clip(MOST_STEPS_TESTED * steps / held, 1, DEFAULT_TEST_USERS))
+    return Rule("last", held, test_users=test_users)
 
 
-def _count_judged(histories: Histories, rule: Rule) -> int:
+def _count_tested_users(histories: Histories, rule: Rule) -> int:
     """How many returning users the rule tests; none if it validates on none."""
     part = split(histories.events, rule)
     return returning_users(histories, part, TEST) if returning_users(histories, part, VALIDATION) else 0
 
 
 def has_steps(view: EventView) -> bool:
-    """Whether any user took something after an earlier basket."""
+    """Whether any user has interactions in more than one basket."""
     for block, kept in view.marked():
-        user, basket = block.user[taken := kept & block.taken], block.basket[taken]
+        taken = kept & block.taken
+        user, basket = block.user[taken], block.basket[taken]
         if ((user[1:] == user[:-1]) & (basket[1:] != basket[:-1])).any():
             return True
     return False
 
 
 def returning_users(histories: Histories, part: Array, held: int) -> int:
-    before, after = (
-        EventView(histories, kept).users_with(lambda block: block.taken) for kept in (part < held, part == held)
-    )
+    """Count the users who have interactions both in the part `held` and in an earlier one."""
+    before = EventView(histories, part < held).users_with(lambda block: block.taken)
+    after = EventView(histories, part == held).users_with(lambda block: block.taken)
     return int(np.count_nonzero(before & after))
 
 
@@ -86,31 +91,32 @@ def part_sizes(part: Array) -> list[int]:
 def split(events: Events, rule: Rule) -> Array:
     """TRAIN, VALIDATION or TEST for each event. The seed is fixed, so that every model meets the same split."""
     if rule.kind == "time":
-        part = _by_time(events, rule)
+        part = _split_by_time(events, rule)
     else:
-        draw_parts = {"last": _last, "midway": _midway, "random": _at_random}[rule.kind]
+        draw_parts = {"last": _split_last, "midway": _split_midway, "random": _split_at_random}[rule.kind]
         part = draw_parts(events, rule, np.random.default_rng(0))
     return part[find_originals(events)] if rule.table else part
 
 
-def _parts(events: Events, held_out: Callable[[Events], tuple[Array, Array]]) -> Array:
+def _assign_parts(events: Events, held_out: Callable[[Events], tuple[Array, Array]]) -> Array:
     """`held_out` says which of a block's events do not train, and which test."""
     part = np.empty(len(events), np.int8)
     for rows, block in events.blocks():
-        np.add(*held_out(block), out=part[rows], dtype=np.int8)
+        is_held_out, is_test = held_out(block)
+        np.add(is_held_out, is_test, out=part[rows], dtype=np.int8)
     return part
 
 
-def _at_random(events: Events, rule: Rule, rng: np.random.Generator) -> Array:
+def _split_at_random(events: Events, rule: Rule, rng: np.random.Generator) -> Array:
     def held_out(block: Events) -> tuple[Array, Array]:
-        group = _inseparable(block, whole_pairs=rule.whole_pairs)
+        group = _group_inseparable(block, whole_pairs=rule.whole_pairs)
         draw = rng.random(group.max() + 1)[group]
         return draw < rule.amount + _validation_share(rule.amount), draw < rule.amount
 
-    return _parts(events, held_out)
+    return _assign_parts(events, held_out)
 
 
-def _inseparable(events: Events, *, whole_pairs: bool) -> Array:
+def _group_inseparable(events: Events, *, whole_pairs: bool) -> Array:
     """A group for each event: its basket, with `whole_pairs` joined with the others of its user and item.
 
     A purchase gives its view's label away, and so does an earlier rating of the same item.
@@ -125,25 +131,28 @@ def _inseparable(events: Events, *, whole_pairs: bool) -> Array:
         return basket
     from scipy.sparse.csgraph import connected_components
 
-    links = (np.ones(linked.sum()), (basket[one[linked]], basket[other[linked]]))
-    return connected_components(sparse.csr_array(links, shape=(basket[-1] + 1,) * 2), directed=False)[1][basket]
+    baskets = basket[-1] + 1
+    edges = (basket[one[linked]], basket[other[linked]])
+    graph = sparse.csr_array((np.ones(linked.sum()), edges), shape=(baskets, baskets))
+    _, component = connected_components(graph, directed=False)
+    return component[basket]
 
 
 def _validation_share(test_share: float) -> float:
     return min(test_share, 0.1, (1 - test_share) / 3)
 
 
-def _by_time(events: Events, rule: Rule) -> Array:
+def _split_by_time(events: Events, rule: Rule) -> Array:
     times = events.time[events.sampled_rows()]
     times = np.sort(times[times != NO_TIME])
     share = rule.amount if rule.instant is None else float(np.mean(times >= rule.instant))
-    places = len(times) * (1 - np.array([share + _validation_share(share), share]))
-    validation, test = times[np.minimum(places.round().astype(int), len(times) - 1)]
+    cuts = len(times) * (1 - np.array([share + _validation_share(share), share]))
+    validation, test = times[np.minimum(cuts.round().astype(int), len(times) - 1)]
     test = test if rule.instant is None else rule.instant
-    return _parts(events, lambda block: (block.time >= min(validation, test), block.time >= test))
+    return _assign_parts(events, lambda block: (block.time >= min(validation, test), block.time >= test))
 
 
-def _step_openers(events: Events) -> Array:
+def _find_step_openers(events: Events) -> Array:
     """The first event of each basket in which something was taken or shown."""
     counted = events.taken | (events.kind == Kind.SHOWN.value)
     if counted.all():
@@ -153,31 +162,37 @@ def _step_openers(events: Events) -> Array:
     return openers
 
 
-def _baskets_by_user(events: Events) -> Array:
+def _count_baskets(events: Events) -> Array:
     baskets = np.zeros(events.users, np.int64)
     for _, block in events.blocks():
-        np.add.at(baskets, block.user[_step_openers(block)], 1)
+        np.add.at(baskets, block.user[_find_step_openers(block)], 1)
     return baskets
 
 
-def _last(events: Events, rule: Rule, rng: np.random.Generator) -> Array:
-    baskets = _baskets_by_user(events)
-    spare, ends = np.maximum(baskets - 1, 0), baskets.cumsum()  # a user's first basket always trains
+def _split_last(events: Events, rule: Rule, rng: np.random.Generator) -> Array:
+    """Test on users' last baskets, and validate on those just before."""
+    baskets = _count_baskets(events)
+    ends = baskets.cumsum()
+    starts = ends - baskets
+    spare = np.maximum(baskets - 1, 0)  # a user's first basket always trains
     users = rule.test_users or events.users
-    test = _sampled(np.minimum(spare, int(rule.amount)), users, rng)
-    held = test + _sampled(np.minimum(spare - test, int(rule.amount)), min(users, VALIDATION_USERS), rng)
+    test = _keep_random_users(np.minimum(spare, int(rule.amount)), users, rng)
+    validation = _keep_random_users(np.minimum(spare - test, int(rule.amount)), min(users, VALIDATION_USERS), rng)
+    held = test + validation
 
     def held_out(block: Events) -> tuple[Array, Array]:
-        later = ends[block.user] - (ends[block.user[0]] - baskets[block.user[0]]) - _step_openers(block).cumsum()
-        return later < held[block.user], later < test[block.user]
+        baskets_so_far = starts[block.user[0]] + _find_step_openers(block).cumsum()
+        later_baskets = ends[block.user] - baskets_so_far
+        return later_baskets < held[block.user], later_baskets < test[block.user]
 
-    return _parts(events, held_out)
+    return _assign_parts(events, held_out)
 
 
-def _midway(events: Events, rule: Rule, rng: np.random.Generator) -> Array:
+def _split_midway(events: Events, rule: Rule, rng: np.random.Generator) -> Array:
     """Cut some users' histories, each at a place that does not depend on how that history goes on or ends."""
-    baskets = _baskets_by_user(events)
-    spare, starts = np.maximum(baskets - 1, 0), baskets.cumsum() - baskets
+    baskets = _count_baskets(events)
+    spare = np.maximum(baskets - 1, 0)
+    starts = baskets.cumsum() - baskets
     steps = int(spare.sum())
     if not steps:
         return np.full(len(events), TRAIN, np.int8)
@@ -195,13 +210,15 @@ def _midway(events: Events, rule: Rule, rng: np.random.Generator) -> Array:
     is_cut = held_earlier < (rule.amount + _validation_share(rule.amount)) * steps
 
     def held_out(block: Events) -> tuple[Array, Array]:
-        number = starts[block.user[0]] + _step_openers(block).cumsum() - starts[block.user]
+        number = starts[block.user[0]] + _find_step_openers(block).cumsum() - starts[block.user]
         held = is_cut[block.user] & (number > kept[block.user])
         return held, held & tests[block.user]
 
-    return _parts(events, held_out)
+    return _assign_parts(events, held_out)
 
 
-def _sampled(held: Array, most_users: int, rng: np.random.Generator) -> Array:
-    held[rng.permutation(np.flatnonzero(held))[most_users:]] = 0
+def _keep_random_users(held: Array, most_users: int, rng: np.random.Generator) -> Array:
+    """Set the counts in `held` to 0 for all but a random `most_users` of the users who have any."""
+    shuffled_users = rng.permutation(np.flatnonzero(held))
+    held[shuffled_users[most_users:]] = 0
     return held

@@ -9,64 +9,85 @@ from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import Histories
 from nextlike.data.statistics import ALL_FOLDS, Statistics
 
-NO_GAP, START, FIRST_BASKET, GAPS = 0, 1, 2, 34
+# Buckets of the time since the previous basket. After these three, each bucket is twice as long as the one before.
+NO_GAP, START, FIRST_BASKET = 0, 1, 2
+GAPS = 34
 LOOK_BACK = np.array([2**40, 20, 4])  # steps that the running means cover
-USER_STATISTICS = 3 * len(LOOK_BACK) + 2
-RECORD = USER_STATISTICS + 1
+USER_STATISTICS = 3 * len(LOOK_BACK) + 2  # three means a span, then the grades' deviation and log count
+RECORD = USER_STATISTICS + 1  # with the number of steps so far
 
 
 class Timeline:
-    """A cohort's steps, numbered end to end, with everything that a batch reads from them."""
+    """All users' steps, numbered end to end, with everything that a batch reads from them.
+
+    Args:
+        histories: The users.
+        statistics: The training events' counts and target encoding.
+        folds: In training, each user's fold, which the target encoding then leaves out.
+    """
 
     def __init__(self, histories: Histories, statistics: Statistics, folds: Array | None = None) -> None:
-        """In training, `folds` has each user's, which the items' statistics then leave out."""
-        self.histories, self.statistics, self._folds = histories, statistics, folds
-        events = self.events = histories.events
-        self._read = events.in_history
+        events = histories.events
+        self.histories = histories
+        self.events = events
+        self.statistics = statistics
+        self._folds = folds
+        self._is_input = events.in_history
+
         basket = events.basket_number
-        size = np.bincount(basket, self._read)
-        is_step = size > 0
-        per_user = np.bincount(events.user[events.opens], is_step, events.users).astype(np.int64)
-        self.first = np.concatenate([[0], np.cumsum(per_user + 1)])  # each user's first step
+        basket_size = np.bincount(basket, self._is_input)
+        is_step = basket_size > 0
+        baskets_per_user = np.bincount(events.user[events.opens], is_step, events.users).astype(np.int64)
+        self.first = np.concatenate([[0], np.cumsum(baskets_per_user + 1)])  # each user's first step
         self.step = (np.cumsum(is_step) - is_step)[basket] + events.user  # the step that predicts each event
         self.starts = np.searchsorted(self.step, np.arange(self.first[-1] + 1))  # each step's first target
-        self._share = np.maximum(size, 1).astype(np.float32)[basket] ** -0.5
-        self._gap = self._gaps(np.flatnonzero(events.opens)[is_step])
+        self._share = np.maximum(basket_size, 1).astype(np.float32)[basket] ** -0.5
+        self._gap = self._bucket_gaps(np.flatnonzero(events.opens)[is_step])
 
         graded = np.isfinite(events.grade)
-        grade = np.where(graded, statistics.standard(events.grade), 0)
-        surprise = graded * (grade - statistics.of_items(events.item, self._fold(events.user))[:, 0])
-        self._values = np.stack([surprise, np.log(np.clip(events.strength, 1, 1e6)) / 4], axis=1, dtype=np.float32)
-        liking = graded * (events.liked - statistics.typical[2]) * 2
-        running = np.zeros((len(events) + 1 if graded.any() else 1, 5))
-        if graded.any():
-            np.cumsum(np.stack([graded, surprise, grade, liking, grade**2], axis=1), axis=0, out=running[1:])
-        self._running = running
+        grade = np.where(graded, statistics.standardize(events.grade), 0)
+        item_bias = statistics.of_items(events.item, self._get_fold(events.user))[:, 0]
+        residual = graded * (grade - item_bias)
+        log_strength = np.log(np.clip(events.strength, 1, 1e6)) / 4
+        self._values = np.stack([residual, log_strength], axis=1, dtype=np.float32)
 
-    def _fold(self, users: Array) -> Array | int:
+        self._running_sums: Array | None = None  # over the events before each one
+        if graded.any():
+            like = graded * (events.liked - statistics.like_rate) * 2
+            terms = np.stack([graded, residual, grade, like, grade**2], axis=1)
+            self._running_sums = np.zeros((len(events) + 1, terms.shape[1]))
+            np.cumsum(terms, axis=0, out=self._running_sums[1:])
+
+    def _get_fold(self, users: Array) -> Array | int:
         return ALL_FOLDS if self._folds is None else self._folds[users]
 
-    def _gaps(self, openers: Array) -> Array:
-        time, user = self.events.time[openers], self.events.user[openers]
+    def _bucket_gaps(self, openers: Array) -> Array:
+        """Return each step's gap bucket, given the first event of each basket."""
+        time = self.events.time[openers]
+        user = self.events.user[openers]
         bucket = np.full(len(time), FIRST_BASKET)
         seconds = np.maximum(time[1:].astype(float) - time[:-1], 0) / SECOND
-        later = np.minimum(FIRST_BASKET + 1 + np.log2(seconds + 1), GAPS - 1)
-        bucket[1:] = np.where(user[1:] == user[:-1], later, FIRST_BASKET)
+        log_bucket = np.minimum(FIRST_BASKET + 1 + np.log2(seconds + 1), GAPS - 1)
+        bucket[1:] = np.where(user[1:] == user[:-1], log_bucket, FIRST_BASKET)
         gap = np.full(self.first[-1], START, np.int8)
         gap[self.step[openers] + 1] = np.where(time == NO_TIME, NO_GAP, bucket)
         return gap
 
     def latest(self, window: int) -> tuple[Array, Array, Array]:
-        """Each user, and the start and stop of the window that ends in their future."""
-        return np.arange(len(self.histories)), np.maximum(self.first[:-1], self.first[1:] - window), self.first[1:]
+        """Return each user, and the start and stop of their last `window` steps."""
+        stop = self.first[1:]
+        start = np.maximum(self.first[:-1], stop - window)
+        return np.arange(len(self.histories)), start, stop
 
     def history(self, user: Array, start: Array, stop: Array) -> History:
-        """The inputs of steps `start:stop`."""
+        """Return the inputs of the steps `start:stop` of each `user`, a row each."""
         steps = int((stop - start).max())
-        index, row = spans(self.starts[np.maximum(start - 1, self.first[user])], self.starts[stop - 1])
-        read = self._read[index]
-        index, row = index[read], row[read]
-        gap = self._gap[np.minimum(start[:, None] + np.arange(steps), stop[:, None] - 1)].astype(np.int64)
+        previous_step = np.maximum(start - 1, self.first[user])
+        index, row = spans(self.starts[previous_step], self.starts[stop - 1])
+        is_input = self._is_input[index]
+        index, row = index[is_input], row[is_input]
+        padded_steps = np.minimum(start[:, None] + np.arange(steps), stop[:, None] - 1)
+        gap = self._gap[padded_steps].astype(np.int64)
         return History(
             gap=torch.from_numpy(gap),
             length=torch.from_numpy(stop - start),
@@ -80,23 +101,30 @@ class Timeline:
         )
 
     def candidates(self, user: Array, step: Array, slot: Array, item: Array, context: Fields) -> Candidates:
-        """Items to be judged from what came strictly before `step`."""
+        """Return candidates whose user statistics cover only what came before `step`."""
         record = self.record(user, step)
-        return placed_candidates(self.histories, self.statistics, user, item, context, slot, record, self._fold(user))
+        return placed_candidates(
+            self.histories, self.statistics, user, item, context, slot, record, self._get_fold(user)
+        )
 
     def record(self, user: Array, step: Array) -> Array:
         """[users, RECORD]: each user's running statistics before `step`, then their count of steps."""
-        return np.concatenate([self._user_statistics(user, step), (step - self.first[user])[:, None]], 1, dtype="f4")
+        steps_so_far = step - self.first[user]
+        columns = [self._compute_user_statistics(user, step), steps_so_far[:, None]]
+        return np.concatenate(columns, axis=1, dtype=np.float32)
 
-    def _user_statistics(self, user: Array, step: Array) -> Array:
-        if len(self._running) == 1:
+    def _compute_user_statistics(self, user: Array, step: Array) -> Array:
+        if self._running_sums is None:
             return np.zeros((len(user), USER_STATISTICS), np.float32)
         since = np.maximum(step[:, None] - LOOK_BACK, self.first[user, None])
-        sums = self._running[self.starts[step], None] - self._running[self.starts[since]]  # [candidates, spans, 5]
-        means = sums[..., 1:] / (sums[..., :1] + 1.5)
-        spread = np.sqrt(np.maximum(means[:, 0, 3] - means[:, 0, 1] ** 2, 0) + 0.01) - 0.1
-        parts = [means[..., :3].reshape(len(user), USER_STATISTICS - 2), spread[:, None], np.log1p(sums[:, 0, :1]) / 4]
-        return np.concatenate(parts, axis=1, dtype=np.float32)
+        sums = self._running_sums[self.starts[step], None] - self._running_sums[self.starts[since]]
+        counts = sums[..., :1]
+        means = sums[..., 1:] / (counts + 1.5)  # [users, spans, 4]: residual, grade, like and squared grade
+        grade_mean, square_mean = means[:, 0, 1], means[:, 0, 3]  # over the whole history
+        deviation = np.sqrt(np.maximum(square_mean - grade_mean**2, 0) + 0.01) - 0.1
+        span_means = means[..., :3].reshape(len(user), USER_STATISTICS - 2)
+        log_count = np.log1p(counts[:, 0]) / 4
+        return np.concatenate([span_means, deviation[:, None], log_count], axis=1, dtype=np.float32)
 
 
 def placed_candidates(
@@ -110,13 +138,14 @@ def placed_candidates(
     fold: Array | int = ALL_FOLDS,
 ) -> Candidates:
     """Candidates after a step of a history, with the user's `record` at that step."""
-    of_items = statistics.of_items(item, fold)
-    plain = plain_candidates(histories, statistics, user, item, context, record[:, -1])
-    if len(statistics.target_encoding) > 1:
+    user_statistics, steps_so_far = record[:, :-1], record[:, -1]
+    item_statistics = statistics.of_items(item, fold)
+    candidates = plain_candidates(histories, statistics, user, item, context, counts=steps_so_far)
+    if statistics.has_target_encoding:
         # Among impressions, a count that held the row's own click would give its label away.
-        plain.aging.numpy()[:, 1] = statistics.exposure(of_items[:, -1])
-    described = np.concatenate([of_items, record[:, :-1]], axis=1)
-    return plain._replace(slot=torch.from_numpy(slot), statistics=torch.from_numpy(described))
+        candidates.aging.numpy()[:, 1] = statistics.scale_label_counts(item_statistics[:, -1])
+    both = np.concatenate([item_statistics, user_statistics], axis=1)
+    return candidates._replace(slot=torch.from_numpy(slot), statistics=torch.from_numpy(both))
 
 
 def plain_candidates(

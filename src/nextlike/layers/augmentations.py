@@ -1,4 +1,4 @@
-"""CL4SRec's views of a history. Each takes [rows, steps, width] and the rows' lengths, and copies."""
+"""CL4SRec's augmentations of a history. Each takes `steps` as [rows, steps, width] and returns a changed copy."""
 
 import torch
 from torch import Tensor
@@ -7,31 +7,35 @@ from nextlike.runtime.random_streams import below, uniform
 
 
 def crop(steps: Tensor, length: Tensor, share: float) -> tuple[Tensor, Tensor]:
-    """A run of `share` of each row, and its length."""
-    start, size = _run(length, share)
-    return _reordered(steps, (_places(steps) + start[:, None]).clamp(max=steps.shape[1] - 1)), size
+    """Keep a random span of `share` of each row. Return the spans, moved to the front, and their lengths."""
+    start, size = _draw_span(length, share)
+    positions = torch.arange(steps.shape[1], device=steps.device)
+    sources = (positions + start[:, None]).clamp(max=steps.shape[1] - 1)
+    return _gather_steps(steps, sources), size
 
 
 def mask(steps: Tensor, token: Tensor, share: float) -> Tensor:
-    return torch.where(uniform((*steps.shape[:2], 1), steps.device) < share, token, steps)
+    """Replace each step by `token` with probability `share`."""
+    is_masked = uniform((*steps.shape[:2], 1), steps.device) < share
+    return torch.where(is_masked, token, steps)
 
 
 def reorder(steps: Tensor, length: Tensor, share: float) -> Tensor:
-    """Shuffle a run of `share` of each row."""
-    start, size = (each[:, None] for each in _run(length, share))
-    places = _places(steps)
-    shuffled = start + uniform(steps.shape[:2], steps.device) * (size - 1)
-    return _reordered(steps, torch.where((places >= start) & (places < start + size), shuffled, places).argsort(1))
+    """Shuffle a random span of `share` of each row."""
+    start, size = _draw_span(length, share)
+    start, size = start[:, None], size[:, None]
+    positions = torch.arange(steps.shape[1], device=steps.device)
+    random_positions = start + uniform(steps.shape[:2], steps.device) * (size - 1)
+    in_span = (positions >= start) & (positions < start + size)
+    sources = torch.where(in_span, random_positions, positions).argsort(1)
+    return _gather_steps(steps, sources)
 
 
-def _run(length: Tensor, share: float) -> tuple[Tensor, Tensor]:
+def _draw_span(length: Tensor, share: float) -> tuple[Tensor, Tensor]:
     size = (length * share).long().clamp(min=1)
-    return below(length - size + 1, length.shape, length.device), size
+    start = below(length - size + 1, length.shape, length.device)
+    return start, size
 
 
-def _places(steps: Tensor) -> Tensor:
-    return torch.arange(steps.shape[1], device=steps.device)
-
-
-def _reordered(steps: Tensor, places: Tensor) -> Tensor:
-    return steps.gather(1, places[..., None].expand_as(steps))
+def _gather_steps(steps: Tensor, sources: Tensor) -> Tensor:
+    return steps.gather(1, sources[..., None].expand_as(steps))

@@ -1,4 +1,4 @@
-"""Ways to cross fields: [rows, fields, width] in."""
+"""Feature interactions: FM's pair products, MLPs, ARFM and hashed cross products."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -9,13 +9,13 @@ from torch import Tensor, nn
 from nextlike.layers.dropout import Dropout
 from nextlike.layers.embeddings import RowTable
 
-USER_SIDE, ITEM_SIDE, NO_SIDE = 0, 1, 2
+USER_SIDE, ITEM_SIDE, NO_SIDE = 0, 1, 2  # what a field describes, for ARFM's aging
 WIDEST_GATE = 512  # a wider one has a narrow middle layer, or its weights would grow with the square of the columns
-Activation = Callable[[int], nn.Module]  # from a layer's size
+Activation = Callable[[int], nn.Module]  # makes the activation for a layer of this size
 
 
 def pair_products(fields: Tensor) -> Tensor:
-    """Each field's half of its products with all the others. Summed over fields, it is FM's sum over pairs."""
+    """Multiply each of [rows, fields, width] by half the sum of the others. Summed, this is FM's second-order term."""
     return 0.5 * fields * (fields.sum(1, keepdim=True) - fields)
 
 
@@ -27,14 +27,18 @@ def leaky_relu(size: int) -> nn.Module:
     return nn.LeakyReLU(inplace=True)
 
 
-def hidden_layers(
+def build_mlp(
     sizes: Sequence[int], dropout: float = 0.0, out: int | None = None, activation: Activation = relu
 ) -> nn.Sequential:
-    """Layers through `sizes`, then a linear one to `out`."""
+    """Build hidden layers through `sizes`, the first of which is the input's, then a linear layer to `out`."""
     layers: list[nn.Module] = []
-    for before, after in pairwise(sizes):
-        layers += [nn.Linear(before, after), activation(after), *([Dropout(dropout)] if dropout else [])]
-    return nn.Sequential(*layers, *([nn.Linear(sizes[-1], out)] if out else []))
+    for inputs, outputs in pairwise(sizes):
+        layers += [nn.Linear(inputs, outputs), activation(outputs)]
+        if dropout:
+            layers.append(Dropout(dropout))
+    if out:
+        layers.append(nn.Linear(sizes[-1], out))
+    return nn.Sequential(*layers)
 
 
 class Arfm(nn.Module):
@@ -62,18 +66,20 @@ class Arfm(nn.Module):
     ) -> None:
         super().__init__()
         size = len(sides) * width
-        self.fm, self.residual, self.aging = fm, residual, aging
+        self.fm = fm
+        self.residual = residual
+        self.aging = aging
         self.scalar_parts = scalar_parts
-        self.hidden = hidden_layers([size, *hidden], dropout, out=1 if scalar_parts else size)
+        self.hidden = build_mlp([size, *hidden], dropout, out=1 if scalar_parts else size)
         if hidden_sigmoid:
             self.hidden.append(nn.Sigmoid())
-        through = [size, size] if size <= WIDEST_GATE else [size, WIDEST_GATE // 4, size]
-        self.gate = nn.Sequential(*(nn.Linear(*ends) for ends in pairwise(through))) if gate else None
+        gate_sizes = [size, size] if size <= WIDEST_GATE else [size, WIDEST_GATE // 4, size]
+        self.gate = nn.Sequential(*(nn.Linear(*pair) for pair in pairwise(gate_sizes))) if gate else None
         self.strength = nn.Parameter(torch.full((2,), -1.0)) if aging == "learned" else None
         self.out = nn.Linear(size, 1)
-        # A CPU is slow on rows as short as one field, so sums over fields are products with these.
-        of_side = nn.functional.one_hot(torch.tensor(sides), 3).T[:2].float()
-        self.register_buffer("sides", of_side.repeat_interleave(width, 1), persistent=False)
+        # A CPU is slow on rows as short as one field, so sums over fields are matrix products with these 0/1 masks.
+        side_mask = nn.functional.one_hot(torch.tensor(sides), 3).T[:2].float()
+        self.register_buffer("sides", side_mask.repeat_interleave(width, 1), persistent=False)
         self.register_buffer("entries", torch.eye(width).repeat(1, len(sides)), persistent=False)
 
     def forward(self, fields: Tensor, counts: Tensor, fm_output: Tensor | None = None) -> Tensor:
@@ -91,7 +97,9 @@ class Arfm(nn.Module):
         elif self.fm:
             others = torch.addmm(fields, fields @ self.entries.T, self.entries, beta=-1)
             mixed = torch.addcmul(mixed, fields, others, value=0.5)  # Eq. 8
-        mixed = (mixed + fields if self.residual else mixed).relu()  # Eq. 15
+        if self.residual:
+            mixed = mixed + fields
+        mixed = mixed.relu()  # Eq. 15
         if self.gate is not None:
             mixed = mixed * self.gate(mixed).sigmoid()
         if self.aging != "off":
@@ -108,19 +116,28 @@ class CrossProducts(RowTable):
 
     pairs: Tensor
 
-    def __init__(self, pairs: Tensor, tables: int, buckets: int, scale: float, *, by_rows: bool = False) -> None:
-        super().__init__(torch.zeros(tables, buckets), by_rows=by_rows)
+    def __init__(
+        self, pairs: Tensor, tables: int, buckets: int, scale: float, *, sparse_gradients: bool = False
+    ) -> None:
+        super().__init__(torch.zeros(tables, buckets), sparse_gradients=sparse_gradients)
         self.register_buffer("pairs", pairs, persistent=False)  # [2, pairs] of columns
         self.scale = scale
 
     def forward(self, tokens: Tensor, given: Tensor, table: Tensor) -> Tensor:
-        """[rows] from the columns' tokens and whether each was given, both [rows, columns], and each row's table."""
+        """Sum the weights of each row's pairs.
+
+        Args:
+            tokens: [rows, columns], one token a column.
+            given: [rows, columns], whether the column has a value.
+            table: [rows], which hash table each row uses.
+        """
         left, right = self.pairs
         hashed = (tokens.index_select(1, left) * 1_000_003 + tokens.index_select(1, right)) * 7_919
         hashed = (hashed + (left * 10_007 + right) * 15_485_863) % self.weight.shape[1]
-        if self.by_rows:
-            weights = self.rows(table).gather(1, hashed)
+        if self.sparse_gradients:
+            weights = self.look_up(table).gather(1, hashed)
         else:  # few rows, and long ones
-            places = hashed + table[:, None] * self.weight.shape[1]
-            weights = self.weight.flatten().index_select(0, places.flatten()).view(places.shape)
-        return (weights * (given.index_select(1, left) & given.index_select(1, right))).sum(1) * self.scale
+            flat_index = hashed + table[:, None] * self.weight.shape[1]
+            weights = self.weight.flatten().index_select(0, flat_index.flatten()).view(flat_index.shape)
+        both_given = given.index_select(1, left) & given.index_select(1, right)
+        return (weights * both_given).sum(1) * self.scale

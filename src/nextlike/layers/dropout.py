@@ -9,12 +9,7 @@ from torch import Tensor, nn
 from nextlike.runtime.random_streams import uniform
 
 OFFSETS = 2**18
-
-
-@lru_cache(maxsize=8)
-def _noise(rate: float, size: int) -> Tensor:
-    kept = np.random.default_rng(0).random(size + OFFSETS, np.float32) >= rate
-    return torch.from_numpy(kept / np.float32(1 - rate))
+SHORTEST_MASK = 2**20
 
 
 class Dropout(nn.Module):
@@ -27,14 +22,26 @@ class Dropout(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         if not self.training or not self.rate:
             return values
-        return values * self._mask(values) if values.is_cpu else nn.functional.dropout(values, self.rate)
+        if values.is_cpu:
+            return values * self._draw_mask(values)
+        return nn.functional.dropout(values, self.rate)
 
-    def residual(self, values: Tensor, onto: Tensor) -> Tensor:
-        """`onto + self(values)`, written over `values` where that saves a CPU the fetching of fresh memory."""
-        if not (self.training and values.is_cpu and values.dtype == onto.dtype):
-            return onto + self.forward(values)
-        return (values.mul_(self._mask(values)) if self.rate else values).add_(onto)
+    def add_residual(self, values: Tensor, residual: Tensor) -> Tensor:
+        """Return `residual + self(values)`. Training on a CPU overwrites `values`, which saves an allocation."""
+        if not (self.training and values.is_cpu and values.dtype == residual.dtype):
+            return residual + self.forward(values)
+        if self.rate:
+            values.mul_(self._draw_mask(values))
+        return values.add_(residual)
 
-    def _mask(self, values: Tensor) -> Tensor:
-        size, offset = values.numel(), int(uniform((), values.device).item() * OFFSETS)
-        return _noise(self.rate, max(2**20, 1 << size.bit_length()))[offset : offset + size].view(values.shape)
+    def _draw_mask(self, values: Tensor) -> Tensor:
+        size = values.numel()
+        offset = int(uniform((), values.device).item() * OFFSETS)
+        long_mask = _make_long_mask(self.rate, max(SHORTEST_MASK, 1 << size.bit_length()))
+        return long_mask[offset : offset + size].view(values.shape)
+
+
+@lru_cache(maxsize=8)
+def _make_long_mask(rate: float, size: int) -> Tensor:
+    kept = np.random.default_rng(0).random(size + OFFSETS, np.float32) >= rate
+    return torch.from_numpy(kept / np.float32(1 - rate))

@@ -9,24 +9,26 @@ from torch import Tensor, nn
 
 from nextlike.runtime.random_streams import uniform
 
-COARSE_SCALES = ((3, 1.5), (9, 0.5))  # the points on each, and its weight
+COARSE_SCALES = ((3, 1.5), (9, 0.5))  # each scale's number of points, and its weight
 FINE_WEIGHT = 0.2
 
 
 class Smoothing(nn.Module):
-    """Makes a quantile's embedding mostly a blend of a few coarse points', so that neighbours learn together."""
+    """Interpolates most of a quantile's embedding from a few coarse points, so that close quantiles learn together."""
 
-    rows: Tensor
-    owner: Tensor
-    blends: Tensor
+    rows: Tensor  # the quantiles' rows in the embedding table
+    owner: Tensor  # each one's column
+    blends: Tensor  # each one's interpolation weights
 
     def __init__(self, scales: Sequence[tuple[int, int]], width: int, spread: float) -> None:
         super().__init__()
-        self.points = nn.Parameter(torch.randn(len(scales), sum(size for size, _ in COARSE_SCALES), width) * spread)
-        place = torch.cat([torch.linspace(0, 1, count) for _, count in scales])[:, None]
-        blends = [
-            (1 - (place * (size - 1) - torch.arange(size)).abs()).relu() * weight for size, weight in COARSE_SCALES
-        ]
+        points = sum(size for size, _ in COARSE_SCALES)
+        self.points = nn.Parameter(torch.randn(len(scales), points, width) * spread)
+        quantile = torch.cat([torch.linspace(0, 1, count) for _, count in scales])[:, None]
+        blends = []
+        for size, weight in COARSE_SCALES:
+            distance = (quantile * (size - 1) - torch.arange(size)).abs()
+            blends.append((1 - distance).relu() * weight)
         rows = [torch.arange(first, first + count) for first, count in scales]
         owner = torch.repeat_interleave(torch.tensor([count for _, count in scales]))
         self.register_buffer("rows", torch.cat(rows), persistent=False)
@@ -41,8 +43,8 @@ class Smoothing(nn.Module):
 class FieldEmbedding(nn.Module):
     """A vector a column: the weighted sum of the embeddings of its tokens."""
 
-    offsets: Tensor
-    column: Tensor
+    offsets: Tensor  # each column's first slot
+    column: Tensor  # each slot's column
 
     def __init__(
         self, slots: Sequence[int], tokens: int, scales: Sequence[tuple[int, int]], width: int, spread: float
@@ -52,7 +54,8 @@ class FieldEmbedding(nn.Module):
         self.weight = nn.Parameter(torch.randn(tokens, width) * spread)
         self.smoothing = Smoothing(scales, width, spread) if scales else None
         column = torch.arange(self.columns).repeat_interleave(torch.tensor(slots, dtype=torch.int64))
-        self.register_buffer("offsets", torch.tensor([0, *accumulate(slots)][:-1], dtype=torch.int64), persistent=False)
+        offsets = torch.tensor([0, *accumulate(slots)][:-1], dtype=torch.int64)
+        self.register_buffer("offsets", offsets, persistent=False)
         self.register_buffer("column", column, persistent=False)
 
     def forward(self, tokens: Tensor, weights: Tensor) -> Tensor:
@@ -61,15 +64,17 @@ class FieldEmbedding(nn.Module):
         if not slots:
             return weights.new_zeros(rows, 0, self.weight.shape[1])
         table = self.weight if self.smoothing is None else self.smoothing(self.weight)
-        if torch.compiler.is_exporting():  # ONNX has no bag but a loop
-            member = (torch.arange(self.columns)[:, None] == self.column).to(weights)
-            return member @ (nn.functional.embedding(tokens, table) * weights[..., None])
-        offsets = (torch.arange(rows, device=tokens.device)[:, None] * slots + self.offsets).flatten()
-        column = (torch.arange(rows, device=tokens.device)[:, None] * self.columns + self.column).flatten()
-        sums = _WeightedBags.apply(table, tokens.flatten().long(), weights.flatten(), offsets, column)
+        if torch.compiler.is_exporting():  # in ONNX, `embedding_bag` becomes a loop
+            in_column = (torch.arange(self.columns)[:, None] == self.column).to(weights)
+            return in_column @ (nn.functional.embedding(tokens, table) * weights[..., None])
+        row = torch.arange(rows, device=tokens.device)[:, None]
+        offsets = (row * slots + self.offsets).flatten()
+        bag = (row * self.columns + self.column).flatten()
+        sums = _WeightedBags.apply(table, tokens.flatten().long(), weights.flatten(), offsets, bag)
         return sums.view(rows, self.columns, self.weight.shape[1])
 
-    def added_to(self, vectors: Tensor, tokens: Tensor, weights: Tensor) -> Tensor:
+    def add_to(self, vectors: Tensor, tokens: Tensor, weights: Tensor) -> Tensor:
+        """Add the sum of each row's column vectors to `vectors`."""
         return vectors + self(tokens, weights).sum(1) if self.columns else vectors
 
 
@@ -85,7 +90,7 @@ class _WeightedBags(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None, None]:
         tokens, weights, bag = context.saved_tensors
-        if weights.is_cpu:  # on a GPU, finding them would make the host wait
+        if weights.is_cpu:  # on a GPU, finding the used slots would make the host wait
             used = weights.nonzero().squeeze(1)
             tokens, weights, bag = tokens[used], weights[used], bag[used]
         parts = gradient.index_select(0, bag).mul_(weights[:, None])
@@ -93,24 +98,28 @@ class _WeightedBags(torch.autograd.Function):
 
 
 class RowTable(nn.Module):
-    """A row of weights an id. Trained `by_rows`, only the rows that a step looked up get a gradient."""
+    """An embedding table. With `sparse_gradients`, only the rows that a step looked up get a gradient."""
 
-    def __init__(self, weight: Tensor, *, by_rows: bool) -> None:
+    def __init__(self, weight: Tensor, *, sparse_gradients: bool) -> None:
         super().__init__()
-        self.weight, self.by_rows = nn.Parameter(weight, requires_grad=not by_rows), by_rows
-        self.prior = 0.0  # by rows: the precision, for each step, of a normal prior that the optimizer applies
+        self.weight = nn.Parameter(weight, requires_grad=not sparse_gradients)
+        self.sparse_gradients = sparse_gradients
+        self.prior = 0.0  # with sparse gradients, the L2 penalty that the optimizer applies for each step
         self._looked_up: tuple[Tensor, Tensor] | None = None
 
-    def rows(self, ids: Tensor) -> Tensor:
+    def look_up(self, ids: Tensor) -> Tensor:
         rows = self.weight.index_select(0, ids)
-        if self.by_rows and self.training and torch.is_grad_enabled():
+        if self.sparse_gradients and self.training and torch.is_grad_enabled():
             self._looked_up = ids, rows.requires_grad_()
         return rows
 
-    def taken_gradients(self) -> tuple[Tensor, Tensor] | None:
-        """The ids and gradients of the look-up since the last call. A step makes one at most."""
-        looked_up, self._looked_up = self._looked_up, None
-        return None if looked_up is None or looked_up[1].grad is None else (looked_up[0], looked_up[1].grad)
+    def pop_gradients(self) -> tuple[Tensor, Tensor] | None:
+        """Return the ids and gradients of the latest look-up, and forget them. A step makes one look-up at most."""
+        if self._looked_up is None:
+            return None
+        ids, rows = self._looked_up
+        self._looked_up = None
+        return None if rows.grad is None else (ids, rows.grad)
 
 
 class IdEmbedding(RowTable):
@@ -118,13 +127,13 @@ class IdEmbedding(RowTable):
 
     known: Tensor
 
-    def __init__(self, count: int, width: int, spread: float, dropout: float, *, by_rows: bool) -> None:
-        super().__init__(torch.empty(count, width).normal_(std=spread), by_rows=by_rows)
+    def __init__(self, count: int, width: int, spread: float, dropout: float, *, sparse_gradients: bool) -> None:
+        super().__init__(torch.empty(count, width).normal_(std=spread), sparse_gradients=sparse_gradients)
         self.dropout = dropout
         self.register_buffer("known", torch.zeros(count, dtype=torch.bool))
 
     def forward(self, codes: Tensor) -> Tensor:
-        own = self.known[codes]
+        is_known = self.known[codes]
         if self.training and self.dropout:
-            own = own & (uniform(codes.shape, codes.device) >= self.dropout)
-        return self.rows(codes * own)
+            is_known = is_known & (uniform(codes.shape, codes.device) >= self.dropout)
+        return self.look_up(codes * is_known)

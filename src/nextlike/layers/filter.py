@@ -9,50 +9,58 @@ from torch import Tensor, fft, nn
 
 from nextlike.layers.precision import full_precision
 
-LONGEST_BY_MATRIX = 64  # steps; up to here a CPU takes a product with the transform's matrix faster than an FFT
+LONGEST_BY_MATRIX = 64  # steps; up to here, a CPU multiplies by the transform's matrix faster than it runs an FFT
 
 
-class _ByMatrix:
-    """A spectrum is [2, frequencies, rows, width], at frequencies halfway between the usual ones: none is real."""
+class _MatrixTransform:
+    """A Fourier transform as a matrix product. A spectrum is [2, frequencies, rows, width]: real and imaginary parts.
+
+    The frequencies lie halfway between the usual ones, so that the zero and Nyquist frequencies need no special case.
+    """
 
     def __init__(self, length: int) -> None:
         with torch.inference_mode(False):
             angles = torch.pi * torch.outer(torch.arange(length) + 0.5, torch.arange(length).double()) / length
-            self.there = torch.cat([angles.cos(), angles.sin()]).float()
-            self.back = self.there.T / length
+            self.forward_matrix = torch.cat([angles.cos(), angles.sin()]).float()
+            self.inverse_matrix = self.forward_matrix.T / length
 
-    def spectrum(self, steps: Tensor) -> Tensor:
-        return (self.there @ steps.transpose(0, 1).flatten(1)).view(2, steps.shape[1], len(steps), -1)
+    def to_spectrum(self, steps: Tensor) -> Tensor:
+        return (self.forward_matrix @ steps.transpose(0, 1).flatten(1)).view(2, steps.shape[1], len(steps), -1)
 
-    def steps(self, one: Tensor, other: Tensor, *, conjugate: bool = False, summed: bool = False) -> Tensor:
-        """Back from the product of two spectra."""
-        product, sign = one * other[0], 1 if conjugate else -1
+    def convolve(self, one: Tensor, other: Tensor, *, conjugate: bool = False, summed: bool = False) -> Tensor:
+        """Multiply two spectra and transform back. `conjugate` applies to `other`; `summed` sums over the rows."""
+        sign = 1 if conjugate else -1
+        product = one * other[0]
         product[0].addcmul_(one[1], other[1], value=sign)
         product[1].addcmul_(one[0], other[1], value=-sign)
         product = product.sum(2, keepdim=True) if summed else product
-        return (self.back @ product.flatten(0, 1).flatten(1)).view(product.shape[1:]).transpose(0, 1)
+        steps = self.inverse_matrix @ product.flatten(0, 1).flatten(1)
+        return steps.view(product.shape[1:]).transpose(0, 1)
 
 
-class _ByFft:
-    """A spectrum is [rows, width, frequencies]."""
+class _FftTransform:
+    """The same by an FFT. A spectrum is [rows, width, frequencies]."""
 
     def __init__(self, length: int) -> None:
         # A power of two, or three quarters of one. A size with a large prime factor takes three times as long.
         power = 1 << (2 * length - 1).bit_length()
-        self.length, self.size = length, power * 3 // 4 if power * 3 // 4 >= 2 * length else power
+        three_quarters = power * 3 // 4
+        self.size = three_quarters if three_quarters >= 2 * length else power
+        self.length = length
 
-    def spectrum(self, steps: Tensor) -> Tensor:
+    def to_spectrum(self, steps: Tensor) -> Tensor:
         return fft.rfft(steps.mT, self.size)
 
-    def steps(self, one: Tensor, other: Tensor, *, conjugate: bool = False, summed: bool = False) -> Tensor:
+    def convolve(self, one: Tensor, other: Tensor, *, conjugate: bool = False, summed: bool = False) -> Tensor:
         product = one * (other.conj() if conjugate else other)
-        return fft.irfft(product.sum(0, keepdim=True) if summed else product, self.size)[..., : self.length].mT
+        product = product.sum(0, keepdim=True) if summed else product
+        return fft.irfft(product, self.size)[..., : self.length].mT
 
 
 @cache
-def _transform(length: int, on_cpu: bool) -> _ByMatrix | _ByFft:
+def _choose_transform(length: int, on_cpu: bool) -> _MatrixTransform | _FftTransform:
     """Both pad with zeros to twice the length, or the end would wrap round to the start."""
-    return _ByMatrix(length) if on_cpu and length <= LONGEST_BY_MATRIX else _ByFft(length)
+    return _MatrixTransform(length) if on_cpu and length <= LONGEST_BY_MATRIX else _FftTransform(length)
 
 
 class _Convolution(torch.autograd.Function):
@@ -60,21 +68,24 @@ class _Convolution(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, steps: Tensor, kernel: Tensor) -> Tensor:
-        transform = _transform(len(kernel), steps.is_cpu)
-        signal, response = transform.spectrum(steps), transform.spectrum(kernel[None])
+        transform = _choose_transform(len(kernel), steps.is_cpu)
+        signal = transform.to_spectrum(steps)
+        response = transform.to_spectrum(kernel[None])
         context.save_for_backward(signal, response)
-        return transform.steps(signal, response)
+        return transform.convolve(signal, response)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        (signal, response), transform = context.saved_tensors, _transform(gradient.shape[1], gradient.is_cpu)
-        spectrum = transform.spectrum(gradient)
-        to_kernel = transform.steps(spectrum, signal, conjugate=True, summed=True)[0]
-        return transform.steps(spectrum, response, conjugate=True), to_kernel
+        signal, response = context.saved_tensors
+        transform = _choose_transform(gradient.shape[1], gradient.is_cpu)
+        spectrum = transform.to_spectrum(gradient)
+        grad_kernel = transform.convolve(spectrum, signal, conjugate=True, summed=True)[0]
+        grad_steps = transform.convolve(spectrum, response, conjugate=True)
+        return grad_steps, grad_kernel
 
 
 class CausalFilter(nn.Module):
-    """One kernel a channel, learned in time so that it can be zero for the future. It also tells position."""
+    """A causal convolution with one kernel a channel. It also stands in for position embeddings."""
 
     def __init__(self, window: int, width: int) -> None:
         super().__init__()
@@ -85,7 +96,8 @@ class CausalFilter(nn.Module):
     def forward(self, steps: Tensor) -> Tensor:
         length = steps.shape[1]
         if torch.compiler.is_exporting():  # the same sum, by an operator that every ONNX runtime has
-            padded, taps = nn.functional.pad(steps.mT, (length - 1, 0)), self.kernel[:length].flip(0).T[:, None]
+            padded = nn.functional.pad(steps.mT, (length - 1, 0))
+            taps = self.kernel[:length].flip(0).T[:, None]
             return nn.functional.conv1d(padded, taps, groups=steps.shape[2]).mT
         with full_precision(steps):
             return _Convolution.apply(steps.float(), self.kernel[:length])

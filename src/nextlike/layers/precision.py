@@ -1,4 +1,4 @@
-"""Leaving mixed precision."""
+"""Switch mixed precision off for a block of code."""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -7,6 +7,7 @@ import torch
 
 
 def full_precision(values: torch.Tensor) -> AbstractContextManager[Any]:
-    kind = values.device.type
-    is_mixed = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
-    return torch.autocast(kind, enabled=False) if is_mixed else nullcontext()
+    """Return a context in which autocast is off on the device of `values`."""
+    device_type = values.device.type
+    is_mixed = torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type)
+    return torch.autocast(device_type, enabled=False) if is_mixed else nullcontext()

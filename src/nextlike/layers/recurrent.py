@@ -19,23 +19,39 @@ class Gru(nn.Module):
 
 
 class AttentionalGru(nn.Module):
-    """DIEN's AUGRU: a GRU whose update gate is scaled by an attention weight. Gives the last state."""
+    """DIEN's AUGRU: a GRU whose update gate is scaled by an attention weight."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.from_input, self.from_hidden = nn.Linear(width, 3 * width), nn.Linear(width, 3 * width, bias=False)
+        self.from_input = nn.Linear(width, 3 * width)
+        self.from_hidden = nn.Linear(width, 3 * width, bias=False)
 
-    def forward(self, inputs: Tensor, places: Tensor, attention: Tensor) -> Tensor:
-        """Step t of run r reads `inputs[places[t, r]]`, so runs that overlap share the inputs' products."""
-        to_update, to_reset, to_new = self.from_hidden.weight.T.chunk(3, 1)
-        update, reset, new = self.from_input(inputs).chunk(3, 1)
-        # tanh(x) is 2 sigmoid(2x) - 1, and a third of the time. So the loop holds (state + 1) / 2.
-        tables = (update - to_update.sum(0), reset - to_reset.sum(0), 2 * new)
-        given = (table.index_select(0, places.flatten()).unflatten(0, places.shape) for table in tables)
-        to_update, to_reset, to_new, shift = 2 * to_update, 2 * to_reset, 4 * to_new, -2 * to_new.sum(0)
-        hidden = new.new_full((places.shape[1], inputs.shape[1]), 0.5)
-        for update, reset, new, weight in zip(*given, attention[..., None].to(hidden), strict=True):
-            reset = torch.addmm(reset, hidden, to_reset).sigmoid_()
-            new = torch.addcmul(new, reset, torch.addmm(shift, hidden, to_new)).sigmoid()
-            hidden = torch.addcmul(hidden, new - hidden, torch.addmm(update, hidden, to_update).sigmoid_() * weight)
+    def forward(self, inputs: Tensor, indices: Tensor, attention: Tensor) -> Tensor:
+        """Return each sequence's last state.
+
+        Args:
+            inputs: [vectors, width]. Sequences that overlap share them, so each is projected only once.
+            indices: [steps, sequences], the input that each step reads.
+            attention: [steps, sequences].
+        """
+        update_weight, reset_weight, new_weight = self.from_hidden.weight.T.chunk(3, 1)
+        update_input, reset_input, new_input = self.from_input(inputs).chunk(3, 1)
+
+        # tanh(x) equals 2 sigmoid(2x) - 1, which takes a third of the time. So `hidden` is (state + 1) / 2, and the
+        # inputs and weights are rescaled to match.
+        tables = (update_input - update_weight.sum(0), reset_input - reset_weight.sum(0), 2 * new_input)
+        update_weight = 2 * update_weight
+        reset_weight = 2 * reset_weight
+        new_weight, new_bias = 4 * new_weight, -2 * new_weight.sum(0)
+        hidden = new_input.new_full((indices.shape[1], inputs.shape[1]), 0.5)
+
+        updates, resets, news = (
+            table.index_select(0, indices.flatten()).unflatten(0, indices.shape) for table in tables
+        )
+        for update, reset, new, weight in zip(updates, resets, news, attention[..., None].to(hidden), strict=True):
+            reset_gate = torch.addmm(reset, hidden, reset_weight).sigmoid_()
+            new_hidden = torch.addcmul(new, reset_gate, torch.addmm(new_bias, hidden, new_weight)).sigmoid()
+            change = new_hidden - hidden
+            update_gate = torch.addmm(update, hidden, update_weight).sigmoid_() * weight
+            hidden = torch.addcmul(hidden, change, update_gate)
         return 2 * hidden - 1

@@ -13,27 +13,33 @@ class Attention(nn.Module):
 
     def __init__(self, width: int, heads: int, head_width: int) -> None:
         super().__init__()
-        self.shape = (heads, head_width)
+        self.heads = heads
+        self.head_width = head_width
         self.query = nn.Linear(width, heads * head_width, bias=False)
         self.key = nn.Linear(width, heads * head_width, bias=False)
         self.value = nn.Linear(width, heads * head_width, bias=False)
         self.out = nn.Linear(heads * head_width, width, bias=False)
 
     def forward(self, steps: Tensor, source: Tensor, rows: int, visible: Tensor | None) -> Tensor:
-        """Of [rows * steps, width]. Causal, or both ways over the `visible` [rows, steps]."""
-        return self.out(self.gathered(steps, source, rows, visible))
+        """Attend from `steps` to `source`, both [rows * steps, width].
 
-    def gathered(self, steps: Tensor, source: Tensor, rows: int, visible: Tensor | None) -> Tensor:
-        mask, parts = None if visible is None else visible[:, None, None], self.by_head(steps, source, rows)
-        return self.joined(nn.functional.scaled_dot_product_attention(*parts, attn_mask=mask, is_causal=mask is None))
+        Attention is causal, unless `visible` [rows, steps] says which steps all others may see.
+        """
+        return self.out(self.attend(steps, source, rows, visible))
 
-    def by_head(self, steps: Tensor, source: Tensor, rows: int) -> tuple[Tensor, Tensor, Tensor]:
+    def attend(self, steps: Tensor, source: Tensor, rows: int, visible: Tensor | None) -> Tensor:
+        mask = None if visible is None else visible[:, None, None]
+        query, key, value = self.split_heads(steps, source, rows)
+        mixed = nn.functional.scaled_dot_product_attention(query, key, value, attn_mask=mask, is_causal=mask is None)
+        return self.merge_heads(mixed)
+
+    def split_heads(self, steps: Tensor, source: Tensor, rows: int) -> tuple[Tensor, Tensor, Tensor]:
         """Queries, keys and values, each [rows, heads, steps, head width]."""
         parts = (self.query(steps), self.key(source), self.value(source))
-        query, key, value = (part.view(rows, -1, *self.shape).transpose(1, 2) for part in parts)
+        query, key, value = (part.view(rows, -1, self.heads, self.head_width).transpose(1, 2) for part in parts)
         return query, key, value
 
-    def joined(self, heads: Tensor) -> Tensor:
+    def merge_heads(self, heads: Tensor) -> Tensor:
         return heads.transpose(1, 2).reshape(-1, self.out.in_features)
 
 
@@ -52,15 +58,17 @@ class Block(nn.Module):
         super().__init__()
         width = attention.out.out_features
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3 if cross_attention else 2))
-        self.attention, self.cross_attention, self.feed_forward = attention, cross_attention, feed_forward
+        self.attention = attention
+        self.cross_attention = cross_attention
+        self.feed_forward = feed_forward
         self.dropout = Dropout(dropout)
         self.norm_first = norm_first
 
     def forward(self, steps: Tensor, encoded: Tensor | None = None, visible: Tensor | None = None) -> Tensor:
         rows = steps.shape[0]
-        own_visible = visible if encoded is None else None  # a decoder's self-attention is causal
+        self_visible = visible if encoded is None else None  # a decoder's self-attention is causal
         flat = steps.flatten(0, 1)
-        flat = self._apply_sublayer(lambda own: self.attention(own, own, rows, own_visible), self.norms[0], flat)
+        flat = self._apply_sublayer(lambda x: self.attention(x, x, rows, self_visible), self.norms[0], flat)
         if self.cross_attention is not None and encoded is not None:
             attend = partial(self.cross_attention, source=encoded.flatten(0, 1), rows=rows, visible=visible)
             flat = self._apply_sublayer(attend, self.norms[2], flat)
@@ -69,5 +77,5 @@ class Block(nn.Module):
 
     def _apply_sublayer(self, sublayer: Callable[[Tensor], Tensor], norm: nn.Module, flat: Tensor) -> Tensor:
         if self.norm_first:
-            return self.dropout.residual(sublayer(norm(flat)), flat)
-        return norm(self.dropout.residual(sublayer(flat), flat))
+            return self.dropout.add_residual(sublayer(norm(flat)), flat)
+        return norm(self.dropout.add_residual(sublayer(flat), flat))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from nextlike.data.batch import Candidates
 from nextlike.errors import NextlikeError
-from nextlike.layers.crossing import hidden_layers
+from nextlike.layers.crossing import build_mlp
 from nextlike.layers.dropout import Dropout
 from nextlike.models.base import Sizes
 from nextlike.models.fields import FieldModel
@@ -26,7 +26,7 @@ class Afm(FieldModel):
             raise NextlikeError(
                 f"afm weighs every pair of columns, and takes up to {MOST_COLUMNS}. Use arfm or --ignore."
             )
-        self.attention = hidden_layers([settings.width, *self.hidden_sizes], out=1)
+        self.attention = build_mlp([settings.width, *self.hidden_sizes], out=1)
         self.dropout = Dropout(settings.dropout)
         self.projection = nn.Parameter(torch.ones(settings.width))
 
@@ -34,4 +34,5 @@ class Afm(FieldModel):
         left, right = torch.triu_indices(len(self.sides), len(self.sides), 1, device=fields.device)
         pairs = fields.index_select(1, left) * fields.index_select(1, right)  # [rows, pairs, width]
         pooled = (self.attention(pairs).softmax(1) * pairs).sum(1)
-        return first_order + self.dropout(pooled) @ self.projection * len(left)  # even attention is FM's own sum
+        # Scaled by the number of pairs, so that uniform attention gives FM.
+        return first_order + self.dropout(pooled) @ self.projection * len(left)

@@ -8,13 +8,13 @@ from torch import Tensor
 from nextlike.data.batch import Candidates
 from nextlike.data.fields import Layout
 from nextlike.layers.crossing import WIDEST_GATE, pair_products
-from nextlike.models.base import Sizes, ensembles
+from nextlike.models.base import Sizes, list_ensemble_upgrades
 from nextlike.models.fields import FieldModel, has_rare_values
 from nextlike.models.like_head import ArfmSettings
 from nextlike.settings import setting
 
 
-def _layouts(sizes: Sizes) -> tuple[Layout, ...]:
+def _get_layouts(sizes: Sizes) -> tuple[Layout, ...]:
     return sizes.user_fields, sizes.item_fields, sizes.context
 
 
@@ -32,18 +32,19 @@ class Arfm(FieldModel):
 
     @classmethod
     def upgrades(cls, sizes: Sizes) -> list[dict[str, Any]]:
-        return ensembles(sizes.users + sizes.items + sum(each.tokens for each in _layouts(sizes)))
+        tokens = sum(layout.tokens for layout in _get_layouts(sizes))
+        return list_ensemble_upgrades(rows=sizes.users + sizes.items + tokens)
 
     @classmethod
     def estimate_seconds_per_event(cls, settings: Settings, sizes: Sizes) -> float:
-        columns = 2 + sum(len(each.slots) for each in _layouts(sizes))
+        columns = 2 + sum(len(layout.slots) for layout in _get_layouts(sizes))
         size = columns * settings.width
         products = size * (2 * settings.hidden + min(size, WIDEST_GATE)) / 8_000
         return (2_500 / settings.batch + products + settings.crosses * (2 + columns)) * 1e-6
 
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        self.arfm = settings.arfm(
+        self.arfm = settings.build_arfm(
             self.sides,
             settings.width,
             self.hidden_sizes,
@@ -57,7 +58,9 @@ class Arfm(FieldModel):
             fm_output = first_order + pair_products(fields).sum((1, 2)) if self.settings.fm else None
             return self.arfm(fields.flatten(1), candidates.aging, fm_output)
         logit = self.arfm(fields.flatten(1), candidates.aging)
-        return logit + first_order + pair_products(fields).sum((1, 2)) if self.settings.fm else logit
+        if not self.settings.fm:
+            return logit
+        return logit + first_order + pair_products(fields).sum((1, 2))
 
 
 class ArfmPaper(Arfm):

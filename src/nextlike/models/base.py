@@ -14,7 +14,7 @@ from nextlike.data.statistics import Statistics
 from nextlike.layers.embeddings import FieldEmbedding
 from nextlike.settings import setting
 
-NEXT, LIKE = "next", "like"
+NEXT, LIKE = "next", "like"  # the two tasks
 MOST_ENSEMBLE_ROWS = 500_000
 
 
@@ -23,29 +23,29 @@ class Sizes:
     """The shape of the data: all that a model's layers and default settings may depend on."""
 
     events: int
-    users: int  # named ones, and "unknown"
-    items: int
+    users: int  # with code 0 for unknown users
+    items: int  # with code 0 for unknown items
     typical_steps: int  # the length of the history that the median event is in
     has_like: bool
-    ordered: bool
-    repeats: bool
+    ordered: bool  # whether events have an order
+    repeats: bool  # whether users often return to an item
     item_fields: Layout
     user_fields: Layout
-    context: Layout
-    details: Layout
+    context: Layout  # features known before an event
+    details: Layout  # features known only after it
 
 
 class State(NamedTuple):
-    """A history, read: [rows, steps, width] before and after the encoder."""
+    """Encoded histories: `inputs` and `outputs` are [rows, steps, width], before and after the encoder."""
 
     inputs: Tensor
     outputs: Tensor
     history: History
-    taste: Tensor | None = None  # [rows * steps, width], where it is not to be worked out from the history
+    taste: Tensor | None = None  # a cached result of `compute_taste`, in place of the history
 
 
-def ensembles(rows: int) -> list[dict[str, Any]]:
-    """Upgrades to more and more members, while their tables of so many `rows` each stay small."""
+def list_ensemble_upgrades(rows: int) -> list[dict[str, Any]]:
+    """List ever larger ensembles, as long as their embedding tables of `rows` rows each stay small together."""
     return [{"members": count} for count in (2, 3, 4, 8) if count * rows <= MOST_ENSEMBLE_ROWS]
 
 
@@ -55,9 +55,20 @@ def is_user_tensor(name: str) -> bool:
 
 
 class Model(nn.Module):
+    """The base of every model. Most extend `NextItemModel`, `ClickModel` or `FieldModel` instead.
+
+    A direct subclass sets `tasks` and `reads_history`, and implements `item_vectors`. One that reads histories
+    implements `encode`, and its `Settings` extend those of `NextItemModel`. The task NEXT needs `query` and `keys`,
+    and LIKE needs `like`.
+
+    Args:
+        settings: An instance of the class's own `Settings`.
+        sizes: The shape of the data.
+    """
+
     tasks: ClassVar[frozenset[str]]  # which of NEXT and LIKE it can learn
-    reads_history: bool
-    causal: bool = True  # one pass answers every step
+    reads_history: bool  # if not, it learns from labelled rows, and so from plain tables too
+    causal: bool = True  # no step sees a later one, so one pass trains on all steps
     chosen_on: frozenset[str] = frozenset({NEXT, LIKE})  # the tasks that pick its best epoch
     fixed_blend: dict[str, float] | None = None  # the blend's weights by feature, if they are not fitted
     item_tokens: Tensor
@@ -82,32 +93,34 @@ class Model(nn.Module):
 
     @classmethod
     def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
-        """The defaults that follow from the data's shape."""
+        """Return default settings that suit data of these `sizes`, by name. The user's `--set` overrides them."""
         return {}
 
     @classmethod
     def upgrades(cls, sizes: Sizes) -> list[dict[str, Any]]:
-        """What more time buys, in order. Each changes the settings that the ones before it left."""
+        """List changes of settings that `--minutes` applies in order, for as long as training fits the time."""
         return []
 
     @classmethod
     def estimate_seconds_per_event(cls, settings: Any, sizes: Sizes) -> float:
-        """About what one member's training takes on one core. Only a model with `upgrades` needs to know."""
+        """Estimate one member's training time on one core. Only a model with `upgrades` needs this."""
         raise NotImplementedError
 
     @classmethod
     def loss_weight(cls, settings: Any, task: str) -> float:
+        """Return the weight of the loss of `task`. 0 switches the task off."""
         return 1.0
 
     @classmethod
     def learnable(cls, settings: Any, sizes: Sizes) -> frozenset[str]:
-        """The tasks that the data has answers for and the settings leave on."""
+        """Return the tasks that the data has targets for and that the settings leave on."""
         possible = cls.tasks if sizes.has_like else cls.tasks - {LIKE}
         return frozenset(task for task in possible if cls.loss_weight(settings, task))
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__()
-        self.settings, self.sizes = settings, sizes
+        self.settings = settings
+        self.sizes = sizes
         self.learns = self.learnable(settings, sizes)
         shape = (sizes.items, sum(sizes.item_fields.slots))
         self.register_buffer("item_tokens", torch.zeros(shape, dtype=torch.int32))
@@ -115,18 +128,20 @@ class Model(nn.Module):
 
     @staticmethod
     def field_embedding(layout: Layout, width: int, spread: float = 0.01) -> FieldEmbedding:
+        """Build an embedding of the feature columns in `layout`, initialised with standard deviation `spread`."""
         return FieldEmbedding(layout.slots, layout.tokens, layout.scales, width, spread)
 
     def describe_items(self, fields: Fields) -> None:
+        """Store every item's features in `item_tokens` and `item_weights`."""
         self.item_tokens.copy_(torch.from_numpy(fields.tokens))
         self.item_weights.copy_(torch.from_numpy(fields.weights))
 
     def observe(self, statistics: Statistics, neighbours: sparse.csr_array, rng: np.random.Generator) -> None:
-        """Take in the counts of the events that it is about to train on."""
+        """Called before training, with the counts and the item co-occurrence matrix of the training events."""
 
     @property
     def members(self) -> list["Model"]:
-        """The networks that training gives a loss each."""
+        """The networks of an ensemble, each with its own loss; otherwise the model itself."""
         return [self]
 
     @property
@@ -142,30 +157,33 @@ class Model(nn.Module):
         return None
 
     def item_vectors(self, items: Tensor) -> Tensor:
+        """Return a vector for each item code. A negated code asks for the item's features without its id."""
         raise NotImplementedError
 
     def encode(self, history: History, vectors: Tensor) -> State:
+        """Encode a batch of histories. `history.vector` indexes the item `vectors`."""
         raise NotImplementedError
 
     def query(self, state: State) -> Tensor:
-        """[rows, steps, width]: an item's next-item logit is this times its key, plus its bias."""
+        """Return [rows, steps, width]. An item's next-item logit is the dot product with its key, plus its bias."""
         raise NotImplementedError
 
     def keys(self, items: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
-        """The items' keys and biases."""
+        """Return the keys and biases of the `items`, given their `vectors`."""
         raise NotImplementedError
 
     def like(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
-        """A logit for each candidate."""
+        """Return a like logit for each candidate. `state` is None for a model that reads no history."""
         raise NotImplementedError
 
     def user_state(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
-        """A row for each slot that holds all that `query` and `like` need of it; None if they need other steps."""
+        """Return one cacheable row a slot, with all that `query` and `like` need; None if they need other steps."""
         return None
 
     def from_user_state(self, user_state: Tensor) -> State:
-        """A state of one step a row."""
+        """Turn rows from `user_state` back into a state of one step a row."""
         raise NotImplementedError
 
     def extra_losses(self, batch: Batch, state: State | None, vectors: Tensor) -> dict[str, Tensor]:
+        """Return scalar losses by name, which training adds to those of the tasks."""
         return {}

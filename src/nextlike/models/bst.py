@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from nextlike.models.base import Sizes, State
-from nextlike.models.click import ACTIVATIONS, ClickModel, gathered
+from nextlike.models.click import ACTIVATIONS, ClickModel, gather_slots
 from nextlike.models.sequence import TransformerSettings
 from nextlike.settings import setting
 
@@ -29,13 +29,15 @@ class Bst(ClickModel):
         outputs_read = settings.span + 1 if settings.readout == "all" else 1
         super().__init__(settings, sizes, outputs_read * settings.width)
         self.positions = nn.Parameter(torch.randn(settings.span + 1, settings.width) * 0.1)
-        self.blocks = nn.ModuleList(settings.blocks(settings.layers, activation=ACTIVATIONS[settings.activation]))
-        self.norm = settings.final_norm()
+        activation = ACTIVATIONS[settings.activation]
+        self.blocks = nn.ModuleList(settings.build_blocks(settings.layers, activation=activation))
+        self.norm = settings.build_final_norm()
 
     def summarize_history(self, state: State, slot: Tensor, item: Tensor) -> Tensor:
         slots, exists = self.look_back(state, slot)
-        exists = nn.functional.pad(exists, (0, 1), value=True)
-        steps = torch.cat([gathered(state.outputs, slots), item[:, None]], dim=1) + self.positions[-exists.shape[1] :]
+        exists = nn.functional.pad(exists, (0, 1), value=True)  # the candidate is the last step
+        steps = torch.cat([gather_slots(state.outputs, slots), item[:, None]], dim=1)
+        steps = steps + self.positions[-exists.shape[1] :]
         for block in self.blocks:
             steps = block(steps, visible=exists)
         if self.settings.readout == "candidate":

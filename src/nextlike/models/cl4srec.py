@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from nextlike.data.batch import Batch
 from nextlike.layers.augmentations import crop, mask, reorder
-from nextlike.layers.directions import unit
-from nextlike.layers.losses import contrastive
+from nextlike.layers.losses import contrastive_loss
+from nextlike.layers.normalization import normalize
 from nextlike.models.base import Sizes, State
 from nextlike.models.sasrec import SasRec
 from nextlike.runtime.random_streams import below, uniform
@@ -32,15 +32,20 @@ class Cl4sRec(SasRec):
     def extra_losses(self, batch: Batch, state: State | None, vectors: Tensor) -> dict[str, Tensor]:
         assert state is not None
         rows = uniform((len(state.inputs),), self.device).argsort()[:MOST_ROWS]
-        views = [self._view(state.inputs[rows], state.history.length[rows]) for _ in range(2)]
-        loss = contrastive(views[0], views[1], rows).mean()
+        first = self._encode_view(state.inputs[rows], state.history.length[rows])
+        second = self._encode_view(state.inputs[rows], state.history.length[rows])
+        loss = contrastive_loss(first, second, rows).mean()
         return {"contrast": self.settings.alpha * self.settings.contrast * loss}
 
-    def _view(self, steps: Tensor, length: Tensor) -> Tensor:
-        """The last state after one of the three augmentations, chosen at random for each row."""
-        settings, rows = self.settings, torch.arange(len(steps), device=self.device)
+    def _encode_view(self, steps: Tensor, length: Tensor) -> Tensor:
+        """Return the last state after one of the three augmentations, chosen at random for each row."""
+        settings = self.settings
+        rows = torch.arange(len(steps), device=self.device)
         cropped, cropped_length = crop(steps, length, settings.crop)
-        options = [cropped, mask(steps, self.mask_token, settings.mask), reorder(steps, length, settings.reorder)]
+        masked = mask(steps, self.mask_token, settings.mask)
+        reordered = reorder(steps, length, settings.reorder)
+        options = [cropped, masked, reordered]
         choice = below(len(options), rows.shape, self.device)
         last = torch.where(choice == 0, cropped_length, length) - 1
-        return unit(self.encode_steps(torch.stack(options)[choice, rows])[rows, last], settings.temperature**-0.5)
+        states = self.encode_steps(torch.stack(options)[choice, rows])
+        return normalize(states[rows, last], settings.temperature**-0.5)

@@ -10,9 +10,9 @@ from torch import Tensor
 from nextlike.data.batch import Candidates, History
 from nextlike.data.statistics import ITEM_STATISTICS
 from nextlike.data.timeline import USER_STATISTICS
-from nextlike.layers.crossing import Activation, hidden_layers, leaky_relu, relu
+from nextlike.layers.crossing import Activation, build_mlp, leaky_relu, relu
 from nextlike.layers.dice import Dice
-from nextlike.layers.directions import unit
+from nextlike.layers.normalization import normalize
 from nextlike.models.base import LIKE, Sizes, State
 from nextlike.models.sequence import SequenceModel
 from nextlike.settings import setting
@@ -21,7 +21,23 @@ ACTIVATIONS: dict[str, Activation] = {"dice": Dice, "relu": relu, "leaky-relu": 
 
 
 class ClickModel(SequenceModel):
-    """The papers' "other features" are the context columns and the statistics that every like head sees."""
+    """The base of click models, which predict likes only. A subclass implements `summarize_history`.
+
+    The papers' "other features" are the context columns and the statistics that every like head sees.
+
+    Args:
+        settings: An instance of the class's own `Settings`.
+        sizes: The shape of the data.
+        summary_width: The width of what `summarize_history` returns.
+
+    Example:
+        >>> class LastBasket(ClickModel):
+        ...     def __init__(self, settings, sizes):
+        ...         super().__init__(settings, sizes, summary_width=settings.width)
+        ...
+        ...     def summarize_history(self, state, slot, item):
+        ...         return state.outputs.flatten(0, 1)[slot] * item
+    """
 
     tasks = frozenset({LIKE})
 
@@ -45,34 +61,41 @@ class ClickModel(SequenceModel):
         fields = 1 + self.context.columns + user_columns
         inputs = summary_width + fields * settings.width + ITEM_STATISTICS + USER_STATISTICS
         hidden = [int(size) for size in settings.mlp.split("-")]
-        self.mlp = hidden_layers([inputs, *hidden], out=1, activation=ACTIVATIONS[settings.activation])
+        self.mlp = build_mlp([inputs, *hidden], out=1, activation=ACTIVATIONS[settings.activation])
 
     def encode(self, history: History, vectors: Tensor) -> State:
         steps = self.embed(history, vectors)
         return State(steps, steps, history)
 
     def look_back(self, state: State, slot: Tensor) -> tuple[Tensor, Tensor]:
-        """[candidates, span]: the slots up to each candidate's, oldest first, and which of them exist."""
+        """Return the `span` slots up to each candidate's, oldest first, and which exist; both [candidates, span]."""
         steps = state.outputs.shape[1]
-        back = torch.arange(min(self.settings.span, steps) - 1, -1, -1, device=slot.device)
-        exists = back <= (slot % steps)[:, None]
-        return slot[:, None] - back * exists, exists
+        lag = torch.arange(min(self.settings.span, steps) - 1, -1, -1, device=slot.device)
+        exists = lag <= (slot % steps)[:, None]
+        return slot[:, None] - lag * exists, exists
 
     def summarize_history(self, state: State, slot: Tensor, item: Tensor) -> Tensor:
-        """[candidates, summary width]: the history as each candidate sees it."""
+        """Return [candidates, summary_width]: the history as each candidate sees it.
+
+        Args:
+            state: The embedded histories.
+            slot: Each candidate's last visible step, as an index into `state.outputs.flatten(0, 1)`.
+            item: [candidates, width], the candidates' vectors.
+        """
         raise NotImplementedError
 
     def like(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
         assert state is not None
-        item = unit(vectors.index_select(0, candidates.vector), self.settings.width**0.5)
+        item = normalize(vectors.index_select(0, candidates.vector), self.settings.width**0.5)
         others = [item, self.context(*candidates.context).flatten(1), candidates.statistics]
         if self.settings.user_in_head and self.user_features.columns:
             user = self.user_features(*state.history.user_fields).flatten(1)
             row = candidates.slot // state.outputs.shape[1]
             others.append(user.index_select(0, row))
-        return self.mlp(torch.cat([self.summarize_history(state, candidates.slot, item), *others], dim=1)).squeeze(1)
+        summary = self.summarize_history(state, candidates.slot, item)
+        return self.mlp(torch.cat([summary, *others], dim=1)).squeeze(1)
 
 
-def gathered(steps: Tensor, slots: Tensor) -> Tensor:
-    """The vectors of [rows, steps, width] at these slots."""
+def gather_slots(steps: Tensor, slots: Tensor) -> Tensor:
+    """Pick vectors from [rows, steps, width] by slot, which is row * steps + step."""
     return steps.flatten(0, 1).index_select(0, slots.flatten()).unflatten(0, slots.shape)

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from nextlike.data.batch import Candidates
-from nextlike.layers.crossing import hidden_layers
+from nextlike.layers.crossing import build_mlp
 from nextlike.models.base import Sizes
 from nextlike.models.fields import FieldModel
 
@@ -17,7 +17,7 @@ class DeepCrossing(FieldModel):
 
     def __init__(self, settings: FieldModel.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        units = (hidden_layers([self.size, hidden], settings.dropout, out=self.size) for hidden in self.hidden_sizes)
+        units = (build_mlp([self.size, hidden], settings.dropout, out=self.size) for hidden in self.hidden_sizes)
         self.units = nn.ModuleList(units)
         self.scoring = nn.Linear(self.size, 1, bias=False)
 

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from nextlike.data.batch import Candidates
-from nextlike.layers.crossing import hidden_layers
+from nextlike.layers.crossing import build_mlp
 from nextlike.models.base import Sizes
 from nextlike.models.fields import FieldModel
 from nextlike.models.fm import Fm
@@ -12,7 +12,7 @@ from nextlike.models.fm import Fm
 class DeepFm(Fm):
     def __init__(self, settings: FieldModel.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        self.deep = hidden_layers([self.size, *self.hidden_sizes], settings.dropout, out=1)
+        self.deep = build_mlp([self.size, *self.hidden_sizes], settings.dropout, out=1)
 
     def combine(self, fields: Tensor, first_order: Tensor, candidates: Candidates) -> Tensor:
         return super().combine(fields, first_order, candidates) + self.deep(fields.flatten(1)).squeeze(1)

@@ -28,7 +28,9 @@ class Ensemble(Model):
     def __init__(self, kind: type[Model], settings: Any, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         self.networks = nn.ModuleList(kind(settings, sizes) for _ in range(settings.members))
-        self.learns, self.reads_history, self.causal = kind.learnable(settings, sizes), kind.reads_history, kind.causal
+        self.learns = kind.learnable(settings, sizes)
+        self.reads_history = kind.reads_history
+        self.causal = kind.causal
         self.chosen_on, self.fixed_blend = kind.chosen_on, kind.fixed_blend
 
     @property
@@ -55,39 +57,48 @@ class Ensemble(Model):
         return torch.cat([member.item_vectors(items) for member in self.members], -1)
 
     def encode(self, history: History, vectors: Tensor) -> State:
-        return _joined([member.encode(history, own) for member, own in self._dealt(vectors)])
+        return _concatenate_states(
+            [member.encode(history, part) for member, part in self._split_among_members(vectors)]
+        )
 
     def query(self, state: State) -> Tensor:
-        return torch.cat([member.query(own) for member, own in self._dealt(state)], -1) / len(self.networks)
+        queries = [member.query(part) for member, part in self._split_among_members(state)]
+        return torch.cat(queries, -1) / len(self.networks)
 
     def keys(self, items: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
-        keys, biases = zip(*(member.keys(items, own) for member, own in self._dealt(vectors)), strict=True)
+        pairs = [member.keys(items, part) for member, part in self._split_among_members(vectors)]
+        keys, biases = zip(*pairs, strict=True)
         return torch.cat(keys, -1), torch.stack(biases).mean(0)
 
     def like(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
-        dealt = self._dealt(state, vectors)
-        return torch.stack([member.like(own, candidates, items) for member, own, items in dealt]).mean(0)
+        split = self._split_among_members(state, vectors)
+        return torch.stack([member.like(part, candidates, items) for member, part, items in split]).mean(0)
 
     def user_state(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
-        user_states = [member.user_state(own, slot, items) for member, own, items in self._dealt(state, vectors)]
+        split = self._split_among_members(state, vectors)
+        user_states = [member.user_state(part, slot, items) for member, part, items in split]
         return None if user_states[0] is None else torch.cat(user_states, -1)
 
     def from_user_state(self, user_state: Tensor) -> State:
-        return _joined([member.from_user_state(own) for member, own in self._dealt(user_state)])
+        return _concatenate_states(
+            [member.from_user_state(part) for member, part in self._split_among_members(user_state)]
+        )
 
-    def _dealt(self, *wholes: Tensor | State | None) -> Iterator[Any]:
-        """Each member, with its part of each whole."""
-        return zip(self.networks, *(_parts(whole, len(self.networks)) for whole in wholes), strict=True)
+    def _split_among_members(self, *wholes: Tensor | State | None) -> Iterator[Any]:
+        """Yield each member with its slice of each of the `wholes`."""
+        parts = [_split(whole, len(self.networks)) for whole in wholes]
+        return zip(self.networks, *parts, strict=True)
 
 
-def _parts(whole: Any, count: int) -> Sequence[Any]:
+def _split(whole: Any, count: int) -> Sequence[Any]:
     if isinstance(whole, State):
-        return [State(*own) for own in zip(*(_parts(each, count) for each in whole), strict=True)]
+        fields = [_split(field, count) for field in whole]
+        return [State(*member_fields) for member_fields in zip(*fields, strict=True)]
     if isinstance(whole, Tensor):
         return whole.unflatten(-1, (count, whole.shape[-1] // count)).unbind(-2)
     return [whole] * count
 
 
-def _joined(states: list[State]) -> State:
+def _concatenate_states(states: list[State]) -> State:
     columns = zip(*states, strict=True)
     return State._make(torch.cat(each, -1) if isinstance(each[0], Tensor) else each[0] for each in columns)

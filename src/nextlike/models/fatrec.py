@@ -11,7 +11,7 @@ from nextlike.layers.filter import CausalFilter
 from nextlike.layers.gated import GatedAttention, GatedFeedForward
 from nextlike.layers.precision import full_precision
 from nextlike.layers.transformer import Block
-from nextlike.models.base import NEXT, Sizes, State, ensembles
+from nextlike.models.base import NEXT, Sizes, State, list_ensemble_upgrades
 from nextlike.models.like_head import ArfmSettings
 from nextlike.models.next_item import NextItemModel
 from nextlike.models.sequence import LARGE_CATALOGUE, LARGE_LOG, LONG_HISTORY, SMALL_LOG, TransformerSettings
@@ -29,13 +29,13 @@ class FatRec(NextItemModel):
 
     @classmethod
     def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
-        size = 1 if sizes.events < LARGE_LOG else 2
-        blocks = {"memory": True, "filter": sizes.ordered, "layers": size, "heads": size}
+        depth = 1 if sizes.events < LARGE_LOG else 2
+        blocks = {"memory": True, "filter": sizes.ordered, "layers": depth, "heads": depth}
         return super().choose_defaults(sizes) | blocks
 
     @classmethod
     def upgrades(cls, sizes: Sizes) -> list[dict[str, Any]]:
-        members = ensembles(sizes.items)
+        members = list_ensemble_upgrades(sizes.items)
         if sizes.events < SMALL_LOG:
             return members
         wider = {"width": 128} if sizes.items < LARGE_CATALOGUE else {}
@@ -70,11 +70,11 @@ class FatRec(NextItemModel):
         super().__init__(settings, sizes)
         decoder_layers = settings.decoder_layers if NEXT in self.learns else 0
         self.filter = CausalFilter(settings.window, settings.width) if settings.filter else None
-        self.filter_gate = _starting_as(nn.init.zeros_, settings.width) if settings.filter and settings.gated else None
-        blocks = _gated_blocks(settings) if settings.gated else settings.blocks(settings.layers)
-        self.encoder = nn.Sequential(*blocks, settings.final_norm())
-        self.projection = _starting_as(nn.init.eye_, settings.width) if settings.projection else nn.Identity()
-        self.decoder = nn.ModuleList(settings.blocks(decoder_layers, cross=True))
+        self.filter_gate = _build_linear(settings.width, nn.init.zeros_) if settings.filter and settings.gated else None
+        blocks = _build_gated_blocks(settings) if settings.gated else settings.build_blocks(settings.layers)
+        self.encoder = nn.Sequential(*blocks, settings.build_final_norm())
+        self.projection = _build_linear(settings.width, nn.init.eye_) if settings.projection else nn.Identity()
+        self.decoder = nn.ModuleList(settings.build_blocks(decoder_layers, cross=True))
 
     def head_settings(self) -> ArfmSettings | None:
         return self.settings if self.settings.like_head == "arfm" else None
@@ -85,8 +85,12 @@ class FatRec(NextItemModel):
     def encode(self, history: History, vectors: Tensor) -> State:
         steps = self.embed(history, vectors)
         if self.filter is not None:
-            filtered, gate = self.filter(steps), self.filter_gate
-            steps = steps + filtered if gate is None else steps.addcmul(gate(steps).sigmoid(), filtered, value=2)
+            filtered = self.filter(steps)
+            if self.filter_gate is None:
+                steps = steps + filtered
+            else:
+                gate = self.filter_gate(steps).sigmoid()
+                steps = steps.addcmul(gate, filtered, value=2)  # the gate starts at one half
         encoded = self.encoder(steps)
         with full_precision(encoded):
             return State(steps, self.projection(encoded.float()), history)
@@ -101,17 +105,16 @@ class FatRec(NextItemModel):
         return None if self.decoder else super().user_state(state, slot, vectors)
 
 
-def _gated_blocks(settings: FatRec.Settings) -> list[Block]:
-    shape = settings.width, settings.heads, settings.head_width, settings.window
+def _build_gated_blocks(settings: FatRec.Settings) -> list[Block]:
     blocks = []
     for _ in range(settings.layers):
-        attention = GatedAttention(*shape)
+        attention = GatedAttention(settings.width, settings.heads, settings.head_width, settings.window)
         feed_forward = GatedFeedForward(settings.width)
         blocks.append(Block(attention, None, feed_forward, settings.dropout, norm_first=settings.norm_first))
     return blocks
 
 
-def _starting_as(start: Callable[[Tensor], Tensor], width: int) -> nn.Linear:
+def _build_linear(width: int, initialize: Callable[[Tensor], Tensor]) -> nn.Linear:
     layer = nn.Linear(width, width, bias=False)
-    start(layer.weight)
+    initialize(layer.weight)
     return layer

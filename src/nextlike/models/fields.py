@@ -15,12 +15,12 @@ from nextlike.layers.embeddings import IdEmbedding
 from nextlike.models.base import LIKE, Model, Sizes, State
 from nextlike.settings import setting
 
-MOST_PAIRS = 300  # of columns; those of the first columns, the user and the item, come first
-MOST_DENSE_IDS = 100_000  # a longer table of ids is trained by the rows that each step touches
+MOST_PAIRS = 300  # of columns in the cross products; pairs with the user or the item come first
+MOST_DENSE_IDS = 100_000  # a longer embedding table gets sparse gradients
 FIRST_ORDER_SCALE = 2.0  # under one prior, a field's own weight may be larger than an entry of its vector
 
 
-def _buckets(sizes: Sizes) -> int:
+def _count_buckets(sizes: Sizes) -> int:
     return int(np.clip(sizes.events * 4, 2**10, 2**20))
 
 
@@ -31,7 +31,20 @@ def has_rare_values(sizes: Sizes) -> bool:
 
 
 class FieldModel(Model):
-    """Each embedding has one entry more than the width: the field's first-order weight."""
+    """The base of models that predict likes from a row's fields, in logs and tables. A subclass implements `combine`.
+
+    Each embedding has one entry more than the width: the field's first-order weight. `size` is the width of all
+    fields side by side, and `hidden_sizes` follows from the settings `hidden` and `layers`.
+
+    Args:
+        settings: An instance of the class's own `Settings`.
+        sizes: The shape of the data.
+
+    Example:
+        >>> class LogisticRegression(FieldModel):
+        ...     def combine(self, fields, first_order, candidates):
+        ...         return first_order
+    """
 
     tasks = frozenset({LIKE})
     reads_history = False
@@ -41,7 +54,7 @@ class FieldModel(Model):
         hidden: int = setting(128, "Units in the first hidden layer; each next has half.", minimum=1, maximum=8192)
         layers: int = setting(1, "Hidden layers.", minimum=1, maximum=8)
         spread: float = setting(0.01, "Size of the embeddings' entries at the start.", minimum=1e-4)
-        shrinkage: float = setting(0.0, "Precision of a normal prior on the weights, which holds rare ids' small.")
+        shrinkage: float = setting(0.0, "Precision of a normal prior on the weights, which keeps rare ids' small.")
         crosses: bool = setting(False, "A wide part: a weight for each pair of values of two columns.")
         user_buckets: int = setting(64, "Weights of the wide part that each user has.", minimum=1, maximum=2**16)
         id_dropout: float = setting(0.02, "Share of users and items that a step sees as unknown.", maximum=0.95)
@@ -54,7 +67,7 @@ class FieldModel(Model):
             "epochs": int(np.clip(10_000_000 // sizes.events, 3, 30)),
             "patience": 2 if sizes.events > 10_000 else 4,
             "dropout": 0.1,
-            "user_buckets": int(np.clip(2 * _buckets(sizes) // sizes.users, 7, 2**12)) | 1,
+            "user_buckets": int(np.clip(2 * _count_buckets(sizes) // sizes.users, 7, 2**12)) | 1,
         }
         if has_rare_values(sizes):
             return defaults | {
@@ -73,44 +86,52 @@ class FieldModel(Model):
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         width, spread = settings.width + 1, settings.spread
-        self.users, self.items = (
-            IdEmbedding(count, width, spread, settings.id_dropout, by_rows=count > MOST_DENSE_IDS)
-            for count in (sizes.users, sizes.items)
-        )
-        self.users.prior = self.items.prior = settings.shrinkage / sizes.events
+        self.users = self._build_id_embedding(sizes.users)
+        self.items = self._build_id_embedding(sizes.items)
         self.user_features = self.field_embedding(sizes.user_fields, width, spread)
         self.item_features = self.field_embedding(sizes.item_fields, width, spread)
         self.context = self.field_embedding(sizes.context, width, spread)
         self.bias = torch.nn.Parameter(torch.zeros(()))
-        self.sides = (
-            [USER_SIDE] * ((sizes.users > 1) + self.user_features.columns)
-            + [ITEM_SIDE] * ((sizes.items > 1) + self.item_features.columns)
-            + [NO_SIDE] * self.context.columns
-        )
-        self.crosses = self._cross_products() if settings.crosses else []
+        user_fields = (sizes.users > 1) + self.user_features.columns
+        item_fields = (sizes.items > 1) + self.item_features.columns
+        self.sides = [USER_SIDE] * user_fields + [ITEM_SIDE] * item_fields + [NO_SIDE] * self.context.columns
+        self.crosses = self._build_cross_products() if settings.crosses else []
         self.size = len(self.sides) * settings.width  # of all fields side by side
         self.hidden_sizes = [max(1, settings.hidden >> layer) for layer in range(settings.layers)]
 
-    def _cross_products(self) -> list[CrossProducts]:
+    def _build_id_embedding(self, count: int) -> IdEmbedding:
+        settings = self.settings
+        is_long = count > MOST_DENSE_IDS
+        ids = IdEmbedding(count, settings.width + 1, settings.spread, settings.id_dropout, sparse_gradients=is_long)
+        ids.prior = settings.shrinkage / self.sizes.events
+        return ids
+
+    def _build_cross_products(self) -> list[CrossProducts]:
         """The pairs with the user, if there is one, are kept in `users`, where `forget` finds them."""
-        sizes, pairs = self.sizes, torch.triu_indices(len(self.sides), len(self.sides), 1)[:, :MOST_PAIRS]
+        sizes = self.sizes
+        pairs = torch.triu_indices(len(self.sides), len(self.sides), 1)[:, :MOST_PAIRS]
         scale = max(pairs.shape[1], 1) ** -0.5  # all pairs move at once, and should move like one weight
-        personal = (pairs[0] == 0) & (sizes.users > 1)
-        self.shared_crosses = CrossProducts(pairs[:, ~personal], 1, _buckets(sizes) | 1, scale)
-        if not personal.any():
+        has_user = (pairs[0] == 0) & (sizes.users > 1)
+        self.shared_crosses = CrossProducts(pairs[:, ~has_user], 1, _count_buckets(sizes) | 1, scale)
+        if not has_user.any():
             return [self.shared_crosses]
-        own = CrossProducts(
-            pairs[:, personal], sizes.users, self.settings.user_buckets, scale, by_rows=self.users.by_rows
+        user_crosses = CrossProducts(
+            pairs[:, has_user],
+            sizes.users,
+            self.settings.user_buckets,
+            scale,
+            sparse_gradients=self.users.sparse_gradients,
         )
-        self.users.crosses, own.prior = own, self.users.prior * scale**2
-        return [self.shared_crosses, own]
+        user_crosses.prior = self.users.prior * scale**2
+        self.users.crosses = user_crosses
+        return [self.shared_crosses, user_crosses]
 
     @torch.no_grad()
     def observe(self, statistics: Statistics, neighbours: sparse.csr_array, rng: np.random.Generator) -> None:
         for ids, counts in ((self.users, statistics.user_counts), (self.items, statistics.item_counts)):
             ids.known.copy_(torch.from_numpy(counts > 0))
         if not self.bias:
-            self.bias.fill_(statistics.typical[2]).logit_(1e-4)  # or a rare "yes" takes epochs to learn
+            self.bias.fill_(statistics.like_rate).logit_(1e-4)  # or a rare "yes" takes epochs to learn
 
     def item_vectors(self, items: Tensor) -> Tensor:
         """The id's and each feature's embedding, side by side."""
@@ -129,36 +150,47 @@ class FieldModel(Model):
             parts.append(vectors.index_select(0, candidates.vector).unflatten(1, (-1, self.settings.width + 1)))
         if self.context.columns:
             parts.append(self.context(*candidates.context))
-        fields, weights = (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).split(self.settings.width, 2)
-        logit = self.bias + self.combine(fields.contiguous(), FIRST_ORDER_SCALE * weights.sum((1, 2)), candidates)
+        embeddings = torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+        fields, weights = embeddings.split(self.settings.width, 2)
+        fields = fields.contiguous()
+        first_order = FIRST_ORDER_SCALE * weights.sum((1, 2))
+        logit = self.bias + self.combine(fields, first_order, candidates)
         if self.crosses:
-            tokens, given = self._first_tokens(candidates)
-            for crosses, table in zip(self.crosses, (candidates.user * 0, candidates.user), strict=False):
+            tokens, given = self._get_first_tokens(candidates)
+            tables = (torch.zeros_like(candidates.user), candidates.user)  # the shared table, then each user's
+            for crosses, table in zip(self.crosses, tables, strict=False):
                 logit = logit + crosses(tokens, given, table)
         return logit
 
-    def _first_tokens(self, candidates: Candidates) -> tuple[Tensor, Tensor]:
-        """A column takes part in the cross products by its first token, if it was given."""
-        user, item = candidates.user[:, None], candidates.item[:, None]
-        columns = [
-            (user[:, : self.sizes.users - 1] * 0, user[:, : self.sizes.users - 1]),
-            (item[:, : self.sizes.items - 1], item[:, : self.sizes.items - 1]),
+    def _get_first_tokens(self, candidates: Candidates) -> tuple[Tensor, Tensor]:
+        """Return each column's first token, by which it enters the cross products, and whether it has a value."""
+        user = candidates.user[:, None][:, : self.sizes.users - 1]  # no column if the data has no users
+        item = candidates.item[:, None][:, : self.sizes.items - 1]
+        columns = [  # tokens and weights
+            (user * 0, user),  # the user chooses the hash table instead
+            (item, item),
             [part[:, self.user_features.offsets] for part in candidates.user_fields],
             [part[candidates.item][:, self.item_features.offsets] for part in (self.item_tokens, self.item_weights)],
             [part[:, self.context.offsets] for part in candidates.context],
         ]
-        return torch.cat([tokens for tokens, _ in columns], 1), torch.cat([weight != 0 for _, weight in columns], 1)
+        first_tokens = torch.cat([tokens for tokens, _ in columns], 1)
+        given = torch.cat([weights != 0 for _, weights in columns], 1)
+        return first_tokens, given
 
     def extra_losses(self, batch: Batch, state: State | None, vectors: Tensor) -> dict[str, Tensor]:
         if not self.settings.shrinkage:
             return {}
         scales = {id(crosses.weight): crosses.scale for crosses in self.crosses}
-        matrices = [each for each in self.parameters() if each.ndim > 1 and each.requires_grad]
-        squares = torch.stack(
-            [each.flatten() @ each.flatten() * scales.get(id(each), 1) ** 2 for each in matrices]
-        ).sum()
-        return {"prior": squares * (self.settings.shrinkage / 2 / self.sizes.events)}
+        matrices = [weight for weight in self.parameters() if weight.ndim > 1 and weight.requires_grad]
+        squares = [matrix.flatten() @ matrix.flatten() * scales.get(id(matrix), 1) ** 2 for matrix in matrices]
+        return {"prior": torch.stack(squares).sum() * (self.settings.shrinkage / 2 / self.sizes.events)}
 
     def combine(self, fields: Tensor, first_order: Tensor, candidates: Candidates) -> Tensor:
-        """The logit, from [rows, fields, width] and the sum of the first-order weights."""
+        """Return a like logit for each row.
+
+        Args:
+            fields: [rows, fields, width], the embeddings of the user, the item, their features and the context.
+            first_order: [rows], the sum of the fields' first-order weights.
+            candidates: The rows themselves.
+        """
         raise NotImplementedError

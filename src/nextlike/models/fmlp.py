@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from nextlike.layers.crossing import hidden_layers
+from nextlike.layers.crossing import build_mlp
 from nextlike.layers.dropout import Dropout
 from nextlike.layers.filter import CausalFilter
 from nextlike.models.base import Sizes
@@ -19,13 +19,14 @@ class FilterBlock(nn.Module):
     def __init__(self, window: int, width: int, dropout: float) -> None:
         super().__init__()
         self.filter = CausalFilter(window, width)
-        self.feed_forward = hidden_layers([width, 4 * width], out=width)
+        self.feed_forward = build_mlp([width, 4 * width], out=width)
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2))
         self.dropout = Dropout(dropout)
 
     def forward(self, steps: Tensor) -> Tensor:
         steps = self.norms[0](steps + self.dropout(self.filter(steps)))
-        return self.norms[1](steps + self.dropout(self.feed_forward(steps.flatten(0, 1))).view_as(steps))
+        update = self.dropout(self.feed_forward(steps.flatten(0, 1)))
+        return self.norms[1](steps + update.view_as(steps))
 
 
 class Fmlp(NextItemModel):

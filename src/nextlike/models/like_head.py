@@ -9,13 +9,15 @@ from torch import Tensor, nn
 from nextlike.data.batch import Candidates, History
 from nextlike.data.statistics import ITEM_STATISTICS
 from nextlike.data.timeline import USER_STATISTICS
-from nextlike.layers.crossing import ITEM_SIDE, NO_SIDE, USER_SIDE, Arfm, hidden_layers
-from nextlike.layers.directions import unit
+from nextlike.layers.crossing import ITEM_SIDE, NO_SIDE, USER_SIDE, Arfm, build_mlp
 from nextlike.layers.dropout import Dropout
+from nextlike.layers.normalization import normalize
 from nextlike.models.base import Model, Sizes, State
 from nextlike.settings import setting
 
-FIELD_WIDTH, HIDDEN = 12, 48
+FIELD_WIDTH = 12
+HIDDEN = 48
+TASTE_SHRINKAGE = 20  # events; a short history's taste stays near zero
 DROPOUT = 0.5  # on the learned inputs, which would overfit long before the next-item task does
 
 
@@ -28,7 +30,7 @@ class ArfmSettings:
         "learned", "ARFM's damping by user activity and item popularity.", choices=("learned", "fixed", "off")
     )
 
-    def arfm(
+    def build_arfm(
         self,
         sides: Sequence[int],
         width: int,
@@ -63,39 +65,49 @@ class LikeHead(nn.Module):
         self.projections = nn.ModuleList(nn.Linear(size, FIELD_WIDTH, bias=False) for size in inputs)
         self.dropout = Dropout(DROPOUT)
         self.context = Model.field_embedding(sizes.context, FIELD_WIDTH)
-        self.arfm = arfm.arfm(sides, FIELD_WIDTH, [HIDDEN], 0) if arfm else None
-        self.mlp = None if arfm else hidden_layers([len(sides) * FIELD_WIDTH, HIDDEN, HIDDEN], out=1)
+        self.arfm = arfm.build_arfm(sides, FIELD_WIDTH, [HIDDEN], dropout=0) if arfm else None
+        self.mlp = None if arfm else build_mlp([len(sides) * FIELD_WIDTH, HIDDEN, HIDDEN], out=1)
         self.linear = nn.Linear(ITEM_STATISTICS + USER_STATISTICS + 1, 1)  # Eq. 8's first-order term
-        with torch.no_grad():  # start as a bias model: the item's lift plus the user's mean surprise
+        with torch.no_grad():  # start as a bias model: the item's bias plus the user's
             self.linear.weight.zero_()[0, [0, ITEM_STATISTICS]] = 1.5
 
     def forward(self, state: State, candidates: Candidates, vectors: Tensor) -> Tensor:
         user = state.outputs.flatten(0, 1).index_select(0, candidates.slot)
         # With a gradient into the candidate, the head memorises labels while the next-item task is still learning.
-        item = (vectors if self.trains_items else vectors.detach()).index_select(0, candidates.vector)
-        item = unit(item, item.shape[1] ** 0.5)
-        of_item, of_user = candidates.statistics.split_with_sizes([ITEM_STATISTICS, USER_STATISTICS], dim=1)
-        taste = running_taste(state.history, vectors.detach()) if state.taste is None else state.taste
+        item_vectors = vectors if self.trains_items else vectors.detach()
+        item = item_vectors.index_select(0, candidates.vector)
+        item = normalize(item, item.shape[1] ** 0.5)
+        item_statistics, user_statistics = candidates.statistics.split_with_sizes([ITEM_STATISTICS, USER_STATISTICS], 1)
+        taste = compute_taste(state.history, vectors.detach()) if state.taste is None else state.taste
         affinity = taste.index_select(0, candidates.slot).mul_(item)
+
         learned = [user, item, user * item, affinity]
-        user, item, product, liking = map(self.dropout, learned) if self.training else learned
-        inputs = zip(self.projections, (user, of_user, item, of_item, product, liking), strict=True)
-        parts = [each.forward(values) for each, values in inputs]
-        fields = torch.cat([*parts, self.context(*candidates.context).flatten(1)] if self.context.columns else parts, 1)
-        plain = torch.cat([candidates.statistics, affinity.mean(1, keepdim=True) * 8], dim=1)
-        first_order = self.linear(plain).squeeze(1)
+        if self.training:
+            learned = [self.dropout(values) for values in learned]
+        user, item, product, dropped_affinity = learned
+        inputs = (user, user_statistics, item, item_statistics, product, dropped_affinity)
+        parts = [projection.forward(values) for projection, values in zip(self.projections, inputs, strict=True)]
+        if self.context.columns:
+            parts.append(self.context(*candidates.context).flatten(1))
+        fields = torch.cat(parts, 1)
+
+        linear_inputs = torch.cat([candidates.statistics, affinity.mean(1, keepdim=True) * 8], dim=1)
+        first_order = self.linear(linear_inputs).squeeze(1)
         if self.mlp is not None:
             return first_order + self.mlp(fields).squeeze(1)
         assert self.arfm is not None
         return first_order + self.arfm(fields, candidates.aging)
 
 
-def running_taste(history: History, vectors: Tensor) -> Tensor:
-    """[rows * steps, width]: the running covariance of the items' directions with how they were rated."""
-    direction = unit(vectors.index_select(0, history.vector), vectors.shape[1] ** 0.5)
-    surprise = history.values[:, :1]
-    parts = torch.cat([direction * surprise, direction, surprise, torch.ones_like(surprise)], dim=1)
+def compute_taste(history: History, vectors: Tensor) -> Tensor:
+    """Return [rows * steps, width]: up to each step, the covariance of item vectors with their rating residuals."""
+    width = vectors.shape[1]
+    direction = normalize(vectors.index_select(0, history.vector), width**0.5)
+    residual = history.values[:, :1]
+    parts = torch.cat([direction * residual, direction, residual, torch.ones_like(residual)], dim=1)
     sums = parts.new_zeros(history.gap.numel(), parts.shape[1]).index_add_(0, history.slot, parts)
     sums = sums.unflatten(0, history.gap.shape).cumsum_(1).flatten(0, 1)
-    product, direction, surprise, count = sums.split([vectors.shape[1], vectors.shape[1], 1, 1], dim=1)
-    return torch.addcmul(product, direction, surprise / count.clamp(min=1), value=-1).div_(count + 20)
+    product_sum, direction_sum, residual_sum, count = sums.split([width, width, 1, 1], dim=1)
+    mean_residual = residual_sum / count.clamp(min=1)
+    centred = torch.addcmul(product_sum, direction_sum, mean_residual, value=-1)
+    return centred.div_(count + TASTE_SHRINKAGE)

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from nextlike.data.batch import Candidates
-from nextlike.layers.crossing import hidden_layers, pair_products
+from nextlike.layers.crossing import build_mlp, pair_products
 from nextlike.layers.dropout import Dropout
 from nextlike.models.base import Sizes
 from nextlike.models.fields import FieldModel
@@ -13,7 +13,7 @@ class Nfm(FieldModel):
     def __init__(self, settings: FieldModel.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         self.deep = nn.Sequential(
-            Dropout(settings.dropout), hidden_layers([settings.width, *self.hidden_sizes], settings.dropout, out=1)
+            Dropout(settings.dropout), build_mlp([settings.width, *self.hidden_sizes], settings.dropout, out=1)
         )
 
     def combine(self, fields: Tensor, first_order: Tensor, candidates: Candidates) -> Tensor:

@@ -18,7 +18,7 @@ class SasRec(NextItemModel):
     def __init__(self, settings: Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         self.positions = nn.Parameter(torch.randn(settings.window, settings.width) * 0.1)
-        self.encoder = nn.Sequential(*settings.blocks(settings.layers), settings.final_norm())
+        self.encoder = nn.Sequential(*settings.build_blocks(settings.layers), settings.build_final_norm())
 
     def encode_steps(self, steps: Tensor) -> Tensor:
         return self.encoder(steps + self.positions[: steps.shape[1]])

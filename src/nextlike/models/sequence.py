@@ -14,10 +14,10 @@ from nextlike.data.events import LEVELS, UNKNOWN
 from nextlike.data.spectral import spectral_vectors
 from nextlike.data.statistics import Statistics
 from nextlike.data.timeline import GAPS
-from nextlike.layers.crossing import Activation, hidden_layers, relu
-from nextlike.layers.directions import unit
+from nextlike.layers.crossing import Activation, build_mlp, relu
 from nextlike.layers.dropout import Dropout
 from nextlike.layers.embeddings import IdEmbedding, RowTable
+from nextlike.layers.normalization import normalize
 from nextlike.layers.transformer import Attention, Block
 from nextlike.models.base import LIKE, NEXT, Model, Sizes, State
 from nextlike.settings import setting
@@ -35,18 +35,19 @@ class TransformerSettings(Model.Settings):
     head_width: int = setting(32, "Size of each attention head.", minimum=1, maximum=512)
     norm_first: bool = setting(True, "Normalise a sublayer's input; false normalises its sum with the residual.")
 
-    def blocks(self, count: int, *, cross: bool = False, activation: Activation = relu) -> list[Block]:
+    def build_blocks(self, count: int, *, cross: bool = False, activation: Activation = relu) -> list[Block]:
+        """Build `count` encoder blocks, or with `cross` decoder blocks."""
         make_attention = partial(Attention, self.width, self.heads, self.head_width)
         blocks = []
         for _ in range(count):
             attention = make_attention()
             cross_attention = make_attention() if cross else None
-            feed_forward = hidden_layers([self.width, 2 * self.width], out=self.width, activation=activation)
+            feed_forward = build_mlp([self.width, 2 * self.width], out=self.width, activation=activation)
             blocks.append(Block(attention, cross_attention, feed_forward, self.dropout, norm_first=self.norm_first))
         return blocks
 
-    def final_norm(self) -> nn.Module:
-        """What follows the last block. A block that normalises last needs nothing."""
+    def build_final_norm(self) -> nn.Module:
+        """Build the norm after the last block. Post-norm blocks need none."""
         return nn.LayerNorm(self.width) if self.norm_first else nn.Identity()
 
 
@@ -54,7 +55,7 @@ class SequenceModel(Model):
     tasks = frozenset({NEXT, LIKE})
     reads_history = True
     embeds_user_features = True  # in every step
-    prior: Tensor
+    prior: Tensor  # each item's log popularity, added to its bias
 
     @dataclass(frozen=True)
     class Settings(Model.Settings):
@@ -64,7 +65,7 @@ class SequenceModel(Model):
         alpha: float = setting(5.0, "Weight of the next-item loss; 0 switches that task off.")
         like_weight: float = setting(1.0, "Weight of the like loss; 0 switches that task off.")
         loss: str = setting("softmax", "The next-item loss.", choices=("softmax", "binary"))
-        scoring: str = setting("cosine", "Cosine plus an item bias, or a bare dot product.", choices=("cosine", "dot"))
+        scoring: str = setting("cosine", "Cosine plus an item bias, or a plain dot product.", choices=("cosine", "dot"))
         spectral_start: bool = setting(True, "Start item vectors from an SVD of the co-occurrence counts.")
         memory: bool = setting(False, "Add counts of what follows what, and of the user's own items, to the score.")
         spread: float = setting(0.05, "Size of the item vectors' entries at the start.", minimum=1e-4)
@@ -76,24 +77,38 @@ class SequenceModel(Model):
     def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
         is_wide = sizes.events >= SMALL_LOG and sizes.items < LARGE_CATALOGUE
         is_dense = sizes.events >= LARGE_LOG and sizes.ordered and sizes.typical_steps > LONG_HISTORY  # hardly overfits
-        targets = 600_000 if sizes.events < SMALL_LOG else 1_600_000 if sizes.has_like else 2_000_000
+        targets = 1_600_000 if sizes.has_like else 2_000_000  # over all epochs
+        if sizes.events < SMALL_LOG:
+            targets = 600_000
         passes = np.clip(targets // sizes.events, 4, 30)
-        # A shop's baskets make few steps, and its latest weeks, held out until the refit, matter most.
-        return ({"refit": 1.0} if sizes.repeats and sizes.events < LARGE_LOG else {}) | {
-            "width": 32 if sizes.events < 10_000 else 96 if is_wide else 64,
-            "dropout": 0.1 if is_dense else 0.3 if SMALL_LOG <= sizes.events < LARGE_LOG else 0.2,
-            "temperature": 0.07 if is_dense else 0.1,
+        defaults: dict[str, Any] = {
+            "width": 64,
+            "dropout": 0.2,
+            "temperature": 0.1,
             "batch": int(np.clip(sizes.events // 40, 64, 2048 if sizes.repeats else 4096)),
             "negatives": 1024 if sizes.events < SMALL_LOG else 256,
             "epochs": int(np.clip(40_000_000 // sizes.events, 1, passes)),
             "patience": 5 if sizes.users < 1_000 else 3,  # few users give a noisy validation figure
             "id_dropout": 0.15 if sizes.item_fields.slots else 0.01,
         }
+        if sizes.events < 10_000:
+            defaults["width"] = 32
+        elif is_wide:
+            defaults["width"] = 96
+        if is_dense:
+            defaults |= {"dropout": 0.1, "temperature": 0.07}
+        elif SMALL_LOG <= sizes.events < LARGE_LOG:
+            defaults["dropout"] = 0.3
+        if sizes.repeats and sizes.events < LARGE_LOG:
+            # A shop's baskets make few steps, and its latest weeks, held out until the refit, matter most.
+            defaults["refit"] = 1.0
+        return defaults
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        width, small = settings.width, settings.spread * 0.1
-        self.items = IdEmbedding(sizes.items, width, settings.spread, settings.id_dropout, by_rows=True)
+        width = settings.width
+        small = settings.spread * 0.1  # all else starts small beside the item vectors
+        self.items = IdEmbedding(sizes.items, width, settings.spread, settings.id_dropout, sparse_gradients=True)
         self.item_features = self.field_embedding(sizes.item_fields, width, small)
         self.user_features = self.field_embedding(sizes.user_fields, width, small)
         if settings.reactions:
@@ -105,7 +120,7 @@ class SequenceModel(Model):
             self.values = nn.Parameter(torch.randn(2, width) * small)
         self.input_norm = nn.LayerNorm(width)
         self.input_dropout = Dropout(settings.dropout)
-        self.item_bias = RowTable(torch.zeros(sizes.items, 1), by_rows=True)
+        self.item_bias = RowTable(torch.zeros(sizes.items, 1), sparse_gradients=True)
         self.register_buffer("prior", torch.zeros(sizes.items))
 
     @property
@@ -118,49 +133,57 @@ class SequenceModel(Model):
 
     @torch.no_grad()
     def observe(self, statistics: Statistics, neighbours: sparse.csr_array, rng: np.random.Generator) -> None:
+        """Initialise the vectors of the items that are not known yet, and set the popularity prior."""
         counts = torch.from_numpy(statistics.item_counts).to(self.device)
         table, known = self.items.weight, self.items.known
         length = self.settings.spread * self.settings.width**0.5
         if known.any():
             # An item that arrives later starts among its neighbours.
-            near = neighbours[np.flatnonzero(~known.cpu().numpy())]
-            near.data *= known.cpu().numpy()[near.indices]
-            start, length = near @ table.cpu().numpy(), float(table.norm(dim=1)[known].median())
+            is_known = known.cpu().numpy()
+            similarities = neighbours[np.flatnonzero(~is_known)]
+            similarities.data *= is_known[similarities.indices]
+            start = similarities @ table.cpu().numpy()
+            length = float(table.norm(dim=1)[known].median())
         elif self.settings.spectral_start:
             start = spectral_vectors(neighbours, self.settings.width, rng)
         else:
             start = np.zeros((len(table), 1), np.float32)
         vectors = torch.from_numpy(start).to(table)
         norms = vectors.norm(dim=1, keepdim=True)
-        table[~known] = vectors.mul_(length / norms).where(norms > 1e-12, table[~known])
+        vectors.mul_(length / norms)
+        table[~known] = vectors.where(norms > 1e-12, table[~known])
         known.copy_(counts > 0)
         self.prior.copy_(0.7 * torch.log(counts + 0.5))
 
     def item_vectors(self, items: Tensor) -> Tensor:
-        ids, items = self.items(items.clamp(min=UNKNOWN)), items.abs()
-        return self.item_features.added_to(ids, self.item_tokens[items], self.item_weights[items])
+        id_vectors = self.items(items.clamp(min=UNKNOWN))
+        items = items.abs()
+        return self.item_features.add_to(id_vectors, self.item_tokens[items], self.item_weights[items])
 
     def embed(self, history: History, vectors: Tensor) -> Tensor:
-        """[rows, steps, width]. A basket is the sum of its events, so it has no inner order."""
+        """Embed the baskets as [rows, steps, width]. A basket is the sum of its events, so it has no inner order."""
         events = vectors.index_select(0, history.vector)
         if self.settings.reactions:
             events.add_(self.levels.index_select(0, history.level))
             events.addmm_(history.values, self.values)
-            events = self.details.added_to(events, *history.details)
+            events = self.details.add_to(events, *history.details)
         if self.settings.gaps:
             steps = self.gaps.index_select(0, history.gap.flatten())
         else:
             steps = events.new_zeros(history.gap.numel(), self.settings.width)
-        steps = steps.index_add_(0, history.slot, events.mul_(history.share[:, None])).unflatten(0, history.gap.shape)
+        events.mul_(history.share[:, None])
+        steps = steps.index_add_(0, history.slot, events).unflatten(0, history.gap.shape)
         if self.embeds_user_features and self.user_features.columns:
             steps = steps + self.user_features(*history.user_fields).sum(1, keepdim=True)
         return self.input_dropout(self.input_norm(steps))
 
     def query(self, state: State) -> Tensor:
-        return state.outputs if self.settings.scoring == "dot" else unit(state.outputs, 1 / self.settings.temperature)
+        if self.settings.scoring == "dot":
+            return state.outputs
+        return normalize(state.outputs, 1 / self.settings.temperature)
 
     def keys(self, items: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
         if self.settings.scoring == "dot":
             return vectors, vectors.new_zeros(len(vectors))
         items = items.abs()
-        return unit(vectors), self.item_bias.rows(items)[:, 0] + self.prior.index_select(0, items)
+        return normalize(vectors), self.item_bias.look_up(items)[:, 0] + self.prior.index_select(0, items)

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from nextlike.data.batch import Candidates
-from nextlike.layers.crossing import hidden_layers
+from nextlike.layers.crossing import build_mlp
 from nextlike.models.base import Sizes
 from nextlike.models.fields import FieldModel
 
@@ -19,7 +19,7 @@ class WideDeep(FieldModel):
 
     def __init__(self, settings: FieldModel.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        self.deep = hidden_layers([self.size, *self.hidden_sizes], settings.dropout, out=1)
+        self.deep = build_mlp([self.size, *self.hidden_sizes], settings.dropout, out=1)
 
     def combine(self, fields: Tensor, first_order: Tensor, candidates: Candidates) -> Tensor:
         return first_order + self.deep(fields.flatten(1)).squeeze(1)

@@ -26,7 +26,7 @@ def locked(path: str | os.PathLike[str], notify: Callable[[str], None]) -> Itera
 
     The lock is an empty file beside it, and ends with its process.
     """
-    lock_file = _name_lock(resolved(path))
+    lock_file = _get_lock_path(resolved(path))
     holder = (os.getpid(), threading.get_ident(), lock_file)
     if holder in _held:
         yield
@@ -47,7 +47,7 @@ def locked(path: str | os.PathLike[str], notify: Callable[[str], None]) -> Itera
 
 def is_locked(path: str | os.PathLike[str]) -> bool:
     """Whether somebody holds `path` just now."""
-    lock_file = _name_lock(resolved(path))
+    lock_file = _get_lock_path(resolved(path))
     try:
         if lock_file.exists():
             with FileLock(lock_file, timeout=0, mode=LOCK_MODE):
@@ -57,7 +57,7 @@ def is_locked(path: str | os.PathLike[str]) -> bool:
     return False
 
 
-def _name_lock(target: Path) -> Path:
+def _get_lock_path(target: Path) -> Path:
     name = target.name
     if len(name) > LONGEST_NAME:
         name = f"{name[: LONGEST_NAME - 8]}{zlib.crc32(os.fsencode(name)):08x}"

@@ -21,12 +21,13 @@ FORMAT_VERSION = 2
 
 
 def write_model(path: str | os.PathLike[str], description: dict[str, Any], arrays: Arrays) -> None:
+    """Write a JSON `description` and named `arrays` to `path`, whole or not at all."""
     text = json.dumps(description)
     # A large log's constant columns are views of one row, and are stored so. safetensors copies none of the others.
     repeats = {name: len(array) for name, array in arrays.items() if _repeats_a_row(array)}
     arrays = {name: np.asarray(array[:1] if name in repeats else array, order="C") for name, array in arrays.items()}
     header = {"nextlike_format": str(FORMAT_VERSION), "description": text, "repeats": json.dumps(repeats)}
-    header["checksum"] = _checksum(header, arrays)
+    header["checksum"] = _compute_checksum(header, arrays)
     with replacing(path) as temporary:
         try:
             save_file(arrays, temporary, header)
@@ -39,7 +40,7 @@ def _repeats_a_row(array: Array) -> bool:
 
 
 def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
-    """The file's description and arrays, in today's format."""
+    """Return the file's description and arrays, migrated to today's format."""
     file = expanded(path)
     try:
         if not file.is_file():
@@ -51,16 +52,16 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
             arrays = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118  (not a dict)
     except SafetensorError:
         with file.open("rb") as raw:
-            ours = b'{"__metadata__"' in raw.read(32)
-        raise (_damaged(path) if ours else _foreign(path)) from None
+            is_ours = b'{"__metadata__"' in raw.read(32)
+        raise (_explain_damage(path) if is_ours else _explain_foreign(path)) from None
     except PermissionError as error:
         raise explain_denial("read", path) from error
     except OSError as error:
         raise NextlikeError(
             f"Cannot read {path}: {error.strerror or error}. Check its name and permissions."
         ) from error
-    if header.get("checksum") != _checksum(header, arrays):
-        raise _damaged(path)
+    if header.get("checksum") != _compute_checksum(header, arrays):
+        raise _explain_damage(path)
     for name, rows in json.loads(header["repeats"]).items():
         arrays[name] = np.broadcast_to(arrays[name], (rows, *arrays[name].shape[1:]))
     description = json.loads(header["description"])
@@ -73,7 +74,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
 
 
 def read_array(path: str | os.PathLike[str], name: str) -> Array | None:
-    """One array, without reading the rest. None if there is no such model file, or it has no such array."""
+    """Read one array and not the rest. None if there is no such model file, or it has no such array."""
     if not expanded(path).is_file():
         return None
     try:
@@ -93,7 +94,7 @@ def explain_misfit(path: object, problem: str) -> NextlikeError:
 
 def _check_version(path: object, version: str) -> None:
     if not version.isdecimal():
-        raise _foreign(path)
+        raise _explain_foreign(path)
     if int(version) > FORMAT_VERSION:
         raise NextlikeError(
             f"{path} was saved by a newer nextlike, in format {version}; this one reads up to format "
@@ -101,16 +102,18 @@ def _check_version(path: object, version: str) -> None:
         )
 
 
-def _foreign(path: object) -> NextlikeError:
+def _explain_foreign(path: object) -> NextlikeError:
     return NextlikeError(f"{path} is not a nextlike model file. Give a file that `nextlike fit` wrote.")
 
 
-def _damaged(path: object) -> NextlikeError:
+def _explain_damage(path: object) -> NextlikeError:
     return NextlikeError(f"The model file {path} is truncated or damaged. Copy it again, or fit the model again.")
 
 
-def _checksum(header: dict[str, str], arrays: Arrays) -> str:
-    checksum = zlib.crc32((header.get("description", "") + header.get("repeats", "")).encode())
+def _compute_checksum(header: dict[str, str], arrays: Arrays) -> str:
+    text = header.get("description", "") + header.get("repeats", "")
+    checksum = zlib.crc32(text.encode())
     for name, array in sorted(arrays.items()):
-        checksum = zlib.crc32(array.ravel().data, zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), checksum))
+        checksum = zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), checksum)
+        checksum = zlib.crc32(array.ravel().data, checksum)
     return f"{checksum:08x}"

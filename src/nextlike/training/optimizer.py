@@ -6,74 +6,95 @@ from torch.optim.adamw import adamw
 
 from nextlike.layers.embeddings import RowTable
 
-BETAS = (0.9, 0.98)
-LONGEST_REST = 50  # steps; over a longer one a row would forget its gradients' size, and leap at the next
+BETA_1 = 0.9
+BETA_2 = 0.98
+EPSILON = 1e-8
+MOST_IDLE_STEPS = 50  # that count; after more, a row's running square would vanish and its next update be huge
 
 
 class AdamW:
     """Matrices decay; biases and norms do not. `torch.optim.AdamW` would import the compiler, which costs a second."""
 
     def __init__(self, parameters: list[nn.Parameter], decay: float) -> None:
-        self.parameters, self.decay = parameters, decay
-        self.moments = [
-            (torch.zeros_like(each), torch.zeros_like(each), torch.zeros((), device=each.device)) for each in parameters
-        ]
+        self.parameters = parameters
+        self.decay = decay
+        self.means = [torch.zeros_like(parameter) for parameter in parameters]
+        self.squares = [torch.zeros_like(parameter) for parameter in parameters]
+        self.steps = [torch.zeros((), device=parameter.device) for parameter in parameters]
 
     def state(self) -> list[Tensor]:
-        return [tensor for moments in self.moments for tensor in moments]
+        by_parameter = zip(self.means, self.squares, self.steps, strict=True)
+        return [tensor for tensors in by_parameter for tensor in tensors]
 
     @torch.no_grad()
     def step(self, gradients: list[Tensor | None], rate: float) -> None:
-        for matrices in (True, False):
-            group = [
-                (parameter, gradient, *moments)
-                for parameter, gradient, moments in zip(self.parameters, gradients, self.moments, strict=True)
-                if gradient is not None and (parameter.ndim > 1) == matrices
-            ]
-            if group:
-                parameters, given, means, squares, steps = map(list, zip(*group, strict=True))
-                adamw(
-                    *(parameters, given, means, squares, [], steps),
-                    fused=True,
-                    amsgrad=False,
-                    beta1=BETAS[0],
-                    beta2=BETAS[1],
-                    lr=rate,
-                    weight_decay=self.decay * matrices,
-                    eps=1e-8,
-                    maximize=False,
-                )
+        given = {index: gradient for index, gradient in enumerate(gradients) if gradient is not None}
+        for decays in (True, False):
+            group = [index for index in given if (self.parameters[index].ndim > 1) == decays]
+            if not group:
+                continue
+            adamw(
+                params=[self.parameters[index] for index in group],
+                grads=[given[index] for index in group],
+                exp_avgs=[self.means[index] for index in group],
+                exp_avg_sqs=[self.squares[index] for index in group],
+                max_exp_avg_sqs=[],
+                state_steps=[self.steps[index] for index in group],
+                fused=True,
+                amsgrad=False,
+                beta1=BETA_1,
+                beta2=BETA_2,
+                lr=rate,
+                weight_decay=self.decay if decays else 0.0,
+                eps=EPSILON,
+                maximize=False,
+            )
 
 
 class RowRmsProp:
-    """One running square a row and no momentum, so a step costs nothing per row that it did not touch.
+    """One running square a row and no momentum, so the rows that a step did not touch cost nothing.
 
-    A row catches up on the decay of the steps that it sat out, and so moves about as far as AdamW would move it.
+    A row catches up on the decay of the steps in which it was idle, and so moves about as far as AdamW would move it.
     """
 
     def __init__(self, table: RowTable, decay: float) -> None:
-        self.table, self.decay = table, decay * (table.weight.shape[1] > 1)
+        is_bias = table.weight.shape[1] == 1
+        self.table = table
+        self.decay = 0.0 if is_bias else decay
         self.squares = table.weight.new_zeros(len(table.weight))
         self.last_step = torch.zeros_like(self.squares, dtype=torch.int64)
-        self._place = torch.zeros_like(self.last_step)  # scratch
+        self._scratch = torch.zeros_like(self.last_step)
 
     def state(self) -> list[Tensor]:
         return [self.squares, self.last_step]
 
     @torch.no_grad()
     def step(self, ids: Tensor, gradients: Tensor, rate: float, number: int) -> None:
-        """`ids` may repeat: each one's last place gets the sum, with no sort and no wait for the device."""
-        places, weight = torch.arange(len(ids), device=ids.device), self.table.weight
-        place = self._place.scatter_reduce_(0, ids, places, "amax", include_self=False).index_select(0, ids)
-        summed = torch.zeros_like(gradients).index_add_(0, place, gradients)
-        rows, rest = weight.index_select(0, ids), number - self.last_step.index_select(0, ids)
-        if self.table.prior:
-            summed.addcmul_(rows, (rest * (place == places))[:, None], value=self.table.prior)
-        rest = rest.clamp_(max=LONGEST_REST)
-        latest = torch.linalg.vector_norm(summed, dim=1).square_().index_select(0, place) / weight.shape[1]
-        squares = (BETAS[1] ** rest).mul_(self.squares.index_select(0, ids)).add_(latest, alpha=1 - BETAS[1])
-        self.squares.index_copy_(0, ids, squares)
+        """Update the rows `ids` by their `gradients`, at the learning `rate`, in the step `number`."""
+        weight = self.table.weight
+        # Sum a repeated id's gradients at its last position, with no sort and no wait for the device.
+        positions = torch.arange(len(ids), device=ids.device)
+        self._scratch.scatter_reduce_(0, ids, positions, "amax", include_self=False)
+        last_position = self._scratch.index_select(0, ids)
+        is_last = last_position == positions
+        summed = torch.zeros_like(gradients).index_add_(0, last_position, gradients)
+
+        rows = weight.index_select(0, ids)
+        idle_steps = number - self.last_step.index_select(0, ids)
         self.last_step.index_fill_(0, ids, number)
-        stride = (squares / (1 - BETAS[1] ** number)).sqrt_().add_(1e-8).reciprocal_().mul_(-rate)
-        fading = ((1 - min(rate * self.decay, 1)) ** rest - 1).mul_(place == places)
-        weight.index_add_(0, ids, summed.mul_(stride[:, None]).addcmul_(rows, fading[:, None]))
+        if self.table.prior:
+            summed.addcmul_(rows, (idle_steps * is_last)[:, None], value=self.table.prior)
+        idle_steps.clamp_(max=MOST_IDLE_STEPS)
+
+        squared_norms = torch.linalg.vector_norm(summed, dim=1).square_()
+        mean_squares = squared_norms.index_select(0, last_position) / weight.shape[1]
+        squares = (BETA_2**idle_steps).mul_(self.squares.index_select(0, ids))
+        squares.add_(mean_squares, alpha=1 - BETA_2)
+        self.squares.index_copy_(0, ids, squares)
+
+        unbiased_squares = squares / (1 - BETA_2**number)
+        step_size = unbiased_squares.sqrt_().add_(EPSILON).reciprocal_().mul_(-rate)
+        kept_per_step = 1 - min(rate * self.decay, 1)
+        decay = (kept_per_step**idle_steps - 1).mul_(is_last)
+        update = summed.mul_(step_size[:, None]).addcmul_(rows, decay[:, None])
+        weight.index_add_(0, ids, update)

@@ -1,4 +1,4 @@
-"""The processes that torchrun started on one job. Without torchrun, a team of one."""
+"""The processes that torchrun started on one job. Without torchrun, a group of one."""
 
 import atexit
 import gc
@@ -25,7 +25,7 @@ LONGEST_WAIT = timedelta(hours=2)  # for a slower machine to read and count; a p
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """All but `leads` are collective: every process must call them, in the same order."""
+    """All methods are collective: every process must call them, in the same order."""
 
     rank: int = 0
     size: int = 1
@@ -35,45 +35,57 @@ class ProcessGroup:
         return self.rank == 0
 
     def broadcast(self, value: T) -> T:
-        """The leader's value."""
+        """Return the leader's `value`."""
         box = [value]
         if self.size > 1:
             distributed.broadcast_object_list(box, device=torch.device("cpu"))
         return box[0]
 
     def require_same(self, value: object, what: str) -> None:
-        if self.reduce_max(self.broadcast(value) != value):
+        differs = self.broadcast(value) != value
+        if self.reduce_max(differs):
             raise NextlikeError(f"The processes of this job differ in their {what}. Give every machine the same.")
 
     def gather_interleaved(self, own: Iterator[T]) -> Iterator[T]:
-        """For the leader, each process's first value, then each one's second, and so on. For the others, nothing."""
+        """Yield each process's first value, then each one's second, and so on. Only the leader gets any."""
         if self.size == 1:
             yield from own
             return
-        while self.reduce_max(len(turn := list(islice(own, 1)))):
-            turns: Any = [None] * self.size if self.is_leader else None
-            distributed.gather_object(turn, turns)
-            yield from chain.from_iterable(turns or [])
+        while True:
+            next_value = list(islice(own, 1))  # empty once this process has no more
+            if not self.reduce_max(len(next_value)):
+                return
+            gathered: Any = [None] * self.size if self.is_leader else None
+            distributed.gather_object(next_value, gathered)
+            yield from chain.from_iterable(gathered or [])
 
     def reduce_max(self, number: float) -> float:
+        """Return the largest `number` of any process."""
         if self.size == 1:
             return number
-        distributed.all_reduce(agreed := torch.tensor(float(number)), distributed.ReduceOp.MAX)
-        return agreed.item()
+        tensor = torch.tensor(float(number))
+        distributed.all_reduce(tensor, distributed.ReduceOp.MAX)
+        return tensor.item()
 
     def broadcast_tensors(self, tensors: Iterable[Tensor]) -> None:
-        for tensor in tensors if self.size > 1 else ():
+        """Overwrite the `tensors` with the leader's."""
+        if self.size == 1:
+            return
+        for tensor in tensors:
             distributed.broadcast(tensor.detach(), 0)
 
     def gather_rows(self, ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Everybody's ids, and their rows of float32 over the team's size. Padding is zeros for id 0."""
+        """Gather everyone's ids, and their float32 `rows` divided by the group's size. Padding is zeros for id 0."""
         if self.size == 1:
             return ids, rows
-        packed = torch.cat([ids.int().view(torch.float32)[:, None], rows / self.size], dim=1)
-        packed = torch.nn.functional.pad(packed, (0, 0, 0, int(self.reduce_max(len(ids))) - len(ids)))
+        id_bits = ids.int().view(torch.float32)  # so that one message carries both
+        packed = torch.cat([id_bits[:, None], rows / self.size], dim=1)
+        padding = int(self.reduce_max(len(ids))) - len(ids)
+        packed = torch.nn.functional.pad(packed, (0, 0, 0, padding))
         joined = packed.new_empty(self.size, *packed.shape)
         distributed.all_gather(list(joined), packed)
-        return joined[..., 0].flatten().view(torch.int32).long(), joined[..., 1:].flatten(0, 1)
+        all_ids = joined[..., 0].flatten().view(torch.int32).long()
+        return all_ids, joined[..., 1:].flatten(0, 1)
 
 
 SINGLE_PROCESS = ProcessGroup()
@@ -81,6 +93,7 @@ SINGLE_PROCESS = ProcessGroup()
 
 @contextmanager
 def join_processes() -> Iterator[ProcessGroup]:
+    """Connect to the other processes of a torchrun job, and explain a lost connection."""
     if not launch.is_launched():
         yield SINGLE_PROCESS
         return
@@ -105,7 +118,7 @@ def _join() -> None:
     if int(os.environ["LOCAL_WORLD_SIZE"]) <= gpus:  # NCCL lets no two share a GPU, and starts at its first use
         backend = "cpu:gloo,cuda:nccl"
     store, rank, size = next(distributed.rendezvous("env://", timeout=LONGEST_START))
-    store = distributed.PrefixStore(_fresh_name(store, rank, size), store)
+    store = distributed.PrefixStore(_agree_on_prefix(store, rank, size), store)
     distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=LONGEST_WAIT)
     atexit.register(_leave)
 
@@ -117,9 +130,10 @@ def _leave() -> None:
     distributed.destroy_process_group()
 
 
-def _fresh_name(store: distributed.Store, rank: int, size: int) -> str:
-    """One that all agree on. After a restart, torchrun's store still holds the addresses of the dead processes."""
-    own, deadline = secrets.token_hex(8), time.monotonic() + LONGEST_START.total_seconds()
+def _agree_on_prefix(store: distributed.Store, rank: int, size: int) -> str:
+    """Agree on a new key prefix, since after a restart torchrun's store still holds the dead processes' addresses."""
+    own = secrets.token_hex(8)
+    deadline = time.monotonic() + LONGEST_START.total_seconds()
     if rank:
         store.set(f"asks/{rank}", own)
         name = store.get(f"answer/{own}").decode()
@@ -129,6 +143,7 @@ def _fresh_name(store: distributed.Store, rank: int, size: int) -> str:
         if time.monotonic() > deadline:
             raise distributed.DistStoreError("not every process started")
         for other in range(1, size):
-            store.set(f"answer/{store.get(f'asks/{other}').decode()}", own)
+            asker = store.get(f"asks/{other}").decode()
+            store.set(f"answer/{asker}", own)
         time.sleep(0.05)
     return own

@@ -1,4 +1,4 @@
-"""All that a trainer needs to go on from a pause as if it had never stopped."""
+"""All that a trainer needs to resume as if it had never stopped."""
 
 from dataclasses import asdict
 from typing import Any
@@ -12,22 +12,32 @@ from nextlike.training.loop import Curve, Trainer
 Snapshot = tuple[dict[str, Any], dict[str, Array]]
 
 
-def _tensors(trainer: Trainer) -> dict[str, Tensor]:
-    models = {"model": trainer.model, "average": trainer.average, "best": trainer.best}
-    tensors = {f"{role}.{name}": each for role, model in models.items() for name, each in model.state_dict().items()}
-    return tensors | {f"stepper.{place}": each for place, each in enumerate(trainer.stepper.state())}
-
-
 def snapshot(trainer: Trainer) -> Snapshot:
-    return {"curve": asdict(trainer.curve)}, {name: tensor.cpu().numpy() for name, tensor in _tensors(trainer).items()}
+    """Return the trainer's progress, and its weights and optimizer state as arrays."""
+    arrays = {name: tensor.cpu().numpy() for name, tensor in _collect_tensors(trainer).items()}
+    return {"curve": asdict(trainer.curve)}, arrays
 
 
 def restore(trainer: Trainer, saved: Snapshot | None) -> None:
-    """From the leader's snapshot, if it has one: the other processes may be on machines that cannot see its file."""
-    tensors = _tensors(trainer)
+    """Restore the leader's snapshot, if it has one. The other processes may be on machines that cannot see its file."""
+    tensors = _collect_tensors(trainer)
+    curve = None
     if saved:
+        description, arrays = saved
+        curve = description["curve"]
         for name, tensor in tensors.items():
-            tensor.copy_(torch.from_numpy(saved[1][name]).view_as(tensor))
-    if curve := trainer.processes.broadcast(saved[0]["curve"] if saved else None):
+            tensor.copy_(torch.from_numpy(arrays[name]).view_as(tensor))
+    curve = trainer.processes.broadcast(curve)
+    if curve:
         trainer.curve = Curve(**curve)
         trainer.processes.broadcast_tensors(tensors.values())
+
+
+def _collect_tensors(trainer: Trainer) -> dict[str, Tensor]:
+    models = {"model": trainer.model, "average": trainer.average, "best": trainer.best}
+    tensors: dict[str, Tensor] = {}
+    for role, model in models.items():
+        tensors |= model.state_dict(prefix=f"{role}.")
+    for index, tensor in enumerate(trainer.stepper.state()):
+        tensors[f"stepper.{index}"] = tensor
+    return tensors
