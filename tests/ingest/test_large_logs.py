@@ -1,11 +1,11 @@
 """Sources of several pieces, made so by a small piece size, give what reading them whole gives."""
 
 import csv
-import errno
 import gzip
-import io
 import json
 import mmap
+import shutil
+import sys
 import tempfile
 
 import numpy as np
@@ -14,13 +14,13 @@ import pyarrow as pa
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from log_helpers import CASES, pieces_of, read, read_table, rows_of, said, write
+from log_helpers import CASES, listing, pieces_of, read, read_table, rows_of, said, write
 from simulators import START, customers, fans, fit_log, funnel, impressions, shop
 
 import nextlike
 from nextlike.data.fields import Fields
 from nextlike.errors import NextlikeError
-from nextlike.ingest.large import partitions
+from nextlike.ingest.large import log as large_log
 from nextlike.parsing.groups import sorted_by
 from nextlike.sources.reading import read_pieces
 from nextlike.storage.contents import pack_preprocessor
@@ -238,21 +238,68 @@ def test_refusals_count_through_all_pieces(change, message):
     assert refusal == outcome(lambda: read(log))
 
 
-def test_a_full_disk_names_the_cure_and_leaves_nothing(tmp_path, monkeypatch):
-    class Full(io.BytesIO):
-        def write(self, _):
-            raise OSError(errno.ENOSPC, "No space left on device")
+@pytest.fixture
+def temporary_folder(tmp_path, monkeypatch):
+    folder = tmp_path / "it's temporary"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    return folder
 
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
+def test_a_full_disk_names_the_cure_and_leaves_nothing(temporary_folder):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pieces_of(12_000):
+            refusal = outcome(lambda: read(ratings()))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "File too large" in refusal
+    assert "TMPDIR" in refusal
+    assert not list(temporary_folder.iterdir())
+
+
+def test_the_text_on_disk_is_private_and_what_a_kill_left_is_removed(temporary_folder, tmp_path, monkeypatch):
+    sort = large_log.sort_into_batches
+    modes = []
+
+    def copy_and_sort(*arguments):
+        modes.extend(path.parent.stat().st_mode & 0o777 for path in temporary_folder.rglob("*.arrow"))
+        shutil.copytree(temporary_folder, tmp_path / "at the kill", dirs_exist_ok=True)
+        return sort(*arguments)
+
     with pieces_of(12_000):
-        dataset = read(ratings())
-        assert is_mapped(dataset.events.time)
-        assert not list(tmp_path.iterdir())
-        opened = []
-        monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: opened.append(Full()) or opened[-1])
-        with pytest.raises(NextlikeError, match=r"No space left.*TMPDIR"):
-            read(ratings())
-    assert all(file.closed for file in opened)
+        with monkeypatch.context() as patch:
+            patch.setattr(large_log, "sort_into_batches", copy_and_sort)
+            assert is_mapped(read(ratings()).events.time)
+        assert set(modes) == {0o700}
+        assert not list(temporary_folder.iterdir())
+        shutil.copytree(tmp_path / "at the kill", temporary_folder, dirs_exist_ok=True)
+        read(ratings())
+    assert not list(temporary_folder.iterdir())
+
+
+def test_any_column_names_and_a_column_that_comes_late(tmp_path):
+    names = {"user": 'who"; --', "item": "row_number", "rating": "ROW_NUMBER"}
+    records = ratings(600).rename(columns=names).to_dict("records")
+    records[-1]["piece"] = "late"
+    path = write(tmp_path, "\n".join(map(json.dumps, records)), "log.jsonl")
+    options = {"user_col": names["user"], "item_col": names["item"], "label_col": names["rating"]}
+    whole = read(path, **options)
+    with pieces_of(4000):
+        large = read(path, **options)
+    assert is_mapped(large.events.item)
+    assert listing(large, "user", "item", "time", "grade") == listing(whole, "user", "item", "time", "grade")
+
+
+def test_a_small_log_does_not_import_duckdb(monkeypatch):
+    for name in ("log", "database", "queries"):
+        monkeypatch.delitem(sys.modules, f"nextlike.ingest.large.{name}")
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    assert len(read(ratings()).events)
+    with pieces_of(12_000), pytest.raises(ImportError):
+        read(ratings())
 
 
 @pytest.mark.parametrize("form", ["csv", "pandas", "arrow"])
@@ -299,6 +346,6 @@ def test_sorting_agrees_with_numpy(rows):
 
 
 def test_a_log_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(partitions, "MOST_ROWS", 599)
+    monkeypatch.setattr(large_log, "MAX_ROWS", 599)
     with pieces_of(2_000), pytest.raises(NextlikeError, match="more than 599 rows"):
         read(CASES / "clean.csv")

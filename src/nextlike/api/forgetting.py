@@ -14,7 +14,7 @@ from nextlike.errors import NextlikeError
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.id_lists import as_id_list
-from nextlike.ingest.removal import list_as_forgotten, with_users, without_old_events
+from nextlike.ingest.removal import drop_old_events, keep_users, list_as_forgotten
 from nextlike.parsing.findings import counted, listed
 from nextlike.sources.console import note
 from nextlike.sources.reading import Source, is_source_object
@@ -67,7 +67,7 @@ def honour_forgotten(parts: Parts, path: str | os.PathLike[str]) -> Parts:
     if len(forgotten.entries) == len(own.entries):
         return parts
     stored = parts.dataset()
-    dataset, keep = without_old_events(stored, forgotten)
+    dataset, keep = drop_old_events(stored, forgotten)
     if dataset is stored and keep.all():
         return parts._replace(preprocessor=_listing(stored, forgotten).preprocessor)
     note([f"{path} has forgotten users whom this model holds, so it is saved without their old events"])
@@ -80,7 +80,7 @@ def _listing(dataset: Dataset, forgotten: ForgottenUsers) -> Dataset:
 
 
 def _rebuild(parts: Parts, dataset: Dataset, keep: Array, forgotten: ForgottenUsers) -> Parts:
-    dataset = with_users(_listing(dataset, forgotten), keep)
+    dataset = keep_users(_listing(dataset, forgotten), keep)
     if len(dataset.preprocessor.users) == 1 or not (parts.preprocessor.is_table or len(dataset.events)):
         raise NextlikeError("That would leave the model with nobody. Delete it, or save it with histories=False.")
     rebuilt = Rebuilt(parts, dataset, keep[: len(parts.preprocessor.users)], np.random.default_rng(0))

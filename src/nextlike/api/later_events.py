@@ -1,9 +1,8 @@
-"""Judge a fitted model on events that it has not seen."""
+"""Evaluate a fitted model on events that it has not seen."""
 
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from nextlike.api.parts import Parts
 from nextlike.api.query_users import named_events, stored_codes
@@ -16,8 +15,9 @@ from nextlike.evaluation.baselines import fit_baseline_signals
 from nextlike.evaluation.cutoffs import Cutoffs
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.metrics import Metrics
-from nextlike.ingest.additions import with_lines
+from nextlike.ingest.additions import require_essential_columns
 from nextlike.ingest.dataset import Dataset
+from nextlike.ingest.overlap import find_known_events
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.parsing.findings import counted
 from nextlike.ranking.ranker import Ranker
@@ -27,29 +27,37 @@ from nextlike.sources.reading import Source
 
 def evaluate_on(source: Source, parts: Parts, cutoffs: Cutoffs) -> dict[str, Metrics | dict[str, Metrics]]:
     preprocessor, histories, ranker = parts
-    events = read_unseen(source, parts.dataset(), histories, repeats=ranker.model.sizes.repeats)
+    events = read_unseen(source, parts.dataset(), repeats=ranker.model.sizes.repeats)
     test, baselines = compute_metrics(events, preprocessor, histories, ranker, cutoffs)
     if not test:
         raise NextlikeError("The data has no labelled row or taken item to judge by. Give it the training columns.")
     return {"data": sizes_of(events, events.users, preprocessor), "test": test, "baselines": baselines}
 
 
-def read_unseen(source: Source, stored: Dataset, histories: Histories, *, repeats: bool) -> Events:
-    """The named users' events of a file, less the stored ones. `evaluate` and `fit --test` both test on these."""
-    preprocessor = stored.preprocessor
-    table, reading, rows = preprocessor.read_lines(source)
-    note_reading(reading.findings)
-    events, named = reading.events if preprocessor.is_table else named_events(reading), len(reading.users)
+def read_unseen(source: Source, stored: Dataset, *, repeats: bool) -> Events:
+    """The named users' events of a file, less the stored ones. `evaluate` and `fit --test` both test on these.
+
+    Args:
+        source: A file or a frame.
+        stored: The model's data.
+        repeats: Whether users often return to an item.
+    """
+    preprocessor, schema = stored.preprocessor, stored.preprocessor.schema
+    parsed = preprocessor.read_events(source)
+    note_reading(parsed.findings)
+    lacks_times = any(name not in parsed.table.columns for name in schema.clock.columns)
     if preprocessor.is_table:
-        known = with_lines(stored, table, reading, rows).known if "row" in preprocessor.dedup.marks else 0
-        events = _unseen(events, _known_rows(known, len(events)))
-    elif preprocessor.schema.tells_by_time and not any(finding.topic == "time" for finding in reading.findings):
-        events = _unseen(events, _among(events, histories, "user", "item", "time"))
-    elif not (repeats or preprocessor.schema.roles.repeats_rows):
-        events = _unseen(events, _among(events, histories, "user", "item"))
-    else:
+        require_essential_columns(parsed.table, schema)
+        events = parsed.events
+        is_known = _check_known_rows(find_known_events(stored, parsed))
+    elif lacks_times and (repeats or schema.roles.repeats_rows):
+        events = named_events(parsed)
+        is_known = np.zeros(len(events), bool)
         note(["with repeats and no times, events that the model was trained on cannot be told from new ones"])
-    return replace(events, users=named)
+    else:
+        events = named_events(parsed)
+        is_known = find_known_events(stored, parsed)[parsed.events.user < len(parsed.users)]
+    return replace(_drop_known(events, is_known), users=len(parsed.users))
 
 
 def sizes_of(events: Events, named: int, preprocessor: Preprocessor) -> Metrics:
@@ -83,32 +91,20 @@ def compute_metrics(
     return answers.figures, baselines
 
 
-def _among(events: Events, trained_on: Histories, *columns: str) -> Array:
-    def keys(of: Events, rows: Array | slice) -> pd.MultiIndex:
-        return pd.MultiIndex.from_arrays([getattr(of, name)[rows] for name in columns])
-
-    among, codes = np.zeros(len(events), bool), trained_on.codes
-    asked = np.isin(np.arange(len(codes)), events.user) & (codes > 0)
-    for _, block in trained_on.events.blocks():
-        if (own := asked[block.user]).any():
-            rows = slice(*events.user.searchsorted(np.array([block.user[0], block.user[-1] + 1], np.int32)))
-            among[rows] = keys(events, rows).isin(keys(block, own))
-    return among
+def _check_known_rows(is_known: Array) -> Array:
+    """A table's rows may equal stored ones by chance, so they count as known only if all of them do."""
+    if is_known.any() and not is_known.all():
+        rows = counted(int(is_known.sum()), "row")
+        note([f"{rows} of {len(is_known):,} trained the model, so these figures flatter it"])
+    return np.full(len(is_known), is_known.all())
 
 
-def _known_rows(skipped: int, count: int) -> Array:
-    """A table's rows may repeat by chance, so only a file that `update` would skip is taken for the training data."""
-    if 0 < skipped < count:
-        note([f"{counted(skipped, 'row')} of {count:,} trained the model, so these figures flatter it"])
-    return np.full(count, skipped == count)
-
-
-def _unseen(events: Events, seen: Array) -> Events:
-    if seen.all():
+def _drop_known(events: Events, is_known: Array) -> Events:
+    if is_known.all():
         raise NextlikeError(
             "The model was trained on all of these events, so they cannot judge it. Give later events, or see the "
             "held-out figures with `nextlike inspect`."
         )
-    if seen.any():
-        note([f"{counted(int(seen.sum()), 'event')} that the model was trained on left out"])
-    return events[~seen]
+    if is_known.any():
+        note([f"{counted(int(is_known.sum()), 'event')} that the model was trained on left out"])
+    return events[~is_known]

@@ -15,7 +15,7 @@ from nextlike.api.row_notes import RowNotes
 from nextlike.data.fields import Fields
 from nextlike.errors import NextlikeError
 from nextlike.ingest.later_files import require_header
-from nextlike.ingest.preprocessor import Preprocessor, Rows
+from nextlike.ingest.preprocessor import PredictionRows, Preprocessor
 from nextlike.models.base import LIKE
 from nextlike.parsing import names
 from nextlike.parsing.columns import find_column
@@ -53,7 +53,7 @@ def predict_in_chunks(model: InferenceModel, rows: Source, history: Any) -> Iter
     note(row_notes.texts())
 
 
-def _read_rows(parts: Parts, source: Source, need_user: bool) -> Iterator[Rows]:
+def _read_rows(parts: Parts, source: Source, need_user: bool) -> Iterator[PredictionRows]:
     """The rows in pieces. A source with no rows gives one empty piece, so that the answer has its header."""
     preprocessor = parts.preprocessor
     try:
@@ -66,7 +66,7 @@ def _read_rows(parts: Parts, source: Source, need_user: bool) -> Iterator[Rows]:
         if isinstance(source, pd.DataFrame) and empty.header:
             frame = source
         no_codes = np.zeros(0, np.int32)
-        yield Rows(frame, no_codes, no_codes, Fields.blank(0, parts.ranker.model.sizes.context), [])
+        yield PredictionRows(frame, no_codes, no_codes, Fields.blank(0, parts.ranker.model.sizes.context), [])
 
 
 def find_id_columns(preprocessor: Preprocessor, rows: pd.DataFrame) -> list[str]:

@@ -12,7 +12,7 @@ from nextlike.data.histories import Histories
 from nextlike.errors import NextlikeError
 from nextlike.ingest.id_lists import as_id_list
 from nextlike.ingest.later_files import require_header
-from nextlike.ingest.logs.reader import Reading
+from nextlike.ingest.logs.parsed import ParsedBatch
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.request_history import read_history
 from nextlike.ingest.vocabulary import Vocabulary
@@ -93,7 +93,7 @@ def with_history(preprocessor: Preprocessor, query_users: QueryUsers, history: A
     return replace(query_users, source=replace(person, events=given.events), rows=np.zeros(1, np.int64))
 
 
-def named_events(reading: Reading) -> Events:
+def named_events(reading: ParsedBatch) -> Events:
     """A later log's events, less the anonymous ones."""
     named = reading.events.user < len(reading.users)
     if not named.any():

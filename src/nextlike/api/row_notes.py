@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nextlike.data.events import UNKNOWN
-from nextlike.ingest.preprocessor import Rows
+from nextlike.ingest.preprocessor import PredictionRows
 from nextlike.parsing.findings import counted
 
 STAND_INS = {"user": "someone with no history", "item": "an item with no events"}
@@ -21,7 +21,7 @@ class RowNotes:
         self._first: dict[str, int] = {}
         self._others: dict[str, None] = {}
 
-    def add(self, piece: Rows, notes: list[str]) -> None:
+    def add(self, piece: PredictionRows, notes: list[str]) -> None:
         self._others |= dict.fromkeys(piece.notes + notes)
         for role in self._roles:
             if len(rows := np.flatnonzero(getattr(piece, role) == UNKNOWN)):

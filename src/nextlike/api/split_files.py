@@ -17,8 +17,8 @@ from nextlike.data.histories import EventView
 from nextlike.data.repeats import REPEAT_THRESHOLD
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.holdout import Holdout
-from nextlike.ingest.additions import with_events
-from nextlike.ingest.dataset import Dataset, make_room_for_users
+from nextlike.ingest.additions import add_events
+from nextlike.ingest.dataset import Dataset, shift_anonymous_users
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.parsing.findings import Finding, counted
 from nextlike.sources.reading import Source
@@ -51,7 +51,7 @@ def read_split_files(dataset: Dataset, valid: Source | None, test: Source | None
     preprocessor = dataset.preprocessor
     histories = Problem.of(dataset, np.arange(len(preprocessor.users), dtype=np.int32)).histories
     repeats = measure_repeats(EventView(histories), preprocessor) >= REPEAT_THRESHOLD
-    test_events = read_unseen(test, dataset, histories, repeats=repeats)
+    test_events = read_unseen(test, dataset, repeats=repeats)
     findings = _describe_new_ids("test", test_events, preprocessor, named_users=test_events.users)
     dataset = replace(dataset, findings=dataset.findings + findings)
     return dataset, SplitFiles(validates, make_holdout(test_events, preprocessor, histories), len(test_events))
@@ -59,7 +59,7 @@ def read_split_files(dataset: Dataset, valid: Source | None, test: Source | None
 
 def _add_validation_events(training: Dataset, valid: Source) -> tuple[Dataset, Array]:
     """Join the file to the training data as `update` would. Also returns which of the events it brought."""
-    addition = with_events(training, valid)
+    addition = add_events(training, valid)
     joined = addition.dataset
     if not addition.new.any():
         raise NextlikeError("--valid has no events but those of the training data. Give it other events.")
@@ -77,8 +77,10 @@ def _add_validation_events(training: Dataset, valid: Source) -> tuple[Dataset, A
 
 
 def _restore_training_rows(training: Dataset, validation: Dataset) -> tuple[Dataset, Array]:
-    """A table's model stores no rows, so `with_events` returns only the new ones. Put both sets together."""
-    earlier = make_room_for_users(training.events, len(training.preprocessor.users), len(validation.preprocessor.users))
+    """A table's model stores no rows, so `add_events` returns only the new ones. Put both sets together."""
+    earlier = shift_anonymous_users(
+        training.events, len(training.preprocessor.users), len(validation.preprocessor.users)
+    )
     later = replace(validation.events, basket=validation.events.basket + earlier.basket.max() + 1)
     rows = replace(earlier.followed_by(later), users=later.users)
     by_user = np.argsort(rows.user, kind="stable")

@@ -12,7 +12,7 @@ from nextlike.api.parts import Parts, Rebuilt
 from nextlike.api.replay import fine_tune
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.cutoffs import Cutoffs
-from nextlike.ingest.additions import Addition, with_events, with_features
+from nextlike.ingest.additions import Addition, add_events, add_features
 from nextlike.parsing.findings import counted
 from nextlike.settings import check_seed
 from nextlike.sources.console import note
@@ -33,7 +33,7 @@ def update_parts(
     began, stored = time.monotonic(), parts.dataset()
     _check(parts, seed)
     nothing = np.zeros(len(stored.events), bool)
-    addition = Addition(stored, nothing, nothing, 0) if data is None else with_events(stored, data)
+    addition = Addition(stored, nothing, nothing, 0) if data is None else add_events(stored, data)
     note(finding.text for finding in addition.dataset.findings if finding.topic != "rows")
     report = _scored(parts, addition, cutoffs)
     if parts.preprocessor.is_table and not train and addition.new.any():
@@ -42,7 +42,7 @@ def update_parts(
     dataset, waiting = replace(addition.dataset, findings=[]), addition.new | addition.revised
     if not waiting.any():
         dataset, waiting = stored, nothing
-    dataset = with_features(dataset, item_features, user_features)
+    dataset = add_features(dataset, item_features, user_features)
     note(finding.text for finding in dataset.findings)
     marks = dict(dataset.preprocessor.dedup.marks)
     waiting = waiting | marks.pop("waiting", False)

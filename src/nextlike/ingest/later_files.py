@@ -1,4 +1,4 @@
-"""Match the columns of a later file to those of the training file."""
+"""Read a later file as text, and match its columns to those of the training file."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,7 +8,7 @@ from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.schema import Schema
 from nextlike.parsing import names
 from nextlike.parsing.columns import columns_of, find_column
-from nextlike.parsing.findings import shortened
+from nextlike.parsing.findings import listed, shortened
 from nextlike.parsing.table import NoRows, Table
 from nextlike.sources.pieces import joined
 from nextlike.sources.reading import Source, read_pieces
@@ -19,61 +19,97 @@ def read_later(source: Source, schema: Schema) -> Table:
 
 
 def read_later_pieces(source: Source, schema: Schema) -> Iterator[Table]:
-    known = [*names.HEADER_NAMES, *(schema.roles.columns if schema.roles.has_header else ())]
-    return read_pieces(source, encoding=schema.encoding, known_names=known)
+    known_names = list(names.HEADER_NAMES)
+    if schema.roles.has_header:
+        known_names += schema.roles.columns
+    return read_pieces(source, encoding=schema.encoding, known_names=known_names)
 
 
 def require_header(empty: NoRows, roles: Roles) -> None:
     """Refuse a file whose only line names none of the data's columns: it may be an error message, or a lone row."""
     trained_on = roles.columns if roles.has_header else []
-    named = [name for name in empty.header if find_column(trained_on, name) or name in names.USER or name in names.ITEM]
-    if empty.header and not named:
+    names_a_column = any(
+        find_column(trained_on, name) or name in names.USER or name in names.ITEM for name in empty.header
+    )
+    if empty.header and not names_a_column:
         raise NextlikeError(
             f"{empty.name} holds only {shortened(', '.join(empty.header))}, which names no column of the training "
             "data. Check the export, or put a header above that line."
         )
 
 
-def aligned(table: Table, roles: Roles) -> Table:
-    """The table with its columns under their names in training, and a note where one stands in for another."""
+def align_columns(table: Table, roles: Roles) -> Table:
+    """Rename the table's columns to their names in training, with a note where one stands in for another."""
     notes = list(table.notes)
-    theirs = _by_name(table, roles, notes) if table.has_header else {}
-    if not table.has_header or (not roles.has_header and not theirs):
-        theirs = _by_position(table, roles)
-    # The others stay, since they tell rows apart, under names that no role has.
-    others = {f"{name} ": column for name, column in table.columns.items() if name not in theirs.values()}
-    return replace(table, columns={ours: table.columns[name] for ours, name in theirs.items()} | others, notes=notes)
+    later_names = _match_by_name(table, roles, notes) if table.has_header else {}
+    if not table.has_header or (not roles.has_header and not later_names):
+        later_names = _match_by_position(table, roles)
+    matched = {trained: table.columns[later] for trained, later in later_names.items()}
+    # The others stay, since they tell rows apart. A trailing space keeps them from being taken for a role's column.
+    others = {f"{name} ": column for name, column in table.columns.items() if name not in later_names.values()}
+    return replace(table, columns=matched | others, notes=notes)
 
 
-def require(table: Table, given: Table, roles: Roles, role: str) -> None:
-    if (name := getattr(roles, role)) is not None and name not in table.columns:
+def require_id_column(aligned: Table, given: Table, roles: Roles, role: str) -> None:
+    """Refuse a file without the "user" or "item" column that training had. `given` is the table before alignment."""
+    name = getattr(roles, role)
+    if name is not None and name not in aligned.columns:
         raise NextlikeError(
-            f"{table.name} has no {role} column: in training it was {roles.shown(name)}. {columns_of(given)} "
+            f"{aligned.name} has no {role} column: in training it was {roles.shown(name)}. {columns_of(given)} "
             f"Add the column, named {name if roles.has_header else role}."
         )
 
 
-def _by_name(table: Table, roles: Roles, notes: list[str]) -> dict[str, str]:
-    theirs = {ours: name for ours in roles.columns if (name := find_column(table.columns, ours))}
-    single_time = roles.time[0] if len(roles.time) == 1 else None
-    wanted = [(roles.user, names.USER), (roles.item, names.ITEM)]
-    if not roles.is_table:
-        rating = roles.label if not roles.has_header or (roles.label or "") in names.RATING else None
-        wanted += [(single_time, names.TIME), (rating, names.RATING)]
-        wanted += [(roles.basket, names.BASKET), (roles.strength, names.STRENGTH), (roles.session, names.SESSION)]
-    for ours, spellings in wanted:
-        found = spellings.among(name for name in table.columns if name not in theirs.values())
-        if ours and ours not in theirs and found:
-            theirs[ours] = found[0]
+def note_absent_context(table: Table, schema: Schema) -> list[str]:
+    """A note if a log lacks context columns. A table that lacks them is refused."""
+    encoder = schema.encoders.get("context")
+    absent = [name for name in encoder.names if name not in table.columns] if encoder else []
+    if not absent:
+        return []
+    if schema.roles.is_table:
+        raise NextlikeError(f"{table.name} lacks the column {listed(absent)}, which the model was trained on. Add it.")
+    return [f"{table.name} lacks the context column {listed(absent)}, which is left blank."]
+
+
+def _match_by_name(table: Table, roles: Roles, notes: list[str]) -> dict[str, str]:
+    """From training names to the table's. A role's column may also go by any of the usual names for that role."""
+    later_names = {}
+    for trained in roles.columns:
+        later = find_column(table.columns, trained)
+        if later:
+            later_names[trained] = later
+    for role_column, usual_names in _list_usual_names(roles):
+        found = usual_names.among(name for name in table.columns if name not in later_names.values())
+        if role_column and role_column not in later_names and found:
+            later_names[role_column] = found[0]
             if found[0] not in ("user", "item"):  # as nextlike itself writes them
-                notes.append(f"Read {found[0]} of {table.name} as {roles.shown(ours)} of the training data.")
-    return theirs
+                notes.append(f"Read {found[0]} of {table.name} as {roles.shown(role_column)} of the training data.")
+    return later_names
 
 
-def _by_position(table: Table, roles: Roles) -> dict[str, str]:
-    unlabelled = [name for name in roles.columns if name != roles.label]
-    pair = [] if roles.is_table else [name for name in roles.columns if name in (roles.user, roles.item)]
-    for layout in (roles.columns, unlabelled, pair, [] if roles.is_table else [roles.item or ""]):
+def _list_usual_names(roles: Roles) -> list[tuple[str | None, names.Names]]:
+    ids = [(roles.user, names.USER), (roles.item, names.ITEM)]
+    if roles.is_table:
+        return ids
+    time = roles.time[0] if len(roles.time) == 1 else None
+    rating = roles.label if not roles.has_header or (roles.label or "") in names.RATING else None
+    return [
+        *ids,
+        (time, names.TIME),
+        (rating, names.RATING),
+        (roles.basket, names.BASKET),
+        (roles.strength, names.STRENGTH),
+        (roles.session, names.SESSION),
+    ]
+
+
+def _match_by_position(table: Table, roles: Roles) -> dict[str, str]:
+    """Try all training columns, then all but the label, then for a log its user and item, and its item alone."""
+    layouts = [roles.columns, [name for name in roles.columns if name != roles.label]]
+    if not roles.is_table:
+        layouts.append([name for name in roles.columns if name in (roles.user, roles.item)])
+        layouts.append([roles.item or ""])
+    for layout in layouts:
         if len(layout) == len(table.columns):
             return dict(zip(layout, table.columns, strict=True))
     raise NextlikeError(

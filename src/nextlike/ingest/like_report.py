@@ -21,7 +21,7 @@ def _count(events: Events, which: Callable[[Events], Array]) -> int:
     return sum(int(np.count_nonzero(which(block))) for _, block in events.blocks())
 
 
-def like_findings(table: Table, schema: Schema, events: Events) -> list[Finding]:
+def describe_likes(table: Table, schema: Schema, events: Events) -> list[Finding]:
     """Raises for a table whose label leaves nothing to learn."""
     roles, rule = schema.roles, schema.rule
     if roles.label is None:

@@ -13,16 +13,16 @@ from nextlike.ingest.logs.dedup import ROWS_REMEMBERED
 from nextlike.ingest.vocabulary import Vocabulary
 
 
-def with_users(dataset: Dataset, keep: Array) -> Dataset:
+def keep_users(dataset: Dataset, keep: Array) -> Dataset:
     """Only these users, anonymous ones included, numbered anew in the same order."""
     preprocessor, events, code = dataset.preprocessor, dataset.events, (keep.cumsum() - 1).astype(np.int32)
     if keep.all():
         return dataset
     dedup, theirs = preprocessor.dedup, keep[events.user]
     if not preprocessor.is_table:
-        dedup = dedup.only(theirs)
+        dedup = dedup.select(theirs)
     elif (owner := dedup.marks.get("user")) is not None:
-        dedup = dedup.marked(user=code[owner]).only(keep[owner])
+        dedup = dedup.with_marks(user=code[owner]).select(keep[owner])
     users = replace(preprocessor.users, texts=preprocessor.users.texts.filter(keep[1 : len(preprocessor.users)]))
     events = replace(events[theirs], users=int(keep.sum()), user=code[events.user[theirs]])
     preprocessor = replace(preprocessor, users=users, dedup=dedup)
@@ -53,7 +53,7 @@ def list_as_forgotten(dataset: Dataset, users: Array) -> ForgottenUsers:
     return listed.adding(user[~in_order], Basis.ITEM, evidence[Basis.ITEM][~in_order])
 
 
-def without_old_events(dataset: Dataset, forgotten: ForgottenUsers) -> tuple[Dataset, Array]:
+def drop_old_events(dataset: Dataset, forgotten: ForgottenUsers) -> tuple[Dataset, Array]:
     """The dataset less what `forgotten` covers, and for each user whether they are to stay."""
     hashes, owner, preprocessor = _user_hashes(dataset), _owners(dataset), dataset.preprocessor
     is_listed = forgotten.lists(hashes)
@@ -65,7 +65,7 @@ def without_old_events(dataset: Dataset, forgotten: ForgottenUsers) -> tuple[Dat
         return dataset, keep
     events = dataset.events if preprocessor.is_table else dataset.events[stays]
     return replace(
-        dataset, preprocessor=replace(preprocessor, dedup=preprocessor.dedup.only(stays)), events=events
+        dataset, preprocessor=replace(preprocessor, dedup=preprocessor.dedup.select(stays)), events=events
     ), keep
 
 

@@ -11,10 +11,11 @@ from nextlike.data.events import NO_TIME, UNKNOWN, Events, Kind
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
 from nextlike.ingest.id_lists import as_id_list, is_flat_array, is_nested
-from nextlike.ingest.logs.funnels import in_funnels
+from nextlike.ingest.logs.batches import RowBatch
+from nextlike.ingest.logs.funnels import join_funnels
 from nextlike.ingest.logs.owners import ids_in
-from nextlike.ingest.logs.ratings import replaced_ratings
-from nextlike.ingest.logs.reader import LogReader, row_times
+from nextlike.ingest.logs.ratings import find_replaced_ratings
+from nextlike.ingest.logs.reader import read_batch
 from nextlike.ingest.logs.returns import undo_returned_purchases
 from nextlike.ingest.schema import Schema
 from nextlike.ingest.vocabulary import Vocabulary, as_texts
@@ -63,14 +64,14 @@ def _revise_past(past: Events, added: Events, schema: Schema) -> Events:
     events = _append(past, added)
     if schema.one_rating_a_pair:
         rated = events.taken & (events.level > 0)
-        events = events[~replaced_ratings(events.user, events.item, np.arange(len(events)), rated)]
+        events = events[~find_replaced_ratings(events.user, events.item, np.arange(len(events)), rated)]
     if not schema.has_funnels:
         kind = np.where(events.kind == Kind.UNDONE, Kind.TAKEN, events.kind).astype(np.int8)
         return undo_returned_purchases(replace(events, kind=kind))
     # A history names no session, so only its times can show that it continues the stored one.
     sessions_by_gap = schema.clock.calendar and schema.roles.session is None
     if sessions_by_gap and added.level.any() and (added.time >= past.time.max()).all():
-        events, _ = in_funnels(events, np.full(len(events), -1), by_gap=True)
+        events, _ = join_funnels(events, np.full(len(events), -1), by_gap=True)
     return events
 
 
@@ -165,21 +166,21 @@ def _read_objects(
 ) -> tuple[Events, list[Finding]]:
     """By the rules of a later log, as if the entries were the rows of one user."""
     table, log_schema = _as_log(table, schema)
+    batch = RowBatch.whole(table)
     time = None
     if "time" in table.columns:
         time = _read_times(table, schema)
     elif schema.file_order or schema.clock.columns:
-        time = row_times(table)
-    reader = LogReader(table, log_schema, time)
+        time = batch.row_times()
     # With vocabularies of its own, a request does not pay for extending those of a large model.
-    reading, rows = reader.read(Vocabulary(), Vocabulary())
-    codes = np.append(UNKNOWN, items.codes(reading.items.texts)).astype(np.int32)[reading.events.item]
-    events = replace(reading.events, users=1, user=np.zeros(len(rows), np.int32), item=codes)
-    events = schema.with_fields(events, table, rows)
+    parsed = read_batch(batch, log_schema, time)
+    rows = parsed.rows
+    codes = np.append(UNKNOWN, items.codes(parsed.items.texts)).astype(np.int32)[parsed.events.item]
+    events = replace(parsed.events, users=1, user=np.zeros(len(rows), np.int32), item=codes)
     if follows_stored and "time" not in table.columns:
         events = replace(events, time=np.full(len(rows), NO_TIME))  # row numbers are not on the stored events' scale
     unknown = table.columns["item"].take(np.sort(rows[codes == UNKNOWN])).to_pylist()
-    return events[codes != UNKNOWN], reading.findings + _about_unknown(unknown)
+    return events[codes != UNKNOWN], parsed.findings + _about_unknown(unknown)
 
 
 def _read_times(table: Table, schema: Schema) -> Array:

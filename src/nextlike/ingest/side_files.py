@@ -27,7 +27,7 @@ _SPELLINGS = {"item": names.ITEM, "user": names.USER}
 
 
 @dataclass(frozen=True)
-class Side:
+class SideFeatures:
     vocabulary: Vocabulary  # extended by the ids that only this file has
     fields: Fields  # one row a code
     columns: dict[str, pa.Array] = field(default_factory=dict)  # one entry a code
@@ -44,9 +44,9 @@ def read_side(
     ignored: list[str],
     options: ReadOptions,
     forgotten: ForgottenUsers | None = None,
-) -> Side:
+) -> SideFeatures:
     if table is None:
-        return Side(known, Fields.blank(len(known)))
+        return SideFeatures(known, Fields.blank(len(known)))
     topic, option = f"{role} features", f"--{role}-features"
     if log_column is None:
         raise NextlikeError(f"{option} needs a column of {role}s to join on. Name it with --{role}-col.")
@@ -80,7 +80,7 @@ def read_later_side(
     encoder: FeatureEncoder | None,
     shown: list[str],
     forgotten: ForgottenUsers | None = None,
-) -> tuple[Side, Array]:
+) -> tuple[SideFeatures, Array]:
     """Read by the stored encoder, with the columns `shown` before. Also returns which codes the file has a row for."""
     used = [find_column(table.columns, name) for name in (*shown, *(encoder.names if encoder else ()))]
     rest = replace(table, columns={name: column for name, column in table.columns.items() if name not in used})
@@ -121,7 +121,7 @@ def _one_row_an_id(
 
 def _by_code(
     table: Table, vocabulary: Vocabulary, codes: Array, encoder: FeatureEncoder, shown: dict[str, str]
-) -> Side:
+) -> SideFeatures:
     """`shown` gives the table's name for each column that is kept as text."""
     row_of = np.full(len(vocabulary), -1)
     row_of[codes] = np.arange(len(codes))
@@ -129,7 +129,7 @@ def _by_code(
     index = pa.array(row_of, mask=row_of < 0)
     kept = replace(table, columns={ours: table.columns[name] for ours, name in shown.items()})
     columns = {name: column.take(index) for name, column in kept.columns.items()}
-    return Side(vocabulary, fields, columns, _title_column(kept, list(columns)), encoder=encoder)
+    return SideFeatures(vocabulary, fields, columns, _title_column(kept, list(columns)), encoder=encoder)
 
 
 def _id_names(table: Table, role: str, log_column: str) -> list[str]:

@@ -66,17 +66,17 @@ class Vocabulary:
     def extended(self, ids: Ids) -> Self:
         """With the ids that it does not find added, in order of first appearance."""
         given = distinct_ids(as_texts(ids)).values
-        return self.holding(pa.concat_arrays([self.texts, given.filter(self.codes(given) == UNKNOWN)]))
+        return self.with_texts(pa.concat_arrays([self.texts, given.filter(self.codes(given) == UNKNOWN)]))
 
-    def holding(self, texts: pa.Array) -> Self:
+    def with_texts(self, texts: pa.Array) -> Self:
         """These ids in place of its own. They go back as integers only if all of them can."""
         grown = replace(self, texts=texts)
         return replace(grown, integers=self.integers and grown._integer_type is not None)
 
-    def coded(self, ids: Distinct) -> tuple[Self, Array]:
+    def encode(self, ids: Distinct) -> tuple[Self, Array]:
         """Extended by these ids, and each row's code."""
         if not len(self.texts) and not _floated(ids.values).any():
-            return self.holding(ids.values), (ids.index + 1).astype(np.int32)
+            return self.with_texts(ids.values), (ids.index + 1).astype(np.int32)
         grown = self.extended(ids.values)
         return grown, ids.spread(grown.codes(ids.values), UNKNOWN)
 

@@ -36,7 +36,7 @@ class Catalogue:
     @cached_property
     def _titles(self) -> Array:
         """With a last, missing one for the items that came later."""
-        return to_numpy(padded_texts(self.titles, len(self.titles or ()) + 1))
+        return to_numpy(pad_texts(self.titles, len(self.titles or ()) + 1))
 
     def where(self, conditions: Conditions, items: int, coders: Mapping[str, Coder], notes: list[str]) -> Array:
         """Which item codes meet all the conditions, where several `=` values of one column mean any of them."""
@@ -61,15 +61,15 @@ class Catalogue:
         """Each is made when a condition first names it."""
         return {}
 
-    def filled(self, titles: pa.Array) -> Self:
+    def fill_titles(self, titles: pa.Array) -> Self:
         """With these titles for the items that have none."""
-        return replace(self, titles=pc.coalesce(padded_texts(self.titles, len(titles)), titles))
+        return replace(self, titles=pc.coalesce(pad_texts(self.titles, len(titles)), titles))
 
-    def overlaid(self, columns: Mapping[str, pa.Array], title: str | None, given: Array) -> Self:
+    def overlay(self, columns: Mapping[str, pa.Array], title: str | None, given: Array) -> Self:
         """With these columns' cells for the `given` items. A blank title keeps the earlier one."""
-        earlier = {name: padded_texts(self.attributes.get(name), len(given)) for name in columns}
+        earlier = {name: pad_texts(self.attributes.get(name), len(given)) for name in columns}
         attributes = self.attributes | {name: pc.if_else(given, columns[name], earlier[name]) for name in columns}
-        titles = pc.coalesce(columns[title], padded_texts(self.titles, len(given))) if title else self.titles
+        titles = pc.coalesce(columns[title], pad_texts(self.titles, len(given))) if title else self.titles
         return type(self)(titles, attributes)
 
     def equals(self, other: "Catalogue") -> bool:
@@ -88,7 +88,7 @@ def most_frequent(texts: Distinct, item: Array, items: int, times: Array | None 
     return texts.values.take(pa.array(index, mask=index < 0))
 
 
-def padded_texts(texts: pa.Array | None, count: int) -> pa.Array:
+def pad_texts(texts: pa.Array | None, count: int) -> pa.Array:
     if texts is None:
         return pa.nulls(count, TEXT)
     return pa.concat_arrays([texts, pa.nulls(count - len(texts), TEXT)])

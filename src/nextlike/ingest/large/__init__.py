@@ -1,1 +1,1 @@
-"""Logs of more than one piece: sorted on disk, and mapped into memory."""
+"""Logs too large to hold as text: DuckDB sorts them into batches on disk, and their events are memory-mapped."""

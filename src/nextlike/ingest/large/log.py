@@ -1,99 +1,126 @@
-"""A log that is read a partition at a time, by the same reader as a small one."""
+"""A log of several pieces, kept on disk and read back in batches of whole histories."""
 
+import math
+import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
-from typing import NamedTuple
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 
+import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from nextlike.data.events import SECOND
 from nextlike.data.fields import Array
-from nextlike.ingest.catalogue.catalogue import most_frequent
-from nextlike.ingest.forgotten import ForgottenUsers
-from nextlike.ingest.large.partitions import Partitions
-from nextlike.ingest.large.runs import Part, Runs
-from nextlike.ingest.large.spill import ROW
-from nextlike.ingest.large.tally import COUNT, Tally, tallied
-from nextlike.ingest.logs.contents import Contents, FirstLook, time_span
-from nextlike.ingest.logs.dedup import DedupIndex
-from nextlike.ingest.logs.lines import join_line_tables
-from nextlike.ingest.logs.reader import LogReader
-from nextlike.ingest.logs.report import IngestReport
+from nextlike.errors import NextlikeError
+from nextlike.ingest.large.database import LogDatabase
+from nextlike.ingest.large.piece_files import ROW_NUMBER, PieceFiles, private_folder
+from nextlike.ingest.large.queries import BatchCounts, PieceOrder, count_values, sort_into_batches
+from nextlike.ingest.logs.batches import RowBatch, blank_itemless_rows
+from nextlike.ingest.logs.owners import find_guests
 from nextlike.ingest.roles.roles import Roles
-from nextlike.ingest.schema import Schema
-from nextlike.ingest.vocabulary import Vocabulary
-from nextlike.parsing.distinct import Distinct
-from nextlike.parsing.table import Table
-from nextlike.parsing.values import to_numpy
+from nextlike.parsing.table import TEXT, Table
+from nextlike.parsing.values import blank_missing, to_numpy
 from nextlike.runtime.thread_pool import thread_pool
+from nextlike.sources import pieces as piece_sizes
+from nextlike.sources.pieces import Places
 
-
-class _Result(NamedTuple):
-    part: Part
-    report: IngestReport
-    fingerprint: Array
-    lines: Array
-    span: Array
-    titles: pa.Table | None
+MAX_ROWS = 2_000_000_000  # events are counted in 32-bit integers
 
 
 class LargeLog:
-    """Guesses are made on `sample`, the first partition: whole users, drawn from all over the log."""
+    """A `BatchedLog` whose sample has users from all over the log. `cleanup` removes its files."""
 
-    def __init__(self, pieces: Iterator[Table], roles: Roles, files: ExitStack) -> None:
-        files.callback(pa.default_memory_pool().release_unused)  # training has no use for what Arrow would keep
-        self._mapped = files.enter_context(thread_pool())
-        self._partitions = Partitions(pieces, roles, self._mapped, files)
-        self.guests = self._partitions.guests
-        self.sample, _ = self._partitions.read(self._partitions.ranges[0])
+    def __init__(self, pieces: Iterator[Table], roles: Roles, cleanup: ExitStack) -> None:
+        cleanup.enter_context(_explain_disk_errors())
+        cleanup.callback(pa.default_memory_pool().release_unused)  # training has no use for what Arrow would keep
+        folder = cleanup.enter_context(private_folder())
+        self._roles = roles
+        self._files = PieceFiles(folder)
+        self.outline = self._store(pieces)
+        pa.default_memory_pool().release_unused()
+        with closing(LogDatabase(self._files, folder / "spill")) as database, thread_pool() as parallel_map:
+            self._label_counts = count_values(database, self._files, roles.label) if roles.label else None
+            self.guests, named_rows = self._find_guests(database)
+            batches = self._count_batches(named_rows)
+            orders = sort_into_batches(database, self._files, roles, self.guests, batches)
+            sizes = parallel_map(lambda order: self._group_by_batch(order, sum(batches)), orders)
+            batch_sizes = np.array(list(sizes))
+        # Piece p holds its rows of batch b at `_offsets[p, b]:_offsets[p, b + 1]`.
+        self._offsets = np.pad(batch_sizes.cumsum(axis=1), ((0, 0), (1, 0)))
+        first, *self._later = np.flatnonzero(batch_sizes.any(axis=0)).tolist()
+        self.sample = self._read_batch(first)
 
-    def labels(self) -> tuple[Table, Array]:
-        """Each value of the label column once, and how often it occurs: a rare one may not be in the sample."""
-        total = self._partitions.labels.total()
-        return self._partitions.table(total), to_numpy(total[COUNT])
+    def count_labels(self) -> tuple[Table, Array]:
+        assert self._roles.label is not None and self._label_counts is not None
+        counts = self._label_counts
+        table = self._make_table({self._roles.label: counts["value"].combine_chunks()}, counts["first_row"].to_numpy())
+        return table, counts["count"].to_numpy()
 
-    def contents(self, schema: Schema, look: FirstLook, forgotten: ForgottenUsers) -> Contents:
-        partitions, roles = self._partitions, schema.roles
-        report, titles, fingerprints, spans = IngestReport(), Tally(), [], [time_span(look.time)]
-        line_tables = []
-        with ExitStack() as files:
-            runs = Runs(files)
-            for result in self._mapped(lambda buckets: self._read(buckets, schema, forgotten), partitions.ranges):
-                runs.add(result.part)
-                report.add(result.report)
-                fingerprints.append(result.fingerprint)
-                line_tables.append(result.lines)
-                spans.append(result.span)
-                if result.titles is not None:
-                    titles.add(result.titles)
-            if schema.rule:
-                report.notes = schema.rule.read(self.labels()[0]).findings
-            report.require_rows(partitions.outline)
-            store = runs.merged(self._mapped)
-        users, items = look.reading.users.holding(store.users), look.reading.items.holding(store.items)
-        prints = np.concatenate(fingerprints)
-        whole_file = prints.sum(axis=0, keepdims=True) if len(prints) else prints
-        dedup = DedupIndex(store.marks, whole_file, join_line_tables(line_tables))
-        title = _commonest_titles(titles.total(), items) if roles.title else None
-        findings = report.findings(partitions.outline, roles)
-        return Contents(store.events, users, items, dedup, title, time_span(np.concatenate(spans)), findings)
+    def later_batches(self) -> Iterator[RowBatch]:
+        return map(self._read_batch, self._later)
 
-    def _read(self, buckets: range, schema: Schema, forgotten: ForgottenUsers) -> _Result:
-        table, row = self._partitions.read(buckets)
-        time = row * SECOND if schema.file_order else schema.clock.read(table) if schema.clock.columns else None
-        reader = LogReader(table, schema, time, forgotten)
-        reading, rows = reader.read(Vocabulary(), Vocabulary())
-        events = schema.with_fields(reading.events, table, rows)
-        dedup = DedupIndex.of(table, schema, reading, rows)
-        user_first, item_first = (row[each] for each in reader.first_rows())
-        part = Part(events, dedup.marks, reading.users.texts, user_first, reading.items.texts, item_first)
-        titles = None
-        if schema.roles.title:
-            item, title = reading.items.texts.take(events.item - 1), table.columns[schema.roles.title].take(rows)
-            titles = tallied(pa.record_batch({"item": item, "title": title, ROW: row[rows]}), "item", "title")
-        return _Result(part, reader.report.renumbered(row), dedup.files, dedup.lines, time_span(time), titles)
+    def _store(self, pieces: Iterator[Table]) -> Table:
+        """Write the pieces to their files, and return the log's outline."""
+        places = Places()
+        notes: list[str] = []
+        for piece in pieces:
+            if places.rows + len(piece) > MAX_ROWS:
+                raise NextlikeError(f"{piece.name} has more than {MAX_ROWS:,} rows, the limit. Give its later part.")
+            places.add(piece)
+            notes += piece.notes
+            self._files.append(blank_itemless_rows(piece, self._roles))
+        return replace(piece, columns={}, place=places, notes=notes, typed=None)
+
+    def _find_guests(self, database: LogDatabase) -> tuple[list[str], int]:
+        """The guests' ids, and the number of rows that name a real user."""
+        if self._roles.user is None:
+            return [], 0
+        counts = count_values(database, self._files, self._roles.user)
+        counts = counts.filter(blank_missing(counts["value"].combine_chunks()).is_valid())
+        users = counts["value"].combine_chunks()
+        rows = counts["count"].to_numpy()
+        guests = find_guests(users, rows)
+        is_guest = to_numpy(pc.is_in(users, pa.array(guests, TEXT)))
+        return guests, int(rows[~is_guest].sum())
+
+    def _count_batches(self, named_rows: int) -> BatchCounts:
+        """So many that a batch is about as large as a piece, whose text takes twice its size in Arrow."""
+        rows_per_batch = self._files.rows * 2 * piece_sizes.PIECE_BYTES / self._files.bytes
+        return BatchCounts(
+            named=max(math.ceil(named_rows / rows_per_batch), 1),
+            anonymous=math.ceil((self._files.rows - named_rows) / rows_per_batch),
+        )
+
+    def _group_by_batch(self, order: PieceOrder, batches: int) -> Array:
+        """Put a piece's file in DuckDB's order. Returns how many rows of each batch it has."""
+        self._files.reorder(order.piece, order.row_number)
+        return np.bincount(order.batch, minlength=batches)
+
+    def _read_batch(self, batch: int) -> RowBatch:
+        files = self._files
+        parts = [
+            files.read(piece, files.names, slice(offsets[batch], offsets[batch + 1]))
+            for piece, offsets in enumerate(self._offsets)
+            if offsets[batch + 1] > offsets[batch]
+        ]
+        rows = pa.Table.from_batches(parts)
+        columns = {name: pa.concat_arrays(rows[files.stored_name(name)].chunks) for name in files.names}
+        row_numbers = rows[ROW_NUMBER].to_numpy().astype(np.int64)
+        return RowBatch(self._make_table(columns, row_numbers), row_numbers)
+
+    def _make_table(self, columns: dict[str, pa.Array], row_numbers: Array) -> Table:
+        place = self.outline.place
+        return replace(self.outline, columns=columns, place=lambda row: place(int(row_numbers[row])))
 
 
-def _commonest_titles(pairs: pa.RecordBatch, items: Vocabulary) -> pa.Array:
-    return most_frequent(Distinct.of(pairs["title"]), items.codes(pairs["item"]), len(items), to_numpy(pairs[COUNT]))
+@contextmanager
+def _explain_disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, duckdb.OperationalError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise NextlikeError(
+            f"Cannot sort the log in the temporary folder {tempfile.tempdir or ''}: {reason}. "
+            "Free some space there, or set TMPDIR to a folder on a disk with room for five times the log as CSV."
+        ) from error

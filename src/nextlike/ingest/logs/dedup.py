@@ -1,4 +1,4 @@
-"""What a model remembers of the files that it has read, so that it can tell what a later one repeats."""
+"""The deduplication index: what a model remembers of the files it has read, to tell what a later one repeats."""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
@@ -9,53 +9,45 @@ import pandas as pd
 from nextlike.data.fields import Array
 from nextlike.data.repeats import REPEAT_THRESHOLD
 from nextlike.ingest.forgotten import ForgottenUsers
-from nextlike.ingest.hashing import hash_rows
 from nextlike.ingest.logs.lines import empty_line_table, join_line_tables, prune_line_table
-from nextlike.ingest.logs.reader import Reading
 from nextlike.ingest.packing import Arrays
-from nextlike.ingest.schema import Schema
 from nextlike.parsing.findings import Finding
-from nextlike.parsing.table import Table
 
 ROWS_REMEMBERED = 1_000_000  # of a table
-SHORTEST_PREFIX = 5  # rows; fewer could open a file by chance
-FEWEST_WITNESSES = 10
-CUMULATIVE_SHARE = 0.95  # below 1, since rows do get deleted at the source
+MIN_PREFIX_ROWS = 5  # fewer could open a later file by chance
+MIN_SINGLETONS = 10  # stored events that occur once, needed to recognise a cumulative export
+CUMULATIVE_SHARE = 0.95  # of those, that such an export repeats. Below 1, since rows do get deleted at the source.
 
 
 @dataclass(frozen=True, eq=False)
 class DedupIndex:
-    """`marks` has one entry for each stored event, or for each remembered row of a table, which stores none.
+    """`marks` holds arrays with an entry for each stored event. A table stores no rows, so there it is for each row.
 
-    For events: hashes of the "order" and "session" ids, -1 for none, the digest of their "lines", and which are
-    "waiting" to be trained on. For rows: a hash of the "row", and its "user".
+    For events:
+        order, session: a hash of that id, or -1 for none.
+        lines: the digest of the event's order lines (see `lines.py`).
+        waiting: whether the event has yet to be trained on.
+
+    For a table:
+        row: a hash of the row.
+        user: the code of its user.
     """
 
     marks: Arrays = field(default_factory=dict)
-    files: Array = field(default_factory=lambda: np.zeros((0, 2), np.int64))  # row count, and sum of row hashes
+    files: Array = field(default_factory=lambda: np.zeros((0, 2), np.int64))  # a `fingerprint` a row
     lines: Array = field(default_factory=empty_line_table)
     forgotten: ForgottenUsers = field(default_factory=ForgottenUsers)
 
-    @classmethod
-    def of(cls, table: Table, schema: Schema, reading: Reading, rows: Array) -> Self:
-        """For a file's events, given the row that each came from."""
-        marks = {name: column[rows] for name, column in reading.marks.items()}
-        if schema.tells_by_time:
-            return cls(marks, lines=reading.lines)
-        hashes = hash_rows(table, schema.roles.columns)
-        if schema.roles.is_table:
-            marks = {"row": hashes[rows]} | ({"user": reading.events.user} if schema.roles.user else {})
-        return cls(marks, fingerprint(hashes), reading.lines)
-
-    def only(self, entries: Array | slice) -> Self:
+    def select(self, entries: Array | slice) -> Self:
         marks = {name: column[entries] for name, column in self.marks.items()}
         lines = prune_line_table(self.lines, marks["lines"]) if "lines" in marks else self.lines
         return replace(self, marks=marks, lines=lines)
 
-    def bounded(self) -> Self:
-        return self.only(slice(-ROWS_REMEMBERED, None)) if "row" in self.marks else self
+    def keep_latest_rows(self) -> Self:
+        """Bound a table's index. A log's is left as it is."""
+        return self.select(slice(-ROWS_REMEMBERED, None)) if "row" in self.marks else self
 
-    def marked(self, **marks: Array) -> Self:
+    def with_marks(self, **marks: Array) -> Self:
         return replace(self, marks=self.marks | marks)
 
     def followed_by(self, later: "DedupIndex") -> Self:
@@ -63,21 +55,26 @@ class DedupIndex:
         files = np.unique(np.vstack([self.files, later.files]), axis=0)
         return replace(self, marks=marks, files=files, lines=join_line_tables([self.lines, later.lines]))
 
-    def applied_rows(self, hashes: Array) -> int:
+    def count_applied_rows(self, row_hashes: Array) -> int:
         """How many of a file's first rows are files that were applied before, end to end."""
-        sums, start = np.append(0, hashes.cumsum()), 0
-        lengths, digests = self.files.T
+        prefix_sums = np.append(0, row_hashes.cumsum())
+        lengths, sums = self.files.T
+        start = 0
         while True:
             stops = start + lengths
-            fits = (stops == len(hashes)) | ((stops < len(hashes)) & (lengths >= SHORTEST_PREFIX))
-            found = stops[fits][sums[stops[fits]] - sums[start] == digests[fits]]
-            if found.max(initial=start) == start:
+            ends_file = stops == len(row_hashes)
+            is_long_prefix = (stops < len(row_hashes)) & (lengths >= MIN_PREFIX_ROWS)
+            fits = ends_file | is_long_prefix
+            is_equal = prefix_sums[stops[fits]] - prefix_sums[start] == sums[fits]
+            furthest = int(stops[fits][is_equal].max(initial=start))
+            if furthest == start:
                 return start
-            start = int(found.max())
+            start = furthest
 
 
-def fingerprint(hashes: Array) -> Array:
-    return np.array([[len(hashes), hashes.sum()]])
+def fingerprint(row_hashes: Array) -> Array:
+    """A file as one row of `DedupIndex.files`: the count of its rows, and the sum of their hashes."""
+    return np.array([[len(row_hashes), row_hashes.sum()]])
 
 
 class Overlap(NamedTuple):
@@ -85,20 +82,31 @@ class Overlap(NamedTuple):
     findings: list[Finding]
 
 
-def overlap_without_times(stored: Array, twin: Array, applied: Array, what: str) -> Overlap:
-    """Whether a new key that equals a stored one is a copy or a repeat. `applied` ones are known to be copies."""
-    group = pd.factorize(stored)[0]
-    counts, matched = np.bincount(group), np.zeros(len(stored), bool)
-    matched[twin[twin >= 0]] = True
+def guess_overlap(stored_keys: Array, match: Array, applied: Array, noun: str) -> Overlap:
+    """Without times, guess whether a later event that equals a stored one is a copy of it or a repeat.
+
+    Args:
+        stored_keys: A hash of each stored event.
+        match: For each later event, the equal stored one, or -1.
+        applied: Which later events are known to be copies, since their file was applied before.
+        noun: "events" or "rows", for the findings.
+    """
+    group = pd.factorize(stored_keys)[0]
+    group_sizes = np.bincount(group)
+    is_matched = np.zeros(len(stored_keys), bool)
+    is_matched[match[match >= 0]] = True
     # A common key comes again by chance. Only a cumulative export brings back all those that occurred once.
-    witnesses = matched[counts[group] == 1]
-    if len(counts) >= (1 - REPEAT_THRESHOLD) * len(stored):
+    singleton_is_matched = is_matched[group_sizes[group] == 1]
+    if len(group_sizes) >= (1 - REPEAT_THRESHOLD) * len(stored_keys):
         is_copy, assumed = True, "copies, since the data seldom repeats itself"
-    elif len(witnesses) >= FEWEST_WITNESSES and witnesses.mean() >= CUMULATIVE_SHARE:
+    elif len(singleton_is_matched) >= MIN_SINGLETONS and singleton_is_matched.mean() >= CUMULATIVE_SHARE:
         is_copy, assumed = True, "copies, since the file looks like a cumulative export"
     else:
         is_copy, assumed = False, "new, since the data often repeats itself: give files that do not overlap"
-    texts = [f"{what} taken for a file applied before: {applied.sum():,}"] if applied.any() else []
-    if doubtful := np.count_nonzero((twin >= 0) & ~applied):
-        texts.append(f"{what} that equal earlier ones ({doubtful:,}) are taken as {assumed}")
-    return Overlap(is_copy, [Finding("overlap", text) for text in texts])
+    findings = []
+    if applied.any():
+        findings.append(Finding("overlap", f"{noun} taken for a file applied before: {applied.sum():,}"))
+    doubtful = np.count_nonzero((match >= 0) & ~applied)
+    if doubtful:
+        findings.append(Finding("overlap", f"{noun} that equal earlier ones ({doubtful:,}) are taken as {assumed}"))
+    return Overlap(is_copy, findings)

@@ -1,4 +1,4 @@
-"""View, cart and purchase of one item in one session are one label."""
+"""Funnels: the view, cart and purchase of one item in one session make one like label."""
 
 from dataclasses import replace
 
@@ -11,49 +11,66 @@ from nextlike.parsing.groups import changes, groups, sorted_by
 SESSION_GAP = 30 * 60 * SECOND
 
 
-def in_funnels(events: Events, session: Array, *, by_gap: bool) -> tuple[Events, Array]:
-    """The events that stay, sorted, and where each stood. Some may be in funnels already. -1 is no session."""
+def join_funnels(events: Events, session: Array, *, by_gap: bool) -> tuple[Events, Array]:
+    """Group the events into funnels. Returns the events that stay, sorted, and the position that each had.
+
+    Args:
+        events: Sorted events. Some may be in funnels already.
+        session: Each event's session, or -1 for none.
+        by_gap: Whether events with no session get one that ends at a pause of `SESSION_GAP`.
+    """
     if by_gap:
-        session = np.where(session >= 0, session, -_sessions_by_gap(events))
-    events, keep = _joined(events, session)
+        session = np.where(session >= 0, session, -_number_sessions_by_gap(events))
+    events, keep = _label_funnels(events, session)
     order = sorted_by(events.user, events.time, events.basket)
-    return events[order[keep[order]]], order[keep[order]]
+    kept = order[keep[order]]
+    return events[kept], kept
 
 
-def _sessions_by_gap(events: Events) -> Array:
-    opens = changes(events.user)
-    opens[1:] |= events.time[1:] > events.time[:-1] + SESSION_GAP
-    session = opens.cumsum()
-    is_return_visit = events.taken & (events.level > 0) & ~events.labelled
-    follows = (events.kind == Kind.FOLLOW_UP) | is_return_visit
-    if follows.any():
-        # A funnel stays whole, though the impressions that kept its session going are no longer stored.
+def _number_sessions_by_gap(events: Events) -> Array:
+    opens_session = changes(events.user)
+    opens_session[1:] |= events.time[1:] > events.time[:-1] + SESSION_GAP
+    session = opens_session.cumsum()
+    is_revisit = events.taken & (events.level > 0) & ~events.labelled
+    continues_funnel = (events.kind == Kind.FOLLOW_UP) | is_revisit
+    if continues_funnel.any():
+        # A stored funnel stays whole, though the impressions that kept its session going are no longer stored.
         rows = np.flatnonzero(events.in_history)
         rows = rows[sorted_by(events.user[rows], events.item[rows])]
-        session[rows] = session[rows[np.maximum.accumulate(np.where(follows[rows], 0, np.arange(len(rows))))]]
+        opener = np.maximum.accumulate(np.where(continues_funnel[rows], 0, np.arange(len(rows))))
+        session[rows] = session[rows[opener]]
     return session
 
 
-def _joined(events: Events, session: Array) -> tuple[Events, Array]:
-    """The events with their funnel's kinds, labels and baskets, and which to keep.
+def _label_funnels(events: Events, session: Array) -> tuple[Events, Array]:
+    """The events with the kinds, labels and baskets that their funnels give them, and which of them to keep.
 
-    An item that is taken opens its funnel with its first event, and its impressions say nothing more. Coming back
-    to it is a next item again, with no label of its own. One that is only shown is one label, however often.
+    A funnel's first interaction carries its label, and its impressions are dropped. Viewing the item again is a
+    next-item target with no label. A funnel of impressions alone keeps the first, as one negative label.
     """
     rows = np.flatnonzero(events.kind <= Kind.SHOWN)
     funnel = groups(events.user[rows], session[rows], events.item[rows])
-    shown = events.kind[rows] == Kind.SHOWN
-    order = sorted_by(funnel, shown, events.time[rows], events.level[rows])
-    rows, shown, opens = rows[order], shown[order], changes(funnel[order])
-    kind, label, keep = events.kind.copy(), events.label.copy(), np.ones(len(events), bool)
-    label[rows[opens]] = np.maximum.reduceat(np.where(shown, 0, events.liked[rows]), np.flatnonzero(opens))
-    label[rows[~opens]] = -1
-    kind[rows[opens & ~shown]], kind[rows[~opens]] = Kind.TAKEN, Kind.FOLLOW_UP
+    is_shown = events.kind[rows] == Kind.SHOWN
+    order = sorted_by(funnel, is_shown, events.time[rows], events.level[rows])
+    rows, is_shown = rows[order], is_shown[order]
+    opens = changes(funnel[order])
     opener = rows[opens][opens.cumsum() - 1]
-    comes_back = (events.level[rows] == events.level[opener]) & (events.time[rows] > events.time[opener])
-    kind[rows[comes_back & ~shown & (events.level[rows] > 0)]] = Kind.TAKEN
-    keep[rows[~opens & shown]] = False
+
+    label = events.label.copy()
+    liked = np.where(is_shown, 0, events.liked[rows])
+    label[rows[opens]] = np.maximum.reduceat(liked, np.flatnonzero(opens))
+    label[rows[~opens]] = -1
+
+    kind = events.kind.copy()
+    kind[rows[opens & ~is_shown]] = Kind.TAKEN
+    kind[rows[~opens]] = Kind.FOLLOW_UP
+    is_revisit = (events.level[rows] == events.level[opener]) & (events.time[rows] > events.time[opener])
+    kind[rows[is_revisit & ~is_shown & (events.level[rows] > 0)]] = Kind.TAKEN
+
     # Without times, baskets are read in any order, so a purchase in a basket of its own could precede its view.
     basket = events.basket.copy()
     basket[rows] = np.where(events.time[rows] == NO_TIME, basket[opener], basket[rows])
+
+    keep = np.ones(len(events), bool)
+    keep[rows[~opens & is_shown]] = False
     return replace(events, kind=kind, label=label, basket=basket), keep

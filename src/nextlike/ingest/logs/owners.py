@@ -58,7 +58,7 @@ class Owners:
         of_visit[visit[named & (of_visit[visit] != users.index)]] = -1  # shared by several users
         return replace(users, index=np.where(users.index >= 0, users.index, of_visit[visit]))
 
-    def numbered(self) -> Array:
+    def number_owners(self) -> Array:
         """Each row's user, or else its anonymous visit, as one range of numbers; -1 for nobody's."""
         if (self.user.index >= 0).all():
             return self.user.index

@@ -26,7 +26,7 @@ def has_one_rating_a_pair(table: Table, schema: Schema) -> bool:
     return typical_share(np.bincount(thirds >> 32, minlength=len(ratings)), ratings, ratings > 1) < REPEAT_THRESHOLD
 
 
-def replaced_ratings(user: Array, item: Array, time: Array, rated: Array) -> Array:
+def find_replaced_ratings(user: Array, item: Array, time: Array, rated: Array) -> Array:
     """Which `rated` rows have a later rating by the same user of the same item. At one time, the later row is later."""
     replaced = np.zeros(len(user), bool)
     pair = pack_pairs(user, item)

@@ -1,142 +1,92 @@
-"""From a table's rows to events: who owns each row, which rows go, and what makes a basket."""
+"""The one reader from rows to events, for training logs, later files and a request's history."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
-from nextlike.data.events import NO_TIME, SECOND, UNKNOWN, Events, Kind
+from nextlike.data.events import NO_TIME, UNKNOWN, Events, Kind
 from nextlike.data.fields import Array
-from nextlike.errors import NextlikeError
 from nextlike.ingest.forgotten import ForgottenUsers, gather_evidence
 from nextlike.ingest.hashing import hash_columns, hash_ids, hash_rows
-from nextlike.ingest.labels.rules import Reactions
-from nextlike.ingest.labels.words import answer, label_key
-from nextlike.ingest.logs.funnels import in_funnels
+from nextlike.ingest.logs.batches import RowBatch
+from nextlike.ingest.logs.duplicates import find_duplicate_rows
+from nextlike.ingest.logs.funnels import join_funnels
 from nextlike.ingest.logs.lines import UNKNOWN_LINES, empty_line_table, sum_lines
+from nextlike.ingest.logs.ordering import argsort_events, number_baskets
 from nextlike.ingest.logs.owners import Owners, ids_in
-from nextlike.ingest.logs.ratings import replaced_ratings
+from nextlike.ingest.logs.parsed import ParsedBatch, find_time_span
+from nextlike.ingest.logs.ratings import find_replaced_ratings
+from nextlike.ingest.logs.reactions import read_reactions, read_statuses
 from nextlike.ingest.logs.report import IngestReport
 from nextlike.ingest.logs.returns import undo_returned_purchases
 from nextlike.ingest.packing import Arrays
-from nextlike.ingest.roles.cancellations import flag_rows, in_any_row, says_cancelled, says_unpaid
-from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.schema import Schema
 from nextlike.ingest.vocabulary import Vocabulary
-from nextlike.parsing.distinct import distinct
-from nextlike.parsing.findings import Finding
-from nextlike.parsing.groups import changes, firsts, groups, sorted_by
-from nextlike.parsing.numbers import parse_numbers
-from nextlike.parsing.table import Table
-from nextlike.parsing.values import blank_missing
+from nextlike.parsing.groups import changes, groups
 
-_SCATTER = np.int64(0x2545F4914F6CDD1D)  # any large odd number
-_LATEST = np.iinfo(np.int64).max
+_MAX_INT = np.iinfo(np.int64).max
 
 
-@dataclass(frozen=True)
-class Reading:
-    events: Events
-    users: Vocabulary
-    items: Vocabulary
-    findings: list[Finding]
-    marks: Arrays  # the ledger's, for each row of the table
-    lines: Array  # the line table
-    guests: list[str]
+def read_batch(
+    batch: RowBatch,
+    schema: Schema,
+    time: Array | None,
+    *,
+    users: Vocabulary | None = None,
+    items: Vocabulary | None = None,
+    forgotten: ForgottenUsers | None = None,
+    funnels: bool = True,
+) -> ParsedBatch:
+    """Turn rows into sorted events. There may be none.
+
+    Args:
+        batch: Whole histories. Only the item column must be there: a later file may lack any other.
+        schema: The columns' roles, the like rule and the feature encoders.
+        time: Each row's time, or None if the rows have no order.
+        users: The ids that already have codes. The result's vocabulary extends it.
+        items: The same for items.
+        forgotten: The users whose old rows are dropped.
+        funnels: False leaves the funnels to be joined later, with stored events.
+    """
+    reader = _Reader(batch, schema, time)
+    if forgotten:
+        reader.drop_forgotten(forgotten)
+    parsed = reader.read(users or Vocabulary(), items or Vocabulary(), funnels=funnels)
+    return parsed.encode_features(schema)
 
 
-def blank_itemless_rows(table: Table, roles: Roles, *, is_piece: bool = False) -> Table:
-    """Done before any cell is parsed, since a row of totals has no item and no proper time or rating either."""
-    if roles.keeps_every_row or roles.item is None:
-        return table
-    given = blank_missing(table.columns[roles.item]).is_valid()
-    if not given.true_count and not is_piece:
-        raise NextlikeError(
-            f"Column {roles.item} of {table.name} is empty. Name the items' column with --item-col, "
-            "or for a plain table its yes/no column with --label-col."
-        )
-    if not given.false_count:
-        return table
-    return replace(table, columns={name: pc.if_else(given, column, None) for name, column in table.columns.items()})
+class _Reader:
+    """The arrays that the steps of `read_batch` share. Each has an entry for every row."""
 
-
-class LogReader:
-    """Reads one table. Only the item column need be there: any other role may be absent from a later file."""
-
-    def __init__(
-        self, table: Table, schema: Schema, time: Array | None, forgotten: ForgottenUsers | None = None
-    ) -> None:
-        self.table, self.schema, self.roles = table, schema, schema.roles
+    def __init__(self, batch: RowBatch, schema: Schema, time: Array | None) -> None:
+        table, roles = batch.table, schema.roles
+        self.batch = batch
+        self.table = table
+        self.schema = schema
+        self.roles = roles
         self.report = IngestReport(len(table))
         self.keep = np.ones(len(table), bool)
-        self.timed = time is not None
-        self.item, owners = ids_in(table, self.roles.item), Owners(table, self.roles, schema.guests)
-        self.order, self.session = owners.orders.index, owners.sessions.index
-        self.marks = {"order": hash_ids(owners.orders)} if self.roles.basket else {}
-        self.marks |= {"session": hash_ids(owners.sessions)} if self.roles.session else {}
-        self.lines = empty_line_table()
-        self.user, self.owner = owners.user, owners.numbered()
+
+        owners = Owners(table, roles, schema.guests)
+        self.item = ids_in(table, roles.item)
+        self.user = owners.user
+        self.owner = owners.number_owners()
+        self.order = owners.orders.index
+        self.session = owners.sessions.index
+
+        self.has_times = time is not None
         self.line_time = np.full(len(table), NO_TIME) if time is None else time
-        self.time = self._order_times(self.line_time)
-        if forgotten:
-            self._drop(self._old_rows(forgotten), "from before their user was forgotten")
-        self.drops_by_design = not self.keep.all()  # then a later file with no row left is no mistake
+        self.time = self._find_order_times()
 
-    def read(self, users: Vocabulary, items: Vocabulary, *, funnels: bool = True) -> tuple[Reading, Array]:
-        """The events, with blank context and details, and the row that each came from. There may be none."""
-        columns = self._reactions()
-        if not self.roles.keeps_every_row:
-            self._drop_unusable(columns)
-        elif self._has(self.roles.item):
-            itemless = np.flatnonzero(self.item.index < 0)
-            self.report.record("no item", itemless, "kept, with the item unknown", "--item-col")
-        columns["strength"][columns["strength"] == 0] = 1
-        if self.schema.sums_different_lines:
-            self.marks["lines"] = self._line_keys(columns["strength"])
-        rows = np.flatnonzero(self.keep)
-        items, item = items.coded(self.item.among(rows))
-        users, user = users.coded(self.user.among(rows))
-        owners = len(users) if self.roles.is_table else self._number_anonymous(user, rows, len(users))
-        given = {name: column[rows] for name, column in columns.items()}
-        events = Events.build(owners, user, item, time=self.time[rows], basket=self._baskets(rows), **given)
-        self._unsorted = rows, user, item
-        order = in_order(events)
-        events, rows = events[order], rows[order]
-        if not self.roles.repeats_rows:
-            events, rows = self._merge_lines(events, rows)
-        if self.schema.has_funnels and self._has_event_types:
-            events, rows = self._join_funnels(events, rows) if funnels else (events, rows)
-        else:
-            events = undo_returned_purchases(events)
-            undone = rows[events.kind == Kind.UNDONE.value]
-            self.report.record("returns", undone, "returned in full later, and so not counted as purchases")
-        findings = self.report.findings(self.table, self.roles)
-        events = with_baskets_numbered(events)
-        return Reading(events, users, items, findings, self.marks, self.lines, self.schema.guests), rows
+        self.lines = empty_line_table()
+        self.marks: Arrays = {}
+        if roles.basket:
+            self.marks["order"] = hash_ids(owners.orders)
+        if roles.session:
+            self.marks["session"] = hash_ids(owners.sessions)
 
-    def first_rows(self) -> tuple[Array, Array]:
-        """After a log is read into empty vocabularies: the first row kept of each user and each item, by code."""
-        rows, user, item = self._unsorted
-        first = np.full(user.max(initial=0) + 1, _LATEST)
-        np.minimum.at(first, user, rows)
-        return first[1:], rows[firsts(item - 1)]
-
-    def _has(self, name: str | None) -> bool:
-        return name in self.table.columns
-
-    def _order_times(self, time: Array) -> Array:
-        """An order takes the time of its first line."""
-        rows = np.flatnonzero(self.order >= 0)
-        if not len(rows) or not self.timed:
-            return time
-        order, first = groups(self.owner[rows], self.order[rows]), np.full(len(rows), _LATEST)
-        np.minimum.at(first, order, np.where(time[rows] == NO_TIME, _LATEST, time[rows]))
-        time = time.copy()
-        time[rows] = np.where(first == _LATEST, NO_TIME, first)[order]
-        return time
-
-    def _old_rows(self, forgotten: ForgottenUsers) -> Array:
+    def drop_forgotten(self, forgotten: ForgottenUsers) -> None:
         evidence = gather_evidence(
             self.schema,
             time=self.time,
@@ -144,43 +94,100 @@ class LogReader:
             item=hash_ids(self.item) if self._has(self.roles.item) else None,
             row=hash_rows(self.table, self.roles.columns) if self.roles.is_table else None,
         )
-        return forgotten.covers(hash_ids(self.user), evidence)
+        is_old = forgotten.covers(hash_ids(self.user), evidence)
+        self._drop(is_old, "from before their user was forgotten", expected=True)
 
-    def _reactions(self) -> dict[str, Array]:
-        table, rule = self.table, self.schema.rule
-        reactions = rule.read(table) if rule and self._has(rule.column) else Reactions.none(len(table))
+    def read(self, users: Vocabulary, items: Vocabulary, *, funnels: bool) -> ParsedBatch:
+        columns = self._read_columns()
+        if not self.roles.keeps_every_row:
+            self._drop_unusable(columns)
+        elif self._has(self.roles.item):
+            itemless = np.flatnonzero(self.item.index < 0)
+            self.report.record("no item", itemless, "kept, with the item unknown", "--item-col")
+        columns["strength"][columns["strength"] == 0] = 1
+        if self.schema.sums_different_lines:
+            self.marks["lines"] = self._hash_lines(columns["strength"])
+
+        rows = np.flatnonzero(self.keep)
+        items, item = items.encode(self.item.among(rows))
+        users, user = users.encode(self.user.among(rows))
+        user_count = len(users) if self.roles.is_table else self._number_anonymous(user, rows, start=len(users))
+        row_numbers = self.batch.row_numbers[rows]
+        first_user_rows = _find_minima(user, row_numbers, user_count)
+        first_item_rows = _find_minima(item, row_numbers, len(items))
+
+        kept = {name: column[rows] for name, column in columns.items()}
+        events = Events.build(user_count, user, item, time=self.time[rows], basket=self._find_baskets(rows), **kept)
+        order = argsort_events(events)
+        events, rows = events[order], rows[order]
+        if not self.roles.repeats_rows:
+            events, rows = self._merge_lines(events, rows)
+        if not (self.schema.has_funnels and self._has_event_types):
+            events = self._undo_returns(events, rows)
+        elif funnels:
+            events, rows = self._join_funnels(events, rows)
+        return ParsedBatch(
+            batch=self.batch,
+            schema=self.schema,
+            events=number_baskets(events),
+            rows=rows,
+            users=users,
+            items=items,
+            first_user_rows=first_user_rows,
+            first_item_rows=first_item_rows,
+            row_marks=self.marks,
+            lines=self.lines,
+            time_span=find_time_span(self.line_time),
+            report=self.report,
+        )
+
+    def _has(self, name: str | None) -> bool:
+        return name in self.table.columns
+
+    @property
+    def _has_event_types(self) -> bool:
+        return self.schema.has_event_types and self._has(self.roles.label)
+
+    def _find_order_times(self) -> Array:
+        """Each row's time, where all lines of an order take that of its first."""
+        rows = np.flatnonzero(self.order >= 0)
+        if not len(rows) or not self.has_times:
+            return self.line_time
+        order = groups(self.owner[rows], self.order[rows])
+        line_time = self.line_time[rows]
+        earliest = _find_minima(order, np.where(line_time == NO_TIME, _MAX_INT, line_time), len(rows))
+        time = self.line_time.copy()
+        time[rows] = np.where(earliest == _MAX_INT, NO_TIME, earliest)[order]
+        return time
+
+    def _read_columns(self) -> Arrays:
+        """The columns of `Events` that say what happened."""
+        reactions, strength = read_reactions(self.table, self.schema)
         self.report.notes = reactions.findings
-        kind, liked, strength = reactions.kind, reactions.liked, np.ones(len(table), np.float32)
-        if self.roles.strength and self._has(self.roles.strength):
-            strength = np.nan_to_num(parse_numbers(table, self.roles.strength), nan=1).clip(-1e30, 1e30)
-            kind[strength < 0] = Kind.RETURNED
-        if self._has(self.roles.clicked):
-            clicks = ids_in(table, self.roles.clicked)
-            no = [answer(label_key(value)) is False for value in clicks.values.to_pylist()]
-            kind[clicks.spread(np.array(no, bool), False)] = Kind.SHOWN
+        kind, liked = reactions.kind, reactions.liked
         if any(map(self._has, self.roles.status)):
-            self._apply_statuses(kind)
-        label = np.select([kind == Kind.SHOWN, kind >= Kind.RETURNED], [0, -1], liked).astype(np.int8)
+            cancelled, unpaid = read_statuses(
+                self.table, self.roles.status, owner=self.owner, order=self.order, time=self.time, item=self.item.index
+            )
+            kind[cancelled & (kind == Kind.TAKEN.value)] = Kind.CANCELLED
+            self._drop(unpaid & (kind == Kind.TAKEN.value), "whose payment failed", "--ignore", expected=True)
+        label = liked.copy()
+        label[kind == Kind.SHOWN.value] = 0
+        label[kind >= Kind.RETURNED.value] = -1
         kind[(self.item.index < 0) | self.roles.is_table] = Kind.SHOWN
         if not self.schema.has_like:
-            liked = label = np.full(len(table), -1, np.int8)
-        columns = {"kind": kind, "level": reactions.level, "grade": reactions.grade, "liked": liked, "label": label}
-        return columns | {"strength": np.abs(strength).astype(np.float32)}
+            liked = label = np.full(len(self.table), -1, np.int8)
+        return {
+            "kind": kind,
+            "level": reactions.level,
+            "grade": reactions.grade,
+            "liked": liked,
+            "label": label,
+            "strength": strength,
+        }
 
-    def _apply_statuses(self, kind: Array) -> None:
-        """Mark the cancelled lines in `kind`, and drop the unpaid ones."""
-        is_alone = (self.order < 0) & (self.time == NO_TIME)
-        order = groups(self.owner, self.order, self.time, np.where(is_alone, np.arange(len(self.table)), -1))
-        cancelled = flag_rows(says_cancelled, self.table, self.roles.status, order)
-        # One cancelled line stands for all of that item in its order, since some logs have a row for each status.
-        cancelled = in_any_row(cancelled, groups(order, self.item.index))
-        kind[cancelled & (kind == Kind.TAKEN)] = Kind.CANCELLED
-        unpaid = flag_rows(says_unpaid, self.table, self.roles.status, order) & (kind == Kind.TAKEN)
-        self._drop(unpaid, "whose payment failed", "--ignore")
-        self.drops_by_design |= bool(unpaid.any())
-
-    def _line_keys(self, strength: Array) -> Array:
-        """A hash of what tells a line from others of its item and basket. Cells such as a status change, and do not."""
+    def _hash_lines(self, strength: Array) -> Array:
+        """A hash of what tells a line from others of its item and basket. A status may change, so it is no part."""
         roles = self.roles
         if not all(self._has(name) for name in (roles.basket, roles.strength, roles.line) if name):
             return np.full(len(self.table), UNKNOWN_LINES)
@@ -191,105 +198,105 @@ class LogReader:
             parts.append(self.line_time)
         return hash_columns(parts)
 
-    def _drop(self, rows: Array, reason: str, option: str | None = None) -> None:
-        self.report.record("dropped", np.flatnonzero(rows & self.keep), reason, option)
-        self.keep &= ~rows
+    def _drop(self, mask: Array, reason: str, option: str | None = None, *, expected: bool = False) -> None:
+        """`expected` says that a later file may hold only such rows, and be no mistake."""
+        self.report.record("dropped", np.flatnonzero(mask & self.keep), reason, option)
+        self.report.has_expected_drops |= expected and bool(mask.any())
+        self.keep &= ~mask
 
     def _drop_unusable(self, columns: Arrays) -> None:
-        kind, strength = columns["kind"], columns["strength"]
+        is_taken = columns["kind"] == Kind.TAKEN.value
+        is_return = columns["kind"] == Kind.RETURNED.value
         self._drop(self.item.index < 0, "with no item", "--item-col")
         self._drop(self.owner < 0, "with no user", "--user-col")
-        if self.timed:
+        if self.has_times:
             self._drop(self.schema.clock.find_broken(self.table, self.time), "with digits missing from the time")
             self._drop(self.time == NO_TIME, "with no time", "--time-col")
         if self.schema.has_ratings and not self.schema.file_order:
-            self._drop(self._duplicates(), "exactly the same as an earlier one")
+            duplicates = find_duplicate_rows(self.table, self.owner, self.item.index, self.time)
+            self._drop(duplicates, "exactly the same as an earlier one")
         if self.schema.one_rating_a_pair:
-            rated = self.keep & (kind == Kind.TAKEN) & (columns["level"] > 0)
-            replaced = replaced_ratings(self.owner, self.item.index, self.time, rated)
+            rated = self.keep & is_taken & (columns["level"] > 0)
+            replaced = find_replaced_ratings(self.owner, self.item.index, self.time, rated)
             self._drop(replaced, "replaced by the user's later rating of the item")
-        self._drop((kind == Kind.RETURNED) & (self.user.index < 0), "returned by no known user")
+        self._drop(is_return & (self.user.index < 0), "returned by no known user")
         if self.schema.rule is None:
-            self._drop((strength == 0) & (kind == Kind.TAKEN), f"where {self.roles.strength} is 0", "--ignore")
-        returned = np.flatnonzero(self.keep & (kind == Kind.RETURNED))
-        self.report.record("returns", returned, "read as returns, not purchases", "--strength-col")
-        cancelled = np.flatnonzero(self.keep & (kind == Kind.CANCELLED))
+            self._drop(is_taken & (columns["strength"] == 0), f"where {self.roles.strength} is 0", "--ignore")
+        returns = np.flatnonzero(self.keep & is_return)
+        self.report.record("returns", returns, "read as returns, not purchases", "--strength-col")
+        cancelled = np.flatnonzero(self.keep & (columns["kind"] == Kind.CANCELLED.value))
         self.report.record("cancelled", cancelled, "cancelled or refunded, and so not counted as purchases")
 
-    def _duplicates(self) -> Array:
-        # Only rows that share a hash of these three need all their cells compared.
-        hashes = (self.owner * np.int64(len(self.item) + 1) + self.item.index) * _SCATTER + self.time
-        ordered = np.sort(hashes)
-        duplicate = np.zeros(len(self.table), bool)
-        if len(shared := ordered[~changes(ordered)]):
-            rows = np.flatnonzero(pd.Index(hashes).isin(shared))
-            cells = (distinct(column.take(rows))[1] for column in self.table.columns.values())
-            duplicate[rows] = ~firsts(groups(*cells))
-        return duplicate
-
     def _number_anonymous(self, user: Array, rows: Array, start: int) -> int:
-        """Give each anonymous visit a user code from `start`, and return the count of all codes."""
-        anonymous = user == UNKNOWN
-        visits = groups(self.owner[rows[anonymous]])
-        user[anonymous] = start + visits
-        count = int(visits.max(initial=-1)) + 1
-        self.report.record_anonymous(rows[anonymous], count)
-        return start + count
+        """Give each anonymous visit a code in `user`, from `start`. Returns the count of all codes."""
+        is_anonymous = user == UNKNOWN
+        visit = groups(self.owner[rows[is_anonymous]])
+        user[is_anonymous] = start + visit
+        visits = int(visit.max(initial=-1)) + 1
+        self.report.record_anonymous(rows[is_anonymous], visits)
+        return start + visits
 
-    def _baskets(self, rows: Array) -> Array:
-        """What tells baskets apart, besides user and time."""
+    def _find_baskets(self, rows: Array) -> Array:
+        """What tells baskets apart besides user and time. Without a time it is the order, or else the row itself."""
         if self.roles.is_table:
             return rows
-        untimed = np.where(self.order[rows] >= 0, self.order[rows], self.order.max() + 1 + rows)
-        return np.where(self.time[rows] == NO_TIME, untimed, 0)
+        basket = np.zeros(len(rows), np.int64)
+        is_untimed = self.time[rows] == NO_TIME
+        untimed = rows[is_untimed]
+        basket[is_untimed] = np.where(self.order[untimed] >= 0, self.order[untimed], self.order.max() + 1 + untimed)
+        return basket
 
     def _merge_lines(self, events: Events, rows: Array) -> tuple[Events, Array]:
-        """Lines of one item in one basket are one event. Of two ratings, the later line holds."""
+        """Make one event of the lines of one item in one basket. Of two ratings, the later line's holds."""
         keys = [events.user, events.time, events.basket, events.item, events.kind]
-        opens = changes(*keys, *([events.level] if self._has_event_types else []))
-        what = "merged with another line of the same item in the same basket"
-        if opens.all():
-            self.report.record("merged", rows[:0], what)
+        if self._has_event_types:
+            keys.append(events.level)
+        opens_event = changes(*keys)
+        reason = "merged with another line of the same item in the same basket"
+        if opens_event.all():
+            self.report.record("merged", rows[:0], reason)
             return events, rows
-        starts = np.flatnonzero(opens)
-        standing = rows + len(self.table) * (events.level > 0)
-        chosen = standing == np.maximum.reduceat(standing, starts)[opens.cumsum() - 1]
-        self.report.record("merged", rows[~chosen], what)
+        starts = np.flatnonzero(opens_event)
+        event = opens_event.cumsum() - 1
+        priority = rows + len(self.table) * (events.level > 0)  # rated lines come before all others
+        is_chosen = priority == np.maximum.reduceat(priority, starts)[event]
+        self.report.record("merged", rows[~is_chosen], reason)
         if "lines" in self.marks:
-            self._record_lines(rows, opens.cumsum() - 1, events.strength, rows[chosen])
-        return replace(events[chosen], strength=np.add.reduceat(events.strength, starts)), rows[chosen]
+            self._record_lines(rows, event, events.strength, chosen_rows=rows[is_chosen])
+        merged = replace(events[is_chosen], strength=np.add.reduceat(events.strength, starts))
+        return merged, rows[is_chosen]
 
-    def _record_lines(self, rows: Array, event: Array, strength: Array, event_rows: Array) -> None:
-        """Give each event of several lines its digest, in the row that stands for it."""
+    def _record_lines(self, rows: Array, event: Array, strength: Array, chosen_rows: Array) -> None:
+        """Put the events of several lines in the line table, and give the row chosen for each its digest."""
         key = self.marks["lines"]
-        merged = (np.bincount(event)[event] > 1) & (key[rows] != UNKNOWN_LINES)
-        rows = rows[merged]
-        order = self.marks["order"][rows] if "order" in self.marks else -1
-        lines = pd.DataFrame({"event": event[merged], "key": key[rows], "order": order})
-        lines = lines.assign(strength=strength[merged].astype(float)).value_counts(sort=False).reset_index(name="count")
-        totals, self.lines = sum_lines(lines)
-        key[event_rows[totals.index]] = totals["digest"]
+        is_merged = (np.bincount(event)[event] > 1) & (key[rows] != UNKNOWN_LINES)
+        rows = rows[is_merged]
+        lines = pd.DataFrame(
+            {
+                "event": event[is_merged],
+                "key": key[rows],
+                "order": self.marks["order"][rows] if "order" in self.marks else -1,
+                "strength": strength[is_merged].astype(float),
+            }
+        )
+        totals, self.lines = sum_lines(lines.value_counts(sort=False).reset_index(name="count"))
+        key[chosen_rows[totals.index]] = totals["digest"]
 
-    @property
-    def _has_event_types(self) -> bool:
-        return self.schema.has_event_types and self._has(self.roles.label)
+    def _undo_returns(self, events: Events, rows: Array) -> Events:
+        events = undo_returned_purchases(events)
+        undone = rows[events.kind == Kind.UNDONE.value]
+        self.report.record("returns", undone, "returned in full later, and so not counted as purchases")
+        return events
 
     def _join_funnels(self, events: Events, rows: Array) -> tuple[Events, Array]:
-        events, kept = in_funnels(events, self.session[rows], by_gap=self.timed and self.schema.clock.calendar)
-        what = "showing an item again, or one that was taken"
-        self.report.record("merged", np.delete(rows, kept), what)
+        by_gap = self.has_times and self.schema.clock.calendar
+        events, kept = join_funnels(events, self.session[rows], by_gap=by_gap)
+        self.report.record("merged", np.delete(rows, kept), "showing an item again, or one that was taken")
         return events, rows[kept]
 
 
-def in_order(events: Events) -> Array:
-    """The order that sorts the events. Within a basket it does not depend on the order of the rows."""
-    kind = events.kind * ~events.in_history
-    return sorted_by(events.user, events.time, events.basket, events.item, kind, events.level)
-
-
-def with_baskets_numbered(events: Events) -> Events:
-    return replace(events, basket=changes(events.user, events.time, events.basket).cumsum() - 1)
-
-
-def row_times(table: Table) -> Array:
-    return np.arange(len(table), dtype=np.int64) * SECOND
+def _find_minima(group: Array, values: Array, count: int) -> Array:
+    """The lowest value in each of `count` groups; the largest int64 for an empty one."""
+    minima = np.full(count, _MAX_INT)
+    np.minimum.at(minima, group, values)
+    return minima

@@ -1,0 +1,176 @@
+"""Fit a schema to a log, and read the log's events by it, a batch at a time."""
+
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from nextlike.data.fields import Array
+from nextlike.errors import NextlikeError
+from nextlike.ingest.features.encoder import FeatureEncoder
+from nextlike.ingest.features.leaks import find_leaks
+from nextlike.ingest.forgotten import ForgottenUsers
+from nextlike.ingest.labels.guess import fit_like_rule
+from nextlike.ingest.large.joining import BatchEvents, join_batches
+from nextlike.ingest.like_report import describe_likes, has_both_labels
+from nextlike.ingest.logs.batches import BatchedLog, RowBatch
+from nextlike.ingest.logs.parsed import ParsedBatch, ParsedLog, find_time_span
+from nextlike.ingest.logs.ratings import has_one_rating_a_pair
+from nextlike.ingest.logs.reader import read_batch
+from nextlike.ingest.options import Command, ReadOptions
+from nextlike.ingest.roles.clock import Clock
+from nextlike.ingest.roles.roles import Roles
+from nextlike.ingest.schema import Schema
+from nextlike.parsing.columns import find_column
+from nextlike.parsing.findings import Finding
+from nextlike.parsing.table import Table
+from nextlike.parsing.times import ORDERS
+from nextlike.runtime.thread_pool import thread_pool
+
+
+class FittedLog(NamedTuple):
+    schema: Schema
+    parsed: ParsedLog
+    findings: list[Finding]
+
+
+def fit_and_read(log: BatchedLog, roles: Roles, command: Command, forgotten: ForgottenUsers) -> FittedLog:
+    """Guess the time format, the like rule and the feature encoders, and read all rows by them."""
+    options = command.options
+    clock, sample_time = _fit_clock(log.sample, roles, command)
+    sample_span = find_time_span(sample_time)
+    if not (options.file_order or clock.columns):
+        sample_time = None
+    rule = None
+    if roles.label:
+        labels, counts = log.count_labels()
+        rule = fit_like_rule(labels, counts, roles.label, command, is_table=roles.is_table)
+    schema = Schema(roles, clock, rule, file_order=options.file_order, encoding=options.encoding, guests=log.guests)
+    schema = replace(schema, one_rating_a_pair=has_one_rating_a_pair(log.sample.table, schema))
+
+    schema, parsed, feature_findings = _read_log(log, schema, sample_time, options, forgotten)
+    like_findings = describe_likes(log.outline, schema, parsed.events)
+    if not has_both_labels(parsed.events):
+        # There is no like to learn. That changes funnels and leaks, so the rows are read again.
+        schema = replace(schema, has_like=False, rule=rule if rule and rule.form != "classes" else None)
+        if rule:
+            schema, parsed, feature_findings = _read_log(log, schema, sample_time, options, forgotten)
+    _require_features(log.outline, schema, feature_findings)
+
+    time_finding = _describe_time(schema, parsed.time_span if clock.columns else sample_span)
+    row_findings = parsed.report.findings(log.outline, roles)
+    return FittedLog(schema, parsed, [time_finding, *like_findings, *feature_findings, *row_findings])
+
+
+def _read_log(
+    log: BatchedLog, schema: Schema, sample_time: Array | None, options: ReadOptions, forgotten: ForgottenUsers
+) -> tuple[Schema, ParsedLog, list[Finding]]:
+    """Read the sample, fit the feature encoders on it, and read the other batches."""
+    sample = read_batch(log.sample, replace(schema, encoders={}), sample_time, forgotten=forgotten)
+    schema, findings = _fit_encoders(sample, options)
+    sample = sample.encode_features(schema)
+    later_batches = log.later_batches()
+    second = next(later_batches, None)
+    if second is None:
+        sample.report.require_rows(log.outline)
+        return schema, ParsedLog.of(sample), findings
+
+    def read(batch: RowBatch) -> BatchEvents:
+        return BatchEvents.of(read_batch(batch, schema, batch.read_times(schema), forgotten=forgotten))
+
+    with thread_pool() as parallel_map:
+        later = parallel_map(read, chain(iter([second]), later_batches))
+        batches = chain(iter([BatchEvents.of(sample)]), later)
+        del sample, second  # each batch is freed once it is joined
+        parsed = join_batches(batches, log.outline, parallel_map)
+    if schema.rule:
+        parsed.report.notes = schema.rule.read(log.count_labels()[0]).findings
+    return schema, parsed, findings
+
+
+def _fit_clock(sample: RowBatch, roles: Roles, command: Command) -> tuple[Clock, Array | None]:
+    """The clock, and the sample's times. The clock has no columns unless they give two different times."""
+    if command.options.file_order:
+        roles.time = []
+        return Clock(), sample.row_times()
+    if not roles.time:
+        return Clock(), None
+    try:
+        clock = Clock.fit(sample.table, roles.time, command.options.time_format)
+    except NextlikeError as error:
+        offered = [order for order in ORDERS if f"--time-format {order}" in str(error)]
+        commands = "".join(command.adding(time_format=order) for order in offered)
+        raise NextlikeError(f"{error}{commands}") from None
+    time = clock.read(sample.table)
+    times_vary = len(set(find_time_span(time))) == 2
+    return clock if times_vary else Clock(), time
+
+
+def _describe_time(schema: Schema, span: Array) -> Finding:
+    roles, clock = schema.roles, schema.clock
+    if schema.file_order:
+        return Finding("time", "the order of the rows", "--file-order")
+    if clock.columns:
+        first, last = span.astype("datetime64[us]").astype("datetime64[D]")
+        extent = f"from {first} to {last}" if clock.calendar else "as an order without dates"
+        columns = " + ".join(map(roles.shown, roles.time))
+        return Finding("time", f"{columns}, {extent}", "--time-col, --time-format")
+    reason = "no time column"
+    if roles.time:
+        reason = f"all times in {roles.shown(*roles.time)} are {'equal' if len(span) else 'blank'}"
+    if roles.is_table:
+        return Finding("time", f"none ({reason})", "--time-col")
+    text = f"no usable time ({reason}), and the order of the rows is not taken for history"
+    return Finding("time", text, "--time-col, --file-order")
+
+
+def _fit_encoders(sample: ParsedBatch, options: ReadOptions) -> tuple[Schema, list[Finding]]:
+    """The sample's schema with encoders for the context and the details."""
+    roles = sample.schema.roles
+    context, findings = _drop_leaks(sample, options)
+    encoders = {}
+    for group, columns, remark in (("context", context, ""), ("details", roles.details, " (as history only)")):
+        if not columns:
+            continue
+        encoders[group] = FeatureEncoder.fit(
+            sample.table,
+            columns,
+            rows=np.sort(sample.rows),
+            text_model=options.text_model,
+            time_format=options.time_format,
+        )
+        topic = "features" if roles.is_table else group
+        findings.append(Finding(topic, encoders[group].describe() + remark, "--ignore, --context"))
+    return replace(sample.schema, encoders=encoders), findings
+
+
+def _drop_leaks(sample: ParsedBatch, options: ReadOptions) -> tuple[list[str], list[Finding]]:
+    """The context columns, less any that always gives the label away and that the user did not ask for."""
+    table, roles = sample.table, sample.schema.roles
+    asked_for = [find_column(table.columns, name) for name in options.context]
+    label = np.full(len(table), -1, np.int8)
+    label[sample.rows] = sample.events.label
+    context = list(roles.context)
+    findings = []
+    for leak in find_leaks(table, roles.context, label):
+        text = f"{roles.shown(leak.name)} gives the label away {leak.how}"
+        if leak.perfect and leak.name not in asked_for:
+            context.remove(leak.name)
+            findings.append(Finding("leak", f"{text} in every row, and is left out", "--context"))
+        else:
+            text += f" in {leak.accuracy:.1%} of rows: check that it is known before the label is"
+            findings.append(Finding("leak", text, "--ignore"))
+    return context, findings
+
+
+def _require_features(table: Table, schema: Schema, findings: list[Finding]) -> None:
+    """Refuse a table that has nothing to learn its label from."""
+    roles = schema.roles
+    has_features = any(encoder.names for encoder in schema.encoders.values())
+    if roles.is_table and not (has_features or roles.user or roles.item):
+        reasons = "".join(f" ({finding.text})" for finding in findings)
+        raise NextlikeError(
+            f"{table.name} has no column to learn {roles.shown(roles.label or '')} from{reasons}. "
+            "Add columns that vary, or name one to keep with --context."
+        )

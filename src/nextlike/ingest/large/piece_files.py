@@ -1,0 +1,75 @@
+"""A large log's text on disk, as one Arrow file for each piece."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from nextlike.data.fields import Array
+from nextlike.parsing.table import TEXT, Table
+from nextlike.sources.scratch import remove_abandoned, scratch_beside
+
+ROW_NUMBER = "row_number"
+
+
+@contextmanager
+def private_folder() -> Iterator[Path]:
+    """A temporary folder that only this user can open. Any that a killed process left is removed first."""
+    stem = Path(tempfile.gettempdir()) / "nextlike-log"
+    remove_abandoned(stem)
+    with scratch_beside(stem) as folder:
+        folder.mkdir(mode=0o700)
+        yield folder
+
+
+class PieceFiles:
+    """Each file has the column `ROW_NUMBER`, and the log's columns under the names that `stored_name` gives."""
+
+    def __init__(self, folder: Path) -> None:
+        self.names: list[str] = []  # the log's own names of its columns
+        self.starts: list[int] = []  # each piece's first row number
+        self.rows = 0
+        self.bytes = 0
+        self._folder = folder
+
+    def stored_name(self, name: str) -> str:
+        """Columns go by position, so that no text of the user's is ever part of a query."""
+        return f"column_{self.names.index(name)}"
+
+    def append(self, piece: Table) -> None:
+        """Add the next piece. It may have columns that the earlier ones lack."""
+        self.names += [name for name in piece.columns if name not in self.names]
+        columns = {self.stored_name(name): column for name, column in piece.columns.items()}
+        columns[ROW_NUMBER] = np.arange(self.rows, self.rows + len(piece), dtype=np.int32)
+        rows = pa.record_batch(columns)
+        self._write(len(self.starts), rows)
+        self.starts.append(self.rows)
+        self.rows += len(piece)
+        self.bytes += rows.nbytes
+
+    def read(self, piece: int, names: Sequence[str], rows: slice = slice(None)) -> pa.RecordBatch:
+        """These columns and `ROW_NUMBER`, memory-mapped. A column is blank in pieces from before the log had it."""
+        stored = self._map(piece)[rows]
+        columns = {}
+        for name in map(self.stored_name, names):
+            columns[name] = stored[name] if name in stored.schema.names else pa.nulls(len(stored), TEXT)
+        return pa.record_batch(columns | {ROW_NUMBER: stored[ROW_NUMBER]})
+
+    def reorder(self, piece: int, row_numbers: Array) -> None:
+        """Rewrite a piece with its rows in this order."""
+        self._write(piece, self._map(piece).take(row_numbers - self.starts[piece]))
+
+    def _path(self, piece: int) -> Path:
+        return self._folder / f"{piece}.arrow"
+
+    def _map(self, piece: int) -> pa.RecordBatch:
+        with pa.memory_map(str(self._path(piece))) as file:
+            return pa.ipc.open_file(file).get_batch(0)
+
+    def _write(self, piece: int, rows: pa.RecordBatch) -> None:
+        self._path(piece).unlink(missing_ok=True)  # truncating it would pull the pages from under any mapping
+        with self._path(piece).open("wb") as file, pa.ipc.new_file(file, rows.schema) as writer:
+            writer.write_batch(rows)

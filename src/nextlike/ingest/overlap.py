@@ -1,0 +1,92 @@
+"""Set a later file against a model's stored data, for `update` to merge and for `evaluate` to leave out."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nextlike.data.events import Events, spans
+from nextlike.data.fields import Array
+from nextlike.ingest.dataset import Dataset, shift_anonymous_users
+from nextlike.ingest.hashing import hash_rows, pair_off
+from nextlike.ingest.logs.dedup import DedupIndex, fingerprint, guess_overlap
+from nextlike.ingest.logs.lines import UNKNOWN_LINES
+from nextlike.ingest.logs.matching import CombinedEvents
+from nextlike.ingest.logs.parsed import ParsedBatch
+from nextlike.ingest.roles.clock import Clock
+from nextlike.ingest.schema import Schema
+from nextlike.parsing.findings import Finding
+from nextlike.parsing.table import Table
+
+
+class LaterIndex(NamedTuple):
+    dedup: DedupIndex  # of the later events
+    applied: Array  # which of them are in rows that were applied before as a file
+
+
+def index_later_file(parsed: ParsedBatch, stored: DedupIndex) -> LaterIndex:
+    schema = parsed.schema
+    dedup = parsed.build_dedup_index()
+    if not (schema.guesses_overlap or (schema.has_ratings and not schema.tells_by_time)):
+        return LaterIndex(dedup, np.zeros(len(parsed.events), bool))
+    row_hashes = hash_rows(parsed.table, schema.roles.columns)
+    applied_rows = stored.count_applied_rows(row_hashes)
+    # The other rows may open the next file, as they do when each export covers the last two days.
+    files = np.vstack([dedup.files, fingerprint(row_hashes[applied_rows:])])
+    return LaterIndex(replace(dedup, files=files), parsed.rows < applied_rows)
+
+
+def find_known_rows(stored: DedupIndex, later: LaterIndex) -> tuple[Array, list[Finding]]:
+    """Which rows of a later table the model has had before."""
+    remembered = stored.marks.get("row", np.zeros(0, np.int64))
+    match = pair_off(remembered, later.dedup.marks["row"])
+    equal_is_copy, findings = guess_overlap(remembered, match, later.applied, "rows")
+    return later.applied | (equal_is_copy & (match >= 0)), findings
+
+
+def combine_events(stored: Dataset, parsed: ParsedBatch, later_dedup: DedupIndex, schema: Schema) -> CombinedEvents:
+    """Put the stored and the later events end to end, with their user codes and their marks made to agree."""
+    named = len(parsed.users)
+    stored_events = shift_anonymous_users(stored.events, len(stored.preprocessor.users), named)
+    later_events = shift_anonymous_users(parsed.events, named, stored_events.users)
+    dedup = stored.preprocessor.dedup
+    if "waiting" in dedup.marks:
+        later_dedup = later_dedup.with_marks(waiting=np.zeros(len(later_events), bool))
+    if "lines" in later_dedup.marks and "lines" not in dedup.marks:  # format 1 kept none
+        dedup = dedup.with_marks(lines=np.full(len(stored_events), UNKNOWN_LINES))
+    return CombinedEvents(schema, stored_events, later_events, dedup.followed_by(later_dedup), named)
+
+
+def find_known_events(stored: Dataset, parsed: ParsedBatch) -> Array:
+    """Which of a later file's events `update` would not count as new. Columns that the file lacks are not compared."""
+    later = index_later_file(parsed, stored.preprocessor.dedup)
+    if stored.preprocessor.is_table:
+        return find_known_rows(stored.preprocessor.dedup, later)[0]
+    schema = _drop_absent_roles(parsed.schema, parsed.table)
+    if not schema.guesses_overlap:  # which needs statistics of all stored events
+        stored = _select_histories(stored, parsed.events)
+    if not len(stored.events):
+        return later.applied
+    id_columns = {"order": schema.roles.basket, "session": schema.roles.session}
+    marks = {name: later.dedup.marks[name] for name, column in id_columns.items() if column}
+    match, _ = combine_events(stored, parsed, DedupIndex(marks), schema).match(later.applied)
+    return later.applied | (match >= 0)
+
+
+def _drop_absent_roles(schema: Schema, table: Table) -> Schema:
+    for role in ("basket", "session", "strength", "clicked"):
+        if getattr(schema.roles, role) not in table.columns:
+            schema = replace(schema, roles=replace(schema.roles, **{role: None}))  # type: ignore[arg-type]
+    if schema.roles.label not in table.columns:
+        schema = replace(schema, rule=None)
+    if any(name not in table.columns for name in schema.clock.columns):
+        schema = replace(schema, clock=Clock())
+    return schema
+
+
+def _select_histories(stored: Dataset, later: Events) -> Dataset:
+    """Only the events of the named users that `later` has, so that a small file copies little of a large log."""
+    users = np.unique(later.user[later.user < len(stored.preprocessor.users)])
+    rows, _ = spans(stored.events.offsets[users], stored.events.offsets[users + 1])
+    preprocessor = replace(stored.preprocessor, dedup=stored.preprocessor.dedup.select(rows))
+    return replace(stored, preprocessor=preprocessor, events=stored.events[rows])
