@@ -1,5 +1,12 @@
+"""`callbacks=`: following a fit, and stopping it."""
+
+import json
+import runpy
+from pathlib import Path
+
 import pytest
 from fit_helpers import CLEAN, assert_same, quick_fit
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import nextlike
 
@@ -53,6 +60,21 @@ def test_an_epoch_that_the_deadline_cuts_short_is_reported():
     recorder = Recorder()
     model = nextlike.fit(CLEAN, minutes=1e-6, settings={"batch": 16}, quiet=True, callbacks=[recorder])
     assert [epoch.loss for epoch in recorder.epochs] == model.inspect()["training"]["losses"] != []
+
+
+def test_the_example_logs_to_tensorboard(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    facts = runpy.run_path(Path(__file__).parents[2] / "examples/log_to_tensorboard.py")["model"].inspect()
+    log = EventAccumulator("runs/fatrec").Reload()
+
+    def logged(tag):
+        return [event.value for event in log.Scalars(tag)]
+
+    assert logged("train/loss") == pytest.approx(facts["training"]["losses"])
+    assert logged("validation/score") == pytest.approx(facts["training"]["validation"])
+    assert logged("test/ndcg@10") == pytest.approx([facts["test"]["ndcg@10"]])
+    [settings] = log.Tensors("settings/text_summary")
+    assert facts["settings"].items() <= json.loads(settings.tensor_proto.string_val[0]).items()
 
 
 @pytest.mark.parametrize("wrong", [print, [Recorder]])

@@ -111,6 +111,12 @@ atexit.register(lambda: print([each.read_text() for each in pathlib.Path("/proc/
 rank, log = int(os.environ["RANK"]), pd.read_csv({str(CLEAN)!r})
 for name in ("fatrec", "arfm", "din"):
     nextlike.fit(log, model=name, settings={{"epochs": 2}}, quiet=True).save(f"{{name}}-{{rank}}")
+class Stop(nextlike.Callback):
+    def on_epoch(self, epoch):
+        print(f"rank {{rank}} stops")
+        return True
+stopped = nextlike.fit(log, model="fm", quiet=True, callbacks=[Stop()])
+assert len(stopped.inspect()["training"]["losses"]) == 1
 try:
     nextlike.fit(log[rank:], quiet=True)
 except nextlike.NextlikeError as error:
@@ -118,6 +124,7 @@ except nextlike.NextlikeError as error:
 """)
     out, err = finished(launched(tmp_path, "--nproc-per-node", 2, "job.py"))
     assert "Warning" not in err
+    assert out.count("stops") == out.count("rank 0 stops") == 1  # the leader's callback stops both
     assert out.count("differ in their data") == 2
     assert out.count("[") == 2 and "gloo" not in out  # a thread of Gloo's that outlives Python may abort the process
     for name in ("fatrec", "arfm", "din"):
