@@ -1,6 +1,7 @@
 """`callbacks=`: following a fit, and stopping it."""
 
 import json
+import math
 import runpy
 from pathlib import Path
 
@@ -42,6 +43,9 @@ def test_a_callback_is_told_what_the_model_records():
     assert [epoch.number for epoch in recorder.epochs] == [1, 2]
     assert [epoch.loss for epoch in recorder.epochs] == facts["training"]["losses"]
     assert [epoch.validation["score"] for epoch in recorder.epochs] == facts["training"]["validation"]
+    last = recorder.epochs[-1].validation
+    assert last["score"] == pytest.approx(math.log(last["ndcg@100"] / last["logloss"]), abs=1e-4)
+    assert 0 < last["auc"] <= 1
     assert recorder.epochs[-1].best_epoch == facts["training"]["best_epoch"]
     assert (recorder.metrics, recorder.baselines) == (facts["test"], facts["baselines"])
     assert recorder.evaluation == model.evaluation

@@ -24,7 +24,7 @@ from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.importance import permutation_importance
 from nextlike.evaluation.metrics import Metrics
 from nextlike.evaluation.predictions import like_logits
-from nextlike.evaluation.validation import validation_noise, validation_score
+from nextlike.evaluation.validation import validation_metrics, validation_noise
 from nextlike.models import get_model_class
 from nextlike.models.base import LIKE, NEXT, Model
 from nextlike.models.ensemble import build_model
@@ -159,7 +159,7 @@ class TrainingRun:
 
     def _train(self, trainer: Trainer, data: TrainingData, validation: Holdout, deadline: Deadline) -> None:
         def validate(averaged_model: Model) -> float:
-            self._validation_metrics = {"score": validation_score(data.ranker(averaged_model), validation)}
+            self._validation_metrics = validation_metrics(data.ranker(averaged_model), validation)
             return self._validation_metrics["score"]
 
         def end_epoch(trainer: Trainer) -> None:

@@ -1,6 +1,6 @@
-"""What the report shows of a model besides its figures. It holds no user's id."""
+"""What the report shows of a model besides its metrics. It holds no user's id."""
 
-from collections.abc import Iterator
+import math
 from typing import Any
 
 import numpy as np
@@ -16,33 +16,41 @@ from nextlike.ranking.reasons import reasons
 from nextlike.ranking.rules.tail import Tail
 
 TAILS = (0.0, 0.25, 0.5, 0.75, 1.0)
-TAIL_USERS = 2_000
-EXAMPLES = 3
-SHOWN = 5  # items of a history, and of a list
-READABLE_HISTORY = (SHOWN, 40)  # events; a reason costs a pass for each of them
-FREQUENCIES, CHANNELS = 33, 32
+TAIL_USERS = 2_000  # the most users on whom each value of `tail` is tried
+EXAMPLE_USERS = 3
+SHOWN_ITEMS = 5  # of an example's history, and of its list
+MAX_EXAMPLE_HISTORY = 40  # events; finding a reason costs a forward pass for each of them
+FREQUENCIES = 33
+MAX_CHANNELS = 32
 
 
 def diagnose(ranker: Ranker, holdout: Holdout, preprocessor: Preprocessor, cutoff: int) -> dict[str, Any]:
-    shown: dict[str, Any] = {}
+    """Return the "tail" trade-off, the "examples" and the filter's "gains", as far as the model has them."""
+    diagnostics: dict[str, Any] = {}
     if holdout.tests_lists(ranker.model):
-        shown |= {
-            "tail": _tail_trade_off(ranker, holdout, cutoff),
-            "examples": list(_examples(ranker, holdout, preprocessor)),
-        }
-    if (kernel := ranker.model.filter_kernel()) is not None:
-        shown["gains"] = filter_gains(kernel.detach().cpu().numpy()).tolist()
-    return shown
+        diagnostics["tail"] = _tail_trade_off(ranker, holdout, cutoff)
+        users = _choose_example_users(holdout)
+        diagnostics["examples"] = [_make_example(ranker, holdout, preprocessor, user) for user in users]
+    kernel = ranker.model.filter_kernel()
+    if kernel is not None:
+        diagnostics["gains"] = filter_gains(kernel.detach().cpu().numpy()).tolist()
+    return diagnostics
 
 
 def filter_gains(kernel: Array) -> Array:
-    """[frequency, channel], from 0 to half a cycle a step, of the input plus its filtered self."""
-    channels = kernel[:, :: -(-kernel.shape[1] // CHANNELS)]
-    waves = np.exp(-2j * np.pi * np.outer(np.linspace(0, 0.5, FREQUENCIES), np.arange(len(kernel))))
+    """Return the frequency response of the input plus its filtered self, for some of the channels.
+
+    `kernel` is [lag, channel]. The result is [frequency, channel], from 0 to half a cycle a step.
+    """
+    lags, width = kernel.shape
+    channels = kernel[:, :: math.ceil(width / MAX_CHANNELS)]
+    frequencies = np.linspace(0, 0.5, FREQUENCIES)
+    waves = np.exp(-2j * np.pi * np.outer(frequencies, np.arange(lags)))
     return np.abs(1 + waves @ channels)
 
 
 def _tail_trade_off(ranker: Ranker, holdout: Holdout, cutoff: int) -> list[Metrics]:
+    """Return the list metrics at each value of `recommend --tail`."""
     sample = holdout.sample(TAIL_USERS, len(holdout.events))
     points = []
     for tail in TAILS:
@@ -51,25 +59,35 @@ def _tail_trade_off(ranker: Ranker, holdout: Holdout, cutoff: int) -> list[Metri
     return points
 
 
-def _examples(ranker: Ranker, holdout: Holdout, preprocessor: Preprocessor) -> Iterator[dict[str, Any]]:
-    """Users drawn at random from those with a readable history, whether or not their lists were any good."""
+def _choose_example_users(holdout: Holdout) -> Array:
+    """Draw users with a history of readable length, whether or not their lists were any good."""
     lengths = np.diff(holdout.listed.events.offsets)
-    unreadable = np.abs(lengths - np.clip(lengths, *READABLE_HISTORY))
-    for user in np.lexsort((np.random.default_rng(0).random(len(lengths)), unreadable))[:EXAMPLES]:
-        person = holdout.listed.select(np.array([user]))
-        history, lists = person.events.item[person.events.taken], ranker.lists(person, Request(SHOWN))
-        items = [
+    distance_from_readable = np.abs(lengths - np.clip(lengths, SHOWN_ITEMS, MAX_EXAMPLE_HISTORY))
+    tie_breaker = np.random.default_rng(0).random(len(lengths))
+    return np.lexsort((tie_breaker, distance_from_readable))[:EXAMPLE_USERS]
+
+
+def _make_example(ranker: Ranker, holdout: Holdout, preprocessor: Preprocessor, user: int) -> dict[str, Any]:
+    """Describe one user's latest items and their list, with a reason for each recommendation."""
+    histories = holdout.listed.select(np.array([user]))
+    history = histories.events.item[histories.events.taken]
+    lists = ranker.lists(histories, Request(SHOWN_ITEMS))
+    recommendations = []
+    for item, like, title in zip(lists.item, lists.like, _titles(preprocessor, lists.item), strict=True):
+        reason_items = reasons(ranker, histories, int(item), 1)[0]
+        recommendations.append(
             {
                 "title": title,
                 "like": None if np.isnan(like) else float(like),
-                "because": _titles(preprocessor, reasons(ranker, person, int(item), 1)[0]),
+                "because": _titles(preprocessor, reason_items),
                 "taken": bool(holdout.wanted[user, item]),
             }
-            for item, like, title in zip(lists.item, lists.like, _titles(preprocessor, lists.item), strict=True)
-        ]
-        yield {"events": len(history), "history": _titles(preprocessor, history[-SHOWN:]), "list": items}
+        )
+    return {"events": len(history), "history": _titles(preprocessor, history[-SHOWN_ITEMS:]), "list": recommendations}
 
 
 def _titles(preprocessor: Preprocessor, items: Array) -> list[str]:
-    ids, titles = preprocessor.items.ids(items), preprocessor.titles(items)
+    """Return each item's title, or its id if it has none."""
+    ids = preprocessor.items.ids(items)
+    titles = preprocessor.titles(items)
     return [str(title or id_) for id_, title in zip(ids, ids if titles is None else titles, strict=True)]
