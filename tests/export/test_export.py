@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import fields, replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from fit_helpers import DAY, START, catalogue, quick_fit
 from simulators import customers, fit_table
 
 import nextlike
+from nextlike.export.bundle import UNTRACEABLE
+from nextlike.models.built_in import MODELS
 
 WINDOW = 8
 BARE = """
@@ -126,32 +128,32 @@ def test_stored_users_get_the_same_lists_and_likes_from_their_full_histories(rat
         assert answer["likes"] == pytest.approx(likes.get_group(user).tolist(), abs=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("name", "settings"),
-    [("fatrec-paper", {"width": 16, "layers": 1, "decoder_layers": 1}), ("dien", {"span": 3}), ("bst", {})],
-)
-def test_the_papers_models_give_the_same_answers(name, settings, ask, tmp_path):
-    model = fit(ratings_log(), settings, model=name, user_features=towns())
+# Tracing takes seconds, so each model is as small as it can be while it keeps every kind of layer.
+SMALL = {"epochs": 2, "window": WINDOW, "width": 16, "layers": 1}
+EXTRA = {"fatrec-paper": {"decoder_layers": 1}, "dien": {"span": 3}}
+
+
+@pytest.mark.parametrize("name", sorted(MODELS.keys() - {*UNTRACEABLE, "fatrec"}))  # fatrec is tested above
+def test_every_model_gives_the_same_answers(name, ask, tmp_path):
+    has = {setting.name for setting in fields(MODELS[name].Settings)}
+    settings = {key: value for key, value in SMALL.items() if key in has} | EXTRA.get(name, {})
+    model = nextlike.fit(ratings_log(), model=name, settings=settings, user_features=towns(), quiet=True)
     model.export(tmp_path / "export")
-    rows, town = pd.DataFrame({"item": ["i01", "i02", "nonsense"]}), towns().set_index("user").town
+
+    users, town = ["u0", "u4", "u19"], towns().set_index("user").town
     histories = dict(list(ratings_log().groupby("user")))
-    users = ["u0", "u4", "u19"]
+    rows = {user: pd.DataFrame({"user": user, "item": ["i01", "i02", "nonsense"]}) for user in users}
     requests = [
-        {"history": records(histories[user]), "user": {"town": town[user]}, "rows": records(rows)} for user in users
+        {"history": records(histories[user]), "user": {"town": town[user]}, "rows": records(rows[user])}
+        for user in users
     ]
+    tasks = model.inspect()["tasks"]
     for user, answer in zip(users, ask(tmp_path / "export", requests), strict=True):
-        assert answer["likes"] == pytest.approx(model.predict(rows.assign(user=user)).like.tolist(), abs=1e-5)
-        if name == "fatrec-paper":
+        assert ("likes" in answer, "top_items" in answer) == ("like" in tasks, "next" in tasks)
+        if "like" in tasks:
+            assert answer["likes"] == pytest.approx(model.predict(rows[user]).like.tolist(), abs=1e-5)
+        if "next" in tasks:
             assert_same_list(answer, model.recommend(user))
-
-
-def test_arfm_paper_gives_the_same_likes(ask, tmp_path):
-    log = ratings_log()[["user", "item", "rating"]]
-    model = quick_fit(log, "arfm-paper")
-    model.export(tmp_path / "export")
-    rows = log[["user", "item"]].head(20)
-    [answer] = ask(tmp_path / "export", [{"rows": records(rows)}])
-    assert answer["likes"] == pytest.approx(model.predict(rows).like.tolist(), abs=1e-5)
 
 
 def test_k_may_be_zero_or_larger_than_the_catalogue(rated, folder, ask):
