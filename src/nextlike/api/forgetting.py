@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from nextlike.api.isolation import isolate
-from nextlike.api.parts import Parts, Rebuilt
+from nextlike.api.parts import Parts
+from nextlike.api.rebuilding import RebuiltModel
 from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
@@ -30,10 +31,12 @@ def forget_users(parts: Parts, users: Any, listed_in: Source | None) -> Parts:
     users = list(as_id_list(users, "users"))
     if listed_in is not None:
         users.extend(parts.preprocessor.read_users(listed_in))
-    preprocessor, codes = parts.preprocessor, parts.preprocessor.users.codes(users)
+    preprocessor = parts.preprocessor
+    codes = preprocessor.users.codes(users)
     if not preprocessor.has_users:
         raise NextlikeError("This model's data had no user column, so it holds nobody. Fit it again without the rows.")
-    if absent := list(dict.fromkeys(user for user, code in zip(users, codes, strict=True) if code == UNKNOWN)):
+    absent = list(dict.fromkeys(user for user, code in zip(users, codes, strict=True) if code == UNKNOWN))
+    if absent:
         note([f"the model does not hold {counted(len(absent), 'user')}: {listed(absent, 5)}"])
     codes = np.unique(codes[codes != UNKNOWN])
     if not len(codes):
@@ -44,7 +47,7 @@ def forget_users(parts: Parts, users: Any, listed_in: Source | None) -> Parts:
     result = _rebuild(parts, dataset, keep, list_as_forgotten(dataset, codes))
     removed = len(parts.histories.events) - len(result.histories.events)
     events = "" if preprocessor.is_table else f" and {counted(removed, 'event')}"
-    note([f"forgot {counted(len(codes), 'user')}{events}", *_limits(parts)])
+    note([f"forgot {counted(len(codes), 'user')}{events}", *_list_what_remains(parts)])
     return result
 
 
@@ -55,13 +58,13 @@ def anonymise_record(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_forgotten(path: str | os.PathLike[str] | None) -> ForgottenUsers:
-    """Whom the model file that is about to be replaced has forgotten; nobody if there is no such file."""
+    """Read the forgotten users of the model file that is about to be replaced. With no such file there are none."""
     entries = None if path is None else read_array(path, FORGOTTEN_USERS_ARRAY)
     return ForgottenUsers() if entries is None else ForgottenUsers(entries)
 
 
 def honour_forgotten(parts: Parts, path: str | os.PathLike[str]) -> Parts:
-    """The parts as they may replace the model at `path`: with its list, and without the events that this covers."""
+    """Make the parts fit to replace the model at `path`: add its forgotten users, and drop their old events."""
     own = parts.preprocessor.dedup.forgotten
     forgotten = own.joined(read_forgotten(path))
     if len(forgotten.entries) == len(own.entries):
@@ -75,6 +78,7 @@ def honour_forgotten(parts: Parts, path: str | os.PathLike[str]) -> Parts:
 
 
 def _listing(dataset: Dataset, forgotten: ForgottenUsers) -> Dataset:
+    """The dataset with this list of forgotten users."""
     dedup = replace(dataset.preprocessor.dedup, forgotten=forgotten)
     return replace(dataset, preprocessor=replace(dataset.preprocessor, dedup=dedup))
 
@@ -83,18 +87,19 @@ def _rebuild(parts: Parts, dataset: Dataset, keep: Array, forgotten: ForgottenUs
     dataset = keep_users(_listing(dataset, forgotten), keep)
     if len(dataset.preprocessor.users) == 1 or not (parts.preprocessor.is_table or len(dataset.events)):
         raise NextlikeError("That would leave the model with nobody. Delete it, or save it with histories=False.")
-    rebuilt = Rebuilt(parts, dataset, keep[: len(parts.preprocessor.users)], np.random.default_rng(0))
-    return rebuilt.parts(dataset.preprocessor)
+    staying = keep[: len(parts.preprocessor.users)]
+    rebuilt = RebuiltModel(parts, dataset, staying, rng=np.random.default_rng(0))
+    return rebuilt.to_parts(dataset.preprocessor)
 
 
-def _limits(parts: Parts) -> list[str]:
+def _list_what_remains(parts: Parts) -> list[str]:
     kept = ["what the shared weights learned from them"]
-    kept += (
-        ["their share of the items' counts"]
-        if parts.preprocessor.is_table
-        else ["the ids of items that only they took"]
-    )
-    kept += ["feature values that the encoders learned, such as a town"] * bool(parts.preprocessor.schema.encoders)
+    if parts.preprocessor.is_table:
+        kept.append("their share of the items' counts")
+    else:
+        kept.append("the ids of items that only they took")
+    if parts.preprocessor.schema.encoders:
+        kept.append("feature values that the encoders learned, such as a town")
     hashed = "ids" if parts.preprocessor.schema.tells_by_time else "ids and of what they did"
     return [
         f"not removed: {'; '.join(kept)}. A new fit to this file removes that",

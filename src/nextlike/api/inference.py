@@ -57,9 +57,9 @@ def _make_lists(model: InferenceModel, options: Options, chunks: slice, most_use
     user_states = model.get_user_states() if users.source is histories else None
     list_length = min(options["k"], len(preprocessor.items))
     chunk_size = min(max(ROWS_A_CHUNK // list_length, 1), most_users)
-    for members in users.chunks(chunk_size)[chunks]:
-        lists = ranker.lists(users.source, request.for_users(members), users.rows[members], user_states)
-        user_ids = users.names.ids(users.codes[members[lists.user]])
+    for chunk in users.chunks(chunk_size)[chunks]:
+        lists = ranker.lists(users.source, request.for_users(chunk), users.rows[chunk], user_states)
+        user_ids = users.names.ids(users.codes[chunk[lists.user]])
         scores = {"score": lists.score}
         if LIKE in ranker.model.learns:
             scores["like"] = lists.like

@@ -35,14 +35,14 @@ class InferenceModel(NamedTuple):
         if (history is not None or events is not None) and not ranker.model.reads_history:
             note([f"{self.name} reads no history, so the one given changes no probability"])
         if everyone:
-            return query_users.everyone(preprocessor, histories)
+            return query_users.select_everyone(preprocessor, histories)
         if events is not None:
-            return query_users.of_events(preprocessor, histories, events)
+            return query_users.read_from_log(preprocessor, histories, events)
         if users is None:
-            found = query_users.visitor(preprocessor, histories)
+            found = query_users.make_visitor(preprocessor, histories)
         else:
-            found = query_users.of_users(preprocessor, histories, users)
-        return found if history is None else query_users.with_history(preprocessor, found, history)
+            found = query_users.select_users(preprocessor, histories, users)
+        return found if history is None else query_users.append_history(preprocessor, found, history)
 
 
 @isolate

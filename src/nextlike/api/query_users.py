@@ -1,4 +1,4 @@
-"""Whom a question is about: stored users, a visitor's history, or the users of another log."""
+"""The users of a query: stored users, a visitor with a history, or the users of another log."""
 
 import math
 from dataclasses import dataclass, replace
@@ -24,35 +24,36 @@ from nextlike.sources.reading import Source
 
 @dataclass(frozen=True)
 class QueryUsers:
-    """Its members' events stay in `source`, which may be far too large to copy, until a chunk of them is answered."""
+    """The users that a call asks about. `source` may be huge, so their events are copied a chunk at a time."""
 
     source: Histories
-    rows: Array  # each member's place in `source`
+    rows: Array  # each user's row in `source`
     names: Vocabulary  # the model's users, and any new ones that were asked about
-    codes: Array  # each member's code in `names`; UNKNOWN for a visitor
+    codes: Array  # each user's code in `names`; UNKNOWN for a visitor
 
     @property
     def histories(self) -> Histories:
         return self.source.select(self.rows)
 
     def chunks(self, most: int) -> list[Array]:
-        """The members in order, in runs of about equal work and of about `most` at most. There is always one run."""
-        members = np.arange(len(self.rows))
-        if len(members) <= 1:
-            return [members]
+        """Split the users' positions, in order, into one or more chunks of about equal work and about `most` users."""
+        positions = np.arange(len(self.rows))
+        if len(positions) <= 1:
+            return [positions]
         offsets = self.source.events.offsets
-        work = np.cumsum(1 / most + (offsets[self.rows + 1] - offsets[self.rows]) / BLOCK)
-        count = math.ceil(work[-1])
-        cuts = np.searchsorted(work, np.arange(1, count) * work[-1] / count, "right")
-        return [run for run in np.split(members, cuts) if len(run)]
+        history_lengths = offsets[self.rows + 1] - offsets[self.rows]
+        work = np.cumsum(1 / most + history_lengths / BLOCK)  # in chunks
+        chunk_count = math.ceil(work[-1])
+        cuts = np.searchsorted(work, np.arange(1, chunk_count) * work[-1] / chunk_count, "right")
+        return [chunk for chunk in np.split(positions, cuts) if len(chunk)]
 
 
 def stored_codes(preprocessor: Preprocessor, codes: Array) -> Array:
-    """A code that the model does not have stands for an empty history."""
+    """Replace the codes of new users by UNKNOWN, whose history is empty."""
     return np.where(codes < len(preprocessor.users), codes, UNKNOWN)
 
 
-def everyone(preprocessor: Preprocessor, histories: Histories) -> QueryUsers:
+def select_everyone(preprocessor: Preprocessor, histories: Histories) -> QueryUsers:
     if len(preprocessor.users) == 1:
         raise NextlikeError(
             "This model holds no users: its log named none, or it was saved without histories. Give --history."
@@ -61,30 +62,32 @@ def everyone(preprocessor: Preprocessor, histories: Histories) -> QueryUsers:
     return QueryUsers(histories, codes, preprocessor.users, codes)
 
 
-def of_users(preprocessor: Preprocessor, histories: Histories, users: Any) -> QueryUsers:
+def select_users(preprocessor: Preprocessor, histories: Histories, users: Any) -> QueryUsers:
     users = as_id_list(users, "users")
-    names, codes = preprocessor.users, preprocessor.users.codes(users)
+    names = preprocessor.users
+    codes = names.codes(users)
     if not codes.all():
         names = names.extended(users)
         codes = names.codes(users)
         if not codes.all():
             raise NextlikeError("A user id is empty. Give each user's id as it stands in the log.")
         unknown = np.unique(codes[codes >= len(preprocessor.users)])
-        why = "" if len(preprocessor.users) > 1 else ". This model holds no users, so give --history"
-        who = listed(names.ids(unknown), 5)
-        note([f"{counted(len(unknown), 'unknown user')} answered as having no history: {who}{why}"])
+        advice = "" if len(preprocessor.users) > 1 else ". This model holds no users, so give --history"
+        examples = listed(names.ids(unknown), 5)
+        note([f"{counted(len(unknown), 'unknown user')} answered as having no history: {examples}{advice}"])
     if len(codes) > 1:
-        codes = codes[np.sort(np.unique(codes, return_index=True)[1])]
+        _, first_positions = np.unique(codes, return_index=True)
+        codes = codes[np.sort(first_positions)]  # each user once, in the order given
     return QueryUsers(histories, stored_codes(preprocessor, codes), names, codes)
 
 
-def visitor(preprocessor: Preprocessor, histories: Histories) -> QueryUsers:
+def make_visitor(preprocessor: Preprocessor, histories: Histories) -> QueryUsers:
     codes = np.array([UNKNOWN])
     return QueryUsers(histories, codes, preprocessor.users, codes)
 
 
-def with_history(preprocessor: Preprocessor, query_users: QueryUsers, history: Any) -> QueryUsers:
-    """The one member, with the history's events after their own."""
+def append_history(preprocessor: Preprocessor, query_users: QueryUsers, history: Any) -> QueryUsers:
+    """Add the events of `history` after the one user's own."""
     if len(query_users.codes) != 1:
         raise NextlikeError("A history belongs to one person. Give one user with it, or none.")
     person = query_users.histories
@@ -107,13 +110,13 @@ def named_events(reading: ParsedBatch) -> Events:
     return reading.events
 
 
-def of_events(preprocessor: Preprocessor, histories: Histories, source: Source) -> QueryUsers:
-    """The log's named users, with the histories that it gives them."""
+def read_from_log(preprocessor: Preprocessor, histories: Histories, source: Source) -> QueryUsers:
+    """Read a log's named users, with their histories in it."""
     try:
         reading = preprocessor.read_events(source)
     except NoRows as empty:
         require_header(empty, preprocessor.schema.roles)
-        return of_users(preprocessor, histories, [])
+        return select_users(preprocessor, histories, [])
     note_reading(reading.findings)
     events = named_events(reading)
     codes = np.unique(events.user)
@@ -122,4 +125,5 @@ def of_events(preprocessor: Preprocessor, histories: Histories, source: Source) 
         note([f"{counted(int(np.count_nonzero(~known)), 'event')} with an unknown item left out of the histories"])
         events = events[known]
     rows = stored_codes(preprocessor, np.arange(events.users))
-    return QueryUsers(Histories(events, histories.fields[rows], histories.codes[rows]), codes, reading.users, codes)
+    log_histories = Histories(events, histories.fields[rows], histories.codes[rows])
+    return QueryUsers(source=log_histories, rows=codes, names=reading.users, codes=codes)

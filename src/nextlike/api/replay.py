@@ -1,12 +1,11 @@
-"""Fine-tuning on new events, among enough old ones that the network does not lose them."""
+"""Fine-tune on new events. Old events are replayed among them, so that the network does not forget."""
 
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nextlike.api.parts import Rebuilt
-from nextlike.api.training_data import TrainingData
+from nextlike.api.rebuilding import RebuiltModel
 from nextlike.data.events import Events
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView
@@ -14,17 +13,20 @@ from nextlike.data.samplers import Steps
 from nextlike.training.device import use_device
 from nextlike.training.loop import Trainer
 
-RATE_SHARE = 0.3  # of the model's own rate, at the start
+RATE_SHARE = 0.3  # the starting learning rate, as a share of the model's own
 MOST_PASSES = 3
-TARGETS_FOR_EACH_NEW = 12  # over all passes, if there is more than one
+TARGETS_PER_NEW_EVENT = 12  # over all passes, if there is more than one
 FEWEST_BATCHES = 4  # of old events in a pass, so that a handful of new ones cannot steer the whole network
 
 
-def fine_tune(rebuilt: Rebuilt, new: Array, seed: int) -> bool:
-    """Train on the `new` events at a falling rate. Returns whether the network had anything to learn from them."""
-    model, events = rebuilt.model, rebuilt.problem.histories.events
+def fine_tune(rebuilt: RebuiltModel, new: Array, seed: int) -> bool:
+    """Train on the events of the mask `new`, at a falling rate. Returns whether there was anything to learn."""
+    model = rebuilt.model
+    events = rebuilt.problem.histories.events
     usable = np.ones(len(events), bool) if model.reads_history else events.label >= 0
-    if not (new := new & usable).any() or not any(parameter.numel() for parameter in model.parameters()):
+    new = new & usable
+    has_weights = any(parameter.numel() for parameter in model.parameters())
+    if not new.any() or not has_weights:
         return False
     device_name = "cpu" if model.settings.device == "cpu" else "auto"
     with use_device(device_name, seed, model_class=type(model.members[0])) as device:
@@ -33,45 +35,57 @@ def fine_tune(rebuilt: Rebuilt, new: Array, seed: int) -> bool:
     return True
 
 
-def _train(rebuilt: Rebuilt, new: Array, usable: Array, seed: int) -> None:
-    model, events = rebuilt.model, rebuilt.problem.histories.events
+def _train(rebuilt: RebuiltModel, new: Array, usable: Array, seed: int) -> None:
+    model = rebuilt.model
+    events = rebuilt.problem.histories.events
     trainer = Trainer(model, seed)
-    # With nothing to replay, small steps are all that protects what the earlier rows taught.
-    share = math.sqrt(rebuilt.share) if rebuilt.problem.is_table else RATE_SHARE
-    trainer.settings = replace(model.settings, rate=model.settings.rate * share)
-    recent = _with_lead_up(events, new, model.settings.window) if model.reads_history else new
-    replayed = max(int(new.sum()), FEWEST_BATCHES * model.settings.batch)
-    budget = TARGETS_FOR_EACH_NEW * replayed // (recent.sum() + replayed)
-    data = Replay(rebuilt, trainer, recent, usable & ~recent, replayed)
-    trainer.refit(data, int(np.clip(budget, 1, MOST_PASSES)), math.inf, lambda done: None)
+    # A table has nothing to replay, so small steps are all that protects what its earlier rows taught.
+    rate_share = math.sqrt(rebuilt.new_share) if rebuilt.problem.is_table else RATE_SHARE
+    trainer.settings = replace(model.settings, rate=model.settings.rate * rate_share)
+
+    recent = _add_preceding_baskets(events, new, model.settings.window) if model.reads_history else new
+    replay_size = max(int(new.sum()), FEWEST_BATCHES * model.settings.batch)
+    affordable_passes = TARGETS_PER_NEW_EVENT * replay_size // (recent.sum() + replay_size)
+    passes = int(np.clip(affordable_passes, 1, MOST_PASSES))
+    sampler = ReplaySampler(rebuilt, trainer, recent=recent, old=usable & ~recent, replay_size=replay_size)
+    trainer.refit(sampler, passes, math.inf, lambda done: None)
 
 
-def _with_lead_up(events: Events, new: Array, window: int) -> Array:
-    """The baskets that hold new events, and the `window` baskets of the same user before each."""
-    basket, user = events.basket_number, events.user[events.opens]
-    changed, every = np.unique(basket[new]), np.arange(len(user))
-    following = changed[np.minimum(np.searchsorted(changed, every), len(changed) - 1)]
-    return ((user[following] == user) & (every <= following) & (following - every < window))[basket]
+def _add_preceding_baskets(events: Events, new: Array, window: int) -> Array:
+    """Mask the baskets that hold new events, and the `window` baskets of the same user before each."""
+    basket_of_event = events.basket_number
+    user_of_basket = events.user[events.opens]
+    baskets = np.arange(len(user_of_basket))
+    changed = np.unique(basket_of_event[new])
+    next_changed = changed[np.minimum(np.searchsorted(changed, baskets), len(changed) - 1)]
+    is_same_user = user_of_basket[next_changed] == user_of_basket
+    is_in_window = (baskets <= next_changed) & (next_changed - baskets < window)
+    return (is_same_user & is_in_window)[basket_of_event]
 
 
 @dataclass
-class Replay:
-    """Each epoch is the recent events and a fresh sample of the rest."""
+class ReplaySampler:
+    """Each epoch has the `recent` events, and a fresh sample of about `replay_size` of the `old` ones."""
 
-    rebuilt: Rebuilt
+    rebuilt: RebuiltModel
     trainer: Trainer
     recent: Array
-    rest: Array
-    replayed: int  # about how many of the rest
+    old: Array
+    replay_size: int
 
     def epoch(self, rng: np.random.Generator) -> Steps:
-        problem, counted, chosen = self.rebuilt.problem, self.rebuilt.counted, self.recent.copy()
-        events, rows = problem.histories.events, np.flatnonzero(self.rest)
-        if self.trainer.model.reads_history:  # whole histories
+        problem = self.rebuilt.problem
+        events = problem.histories.events
+        old_rows = np.flatnonzero(self.old)
+        chosen = self.recent.copy()
+        if self.trainer.model.reads_history:  # sample whole histories
             users = rng.permutation(events.users)
-            sizes = np.bincount(events.user[rows], minlength=events.users)[users]
-            chosen |= np.isin(events.user, users[(sizes > 0) & (sizes.cumsum() - sizes < self.replayed)])
+            lengths = np.bincount(events.user[old_rows], minlength=events.users)[users]
+            events_before = lengths.cumsum() - lengths
+            sampled_users = users[(lengths > 0) & (events_before < self.replay_size)]
+            chosen |= np.isin(events.user, sampled_users)
         else:
-            chosen[rng.choice(rows, min(self.replayed, len(rows)), replace=False)] = True
-        sample = TrainingData(EventView(problem.histories, chosen), counted.statistics, counted.signals)
+            sampled_rows = rng.choice(old_rows, min(self.replay_size, len(old_rows)), replace=False)
+            chosen[sampled_rows] = True
+        sample = self.rebuilt.training_data._replace(view=EventView(problem.histories, chosen))
         return sample.make_sampler(self.trainer, problem).epoch(rng)

@@ -1,4 +1,4 @@
-"""What there is to say about rows that were answered piece by piece: each thing once, for all the pieces."""
+"""Collect the notes of rows that are predicted piece by piece, so that each is made once for all pieces."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,23 +14,24 @@ STAND_INS = {"user": "someone with no history", "item": "an item with no events"
 
 class RowNotes:
     def __init__(self, users: bool, items: bool) -> None:
-        """Whether unknown users, and unknown items, are worth a note."""
+        """`users` and `items` say whether unknown ones get a note."""
         self._roles = [role for role, noted in zip(STAND_INS, (users, items), strict=True) if noted]
-        self._rows = 0
-        self._unknown: Counter[str] = Counter()
-        self._first: dict[str, int] = {}
-        self._others: dict[str, None] = {}
+        self._rows_seen = 0
+        self._unknown_rows: Counter[str] = Counter()
+        self._first_unknown_row: dict[str, int] = {}
+        self._texts: dict[str, None] = {}
 
     def add(self, piece: PredictionRows, notes: list[str]) -> None:
-        self._others |= dict.fromkeys(piece.notes + notes)
+        self._texts |= dict.fromkeys(piece.notes + notes)
         for role in self._roles:
-            if len(rows := np.flatnonzero(getattr(piece, role) == UNKNOWN)):
-                self._unknown[role] += len(rows)
-                self._first.setdefault(role, self._rows + int(rows[0]) + 1)
-        self._rows += len(piece.item)
+            rows = np.flatnonzero(getattr(piece, role) == UNKNOWN)
+            if len(rows):
+                self._unknown_rows[role] += len(rows)
+                self._first_unknown_row.setdefault(role, self._rows_seen + int(rows[0]) + 1)
+        self._rows_seen += len(piece.item)
 
     def texts(self) -> Iterator[str]:
-        yield from self._others
-        for role in filter(self._unknown.get, self._roles):
-            unknown = f"{counted(self._unknown[role], 'row')} with an unknown {role}"
-            yield f"{unknown} answered as for {STAND_INS[role]}; the first is row {self._first[role]}"
+        yield from self._texts
+        for role in filter(self._unknown_rows.get, self._roles):
+            unknown = f"{counted(self._unknown_rows[role], 'row')} with an unknown {role}"
+            yield f"{unknown} answered as for {STAND_INS[role]}; the first is row {self._first_unknown_row[role]}"

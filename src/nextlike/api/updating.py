@@ -8,15 +8,20 @@ import numpy as np
 
 from nextlike.api.isolation import isolate
 from nextlike.api.later_events import compute_metrics, sizes_of
-from nextlike.api.parts import Parts, Rebuilt
+from nextlike.api.parts import Parts
+from nextlike.api.rebuilding import RebuiltModel
 from nextlike.api.replay import fine_tune
+from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.cutoffs import Cutoffs
 from nextlike.ingest.additions import Addition, add_events, add_features
+from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.parsing.findings import counted
 from nextlike.settings import check_seed
 from nextlike.sources.console import note
 from nextlike.sources.reading import Source
+
+UNTRAINED_MARK = "waiting"  # marks the stored events that were added without training
 
 
 @isolate
@@ -29,65 +34,88 @@ def update_parts(
     seed: int,
     cutoffs: Cutoffs,
 ) -> tuple[Parts, dict[str, Any]]:
-    """The parts themselves if nothing is new, and a report."""
-    began, stored = time.monotonic(), parts.dataset()
-    _check(parts, seed)
+    """Return the updated parts, or the same ones if nothing is new, and the update's report."""
+    began = time.monotonic()
+    _check_updatable(parts)
+    check_seed(seed)
+    stored = parts.dataset()
     nothing = np.zeros(len(stored.events), bool)
     addition = Addition(stored, nothing, nothing, 0) if data is None else add_events(stored, data)
     note(finding.text for finding in addition.dataset.findings if finding.topic != "rows")
-    report = _scored(parts, addition, cutoffs)
+    report = _score_new_events(parts, addition, cutoffs)
     if parts.preprocessor.is_table and not train and addition.new.any():
         note(["a model of a table stores no rows, so without training they are only scored"])
         addition = Addition(stored, nothing, nothing, 0)
-    dataset, waiting = replace(addition.dataset, findings=[]), addition.new | addition.revised
-    if not waiting.any():
-        dataset, waiting = stored, nothing
+    to_learn = addition.new | addition.revised
+    if to_learn.any():
+        dataset = replace(addition.dataset, findings=[])
+    else:
+        dataset = stored
+        to_learn = nothing
     dataset = add_features(dataset, item_features, user_features)
     note(finding.text for finding in dataset.findings)
-    marks = dict(dataset.preprocessor.dedup.marks)
-    waiting = waiting | marks.pop("waiting", False)
+    to_learn = to_learn | dataset.preprocessor.dedup.marks.get(UNTRAINED_MARK, False)
 
-    result, trained = parts, False
-    if dataset is not stored or (train and waiting.any()):
-        rebuilt = Rebuilt(parts, dataset, np.ones(len(parts.preprocessor.users), bool), np.random.default_rng(seed))
-        trained = train and fine_tune(rebuilt, waiting, seed)
-        marks |= {"waiting": waiting} if not train and waiting.any() else {}
-        result = rebuilt.parts(replace(dataset.preprocessor, dedup=replace(dataset.preprocessor.dedup, marks=marks)))
+    result = parts
+    trained = False
+    if dataset is not stored or (train and to_learn.any()):
+        all_stay = np.ones(len(parts.preprocessor.users), bool)
+        rebuilt = RebuiltModel(parts, dataset, staying=all_stay, rng=np.random.default_rng(seed))
+        trained = train and fine_tune(rebuilt, to_learn, seed)
+        untrained = None if train or not to_learn.any() else to_learn
+        result = rebuilt.to_parts(_mark_untrained(dataset.preprocessor, untrained))
     added = {
-        name: len(getattr(result.preprocessor, name)) - len(getattr(parts.preprocessor, name))
-        for name in ("users", "items")
+        "users": len(result.preprocessor.users) - len(parts.preprocessor.users),
+        "items": len(result.preprocessor.items) - len(parts.preprocessor.items),
     }
     seconds = {"total": round(time.monotonic() - began, 2)}
     return result, report | {"added": added, "trained": trained, "changed": result is not parts, "seconds": seconds}
 
 
-def _check(parts: Parts, seed: int) -> None:
+def _mark_untrained(preprocessor: Preprocessor, untrained: Array | None) -> Preprocessor:
+    """Record which events the next update has to train on."""
+    marks = {name: mark for name, mark in preprocessor.dedup.marks.items() if name != UNTRAINED_MARK}
+    if untrained is not None:
+        marks[UNTRAINED_MARK] = untrained
+    return replace(preprocessor, dedup=replace(preprocessor.dedup, marks=marks))
+
+
+def _check_updatable(parts: Parts) -> None:
     if not parts.has_histories:
         raise NextlikeError(
             "This model was saved without histories, so it cannot tell new events from old ones, count them together "
             "or replay them. Update the model that has its histories, and save that without them."
         )
-    check_seed(seed)
 
 
-def _scored(parts: Parts, addition: Addition, cutoffs: Cutoffs) -> dict[str, Any]:
-    """By the model as it was. Anonymous events are counted and not scored, as in `evaluate`."""
-    named, events = len(addition.dataset.preprocessor.users), addition.dataset.events[addition.new]
-    report: dict[str, Any] = {"data": sizes_of(events, named, parts.preprocessor)}
-    report |= {"known": addition.known, "revised": int(addition.revised.sum())}
-    if len(events := events[events.user < named]):
-        test, baselines = compute_metrics(replace(events, users=named), *parts, cutoffs)
-        report |= {"test": test, "baselines": baselines} if test else {}
+def _score_new_events(parts: Parts, addition: Addition, cutoffs: Cutoffs) -> dict[str, Any]:
+    """Score the new events with the model as it was. Anonymous ones are counted and not scored, as in `evaluate`."""
+    named_users = len(addition.dataset.preprocessor.users)
+    events = addition.dataset.events[addition.new]
+    report: dict[str, Any] = {
+        "data": sizes_of(events, named_users, parts.preprocessor),
+        "known": addition.known,
+        "revised": int(addition.revised.sum()),
+    }
+    named_events = events[events.user < named_users]
+    if len(named_events):
+        test, baselines = compute_metrics(replace(named_events, users=named_users), *parts, cutoffs)
+        if test:
+            report |= {"test": test, "baselines": baselines}
     return report
 
 
 def in_words(report: dict[str, Any]) -> str:
-    """What an update did, in a sentence."""
+    """Say in a sentence what an update did."""
     if not report["changed"]:
         return "Nothing to add or to learn: the model is as it was."
     unit, count = next(iter(report["data"].items()))
-    added = [counted(count, f"new {unit[:-1]}")]
-    added += [counted(number, f"new {name[:-1]}") for name, number in report["added"].items() if number]
-    known = f"; {report['known']:,} already known" if report["known"] else ""
-    revised = f"; {report['revised']:,} revised" if report["revised"] else ""
-    return f"{', '.join(added)}{known}{revised}; {'trained' if report['trained'] else 'not trained'}."
+    added = [counted(count, f"new {unit.removesuffix('s')}")]
+    added += [counted(number, f"new {name.removesuffix('s')}") for name, number in report["added"].items() if number]
+    clauses = [", ".join(added)]
+    if report["known"]:
+        clauses.append(f"{report['known']:,} already known")
+    if report["revised"]:
+        clauses.append(f"{report['revised']:,} revised")
+    clauses.append("trained" if report["trained"] else "not trained")
+    return "; ".join(clauses) + "."

@@ -1,0 +1,103 @@
+"""Rebuild a fitted model around other data, for `update` and `forget`."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from nextlike.api.parts import Parts
+from nextlike.api.problem import Problem
+from nextlike.api.training_data import TrainingData
+from nextlike.data.fields import Array
+from nextlike.data.histories import EventView
+from nextlike.data.statistics import Statistics
+from nextlike.errors import NextlikeError
+from nextlike.ingest.dataset import Dataset
+from nextlike.ingest.preprocessor import Preprocessor
+from nextlike.layers.embeddings import IdEmbedding
+from nextlike.models.base import Model, Sizes, is_user_tensor
+from nextlike.models.ensemble import build_model
+
+
+class RebuiltModel:
+    """A copy of the network with a row for each id of a new dataset, and that dataset's counts.
+
+    A user keeps their row for good, and a forgotten one leaves it blank, since weights may be hashed by its number.
+    `Sizes.events` stays the fit's, since layers may be sized by it.
+
+    Attributes:
+        model: The resized network. The original is untouched.
+        problem: The new dataset, in codes.
+        training_data: Its events, statistics and signals.
+        new_share: For a table, the new rows' share of all rows that the model has seen.
+    """
+
+    def __init__(self, parts: Parts, dataset: Dataset, staying: Array, rng: np.random.Generator) -> None:
+        """`staying` says which of the named users of `parts` are in `dataset`, where they come first."""
+        self._old_ranker = parts.ranker
+        old_model = parts.ranker.model
+        old_sizes = old_model.sizes
+        preprocessor = dataset.preprocessor
+        if (old_sizes.users > 1, old_sizes.items > 1) != (len(preprocessor.users) > 1, len(preprocessor.items) > 1):
+            raise NextlikeError("The model was fitted with no user or no item, and has no place for one. Fit it again.")
+
+        kept_rows = parts.histories.codes[: len(parts.preprocessor.users)][staying]
+        new_rows = old_sizes.users + np.arange(len(preprocessor.users) - len(kept_rows))
+        user_rows = np.append(kept_rows, new_rows).astype(np.int32)
+        sizes = replace(old_sizes, users=old_sizes.users + len(new_rows), items=len(preprocessor.items))
+        self.problem = Problem.of(dataset, user_rows)
+        self.new_share = len(dataset.events) / (sizes.events + len(dataset.events))
+
+        all_events = EventView(self.problem.histories)
+        data = TrainingData.of(self.problem, all_events, type(old_model.members[0]), parts.ranker.signals)
+        user_counts = _scatter_counts(data.statistics.user_counts, user_rows, sizes.users)
+        statistics = replace(data.statistics, user_counts=user_counts)
+        if preprocessor.is_table:
+            statistics = _add_statistics(parts.ranker.statistics, statistics, kept_rows, self.new_share)
+        self.training_data = data._replace(statistics=statistics)
+
+        self.model = _resize_model(old_model, sizes, kept_rows)
+        self.model.describe_items(dataset.item_fields)
+        self.training_data.show(self.model, rng)
+
+    def to_parts(self, preprocessor: Preprocessor) -> Parts:
+        histories = self.problem.histories
+        if preprocessor.is_table:  # its rows are not stored
+            histories = histories.where(slice(0))
+        ranker = self.training_data.ranker(self.model.cpu(), self._old_ranker.blend, self._old_ranker.calibration)
+        return Parts(preprocessor, histories, ranker)
+
+
+def _scatter_counts(counts: Array, rows: Array, size: int) -> Array:
+    """An array of `size` with each count at its row, and zeros elsewhere."""
+    return np.bincount(rows, counts, size).astype(counts.dtype)
+
+
+def _add_statistics(old: Statistics, new: Statistics, kept_rows: Array, new_share: float) -> Statistics:
+    """A table keeps no rows to count again, so the new rows' counts are added to the old ones."""
+    old_item_counts = np.pad(old.item_counts, (0, len(new.item_counts) - len(old.item_counts)))
+    old_user_counts = _scatter_counts(old.user_counts[kept_rows], kept_rows, len(new.user_counts))
+    return replace(
+        new,
+        item_counts=new.item_counts + old_item_counts,
+        user_counts=new.user_counts + old_user_counts,
+        typical=old.typical + new_share * (new.typical - old.typical),
+    )
+
+
+@torch.no_grad()
+def _resize_model(model: Model, sizes: Sizes, kept_rows: Array) -> Model:
+    """Copy the weights into a larger network, and blank the rows of users who are not kept."""
+    resized = build_model(type(model.members[0]), model.settings, sizes)
+    old_weights = model.state_dict()
+    forgotten_rows = torch.from_numpy(np.delete(np.arange(model.sizes.users), kept_rows))
+    for name, tensor in resized.state_dict().items():
+        old_region = tuple(slice(length) for length in old_weights[name].shape)
+        tensor[old_region] = old_weights[name]
+        if is_user_tensor(name):
+            tensor[forgotten_rows] = 0
+    for module in resized.modules():
+        if isinstance(module, IdEmbedding):
+            # An id that gets its first events starts from the unknown id's vector, which stood for it until now.
+            module.weight[~module.known] = module.weight[0].clone()
+    return resized.eval()
