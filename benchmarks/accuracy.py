@@ -11,51 +11,56 @@ from tempfile import TemporaryDirectory
 
 import corpora
 import pandas as pd
-from harness import NEXTLIKE, Metrics, arguments, like_figures, list_figures, show, timed_process
+from harness import NEXTLIKE, Metrics, like_metrics, list_metrics, make_parser, show, time_process
+
+BUY_AGAIN_HALF_LIFE = 60  # days
 
 
 class Run:
     """One `nextlike fit` process, and questions to its model."""
 
     def __init__(self, folder: Path, options: list[str]) -> None:
-        self.folder, self.options, self.model = folder, options, str(folder / "model")
+        self.folder = folder
+        self.options = options
+        self.model = str(folder / "model")
 
     def fit(self, rows: pd.DataFrame, *options: str) -> Metrics:
-        command = [*NEXTLIKE, "fit", self._file(rows), "-o", self.model, "--quiet", *options, *self.options]
-        seconds, peak = timed_process(*command)
+        command = [*NEXTLIKE, "fit", self._write(rows), "-o", self.model, "--quiet", *options, *self.options]
+        seconds, peak = time_process(*command)
         self.facts = json.loads(subprocess.check_output([*NEXTLIKE, "inspect", self.model, "--json"]))
         speed = self.facts["training"]["targets_per_second"]
         return {"seconds": seconds, "peak MB": peak, "targets/s": speed}
 
-    def lists(self, events: pd.DataFrame | None = None) -> pd.DataFrame:
-        whom = ["--all"] if events is None else ["--events", self._file(events)]
-        return self._answer("recommend", *whom)
+    def recommend(self, events: pd.DataFrame | None = None) -> pd.DataFrame:
+        users = ["--all"] if events is None else ["--events", self._write(events)]
+        return self._ask("recommend", *users)
 
-    def likes(self, rows: pd.DataFrame) -> pd.Series:
-        return self._answer("predict", self._file(rows))["like"]
+    def predict(self, rows: pd.DataFrame) -> pd.Series:
+        return self._ask("predict", self._write(rows))["like"]
 
-    def _answer(self, command: str, *words: str) -> pd.DataFrame:
+    def _ask(self, command: str, *words: str) -> pd.DataFrame:
         answer = self.folder / "answer.parquet"
         subprocess.run([*NEXTLIKE, command, self.model, *words, "-o", answer], check=True)
         return pd.read_parquet(answer)
 
-    def _file(self, rows: pd.DataFrame) -> str:
+    def _write(self, rows: pd.DataFrame) -> str:
         rows.to_csv(self.folder / "rows.csv", index=False)
         return str(self.folder / "rows.csv")
 
 
 def movielens(run: Run, data: Path, held: int) -> Metrics:
-    train, test = corpora.last_rows(corpora.ml_small(data), held)
-    figures = run.fit(train, "--like", ">=3.5")
+    train, test = corpora.split_last_rows(corpora.ml_small(data), held)
+    metrics = run.fit(train, "--like", ">=3.5")
     if "next" in run.facts["tasks"]:
-        figures |= list_figures(run.lists(), test)
-    return figures | like_figures(test["rating"] >= 3.5, run.likes(test[["user", "item"]]))
+        metrics |= list_metrics(run.recommend(), test)
+    return metrics | like_metrics(test["rating"] >= 3.5, run.predict(test[["user", "item"]]))
 
 
 def leave_one_out(run: Run, log: pd.DataFrame) -> Metrics:
     """As the papers do it: the last event is the test, and the one before is history but never a target."""
-    history, test = corpora.last_rows(log, 1)
-    return run.fit(corpora.last_rows(log, 2)[0]) | list_figures(run.lists(history), test)
+    history, test = corpora.split_last_rows(log, 1)
+    train, _ = corpora.split_last_rows(log, 2)
+    return run.fit(train) | list_metrics(run.recommend(history), test)
 
 
 def next_week(run: Run, data: Path, day: str) -> Metrics:
@@ -64,18 +69,19 @@ def next_week(run: Run, data: Path, day: str) -> Metrics:
     age = (pd.Timestamp(day) - pd.to_datetime(export["InvoiceDate"])).dt.total_seconds() / 86_400
     bought = export.assign(age=age).rename(columns={"CustomerID": "user", "StockCode": "item"}).dropna(subset="user")
     bought = bought[bought["Quantity"].astype(float) > 0].drop_duplicates(["InvoiceNo", "item"])
-    past, week = bought[bought["age"] > 0], bought[bought["age"].between(-7, 0, "right")]
-    week = week[week["user"].isin(past["user"])]
-    faded = past.assign(count=0.5 ** (past["age"] / 60)).groupby(["user", "item"], as_index=False)["count"].sum()
-    again = faded.sort_values("count", ascending=False, kind="stable").groupby("user").head(10)
-    figures = run.fit(export[age > 0]) | list_figures(run.lists(), week)
-    return figures | {"buy-again precision@10": list_figures(again, week)["precision@10"]}
+    past = bought[bought["age"] > 0]
+    week = bought[bought["age"].between(-7, 0, "right") & bought["user"].isin(past["user"])]
+    decayed = past.assign(count=0.5 ** (past["age"] / BUY_AGAIN_HALF_LIFE))
+    counts = decayed.groupby(["user", "item"], as_index=False)["count"].sum()
+    buy_again = counts.sort_values("count", ascending=False, kind="stable").groupby("user").head(10)
+    metrics = run.fit(export[age > 0]) | list_metrics(run.recommend(), week)
+    return metrics | {"buy-again precision@10": list_metrics(buy_again, week)["precision@10"]}
 
 
 def adult(run: Run, data: Path) -> Metrics:
     test = corpora.adult(data, "test")
-    figures = run.fit(corpora.adult(data, "data"), "--label-col", "income", "--like", "high")
-    return figures | like_figures(test.pop("income") == "high", run.likes(test))
+    metrics = run.fit(corpora.adult(data, "data"), "--label-col", "income", "--like", "high")
+    return metrics | like_metrics(test.pop("income") == "high", run.predict(test))
 
 
 OTHER_WEEKS = ("2011-04-07", "2011-06-09", "2011-08-11", "2011-11-17")
@@ -91,11 +97,11 @@ TASKS: dict[str, Callable[[Run, Path], Metrics]] = {
 }
 
 if __name__ == "__main__":
-    asked, fit_options = arguments(__doc__, TASKS).parse_known_args()
+    args, fit_options = make_parser(__doc__, TASKS).parse_known_args()
     with TemporaryDirectory() as scratch:
         runs = (
-            {"task": task} | TASKS[task](Run(Path(scratch), ["--seed", str(seed), *fit_options]), asked.data)
-            for task in asked.parts
-            for seed in range(asked.seeds)
+            {"task": task} | TASKS[task](Run(Path(scratch), ["--seed", str(seed), *fit_options]), args.data)
+            for task in args.parts
+            for seed in range(args.seeds)
         )
         show("Means over seeds", runs, "task")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import corpora
 import numpy as np
-from harness import arguments, list_figures, show
+from harness import list_metrics, make_parser, show
 
 import nextlike
 
@@ -16,13 +16,13 @@ Rows = Iterator[dict[str, object]]
 
 
 def tail(data: Path, seed: int) -> Rows:
-    train, test = corpora.last_rows(corpora.ml_small(data), 5)
+    train, test = corpora.split_last_rows(corpora.ml_small(data), 5)
     model = nextlike.fit(train, seed=seed, quiet=True)
-    plain = list_figures(model.recommend(all=True), test)
-    for dial in (0, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 1):
-        figures = list_figures(model.recommend(all=True, tail=dial), test)
-        shares = {f"{name} against tail=0": figures[name] / plain[name] for name in ("ndcg@10", "distinct")}
-        yield {"case": f"tail={dial}", "ndcg@10": figures["ndcg@10"], "distinct": figures["distinct"]} | shares
+    plain = list_metrics(model.recommend(all=True), test)
+    for strength in (0, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 1):
+        metrics = list_metrics(model.recommend(all=True, tail=strength), test)
+        shares = {f"{name} against tail=0": metrics[name] / plain[name] for name in ("ndcg@10", "distinct")}
+        yield {"case": f"tail={strength}", "ndcg@10": metrics["ndcg@10"], "distinct": metrics["distinct"]} | shares
 
 
 def cold(data: Path, seed: int) -> Rows:
@@ -32,9 +32,9 @@ def cold(data: Path, seed: int) -> Rows:
     removed = np.random.default_rng(seed).choice(items, len(items) // 10, replace=False)
     is_removed = log["item"].isin(removed)
     model = nextlike.fit(log[~is_removed], item_features=data / "ml-latest-small/movies.csv", seed=seed, quiet=True)
-    test = corpora.last_rows(log[is_removed], 1)[1]
+    _, test = corpora.split_last_rows(log[is_removed], 1)
     before = log[~is_removed & (log["time"] < log["user"].map(test.set_index("user")["time"]))]
-    hit_rate = list_figures(model.recommend(events=before, among=removed), test)["hr@10"]
+    hit_rate = list_metrics(model.recommend(events=before, among=removed), test)["hr@10"]
     yield {"case": "removed films", "hr@10": hit_rate, "chance": 10 / len(removed)}
 
 
@@ -48,6 +48,6 @@ def goodbooks(data: Path, seed: int) -> Rows:
 PARTS = {"tail": tail, "cold": cold, "goodbooks": goodbooks}
 
 if __name__ == "__main__":
-    asked = arguments(__doc__, PARTS, seeds=1).parse_args()
-    for part in asked.parts:
-        show(part, (row for seed in range(asked.seeds) for row in PARTS[part](asked.data, seed)), "case")
+    args = make_parser(__doc__, PARTS, seeds=1).parse_args()
+    for part in args.parts:
+        show(part, (row for seed in range(args.seeds) for row in PARTS[part](args.data, seed)), "case")

@@ -16,52 +16,55 @@ from typing import Any
 
 import httpx2
 import pandas as pd
-from harness import collected, markdown, some_or_all
+from harness import collect_runs, make_parser_of_optional_parts, to_markdown
 from timings import routes
-from timings.jobs import MODEL, Job, jobs, write_files
+from timings.jobs import MODEL, Job, make_jobs, write_files
 
 Rows = Iterator[dict[str, Any]]
 ROUTES = ["library", "cli", "http"]
 WARM_UP_EVENTS = 2_000
 
 
-def over_http(chosen: dict[str, Job]) -> Rows:
+def time_over_http(chosen: dict[str, Job]) -> Rows:
     began = time.perf_counter()
-    with routes.served(MODEL) as (url, pid), httpx2.Client(base_url=url, trust_env=False, timeout=60) as client:
+    with routes.serve(MODEL) as (url, pid), httpx2.Client(base_url=url, trust_env=False, timeout=60) as client:
         client.get("health").raise_for_status()
         yield {"command": "serve, until it answers", "ms": 1000 * (time.perf_counter() - began)}
         for name, job in chosen.items():
-            yield {"command": name} | routes.http(job, client) | routes.peak_so_far(pid)
+            yield {"command": name} | routes.time_request(job, client) | routes.read_peak_memory(pid)
 
 
-def timed(events: int, names: list[str], ways: list[str]) -> Rows:
+def time_commands(events: int, names: list[str], chosen_routes: list[str]) -> Rows:
+    """Time the named commands on a generated log of this many events."""
     with TemporaryDirectory() as folder, chdir(folder):
-        every = jobs(*write_files(events))
-        fitting = routes.library(every["fit"])  # the other jobs need its model
+        all_jobs = make_jobs(*write_files(events))
+        fit_timing = routes.time_library(all_jobs["fit"])  # the other jobs need its model
         for name in names:
-            if "library" in ways:
-                figures = fitting if name == "fit" else routes.library(every[name])
-                yield {"route": "library", "command": name} | figures
-            if "cli" in ways and every[name].words:
-                yield {"route": "cli", "command": name} | routes.command_line(every[name])
-        if "http" in ways and (requests := {name: every[name] for name in names if every[name].request}):
-            yield from ({"route": "http"} | row for row in over_http(requests))
+            job = all_jobs[name]
+            if "library" in chosen_routes:
+                timing = fit_timing if name == "fit" else routes.time_library(job)
+                yield {"route": "library", "command": name} | timing
+            if "cli" in chosen_routes and job.words:
+                yield {"route": "cli", "command": name} | routes.time_command_line(job)
+        requests = {name: all_jobs[name] for name in names if all_jobs[name].request}
+        if "http" in chosen_routes and requests:
+            for row in time_over_http(requests):
+                yield {"route": "http"} | row
 
 
-def side_by_side(asked: Namespace) -> pd.DataFrame:
-    list(timed(WARM_UP_EVENTS, asked.parts, ["library"]))  # so that no import is timed
-    small, large = (
-        collected(timed(events, asked.parts, asked.routes)).set_index(["route", "command"])
-        for events in (asked.events, 10 * asked.events)
-    )
-    table = pd.concat([small.add_suffix(f", {asked.events:,}"), large.add_suffix(f", {10 * asked.events:,}")], axis=1)
-    table = table[sorted(table, key=lambda column: column.startswith("peak"))]
+def compare_sizes(args: Namespace) -> pd.DataFrame:
+    """Return the timings at both sizes side by side, with their ratio."""
+    list(time_commands(WARM_UP_EVENTS, args.parts, ["library"]))  # so that no import is timed
+    small = collect_runs(time_commands(args.events, args.parts, args.routes)).set_index(["route", "command"])
+    large = collect_runs(time_commands(10 * args.events, args.parts, args.routes)).set_index(["route", "command"])
+    table = pd.concat([small.add_suffix(f", {args.events:,}"), large.add_suffix(f", {10 * args.events:,}")], axis=1)
+    table = table[sorted(table, key=lambda column: column.startswith("peak"))]  # times first
     table.insert(2, "ratio", (large["ms"] / small["ms"]).map("{:.1f}".format))
     return table.reset_index().sort_values("route", key=lambda route: route.map(ROUTES.index), kind="stable")
 
 
 if __name__ == "__main__":
-    parser = some_or_all(__doc__, jobs("", [], ""))
+    parser = make_parser_of_optional_parts(__doc__, make_jobs("", [], ""))
     parser.add_argument("--events", type=int, default=100_000, help="in the smaller log")
     parser.add_argument("--routes", nargs="+", choices=ROUTES, default=ROUTES)
-    print(f"\n{markdown(side_by_side(parser.parse_args()))}")
+    print(f"\n{to_markdown(compare_sizes(parser.parse_args()))}")

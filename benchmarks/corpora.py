@@ -63,7 +63,7 @@ def ml_dat(folder: Path) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
     return ratings.set_axis(["user", "item", "rating"], axis=1), features
 
 
-def last_rows(log: pd.DataFrame, count: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+def split_last_rows(log: pd.DataFrame, count: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """All but each user's last rows, and those rows: the papers' split, which may cut between equal times."""
     log = log.sort_values(["user", "time"], kind="stable")
     is_last = log.index.isin(log.groupby("user").tail(count).index)

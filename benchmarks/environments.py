@@ -10,8 +10,20 @@ PACKAGES = {
     "rectools": ([TORCH, "rectools[torch]==0.19.0", "numpy<2"], []),
     "recbole": (
         [
-            *(TORCH, "numpy<2", "pandas<3", "scipy", "scikit-learn", "pyyaml", "tqdm", "tensorboard"),
-            *("colorlog", "colorama", "texttable", "tabulate", "thop", "psutil"),
+            TORCH,
+            "numpy<2",
+            "pandas<3",
+            "scipy",
+            "scikit-learn",
+            "pyyaml",
+            "tqdm",
+            "tensorboard",
+            "colorlog",
+            "colorama",
+            "texttable",
+            "tabulate",
+            "thop",
+            "psutil",
         ],
         ["recbole==1.2.1"],
     ),
@@ -30,22 +42,25 @@ PACKAGES = {
 FUXICTR = "https://github.com/reczoo/FuxiCTR", "0245987fdc1d43c36164ea496a02324885a8557a"  # version 2.3.10
 
 
-def python_of(peer: str, folder: Path) -> Path:
-    home, wanted = folder.resolve() / peer, repr(PACKAGES[peer])
-    python, stamp = home / "bin/python", home / "installed"
+def install_peer(peer: str, folder: Path) -> Path:
+    """Return the Python of the peer's environment, which is made if it is missing or out of date."""
+    home = folder.resolve() / peer
+    python = home / "bin/python"
+    stamp = home / "installed"
+    wanted = repr(PACKAGES[peer])
     if not (stamp.exists() and stamp.read_text() == wanted):
         print(f"Installing {peer} into {home}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", home], check=True)
         pip = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-compile"]
-        whole, bare = PACKAGES[peer]
-        subprocess.run([*pip, *whole], check=True)
-        if bare:
-            subprocess.run([*pip, "--no-deps", *bare], check=True)
+        with_dependencies, without_dependencies = PACKAGES[peer]
+        subprocess.run([*pip, *with_dependencies], check=True)
+        if without_dependencies:
+            subprocess.run([*pip, "--no-deps", *without_dependencies], check=True)
         stamp.write_text(wanted)
     return python
 
 
-def fuxictr_zoo(folder: Path) -> Path:
+def fetch_fuxictr_zoo(folder: Path) -> Path:
     """FuxiCTR's wheel has its layers and its training loop. The models are only in its repository."""
     home = folder.resolve() / "fuxictr-repository"
     if not (home / "model_zoo").exists():

@@ -1,4 +1,4 @@
-"""What the benchmarks share: arguments, figures computed outside nextlike, and tables."""
+"""What the benchmarks share: arguments, metrics computed outside nextlike, and tables."""
 
 import argparse
 import json
@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import metrics
+from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 
 Metrics = dict[str, float]
 
+CUTOFF = 10
+CALIBRATION_BINS = 10
 NEXTLIKE = [sys.executable, "-m", "nextlike"]
 # A child's peak memory starts at its parent's, so the parent must be a small process and not this one.
 LAUNCHER = """
@@ -26,7 +28,8 @@ sys.exit(status != 0)
 """
 
 
-def arguments(description: str | None, parts: Iterable[str], seeds: int = 3) -> argparse.ArgumentParser:
+def make_parser(description: str | None, parts: Iterable[str], seeds: int = 3) -> argparse.ArgumentParser:
+    """Return a parser for a script that runs one or more of its `parts`, each with several seeds."""
     parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
     parser.add_argument("parts", nargs="+", choices=list(parts))
     parser.add_argument("--seeds", type=int, default=seeds, help="run seeds 0, 1, ... below this")
@@ -39,8 +42,8 @@ def add_folders(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--peers", type=Path, default=Path(".peers"), help="where the peers are installed on first use")
 
 
-def some_or_all(description: str | None, parts: Iterable[str]) -> argparse.ArgumentParser:
-    """A parser whose `parts` are all of them unless some are named."""
+def make_parser_of_optional_parts(description: str | None, parts: Iterable[str]) -> argparse.ArgumentParser:
+    """Return a parser for a script that runs all its `parts`, unless some are named."""
     known = list(parts)
 
     def part(name: str) -> str:  # before Python 3.12, `choices` refuses an empty list
@@ -62,8 +65,8 @@ def run_peer(python: Path, script: str, **frames: pd.DataFrame) -> dict[str, Any
     return json.loads(output.splitlines()[-1])
 
 
-def timed_process(*command: object) -> tuple[float, float]:
-    """Its seconds, and its peak resident megabytes, which count the pages of mapped files."""
+def time_process(*command: object) -> tuple[float, float]:
+    """Run a command. Returns its seconds, and its peak resident megabytes, which count the pages of mapped files."""
     words = list(map(str, command))
     done = subprocess.run([sys.executable, "-c", LAUNCHER, *words], capture_output=True, text=True)
     if done.returncode:
@@ -72,62 +75,72 @@ def timed_process(*command: object) -> tuple[float, float]:
     return seconds, peak
 
 
-def list_figures(lists: pd.DataFrame, taken: pd.DataFrame) -> Metrics:
-    """Means over the users of `taken`, for lists of ten."""
-    wanted = taken.astype({"user": str, "item": str}).groupby("user")["item"].agg(set)
-    listed = lists.astype({"user": str, "item": str}).groupby("user")["item"].agg(list)
-    discount = 1 / np.log2(np.arange(2, 12))
-    hits = np.zeros((len(wanted), 10))
-    for row, (user, items) in enumerate(wanted.items()):
-        hits[row, [place for place, item in enumerate(listed.get(user, [])) if item in items]] = 1
-    best = discount.cumsum()[wanted.map(len).clip(upper=10) - 1]
+def list_metrics(lists: pd.DataFrame, held_out: pd.DataFrame) -> Metrics:
+    """Score lists of ten against the held-out events. The metrics are means over the users of those events."""
+    wanted_by_user = held_out.astype({"user": str, "item": str}).groupby("user")["item"].agg(set)
+    list_by_user = lists.astype({"user": str, "item": str}).groupby("user")["item"].agg(list)
+    hits = np.zeros((len(wanted_by_user), CUTOFF))
+    for row, (user, wanted) in enumerate(wanted_by_user.items()):
+        for position, item in enumerate(list_by_user.get(user, [])):
+            hits[row, position] = item in wanted
+    discounts = 1 / np.log2(np.arange(CUTOFF) + 2)
+    ideal_dcg = discounts.cumsum()[wanted_by_user.map(len).clip(upper=CUTOFF) - 1]
     return {
-        "hr@10": hits.any(axis=1).mean(),
-        "ndcg@10": (hits @ discount / best).mean(),
-        "precision@10": hits.mean(),
+        f"hr@{CUTOFF}": hits.any(axis=1).mean(),
+        f"ndcg@{CUTOFF}": (hits @ discounts / ideal_dcg).mean(),
+        f"precision@{CUTOFF}": hits.mean(),
         "distinct": lists["item"].nunique(),
     }
 
 
-def like_figures(liked: pd.Series, like: pd.Series) -> Metrics:
-    yes, chance = liked.to_numpy(), np.asarray(like, float)
-    by_bin = pd.Series(chance - yes).groupby(np.minimum(chance * 10, 9).astype(int)).sum()
+def like_metrics(liked: pd.Series, like: pd.Series) -> Metrics:
+    """Score the probabilities `like` against the outcomes `liked`."""
+    outcome = liked.to_numpy()
+    probability = np.asarray(like, float)
+    bins = np.minimum(probability * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    error_by_bin = pd.Series(probability - outcome).groupby(bins).sum()
     return {
-        "auc": metrics.roc_auc_score(yes, chance),
-        "logloss": metrics.log_loss(yes, chance),
-        "accuracy": metrics.accuracy_score(yes, chance > 0.5),
-        "ece": by_bin.abs().sum() / len(yes),
+        "auc": roc_auc_score(outcome, probability),
+        "logloss": log_loss(outcome, probability),
+        "accuracy": accuracy_score(outcome, probability > 0.5),
+        "ece": error_by_bin.abs().sum() / len(outcome),
     }
 
 
-def clear_gaps(differences: pd.DataFrame, model: object, against: str, figures: Iterable[str]) -> str:
-    """Such as "auc worse": the figures in which a comparison tells a model from another."""
-    own = differences[(differences["model"] == model) & (differences["against"] == against)]
-    verdicts = own.set_index("figure")["verdict"]
-    return ", ".join(f"{each} {verdicts[each]}" for each in figures if verdicts.get(each, "unclear") != "unclear")
+def describe_clear_gaps(differences: pd.DataFrame, model: object, against: str, metrics: Iterable[str]) -> str:
+    """List the metrics in which a comparison tells a model from another, such as "auc worse"."""
+    rows = differences[(differences["model"] == model) & (differences["against"] == against)]
+    verdicts = rows.set_index("figure")["verdict"]
+    clear = [metric for metric in metrics if verdicts.get(metric, "unclear") != "unclear"]
+    return ", ".join(f"{metric} {verdicts[metric]}" for metric in clear)
 
 
 def show(title: str, rows: Iterable[Mapping[str, object]], by: str | list[str]) -> None:
     """Print each run as it ends, then the means as a Markdown table."""
-    means = collected(rows).groupby(by, sort=False).mean().reset_index()
-    print(f"\n{title}\n\n{markdown(means)}", flush=True)
+    means = collect_runs(rows).groupby(by, sort=False).mean().reset_index()
+    print(f"\n{title}\n\n{to_markdown(means)}", flush=True)
 
 
-def collected(rows: Iterable[Mapping[str, object]]) -> pd.DataFrame:
-    """The runs as a frame. Each is printed as it ends."""
+def collect_runs(rows: Iterable[Mapping[str, object]]) -> pd.DataFrame:
+    """Print each run as it ends, and return them all as a frame."""
     runs = []
     for row in rows:
         runs.append(row)
-        print(" ".join(f"{name}={_cell(value)}" for name, value in row.items()), flush=True)
+        print(" ".join(f"{name}={_format_cell(value)}" for name, value in row.items()), flush=True)
     return pd.DataFrame(runs)
 
 
-def markdown(table: pd.DataFrame) -> str:
-    lines = [list(table), ["---"] * table.shape[1], *([_cell(value) for value in row] for row in table.to_numpy())]
+def to_markdown(table: pd.DataFrame) -> str:
+    lines = [list(table), ["---"] * table.shape[1]]
+    lines += [[_format_cell(value) for value in row] for row in table.to_numpy()]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def _cell(value: object) -> str:
+def _format_cell(value: object) -> str:
     if not isinstance(value, float):
         return str(value)
-    return "" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.{1 if value > 2 else 4}f}"
+    if np.isnan(value):
+        return ""
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    return f"{value:.1f}" if value > 2 else f"{value:.4f}"

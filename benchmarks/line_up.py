@@ -11,7 +11,8 @@ from typing import Any
 
 import corpora
 import numpy as np
-from harness import arguments, clear_gaps, show
+import pandas as pd
+from harness import describe_clear_gaps, make_parser, show
 
 import nextlike
 
@@ -23,7 +24,7 @@ SWEEPS = {
     "width": (16, 32, 64, 128, 256),
     "heads": (2, 3, 4, 5, 6),
 }
-# Precision, recall and accuracy in the paper's tables 2 to 4.
+# Precision, recall and accuracy in the paper's tables 2 to 4, on each of DATA_SETS.
 TABLE = {
     "bst": ((0.6742, 0.7586, 0.6190), (0.6932, 0.7366, 0.6102)),
     "din": ((0.6839, 0.8333, 0.6370), (0.7026, 0.7219, 0.6010)),
@@ -49,36 +50,40 @@ PARTS = {
 DATA_SETS = ("ml-latest-small", "goodbooks")
 
 
-def rows(data: Path, name: str, models: list[str], seconds: float, seeds: int) -> Iterator[dict[str, Any]]:
+def read_log(data: Path, name: str, models: list[str]) -> tuple[pd.DataFrame, str]:
+    """Return the log, and how to split it."""
     if name == "goodbooks":
-        log, split = corpora.goodbooks(data), "random:0.1"
+        log = corpora.goodbooks(data)
         counts = log["user_id"].value_counts().sort_index()
-        log = log[
-            log["user_id"].isin(np.random.default_rng(0).permutation(counts.index[counts >= 10])[:GOODBOOKS_READERS])
-        ]
-    else:
-        log, split = corpora.ml_small(data), "last:5"
-        if all(model.partition(":")[0] == "fatrec" for model in models):
-            log = corpora.last_rows(log, 5)[0]  # these runs guide the defaults, so they never meet the test events
+        readers = np.random.default_rng(0).permutation(counts.index[counts >= 10])[:GOODBOOKS_READERS]
+        return log[log["user_id"].isin(readers)], "random:0.1"
+    log = corpora.ml_small(data)
+    if all(model.partition(":")[0] == "fatrec" for model in models):
+        log, _ = corpora.split_last_rows(log, 5)  # these runs guide the defaults, so they never meet the test events
+    return log, "last:5"
+
+
+def rows(data: Path, name: str, models: list[str], seconds: float, seeds: int) -> Iterator[dict[str, Any]]:
+    log, split = read_log(data, name, models)
     result = nextlike.compare(log, models, seeds=seeds, minutes=seconds / 60, split=split, like=">=3.5", quiet=True)
     shown = ["precision", "recall", "accuracy", "auc", "logloss", "ndcg@10", "epochs"]
-    for model, figures in result.means.reindex(columns=shown).astype(float).iterrows():
+    for model, metrics in result.means.reindex(columns=shown).astype(float).iterrows():
         published = (TABLE | ABLATIONS).get(model, ((), ()))[DATA_SETS.index(name)]
         yield {
             "model": model,
             "paper": " ".join(f"{each:.3f}" for each in published),
-            "against the first": clear_gaps(result.differences, model, models[0], shown),
-            **figures,
+            "against the first": describe_clear_gaps(result.differences, model, models[0], shown),
+            **metrics,
         }
 
 
 if __name__ == "__main__":
-    parser = arguments(__doc__, PARTS, seeds=1)
+    parser = make_parser(__doc__, PARTS, seeds=1)
     parser.add_argument("--on", nargs="+", choices=DATA_SETS, default=DATA_SETS)
     parser.add_argument("--seconds", type=float, help="for each run, in place of the part's own")
-    asked = parser.parse_args()
-    for part in asked.parts:
-        for name in asked.on:
+    args = parser.parse_args()
+    for part in args.parts:
+        for name in args.on:
             models, seconds = PARTS[part]
-            results = rows(asked.data, name, models, asked.seconds or seconds, asked.seeds)
+            results = rows(args.data, name, models, args.seconds or seconds, args.seeds)
             show(f"{part}, {name}", results, ["model", "paper", "against the first"])

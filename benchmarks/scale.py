@@ -10,37 +10,45 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import corpora
 import numpy as np
+import pandas as pd
 import torch
 from generated import write_log
-from harness import NEXTLIKE, arguments, list_figures, show, timed_process
+from harness import NEXTLIKE, list_metrics, make_parser, show, time_process
 
 import nextlike
 
 Rows = Iterator[dict[str, Any]]
+TIMED_REQUESTS = 100
 SHAPE = ("width", "layers", "window", "batch", "negatives")
 
 
-def generated(data: Path, name: str, events: int, items: int) -> Path:
-    if not (path := data / f"gen-{name}.csv").exists():
-        write_log(partial_path := path.with_suffix(".partial"), events, items)
+def generate_log(data: Path, name: str, events: int, items: int) -> Path:
+    """Return the path of a generated log, and write it if it is not there yet."""
+    path = data / f"gen-{name}.csv"
+    if not path.exists():
+        partial_path = path.with_suffix(".partial")
+        write_log(partial_path, events, items)
         partial_path.rename(path)
     return path
 
 
-def fitted(log: Path, model: Path, *options: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The figures of one `nextlike fit` process and of its model, and the model's settings."""
-    seconds, peak = timed_process(*NEXTLIKE, "fit", log, "-o", model, *options)
+def measure_fit(log: Path, model: Path, *options: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Run `nextlike fit`. Returns the measurements of the process and of its model, and the model's settings."""
+    seconds, peak = time_process(*NEXTLIKE, "fit", log, "-o", model, *options)
     began = time.perf_counter()
     loaded = nextlike.load(model)
-    loading, facts, waits = time.perf_counter() - began, loaded.inspect(), []
+    load_seconds = time.perf_counter() - began
+    facts = loaded.inspect()
     with log.open() as lines:
-        users = [next(lines).split(",")[0] for _ in range(101)][1:]
+        users = [line.split(",")[0] for line in islice(lines, 1, 1 + TIMED_REQUESTS)]
+    waits = []
     for user in users:
         began = time.perf_counter()
         loaded.recommend([user], k=10)
@@ -53,53 +61,70 @@ def fitted(log: Path, model: Path, *options: str) -> tuple[dict[str, Any], dict[
         "ndcg@10": facts["test"]["ndcg@10"],
         "counter's": facts["baselines"]["counter"]["ndcg@10"],
         "file MB": model.stat().st_size / 2**20,
-        "load, s": loading,
+        "load, s": load_seconds,
         "top 10, ms": 1000 * float(np.median(waits)),
     }, facts["settings"]
 
 
-def large(name: str, events: int, items: int, options: str, asked: Namespace, model: Path) -> Rows:
-    row, settings = fitted(generated(asked.data, name, events, items), model, *options.split())
+def large(name: str, events: int, items: int, options: str, args: Namespace, model: Path) -> Rows:
+    row, settings = measure_fit(generate_log(args.data, name, events, items), model, *options.split())
     yield {"case": f"{events:,} events, {items:,} items"} | row
-    small, brief = generated(asked.data, "100k", 100_000, 5_000), ["--set=epochs=3", "--set=refit=0"]
-    same = [f"--set={key}={settings[key]}" for key in SHAPE]
-    yield {"case": "100,000 events, the same network"} | fitted(small, model, *brief, *same)[0]
-    yield {"case": "100,000 events, its own defaults"} | fitted(small, model, *brief)[0]
+    small = generate_log(args.data, "100k", 100_000, 5_000)
+    brief = ["--set=epochs=3", "--set=refit=0"]
+    same_shape = [f"--set={key}={settings[key]}" for key in SHAPE]
+    row, _ = measure_fit(small, model, *brief, *same_shape)
+    yield {"case": "100,000 events, the same network"} | row
+    row, _ = measure_fit(small, model, *brief)
+    yield {"case": "100,000 events, its own defaults"} | row
 
 
-def peak(asked: Namespace, _: Path) -> Rows:
-    """Operations are those of the layers' matrix products, counted from the settings: six for each multiplication."""
-    matrix, product, times = torch.randn(2048, 2048), torch.empty(2048, 2048), []
+def measure_peak_gflops(size: int = 2048) -> float:
+    """Return the machine's best rate on one large matrix product."""
+    matrix = torch.randn(size, size)
+    product = torch.empty(size, size)
+    times = []
     for _ in range(10):
         began = time.perf_counter()
         torch.mm(matrix, matrix, out=product)
         times.append(time.perf_counter() - began)
-    best = 2 * 2048**3 / min(times) / 1e9
-    logs = {"ml-latest-small": corpora.ml_small(asked.data), "beauty": corpora.sequences(asked.data, "beauty")}
+    return 2 * size**3 / min(times) / 1e9
+
+
+def count_operations_per_event(log: pd.DataFrame, settings: dict[str, Any], learns_likes: bool) -> float:
+    """Count the layers' matrix products from the settings: six operations for each multiplication."""
+    steps_per_user = log.drop_duplicates(["user", "time"]).groupby("user").size()
+    attended_steps = np.average(steps_per_user.clip(upper=settings["window"]), weights=steps_per_user) / 2
+    width = settings["width"]
+    attention_width = settings["heads"] * settings["head_width"]
+    per_layer = 5 * width * attention_width + 3 * width**2 + 2 * attended_steps * attention_width
+    per_step = settings["layers"] * per_layer + 2 * width**2 + settings["negatives"] * width
+    like_head = 4 * width * 12 + 72 * (2 * 48 + 72) if learns_likes else 0
+    return 6 * (per_step * steps_per_user.sum() / len(log) + like_head)
+
+
+def peak(args: Namespace, _: Path) -> Rows:
+    """Training's rate of operations against the machine's best."""
+    best = measure_peak_gflops()
+    logs = {"ml-latest-small": corpora.ml_small(args.data), "beauty": corpora.sequences(args.data, "beauty")}
     for name, log in logs.items():
         facts = nextlike.fit(log, settings={"epochs": 4, "refit": 0}, quiet=True).inspect()
-        settings, speed = facts["settings"], float(facts["training"]["targets_per_second"])
-        steps = log.drop_duplicates(["user", "time"]).groupby("user").size()
-        reach = np.average(steps.clip(upper=settings["window"]), weights=steps) / 2
-        width, heads = settings["width"], settings["heads"] * settings["head_width"]
-        a_layer = 5 * width * heads + 3 * width**2 + 2 * reach * heads
-        a_step = settings["layers"] * a_layer + 2 * width**2 + settings["negatives"] * width
-        a_label = ("like" in facts["tasks"]) * (4 * width * 12 + 72 * (2 * 48 + 72))
-        rate = 6 * (a_step * steps.sum() / len(log) + a_label) * speed / 1e9
+        speed = float(facts["training"]["targets_per_second"])
+        rate = count_operations_per_event(log, facts["settings"], "like" in facts["tasks"]) * speed / 1e9
         yield {"case": name, "targets/s": speed, "GFLOPS": rate, "peak GFLOPS": best, "share": rate / best}
 
 
-def processes(asked: Namespace, model: Path) -> Rows:
+def processes(args: Namespace, model: Path) -> Rows:
     """Beauty, with each user's last event held out."""
-    (train, test), log = corpora.last_rows(corpora.sequences(asked.data, "beauty"), 1), model.with_suffix(".csv")
+    train, test = corpora.split_last_rows(corpora.sequences(args.data, "beauty"), 1)
+    log = model.with_suffix(".csv")
     train.to_csv(log, index=False)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", "-m", "nextlike"]
-    for seed in range(asked.seeds):
+    for seed in range(args.seeds):
         for case, command in {"one process": NEXTLIKE, "two processes": torchrun}.items():
-            seconds, _ = timed_process(*command, "fit", log, "-o", model, "--seed", seed)
+            seconds, _ = time_process(*command, "fit", log, "-o", model, "--seed", seed)
             loaded = nextlike.load(model)
             speed = float(loaded.inspect()["training"]["targets_per_second"])
-            ndcg = list_figures(loaded.recommend(all=True), test)["ndcg@10"]
+            ndcg = list_metrics(loaded.recommend(all=True), test)["ndcg@10"]
             yield {"case": case, "ndcg@10": ndcg, "targets/s": speed, "whole fit, s": seconds}
 
 
@@ -111,7 +136,7 @@ PARTS = {
 }
 
 if __name__ == "__main__":
-    asked = arguments(__doc__, PARTS, seeds=1).parse_args()
+    args = make_parser(__doc__, PARTS, seeds=1).parse_args()
     with TemporaryDirectory() as folder:
-        for part in asked.parts:
-            show(part, PARTS[part](asked, Path(folder) / "model"), "case")
+        for part in args.parts:
+            show(part, PARTS[part](args, Path(folder) / "model"), "case")

@@ -18,9 +18,9 @@ import httpx2
 import numpy as np
 import pandas as pd
 import torch
-from environments import python_of
-from harness import arguments, run_peer, show
-from timings.routes import served
+from environments import install_peer
+from harness import make_parser, run_peer, show
+from timings.routes import serve
 
 import nextlike
 
@@ -39,30 +39,33 @@ end
 """
 
 
-def http(model: nextlike.Recommender, asked: Namespace, folder: Path) -> Rows:
+def http(model: nextlike.Recommender, args: Namespace, folder: Path) -> Rows:
     """Each connection asks for a random user's top 10 as soon as it has its last answer."""
-    file, script = folder / "served.nextlike", folder / "users.lua"
+    file = folder / "served.nextlike"
+    successor = folder / "successor.nextlike"
+    script = folder / "users.lua"
     model.save(file)
     script.write_text(WRK_SCRIPT.replace("USERS", str(model.evaluation["data"]["users"])))
-    with served(file) as (url, _):
-        for connections in asked.connections:
-            model.save(successor := folder / "successor.nextlike")
-            before = generation(url)
-            load = ["wrk", "-t1", f"-c{connections}", f"-d{asked.seconds}s", "-s", script, f"{url}recommend"]
+    with serve(file) as (url, _):
+        for connections in args.connections:
+            model.save(successor)
+            before = ask_generation(url)
+            load = ["wrk", "-t1", f"-c{connections}", f"-d{args.seconds}s", "-s", script, f"{url}recommend"]
             with subprocess.Popen(load, stdout=subprocess.PIPE, text=True) as wrk:
-                time.sleep(asked.seconds / 2)
+                time.sleep(args.seconds / 2)
                 successor.replace(file)
-                figures = json.loads(wrk.stdout.readlines()[-1])
-            yield {"case": f"{connections} connections"} | figures | {"swaps": generation(url) - before}
+                metrics = json.loads(wrk.stdout.readlines()[-1])
+            yield {"case": f"{connections} connections"} | metrics | {"swaps": ask_generation(url) - before}
 
 
-def generation(url: str) -> int:
+def ask_generation(url: str) -> int:
     return httpx2.get(f"{url}health", trust_env=False).json()["generation"]
 
 
-def latency(model: nextlike.Recommender, asked: Namespace, _: Path) -> Rows:
+def latency(model: nextlike.Recommender, args: Namespace, _: Path) -> Rows:
     """One call for each user, on one thread."""
-    log, ours = corpora.ml_small(asked.data), []
+    log = corpora.ml_small(args.data)
+    ours = []
     torch.set_num_threads(1)
     for user in log["user"].unique().tolist():
         began = time.perf_counter()
@@ -75,25 +78,25 @@ def latency(model: nextlike.Recommender, asked: Namespace, _: Path) -> Rows:
 
     yield row("nextlike", ours)
     settings = pd.DataFrame([model.inspect()["settings"]])
-    answer = run_peer(python_of("rectools", asked.peers), "rectools_latency", log=log, settings=settings)
+    answer = run_peer(install_peer("rectools", args.peers), "rectools_latency", log=log, settings=settings)
     yield row("RecTools SASRec", answer["seconds"])
 
 
 PARTS = {"http": http, "latency": latency}
 
 if __name__ == "__main__":
-    parser = arguments(__doc__, PARTS, seeds=1)
+    parser = make_parser(__doc__, PARTS, seeds=1)
     parser.add_argument("--model", type=Path, help="a model of ml-latest-small; without it, one is fitted")
     parser.add_argument("--seconds", type=int, default=60, help="the length of each load")
     parser.add_argument("--connections", type=int, nargs="+", default=[16], help="one load for each")
-    asked = parser.parse_args()
-    films = asked.data / "ml-latest-small/movies.csv"
+    args = parser.parse_args()
+    films = args.data / "ml-latest-small/movies.csv"
     models = [
-        nextlike.load(asked.model)
-        if asked.model
-        else nextlike.fit(corpora.ml_small(asked.data), item_features=films, seed=seed, quiet=True)
-        for seed in range(asked.seeds)
+        nextlike.load(args.model)
+        if args.model
+        else nextlike.fit(corpora.ml_small(args.data), item_features=films, seed=seed, quiet=True)
+        for seed in range(args.seeds)
     ]
     with TemporaryDirectory() as folder:
-        for part in asked.parts:
-            show(part, (row for model in models for row in PARTS[part](model, asked, Path(folder))), "case")
+        for part in args.parts:
+            show(part, (row for model in models for row in PARTS[part](model, args, Path(folder))), "case")

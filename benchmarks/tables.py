@@ -14,22 +14,24 @@ from typing import Any
 import corpora
 import numpy as np
 import pandas as pd
-from environments import python_of
-from harness import arguments, like_figures, run_peer, show
+from environments import install_peer
+from harness import like_metrics, make_parser, run_peer, show
 from scipy.special import expit
 
 import nextlike
 from nextlike.api.callbacks import InternalCallback
 from nextlike.api.learning import TrainingRun
+from nextlike.api.plan import Plan
 from nextlike.api.training_data import TrainingData
 from nextlike.data.splits import TEST, TRAIN, VALIDATION
 from nextlike.evaluation.predictions import like_logits
-from nextlike.models import MODELS
+from nextlike.models import get_model_class
 from nextlike.training.loop import Trainer
 
 Rows = Iterator[dict[str, Any]]
 ADULT = {"label_col": "income", "like": "high"}
 PAPER_NETWORK = {"hidden": 512, "layers": 3, "width": 8}
+AFM_NETWORK = {"hidden": 16, "width": 8}
 # Log loss and accuracy in the paper's tables 1 and 2.
 PUBLISHED = {
     "arfm-paper": {"adult": (0.3206, 0.8489), "ml-1m": (0.4177, 0.8386), "ml-10m": (0.4328, 0.8271)},
@@ -43,25 +45,25 @@ ABLATED = {"epochs": 3, "refit": 0, "hidden": 128, "shrinkage": 0, "decay": 0.2,
 ABLATIONS = ({}, {"fm": False}, {"residual": False}, {"gate": False}, {"aging": "off"})
 
 
-def eighty_twenty(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+def split_80_20(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     tested = np.random.default_rng(1).random(len(rows)) < 0.2
     return rows[~tested], rows[tested]
 
 
-def default(asked: argparse.Namespace) -> Rows:
-    ratings, features = corpora.ml_dat(asked.data / asked.movielens)
-    train, test = eighty_twenty(ratings)
-    for seed in range(asked.seeds):
+def default(args: argparse.Namespace) -> Rows:
+    ratings, features = corpora.ml_dat(args.data / args.movielens)
+    train, test = split_80_20(ratings)
+    for seed in range(args.seeds):
         model = nextlike.fit(train, model="arfm", like=">=3", seed=seed, quiet=True, **features)
-        figures = like_figures(test["rating"] >= 3, model.predict(test)["like"])
+        metrics = like_metrics(test["rating"] >= 3, model.predict(test)["like"])
         always = (test["rating"] >= 3).mean()
-        yield {"case": "arfm"} | figures | {"always yes": always, "seconds": model.evaluation["seconds"]["total"]}
+        yield {"case": "arfm"} | metrics | {"always yes": always, "seconds": model.evaluation["seconds"]["total"]}
 
 
-def boosted(asked: argparse.Namespace) -> Rows:
+def boosted(args: argparse.Namespace) -> Rows:
     """Many-valued categories: ml-latest-small as user, item, hour, weekday, first genre and year of release."""
-    log = corpora.ml_small(asked.data)
-    films = pd.read_csv(asked.data / "ml-latest-small/movies.csv", index_col="movieId").loc[log["item"]]
+    log = corpora.ml_small(args.data)
+    films = pd.read_csv(args.data / "ml-latest-small/movies.csv", index_col="movieId").loc[log["item"]]
     when = pd.to_datetime(log["time"], unit="s").dt
     table = log[["user", "item"]].assign(
         hour=when.strftime("h%H"),
@@ -70,99 +72,105 @@ def boosted(asked: argparse.Namespace) -> Rows:
         release=("y" + films["title"].str.extract(r"\((\d{4})\)", expand=False).fillna("")).to_numpy(),
         liked=(log["rating"] >= 3.5).astype(int),
     )
-    train, test = eighty_twenty(table)
-    for seed in range(asked.seeds):
+    train, test = split_80_20(table)
+    for seed in range(args.seeds):
         model = nextlike.fit(train, model="arfm", label_col="liked", seed=seed, quiet=True)
-        figures = like_figures(test["liked"] > 0, model.predict(test)["like"])
-        yield {"case": "arfm"} | figures | {"seconds": model.evaluation["seconds"]["total"]}
-    answer = run_peer(python_of("lightgbm", asked.peers), "lightgbm_table", train=train, test=test)
-    yield {"case": "LightGBM"} | like_figures(test["liked"] > 0, answer["like"]) | {"seconds": answer["seconds"]}
+        metrics = like_metrics(test["liked"] > 0, model.predict(test)["like"])
+        yield {"case": "arfm"} | metrics | {"seconds": model.evaluation["seconds"]["total"]}
+    answer = run_peer(install_peer("lightgbm", args.peers), "lightgbm_table", train=train, test=test)
+    yield {"case": "LightGBM"} | like_metrics(test["liked"] > 0, answer["like"]) | {"seconds": answer["seconds"]}
 
 
-def throughput(asked: argparse.Namespace) -> Rows:
+def throughput(args: argparse.Namespace) -> Rows:
     """DeepFM on Adult: 14 fields of width 8, layers of 512, 256 and 128, batches of 256."""
-    rows = corpora.adult(asked.data, "data")
+    rows = corpora.adult(args.data, "data")
     settings = PAPER_NETWORK | {"batch": 256, "epochs": 5, "patience": 5, "dropout": 0, "refit": 0}
-    for seed in range(asked.seeds):
+    for seed in range(args.seeds):
         model = nextlike.fit(rows, model="deepfm", settings=settings, seed=seed, quiet=True, **ADULT)
         yield {"case": "nextlike", "rows/s": float(model.inspect()["training"]["targets_per_second"])}
-        yield {"case": "DeepCTR-Torch"} | run_peer(python_of("deepctr", asked.peers), "deepctr_deepfm", rows=rows)
+        yield {"case": "DeepCTR-Torch"} | run_peer(install_peer("deepctr", args.peers), "deepctr_deepfm", rows=rows)
 
 
-def paper(asked: argparse.Namespace) -> Rows:
+def paper(args: argparse.Namespace) -> Rows:
     """The paper's five models, trained on 80% for a fixed number of epochs and tested after each."""
-    census = pd.concat([corpora.adult(asked.data, "data"), corpora.adult(asked.data, "test")])
-    ratings, features = corpora.ml_dat(asked.data / asked.movielens)
+    census = pd.concat([corpora.adult(args.data, "data"), corpora.adult(args.data, "test")])
+    ratings, features = corpora.ml_dat(args.data / args.movielens)
     trials = {
         "adult": (census, ADULT, {"batch": 128, "epochs": 15, "rate": 1e-3}),
         "ml-1m" if len(ratings) < 2e6 else "ml-10m": (
             ratings,
             {"like": ">=3", **features},
-            {"batch": asked.batch, "epochs": asked.epochs, "rate": 1e-3 * (asked.batch / 128) ** 0.5},
+            {"batch": args.batch, "epochs": args.epochs, "rate": 1e-3 * (args.batch / 128) ** 0.5},
         ),
     }
     for data_name, (rows, options, schedule) in trials.items():
         for name, published in PUBLISHED.items():
-            settings = (
-                schedule
-                | {"dropout": 0, "shrinkage": 0}
-                | ({"width": 8, "hidden": 16} if name == "afm" else PAPER_NETWORK)
-            )
+            network = AFM_NETWORK if name == "afm" else PAPER_NETWORK
+            settings = schedule | network | {"dropout": 0, "shrinkage": 0}
             plan = nextlike.fit(
                 rows, model=name, split="random:0.2", settings=settings, dry_run=True, quiet=True, **options
             )
             theirs = dict(zip(("paper's logloss", "paper's accuracy"), published[data_name], strict=True))
-            for epoch, figures in enumerate(_by_epoch(plan), 1):
-                yield {"case": f"{data_name}, {name}, epoch {epoch}"} | figures | theirs
+            for epoch, metrics in enumerate(score_each_epoch(plan), start=1):
+                yield {"case": f"{data_name}, {name}, epoch {epoch}"} | metrics | theirs
 
 
-def _by_epoch(plan: Any) -> list[dict[str, float]]:
-    problem, kind, tested, curve = plan.problem, MODELS[plan.model], plan.part == TEST, []
-    counted = TrainingData.of(problem, problem.up_to(plan.part, VALIDATION), kind)
-    test = problem.test(plan.part)
-    liked = pd.Series(test.labelled.label > 0)
+class ScoreOnTest(InternalCallback):
+    """Scores the averaged weights on the plan's test events after each epoch."""
 
-    class RecordEpochs(InternalCallback):
-        def on_resumable(self, trainer: Trainer) -> None:
-            if trainer.curve.into_epoch:
-                return
-            figures = like_figures(liked, expit(like_logits(counted.ranker(trainer.average), test)))
-            del figures["ece"]
-            curve.append(figures | {"always yes": liked.mean(), "training seconds": trainer.curve.seconds})
+    def __init__(self, plan: Plan) -> None:
+        problem = plan.problem
+        self.data = TrainingData.of(problem, problem.up_to(plan.part, VALIDATION), get_model_class(plan.model))
+        self.test = plan.make_test()
+        self.epochs: list[dict[str, float]] = []
 
-    part = np.where(tested, TEST, TRAIN)  # nothing validates, so every epoch runs
-    TrainingRun(replace(plan, part=part), callbacks=[RecordEpochs()], validation_only=True).run()
-    return curve
+    def on_resumable(self, trainer: Trainer) -> None:
+        if trainer.curve.into_epoch:
+            return
+        liked = pd.Series(self.test.labelled.label > 0)
+        like = expit(like_logits(self.data.ranker(trainer.average), self.test))
+        metrics = like_metrics(liked, like)
+        del metrics["ece"]
+        self.epochs.append(metrics | {"always yes": liked.mean(), "training seconds": trainer.curve.seconds})
 
 
-def ablation(asked: argparse.Namespace) -> Rows:
+def score_each_epoch(plan: Plan) -> list[dict[str, float]]:
+    scorer = ScoreOnTest(plan)
+    part = np.where(plan.part == TEST, TEST, TRAIN)  # nothing validates, so every epoch runs
+    TrainingRun(replace(plan, part=part), callbacks=[scorer], validation_only=True).run()
+    return scorer.epochs
+
+
+def ablation(args: argparse.Namespace) -> Rows:
     """Tail items are all but the most rated fifth; new users are the least active fifth."""
-    ratings, features = corpora.ml_dat(asked.data / asked.movielens)
-    train, test = eighty_twenty(ratings)
-    items, users = train["item"].value_counts(), train["user"].value_counts()
+    ratings, features = corpora.ml_dat(args.data / args.movielens)
+    train, test = split_80_20(ratings)
+    items = train["item"].value_counts()
+    users = train["user"].value_counts()
     groups = {
         "all": test.index,
         "tail items": test.index[~test["item"].isin(items.index[items > items.quantile(0.8)])],
         "new users": test.index[~test["user"].isin(users.index[users > users.quantile(0.2)])],
     }
-    for seed in range(asked.seeds):
+    for seed in range(args.seeds):
         for switch in ABLATIONS:
             settings = ABLATED | switch
             model = nextlike.fit(train, model="arfm", like=">=3", settings=settings, seed=seed, quiet=True, **features)
-            like, row = model.predict(test)["like"], {"case": "".join(f"no {name}" for name in switch) or "arfm"}
+            like = model.predict(test)["like"]
+            row = {"case": "".join(f"no {name}" for name in switch) or "arfm"}
             for group, rows in groups.items():
-                figures = like_figures(test["rating"][rows] >= 3, like[rows])
-                row |= {f"{group} {metric}": figures[metric] for metric in ("logloss", "auc")}
+                metrics = like_metrics(test["rating"][rows] >= 3, like[rows])
+                row |= {f"{group} {metric}": metrics[metric] for metric in ("logloss", "auc")}
             yield row
 
 
 PARTS = {part.__name__: part for part in (default, boosted, throughput, paper, ablation)}
 
 if __name__ == "__main__":
-    parser = arguments(__doc__, PARTS)
+    parser = make_parser(__doc__, PARTS)
     parser.add_argument("--movielens", type=Path, default=Path("ml-1m"))
     parser.add_argument("--batch", type=int, default=2048, help="for MovieLens in the paper's comparison; it used 128")
     parser.add_argument("--epochs", type=int, default=5, help="likewise; it used 15")
-    asked = parser.parse_args()
-    for part in asked.parts:
-        show(part, PARTS[part](asked), "case")
+    args = parser.parse_args()
+    for part in args.parts:
+        show(part, PARTS[part](args), "case")

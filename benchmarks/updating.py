@@ -18,24 +18,24 @@ import corpora
 import numpy as np
 import pandas as pd
 import torch
-from accuracy import NEXTLIKE
-from harness import arguments, list_figures, show
+from harness import NEXTLIKE, list_metrics, make_parser, show
 
 import nextlike
 from nextlike.api.demo import demo_data
 from nextlike.sources.scratch import LOCK, SUFFIX
 
-DAY, LAST_SHARE = "2011-10-06", 0.05
+DAY = "2011-10-06"
+LAST_SHARE = 0.05  # of the log, which the update brings
 KILLS = 50
 
 
-def timed(work: Callable[[], object]) -> float:
+def time_call(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
 
 
-def around_the_day(export: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+def split_at_the_day(export: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The raw export before the day, oldest first, and what its customers buy in the next seven days."""
     days = (pd.to_datetime(export["InvoiceDate"]) - pd.Timestamp(DAY)).dt.days
     sale = (export["Quantity"].astype(float) > 0) & export["CustomerID"].notna()
@@ -45,37 +45,41 @@ def around_the_day(export: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def retail(data: Path, folder: Path, seed: int) -> Iterator[dict[str, object]]:
-    export, week = around_the_day(corpora.retail(data))
+    export, week = split_at_the_day(corpora.retail(data))
     cut = round(len(export) * (1 - LAST_SHARE))
     for name, rows in (("all", export), ("most", export[:cut]), ("last", export[cut:])):
         rows.to_csv(folder / f"{name}.csv", index=False)
-    full, most, last, result = folder / f"all-{seed}", folder / f"most-{seed}", folder / "last.csv", folder / "updated"
+    full = folder / f"all-{seed}"
+    most = folder / f"most-{seed}"
+    last = folder / "last.csv"
+    result = folder / "updated"
 
-    def process(*words: object) -> float:
+    def time_command(*words: object) -> float:
         command = [*NEXTLIKE, *map(str, words), "--seed", str(seed)]
-        return timed(lambda: subprocess.run(command, check=True, capture_output=True))
+        return time_call(lambda: subprocess.run(command, check=True, capture_output=True))
 
     nextlike.fit(folder / "most.csv", seed=seed, quiet=True, output=most)
-    fitting = process("fit", folder / "all.csv", "-o", full)
+    fitting = time_command("fit", folder / "all.csv", "-o", full)
 
     def precision(path: Path) -> float:
-        return list_figures(nextlike.load(path).recommend(week["user"].unique()), week)["precision@10"]
+        return list_metrics(nextlike.load(path).recommend(week["user"].unique()), week)["precision@10"]
 
     def row(way: str, path: Path, seconds: float) -> dict[str, object]:
-        figures = {"seconds": seconds, "of the fit's time": seconds / fitting, "precision@10": precision(path)}
-        return {"way": way} | figures | {"of the fit's precision": figures["precision@10"] / best}
+        metrics = {"seconds": seconds, "of the fit's time": seconds / fitting, "precision@10": precision(path)}
+        return {"way": way} | metrics | {"of the fit's precision": metrics["precision@10"] / best}
 
     best = precision(full)
     yield row("fit on everything", full, fitting)
     yield row("no update", most, 0.0)
-    yield row("update", result, process("update", most, last, "-o", result))
-    yield row("update --no-train", result, process("update", most, last, "-o", result, "--no-train"))
-    yield row("update, in process", result, timed(lambda: nextlike.load(most).update(last, seed=seed).save(result)))
+    yield row("update", result, time_command("update", most, last, "-o", result))
+    yield row("update --no-train", result, time_command("update", most, last, "-o", result, "--no-train"))
+    yield row("update, in process", result, time_call(lambda: nextlike.load(most).update(last, seed=seed).save(result)))
 
 
-def killed(work: Callable[[], object], wait: Callable[[Callable[[], bool]], None]) -> bool:
+def run_and_kill(work: Callable[[], object], wait: Callable[[Callable[[], bool]], None]) -> bool:
     """Run `work` in a fork, and kill it when `wait` returns. Returns whether it was still running."""
-    if not (child := os.fork()):
+    child = os.fork()
+    if child == 0:
         try:
             work()
             os._exit(0)
@@ -89,12 +93,17 @@ def killed(work: Callable[[], object], wait: Callable[[Callable[[], bool]], None
 
 
 class Kills:
-    """Each kill meets the old model in place, amid whatever the earlier kills left. Every second aims at the write."""
+    """Kills `fit`, `update` and `save`, and counts what each kill leaves in the model file.
+
+    Each starts from the old model, amid whatever the earlier kills left. Every second kill is timed for the write.
+    """
 
     def __init__(self, folder: Path, seed: int) -> None:
         torch.set_num_threads(1)  # a pool of threads does not survive a fork
-        self.rng, self.path, self.old = np.random.default_rng(seed), folder / "model", folder / "old"
-        log = demo_data(users=100, seed=seed)[0]
+        self.rng = np.random.default_rng(seed)
+        self.path = folder / "model"
+        self.old = folder / "old"
+        log, _ = demo_data(users=100, seed=seed)
         earlier, later = log[: len(log) // 2], log[len(log) // 2 :]
 
         def fit(rows: pd.DataFrame, **options: object) -> nextlike.Recommender:
@@ -108,19 +117,22 @@ class Kills:
         other = fit(later)
         self.works = {"fit": lambda: fit(log, output=self.path), "update": update}
         self.works["save"] = lambda: other.save(self.path)
-        self.writing = min(timed(self.works["save"]) for _ in range(3))
+        self.writing = min(time_call(self.works["save"]) for _ in range(3))
 
     def rows(self) -> Iterator[dict[str, object]]:
         for (name, work), turns in zip(self.works.items(), np.array_split(range(KILLS), 3), strict=True):
             shutil.copy(self.old, self.path)
             old = self._answer()
-            seconds, new = timed(work), self._answer()
+            seconds = time_call(work)
+            new = self._answer()
             counts = Counter(dict.fromkeys(("kills", "while writing", "old", "new", "damaged", "most leftovers"), 0))
             while counts["kills"] < len(turns):
                 shutil.copy(self.old, self.path)
                 before = self._leftovers()
-                if killed(work, self._at_the_write if counts["kills"] % 2 else self._at_random(seconds)):
-                    counts.update(["kills", {old: "old", new: "new"}.get(self._answer(), "damaged")])
+                wait = self._at_the_write if counts["kills"] % 2 else self._at_random(seconds)
+                if run_and_kill(work, wait):
+                    model_left = {old: "old", new: "new"}.get(self._answer(), "damaged")
+                    counts.update(["kills", model_left])
                     counts["while writing"] += bool(self._leftovers() - before)
                     counts["most leftovers"] = max(counts["most leftovers"], len(self._leftovers("data")))
             self.works["save"]()
@@ -147,12 +159,12 @@ class Kills:
 
 
 if __name__ == "__main__":
-    parser = arguments(__doc__, ("retail", "kills"), seeds=1)
-    asked = parser.parse_args()
+    parser = make_parser(__doc__, ("retail", "kills"), seeds=1)
+    args = parser.parse_args()
     logging.getLogger("nextlike").setLevel(logging.ERROR)
     with TemporaryDirectory() as scratch:
-        if "retail" in asked.parts:
-            runs = (row for seed in range(asked.seeds) for row in retail(asked.data, Path(scratch), seed))
+        if "retail" in args.parts:
+            runs = (row for seed in range(args.seeds) for row in retail(args.data, Path(scratch), seed))
             show(f"The last {LAST_SHARE:.0%} of the retail log before {DAY}", runs, "way")
-        if "kills" in asked.parts:
+        if "kills" in args.parts:
             show(f"{KILLS} kills", Kills(Path(scratch), 0).rows(), "command")

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from contests import lists, race, table, throughput
 from contests.opponents import results_folder
-from harness import add_folders, markdown, some_or_all
+from harness import add_folders, make_parser_of_optional_parts, to_markdown
 from threadpoolctl import threadpool_limits
 
 PARTS = {"throughput": throughput, "race": race, "lists": lists, "table": table}
@@ -27,7 +27,7 @@ def limit_threads(count: int) -> None:
 
 
 if __name__ == "__main__":
-    parser = some_or_all(__doc__, PARTS)
+    parser = make_parser_of_optional_parts(__doc__, PARTS)
     add_folders(parser)
     add = parser.add_argument
     add("--out", type=Path, default=Path("docs"))
@@ -38,11 +38,11 @@ if __name__ == "__main__":
     add("--fuxictr-zoo", type=Path, help="for throughput: FuxiCTR's model_zoo folder; without it, one is cloned")
     add("--logs", nargs="+", choices=list(race.SETTINGS), default=list(race.SETTINGS), help="for the race")
     add("--minutes", type=float, default=30, help="for the race: the most that RecTools gets on each log")
-    asked = parser.parse_args()
-    limit_threads(asked.threads)
-    results_folder(asked).mkdir(parents=True, exist_ok=True)
-    for part in asked.parts:
-        tables = PARTS[part].run(asked).items()
-        text = "\n".join(f"{title} (threads: {asked.threads})\n\n{markdown(rows)}" for title, rows in tables)
-        (results_folder(asked) / f"{part}.md").write_text(text)
+    args = parser.parse_args()
+    limit_threads(args.threads)
+    results_folder(args).mkdir(parents=True, exist_ok=True)
+    for part in args.parts:
+        tables = PARTS[part].run(args).items()
+        text = "\n".join(f"{title} (threads: {args.threads})\n\n{to_markdown(rows)}" for title, rows in tables)
+        (results_folder(args) / f"{part}.md").write_text(text)
         print(f"\n{text}", flush=True)

@@ -11,17 +11,17 @@ from typing import Any
 
 import corpora
 import pandas as pd
-from harness import collected
+from harness import collect_runs
 
 import nextlike
-from contests.opponents import answer_of
+from contests.opponents import ask_peer
 
 SIZE = {"width": 64, "window": 50, "layers": 2, "heads": 2}
 
 
-def rows(asked: Namespace) -> Iterator[dict[str, Any]]:
-    log = corpora.sequences(asked.data, "beauty").sort_values(["user", "time"], kind="stable")
-    theirs = answer_of(asked, "rectools_lists", "beauty", log=log, settings=pd.DataFrame([SIZE]))
+def rows(args: Namespace) -> Iterator[dict[str, Any]]:
+    log = corpora.sequences(args.data, "beauty").sort_values(["user", "time"], kind="stable")
+    theirs = ask_peer(args, "rectools_lists", "beauty", log=log, settings=pd.DataFrame([SIZE]))
     fastest = min(theirs, key=theirs.__getitem__)
 
     def row(name: str, seconds: float) -> dict[str, Any]:
@@ -39,5 +39,5 @@ def rows(asked: Namespace) -> Iterator[dict[str, Any]]:
                 yield row(f"nextlike {name}: {case}", statistics.median(seconds))
 
 
-def run(asked: Namespace) -> dict[str, pd.DataFrame]:
-    return {"The top 10 for all users of Beauty": collected(rows(asked))}
+def run(args: Namespace) -> dict[str, pd.DataFrame]:
+    return {"The top 10 for all users of Beauty": collect_runs(rows(args))}

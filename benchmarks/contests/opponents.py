@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from environments import python_of
+from environments import install_peer
 from harness import run_peer
 
 
-def results_folder(asked: Namespace) -> Path:
-    return asked.out / "versus"
+def results_folder(args: Namespace) -> Path:
+    return args.out / "versus"
 
 
-def answer_of(asked: Namespace, script: str, case: str, **frames: pd.DataFrame) -> dict[str, Any]:
+def ask_peer(args: Namespace, script: str, case: str, **frames: pd.DataFrame) -> dict[str, Any]:
     """A script's name starts with its environment's."""
-    kept = results_folder(asked) / f"{script}-{case}-threads{asked.threads}.json"
-    if not (asked.reuse and kept.exists()):
-        answer = run_peer(python_of(script.partition("_")[0], asked.peers), script, **frames)
+    kept = results_folder(args) / f"{script}-{case}-threads{args.threads}.json"
+    if not (args.reuse and kept.exists()):
+        answer = run_peer(install_peer(script.partition("_")[0], args.peers), script, **frames)
         kept.write_text(json.dumps(answer) + "\n")
     return json.loads(kept.read_text())

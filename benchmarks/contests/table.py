@@ -7,21 +7,22 @@ from typing import Any
 
 import corpora
 import pandas as pd
-from harness import collected, like_figures
+from harness import collect_runs, like_metrics
 
-from contests.opponents import answer_of
+from contests.opponents import ask_peer
 from nextlike import fit
 
 
-def rows(asked: Namespace) -> Iterator[dict[str, Any]]:
-    train, test = corpora.adult(asked.data, "data"), corpora.adult(asked.data, "test")
+def rows(args: Namespace) -> Iterator[dict[str, Any]]:
+    train = corpora.adult(args.data, "data")
+    test = corpora.adult(args.data, "test")
     liked = test.pop("income") == "high"
 
     def row(name: str, like: Any, seconds: float) -> dict[str, Any]:
-        figures = like_figures(liked, like)
-        return {"case": name, "auc": figures["auc"], "logloss": figures["logloss"], "seconds": seconds}
+        metrics = like_metrics(liked, like)
+        return {"case": name, "auc": metrics["auc"], "logloss": metrics["logloss"], "seconds": seconds}
 
-    for name, answer in answer_of(asked, "catboost_table", "adult", train=train, test=test).items():
+    for name, answer in ask_peer(args, "catboost_table", "adult", train=train, test=test).items():
         yield row(f"CatBoost, {name}", **answer)
     began = time.perf_counter()
     model = fit(train, model="arfm", label_col="income", like="high", quiet=True)
@@ -29,5 +30,5 @@ def rows(asked: Namespace) -> Iterator[dict[str, Any]]:
     yield row("nextlike arfm", model.predict(test)["like"], seconds)
 
 
-def run(asked: Namespace) -> dict[str, pd.DataFrame]:
-    return {"Adult": collected(rows(asked))}
+def run(args: Namespace) -> dict[str, pd.DataFrame]:
+    return {"Adult": collect_runs(rows(args))}

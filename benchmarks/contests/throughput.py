@@ -7,11 +7,11 @@ from typing import Any
 
 import corpora
 import pandas as pd
-from environments import fuxictr_zoo
-from harness import collected
+from environments import fetch_fuxictr_zoo
+from harness import collect_runs
 
 import nextlike
-from contests.opponents import answer_of
+from contests.opponents import ask_peer
 
 PEERS = {"rectools": "RecTools", "recbole": "RecBole", "deepctr": "DeepCTR-Torch", "fuxictr": "FuxiCTR"}
 # More negatives than items make the softmax a full one.
@@ -31,14 +31,14 @@ MODELS = {
 OUR_BATCHES = (1024, 2048, 4096)
 
 
-def events_for(asked: Namespace, settings: dict[str, Any]) -> pd.DataFrame:
+def read_events(args: Namespace, settings: dict[str, Any]) -> pd.DataFrame:
     """Each event has a time of its own, or nextlike would read several as one step. Only click models get labels."""
-    log = corpora.ml_small(asked.data).sort_values(["user", "time"], kind="stable")
+    log = corpora.ml_small(args.data).sort_values(["user", "time"], kind="stable")
     events = log[["user", "item"]].assign(time=range(10**9, 10**9 + len(log)))
     return events.assign(liked=(log["rating"] >= 3.5).astype(int)) if "span" in settings else events
 
 
-def our_speeds(log: pd.DataFrame, model: str, settings: dict[str, Any], seconds: float) -> dict[int, float]:
+def measure_our_speeds(log: pd.DataFrame, model: str, settings: dict[str, Any], seconds: float) -> dict[int, float]:
     def speed(batch: int, epochs: int) -> float:
         schedule = {"batch": batch, "epochs": epochs, "patience": epochs, "refit": 0, "id_dropout": 0}
         label = {"label_col": "liked"} if "liked" in log else {}
@@ -54,20 +54,21 @@ def at_best_batch(model: str, library: str, speeds: dict[Any, float]) -> dict[st
     return {"model": model, "library": library, "best batch": batch, "targets/s": float(speeds[batch])}
 
 
-def rows(asked: Namespace) -> Iterator[dict[str, Any]]:
-    for model in asked.models:
+def rows(args: Namespace) -> Iterator[dict[str, Any]]:
+    for model in args.models:
         settings, peers = MODELS[model]
-        log, theirs = events_for(asked, settings), []
+        log = read_events(args, settings)
+        theirs = []
         for peer in peers:
-            given = settings | {"model": model, "seconds": asked.seconds}
+            given = settings | {"model": model, "seconds": args.seconds}
             if peer == "fuxictr":
-                given["zoo"] = (asked.fuxictr_zoo or fuxictr_zoo(asked.peers)).resolve()
-            speeds = answer_of(asked, f"{peer}_throughput", model, log=log, settings=pd.DataFrame([given]))
+                given["zoo"] = (args.fuxictr_zoo or fetch_fuxictr_zoo(args.peers)).resolve()
+            speeds = ask_peer(args, f"{peer}_throughput", model, log=log, settings=pd.DataFrame([given]))
             theirs += speeds.values()
             yield at_best_batch(model, PEERS[peer], speeds)
-        ours = at_best_batch(model, "nextlike", our_speeds(log, model, settings, asked.seconds))
+        ours = at_best_batch(model, "nextlike", measure_our_speeds(log, model, settings, args.seconds))
         yield ours | {"times the fastest peer": ours["targets/s"] / max(theirs)}
 
 
-def run(asked: Namespace) -> dict[str, pd.DataFrame]:
-    return {"Training throughput on ml-latest-small": collected(rows(asked))}
+def run(args: Namespace) -> dict[str, pd.DataFrame]:
+    return {"Training throughput on ml-latest-small": collect_runs(rows(args))}

@@ -38,7 +38,9 @@ def matrix(name: str) -> csr_matrix:
 
 def trial(kind: type, settings: dict, train: str, history: str, test: str) -> dict:
     is_als = kind is AlternatingLeastSquares
-    model, taken = kind(**settings, num_threads=THREADS, **({"random_state": 0} if is_als else {})), matrix(train)
+    seed = {"random_state": 0} if is_als else {}
+    model = kind(**settings, num_threads=THREADS, **seed)
+    taken = matrix(train)
     began = time.perf_counter()
     model.fit(taken, show_progress=False)
     seconds = time.perf_counter() - began

@@ -33,7 +33,9 @@ model = SASRecModel(n_factors=64, n_blocks=2, n_heads=2, loss="softmax", **setti
 curve, epochs, spent = [], 0, 0.0
 while True:
     more = max(1, round(CHECKS * epochs))
-    if epochs and (more := min(more, int((limit - spent) * epochs / spent))) < 1:
+    if epochs:
+        more = min(more, int((limit - spent) * epochs / spent))
+    if more < 1:
         break
     wall, processor = time.perf_counter(), time.process_time()
     model.fit_partial(train, more, more)

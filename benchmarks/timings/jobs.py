@@ -8,9 +8,12 @@ from generated import write_log
 
 import nextlike
 
-EVENTS_AN_ITEM = 50
+EVENTS_PER_ITEM = 50
 LATER_SHARE = 0.02  # of the events, for evaluate and update
-LOG, LATER, PAIRS, MODEL = "log.csv", "later.csv", "pairs.csv", "model.nextlike"
+LOG = "log.csv"
+LATER = "later.csv"
+PAIRS = "pairs.csv"
+MODEL = "model.nextlike"
 ONE_EPOCH = {"epochs": 1, "refit": 0, "width": 64}  # by default the width grows with the log
 # compare and tune repeat the training that fit times, so theirs is the least that they can be given.
 LEAST = ONE_EPOCH | {"width": 16, "layers": 0, "negatives": 32}
@@ -18,14 +21,14 @@ LEAST = ONE_EPOCH | {"width": 16, "layers": 0, "negatives": 32}
 
 class Job(NamedTuple):
     call: Callable[[Any], object]  # is given a loaded model
-    words: str = ""
-    request: tuple[str, dict[str, Any]] | None = None
+    words: str = ""  # of the command line
+    request: tuple[str, dict[str, Any]] | None = None  # the HTTP path and body
     repeatable: bool = True  # it is quick, and leaves the model as it was
 
 
 def write_files(events: int) -> tuple[str, list[str], str]:
     """Users, items and each job's input grow with the events. Returns a user, a history and an item to ask about."""
-    write_log(LOG, round(events * (1 + LATER_SHARE)), max(events // EVENTS_AN_ITEM, 50))
+    write_log(LOG, round(events * (1 + LATER_SHARE)), max(events // EVENTS_PER_ITEM, 50))
     rows = pd.read_csv(LOG)
     log, later = rows[:events], rows[events:]
     log.to_csv(LOG, index=False)
@@ -36,15 +39,15 @@ def write_files(events: int) -> tuple[str, list[str], str]:
     return str(user), history[:-1], history[-1]
 
 
-def _set(settings: dict[str, int]) -> str:
+def _set_options(settings: dict[str, int]) -> str:
     return " ".join(f"--set {name}={value}" for name, value in settings.items())
 
 
-def jobs(user: str, history: list[str], item: str) -> dict[str, Job]:
+def make_jobs(user: str, history: list[str], item: str) -> dict[str, Job]:
     return {
         "fit": Job(
             lambda _: nextlike.fit(LOG, settings=ONE_EPOCH, output=MODEL, quiet=True),
-            f"fit {LOG} -o fitted.nextlike --quiet {_set(ONE_EPOCH)}",
+            f"fit {LOG} -o fitted.nextlike --quiet {_set_options(ONE_EPOCH)}",
             repeatable=False,
         ),
         "load": Job(lambda _: nextlike.load(MODEL)),
@@ -83,12 +86,12 @@ def jobs(user: str, history: list[str], item: str) -> dict[str, Job]:
         "export": Job(lambda model: model.export("bundle"), f"export {MODEL} -o exported", repeatable=False),
         "compare": Job(
             lambda _: nextlike.compare(LOG, ["fatrec", "sasrec"], seeds=1, settings=LEAST, quiet=True),
-            f"compare {LOG} --models fatrec,sasrec --seeds 1 --quiet {_set(LEAST)}",
+            f"compare {LOG} --models fatrec,sasrec --seeds 1 --quiet {_set_options(LEAST)}",
             repeatable=False,
         ),
         "tune": Job(
             lambda _: nextlike.tune(LOG, trials=1, settings=LEAST, quiet=True),
-            f"tune {LOG} --trials 1 --quiet {_set(LEAST)}",
+            f"tune {LOG} --trials 1 --quiet {_set_options(LEAST)}",
             repeatable=False,
         ),
     }

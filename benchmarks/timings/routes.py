@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
-from harness import NEXTLIKE, Metrics, timed_process
+from harness import NEXTLIKE, Metrics, time_process
 
 import nextlike
 from timings.jobs import MODEL, Job
@@ -19,8 +19,8 @@ from timings.jobs import MODEL, Job
 REPEAT_SECONDS = 0.5
 
 
-def _milliseconds(call: Callable[[], object], repeatable: bool) -> float:
-    """The median of as many calls as fit in a short while."""
+def _time_call(call: Callable[[], object], repeatable: bool) -> float:
+    """Return the median milliseconds of as many calls as fit in a short while."""
     seconds: list[float] = []
     while not seconds or (repeatable and sum(seconds) < REPEAT_SECONDS):
         began = time.perf_counter()
@@ -29,36 +29,41 @@ def _milliseconds(call: Callable[[], object], repeatable: bool) -> float:
     return 1000 * statistics.median(seconds)
 
 
-def library(job: Job) -> Metrics:
+def time_library(job: Job) -> Metrics:
     model = nextlike.load(MODEL) if Path(MODEL).exists() else None
-    return {"ms": _milliseconds(lambda: job.call(model), job.repeatable)}
+    return {"ms": _time_call(lambda: job.call(model), job.repeatable)}
 
 
-def command_line(job: Job) -> Metrics:
-    seconds, peak = timed_process(*NEXTLIKE, *job.words.split())
+def time_command_line(job: Job) -> Metrics:
+    seconds, peak = time_process(*NEXTLIKE, *job.words.split())
     return {"ms": 1000 * seconds, "peak MB": peak}
 
 
-def http(job: Job, client: httpx2.Client) -> Metrics:
+def time_request(job: Job, client: httpx2.Client) -> Metrics:
     path, body = job.request
-    return {"ms": _milliseconds(lambda: client.post(path, json=body).raise_for_status(), job.repeatable)}
+    return {"ms": _time_call(lambda: client.post(path, json=body).raise_for_status(), job.repeatable)}
 
 
 @contextmanager
-def served(model: str | os.PathLike[str]) -> Iterator[tuple[str, int]]:
-    """The address and the process id of a `nextlike serve` on a free port of this machine."""
-    command, no_token = [*NEXTLIKE, "serve", model, "--port", "0"], os.environ | {"NEXTLIKE_TOKEN": ""}
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=no_token) as server:
+def serve(model: str | os.PathLike[str]) -> Iterator[tuple[str, int]]:
+    """Run `nextlike serve` on a free port of this machine. Yields its address and its process id."""
+    command = [*NEXTLIKE, "serve", model, "--port", "0"]
+    without_token = os.environ | {"NEXTLIKE_TOKEN": ""}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=without_token) as server:
         try:
-            if not (address := re.search(r"http://\S+", said := server.stderr.readline())):
-                sys.exit(f"nextlike serve failed:\n{said}")
+            first_line = server.stderr.readline()
+            address = re.search(r"http://\S+", first_line)
+            if not address:
+                sys.exit(f"nextlike serve failed:\n{first_line}")
             yield address[0], server.pid
         finally:
             server.terminate()
 
 
-def peak_so_far(pid: int) -> Metrics:
+def read_peak_memory(pid: int) -> Metrics:
     """Only Linux tells this of a running process."""
     if sys.platform != "linux":
         return {}
-    return {"peak MB": int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024}
+    status = Path(f"/proc/{pid}/status").read_text()
+    kilobytes = int(re.search(r"VmHWM:\s*(\d+)", status)[1])
+    return {"peak MB": kilobytes / 1024}
