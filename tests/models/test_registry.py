@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 import pytest
 from fit_helpers import CLEAN, assert_same, clean
@@ -14,7 +15,9 @@ from torch import nn
 
 import nextlike
 from nextlike import NextlikeError
-from nextlike.models import ClickModel, FieldModel, Model, NextItemModel, registry, setting
+from nextlike.models import LIKE, ClickModel, FieldModel, Model, NextItemModel, registry, setting
+from nextlike.storage.model_file import read_model
+from nextlike.training import stepping
 
 PLUGIN = """
 from __future__ import annotations
@@ -140,14 +143,50 @@ class Linear(FieldModel):
         return first_order + self.linear(fields.flatten(1)).squeeze(1)
 
 
-@pytest.mark.parametrize("model_class", [Sequential, Click, Linear])
+class Bias(Model):
+    tasks = frozenset({LIKE})
+    reads_history = False
+
+    def __init__(self, settings, sizes):
+        super().__init__(settings, sizes)
+        self.items = nn.Embedding(sizes.items, 1)
+
+    def item_vectors(self, items):
+        return self.items(items.abs())
+
+    def like(self, state, candidates, vectors):
+        return vectors[candidates.vector, 0]
+
+
+@pytest.mark.parametrize("model_class", [Sequential, Click, Linear, Bias])
 def test_a_registered_model_loads_only_where_it_is_registered(model_class, cli):
     nextlike.register_model("mine", model_class)
     model = nextlike.fit(CLEAN, model="mine", output="model", **QUICK)
     assert_same(nextlike.load("model").recommend(all=True), model.recommend(all=True), 0)
+    later = clean().tail(1).assign(user_id="newcomer", item_id="brand-new")
+    assert len(model.update(later).forget("u01").recommend("newcomer")) == 10
     registry._registered.clear()
     refusal = cli("inspect", "model").refusal()
     assert "'mine'" in refusal and "register_model" in refusal and "Install" in refusal
+
+
+class Regularised(NextItemModel):
+    def __init__(self, settings, sizes):
+        super().__init__(settings, sizes)
+        self.layers = nn.Sequential(nn.BatchNorm1d(settings.width), *(nn.Dropout(0.02) for _ in range(20)))
+
+    def encode_steps(self, steps):
+        return self.layers(steps.flatten(0, 1)).view_as(steps)
+
+
+def test_pytorchs_own_dropout_and_batch_norm_work(tmp_path, monkeypatch):
+    monkeypatch.setattr(stepping, "SMALLEST_OVERLAPPED", 1)
+    nextlike.register_model("mine", Regularised)
+    for name in ("first", "second"):
+        nextlike.fit(CLEAN, model="mine", output=tmp_path / name, settings={"epochs": 2, "refit": 0}, quiet=True)
+    arrays = read_model(tmp_path / "first")[1]
+    assert arrays["network.layers.0.running_mean"].any()
+    np.testing.assert_equal(read_model(tmp_path / "second")[1], arrays)
 
 
 @pytest.mark.parametrize("older", [1.0, None])

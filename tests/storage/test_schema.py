@@ -11,7 +11,7 @@ from fit_helpers import rich_fit
 import nextlike
 from nextlike.storage.model_file import read_model, write_model
 from nextlike.storage.schema import MODEL_FILE
-from nextlike.storage.stored_types import REQUIRED, Json, Key, NumericArray, OneOf, Record, pack, unpack
+from nextlike.storage.stored_types import REQUIRED, Json, Key, NumericArray, OneOf, Record, SchemaError, pack, unpack
 
 PAGE = Path(__file__).parents[2] / "docs/format.md"
 TABLES_START = "## Records\n"
@@ -89,6 +89,11 @@ def test_a_file_outlives_a_renamed_field_and_an_added_one():
     assert (old.width, old.weights.shape) == (3, (0,))
     description, arrays = pack(after, After(3, np.ones(2)))
     assert (description, unpack(after, description, arrays).weights.tolist()) == ({"size": 3}, [1, 1])
+
+
+def test_a_value_that_could_not_be_read_back_is_not_written():
+    with pytest.raises(SchemaError, match="size is not of the type int"):
+        pack(Record("thing", Before, Key("size", Json(int), "")), Before("3"))
 
 
 @pytest.fixture

@@ -260,7 +260,7 @@ def test_a_table_model_with_many_ids_learns_by_rows(monkeypatch):
 
 
 def test_many_processes_get_a_larger_batch_where_the_log_has_steps_to_spare(monkeypatch):
-    monkeypatch.setattr(problem, "FEWEST_SHARED_STEPS", 2)
+    monkeypatch.setattr(problem, "MIN_STEPS_PER_EPOCH", 2)
     batches = []
     for processes in (1, 2, 8):
         monkeypatch.setattr(launch, "processes", lambda count=processes: count)

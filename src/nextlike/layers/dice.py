@@ -57,15 +57,6 @@ class Dice(nn.Module):
         return mean, (variance + SMALLEST_VARIANCE).rsqrt()
 
 
-def list_running_statistics(module: nn.Module) -> list[Tensor]:
-    """Return the buffers of every Dice in `module`. They are the only buffers that a training step changes."""
-    buffers = []
-    for layer in module.modules():
-        if isinstance(layer, Dice):
-            buffers += [layer.running_mean, layer.running_variance]
-    return buffers
-
-
 def _sum_by_unit(values: Tensor, size: int) -> Tensor:
     return values.sum(0).view(-1, size).sum(0)
 

@@ -107,6 +107,11 @@ class Model(nn.Module):
         raise NotImplementedError
 
     @classmethod
+    def is_built_in(cls) -> bool:
+        """Whether the class is nextlike's own, and so known to draw nothing from PyTorch's global CPU generator."""
+        return cls.__module__.startswith("nextlike.")
+
+    @classmethod
     def loss_weight(cls, settings: Any, task: str) -> float:
         """Return the weight of the loss of `task`. 0 switches the task off."""
         return 1.0

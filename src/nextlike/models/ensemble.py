@@ -16,8 +16,9 @@ from nextlike.runtime.random_streams import draw_from_run_generator
 
 
 @draw_from_run_generator()
-def build_model(kind: type[Model], settings: Any, sizes: Sizes) -> Model:
-    return kind(settings, sizes) if settings.members == 1 else Ensemble(kind, settings, sizes)
+def build_model(model_class: type[Model], settings: Any, sizes: Sizes) -> Model:
+    """Build one network, or an ensemble if `settings.members` is more than 1."""
+    return model_class(settings, sizes) if settings.members == 1 else Ensemble(model_class, settings, sizes)
 
 
 class Ensemble(Model):
@@ -25,13 +26,13 @@ class Ensemble(Model):
 
     tasks = frozenset()
 
-    def __init__(self, kind: type[Model], settings: Any, sizes: Sizes) -> None:
+    def __init__(self, model_class: type[Model], settings: Any, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        self.networks = nn.ModuleList(kind(settings, sizes) for _ in range(settings.members))
-        self.learns = kind.learnable(settings, sizes)
-        self.reads_history = kind.reads_history
-        self.causal = kind.causal
-        self.chosen_on, self.fixed_blend = kind.chosen_on, kind.fixed_blend
+        self.networks = nn.ModuleList(model_class(settings, sizes) for _ in range(settings.members))
+        self.learns = model_class.learnable(settings, sizes)
+        self.reads_history = model_class.reads_history
+        self.causal = model_class.causal
+        self.chosen_on, self.fixed_blend = model_class.chosen_on, model_class.fixed_blend
 
     @property
     def members(self) -> list[Any]:

@@ -1,7 +1,8 @@
 """The types that a storage schema is written in. Each writes a Python value to JSON and arrays, and reads it back.
 
 A value's path is its keys joined by dots, such as "ranker.sizes.items". An array is stored under its path, and has
-no entry in the JSON. Reading takes each array out of `arrays`, so those that remain were not declared.
+no entry in the JSON. Reading takes each array out of `arrays`, so those that remain were not declared. Writing checks
+the types too, so that no file is saved that could not be opened.
 """
 
 from abc import ABC, abstractmethod
@@ -12,6 +13,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
 
+from nextlike.data.fields import Array
 from nextlike.ingest.packing import Arrays, nested, pack_texts, unnested, unpack_texts
 
 ABSENT: Any = object()  # no entry in the JSON
@@ -40,14 +42,18 @@ class Json(StoredType):
     annotation: Any
 
     def write(self, value: Any, path: str, arrays: Arrays) -> Any:
+        self._check(value, path)
         return value
 
     def read(self, stored: Any, path: str, arrays: Arrays) -> Any:
         if stored is ABSENT:
             raise SchemaError(f"{path} is missing")
-        if not _fits(stored, self.annotation):
-            raise SchemaError(f"{path} is not of the type {self}")
+        self._check(stored, path)
         return _to_tuples(stored) if get_origin(self.annotation) is tuple else stored
+
+    def _check(self, value: Any, path: str) -> None:
+        if not _fits(value, self.annotation):
+            raise SchemaError(f"{path} is not of the type {self}")
 
     def __str__(self) -> str:
         name = self.annotation.__name__ if isinstance(self.annotation, type) else str(self.annotation)
@@ -63,15 +69,18 @@ class NumericArray(StoredType):
 
     def write(self, value: Any, path: str, arrays: Arrays) -> Any:
         arrays[path] = np.asarray(value)
+        self._check(arrays[path], path)
         return ABSENT
 
     def read(self, stored: Any, path: str, arrays: Arrays) -> Any:
         if path not in arrays:
             raise SchemaError(f"{path} is missing")
-        array = arrays.pop(path)
+        self._check(arrays[path], path)
+        return arrays.pop(path)
+
+    def _check(self, array: Array, path: str) -> None:
         if array.dtype.kind not in _DTYPE_KINDS[self.numbers] or array.ndim != len(self.axes.split(",")):
             raise SchemaError(f"{path} is not of the type {self}")
-        return array
 
     def __str__(self) -> str:
         return f"{self.numbers} array [{self.axes}]"

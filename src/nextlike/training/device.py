@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 import torch
 
 from nextlike.errors import NextlikeError
+from nextlike.models.base import Model
 from nextlike.runtime import launch
 from nextlike.runtime.notes import add_note
 from nextlike.runtime.random_streams import seed_run
@@ -18,13 +19,13 @@ _global_generators_lock = threading.RLock()
 
 @contextmanager
 def use_device(
-    name: str, seed: int, processes: ProcessGroup = SINGLE_PROCESS, *, model_class: type | None = None
+    name: str, seed: int, processes: ProcessGroup = SINGLE_PROCESS, *, model_class: type[Model] | None = None
 ) -> Iterator[torch.device]:
     """Choose the device, and seed this thread's random numbers. The caller's random state is left as it was."""
     device = choose_device(name, processes)
     gpus = [torch.cuda.current_device()] if device.type == "cuda" else []
     # Dropout on a GPU draws from a global generator, and so may a model from another package.
-    is_outside_model = model_class is not None and not model_class.__module__.startswith("nextlike.")
+    is_outside_model = model_class is not None and not model_class.is_built_in()
     global_seed = _borrow_global_generators(seed, gpus) if gpus or is_outside_model else nullcontext()
     with seed_run(seed), global_seed:
         try:
@@ -50,7 +51,7 @@ def _borrow_global_generators(seed: int, gpus: list[int]) -> Iterator[None]:
 
 
 def choose_device(name: str, processes: ProcessGroup = SINGLE_PROCESS) -> torch.device:
-    """The device for `cpu`, `cuda` or `auto`. A team uses GPUs only if all of its processes can."""
+    """Return the device for `cpu`, `cuda` or `auto`. A job uses GPUs only if all of its processes can."""
     if name == "cpu":
         return CPU
     has_gpu = torch.cuda.is_available()
@@ -80,5 +81,5 @@ def _find_gpu_fault() -> str | None:
 
 def _is_out_of_gpu_memory(error: RuntimeError) -> bool:
     """Only PyTorch's allocator has an error class for it. The driver, cuBLAS, cuDNN and cuFFT say so in words."""
-    is_said = "out of memory" in str(error) or "_ALLOC_FAILED" in str(error)
-    return isinstance(error, torch.OutOfMemoryError) or is_said
+    says_so = "out of memory" in str(error) or "_ALLOC_FAILED" in str(error)
+    return isinstance(error, torch.OutOfMemoryError) or says_so

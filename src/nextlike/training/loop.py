@@ -13,9 +13,9 @@ import torch
 
 from nextlike.data.samplers import BatchFactory, Sampler
 from nextlike.errors import NextlikeError
-from nextlike.layers.dice import list_running_statistics
 from nextlike.models.base import Model
 from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
+from nextlike.training.running_statistics import list_running_statistics
 from nextlike.training.stepping import Stepper
 
 WARM_UP_STEPS = 20

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 
 from nextlike.data.batch import Batch
 from nextlike.data.samplers import BatchFactory
-from nextlike.layers.dice import list_running_statistics
 from nextlike.layers.embeddings import RowTable
 from nextlike.models.base import Model
 from nextlike.runtime import random_streams
@@ -21,6 +20,7 @@ from nextlike.runtime.thread_pool import Submit, at_once, workers
 from nextlike.training.objective import Items, Objective, look_up_items
 from nextlike.training.optimizer import AdamW, RowRmsProp
 from nextlike.training.process_group import ProcessGroup
+from nextlike.training.running_statistics import list_running_statistics
 
 SMALLEST_OVERLAPPED = 512  # events in a step; smaller ones would only wait for the interpreter's lock
 
@@ -89,7 +89,7 @@ class Stepper:
             parallel = nn.parallel.DistributedDataParallel(main.objective, init_sync=False, static_graph=True)
             parallel.broadcast_buffers = False  # PyTorch's releases differ in their keyword for this
             main.objective = parallel
-        elif model.device.type == "cpu" and model.reads_history and model.settings.batch >= SMALLEST_OVERLAPPED:
+        elif _can_overlap_steps(model):
             return [main.replicate(), main.replicate()]
         return [main]
 
@@ -135,6 +135,12 @@ class Stepper:
             if touched:
                 ids, gradients = self.processes.gather_rows(*touched)
                 optimizer.step(ids, gradients, step.rate, step.number)
+
+
+def _can_overlap_steps(model: Model) -> bool:
+    if not model.members[0].is_built_in():  # two threads would draw from the global generator in any order
+        return False
+    return model.device.type == "cpu" and model.reads_history and model.settings.batch >= SMALLEST_OVERLAPPED
 
 
 @torch.no_grad()
