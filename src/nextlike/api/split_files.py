@@ -62,7 +62,7 @@ def _add_validation_events(training: Dataset, valid: Source) -> tuple[Dataset, A
     addition = add_events(training, valid)
     joined = addition.dataset
     if not addition.new.any():
-        raise NextlikeError("--valid has no events but those of the training data. Give it other events.")
+        raise NextlikeError("--valid is empty, or has no events but those of the training data. Give it other events.")
 
     findings = [replace(finding, topic="valid") for finding in joined.findings if finding.topic != "rows"]
     if addition.known:
