@@ -5,10 +5,12 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from fit_helpers import CLEAN, assert_same, clean
 from server_helpers import serving
 from torch import nn
@@ -179,11 +181,13 @@ class Regularised(NextItemModel):
         return self.layers(steps.flatten(0, 1)).view_as(steps)
 
 
-def test_pytorchs_own_dropout_and_batch_norm_work(tmp_path, monkeypatch):
+def test_pytorchs_own_dropout_and_batch_norm_work(tmp_path, monkeypatch, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)  # with one, steps never run at the same time
     monkeypatch.setattr(stepping, "SMALLEST_OVERLAPPED", 1)
     nextlike.register_model("mine", Regularised)
     for name in ("first", "second"):
-        nextlike.fit(CLEAN, model="mine", output=tmp_path / name, settings={"epochs": 2, "refit": 0}, quiet=True)
+        nextlike.fit(CLEAN, model="mine", output=tmp_path / name, settings={"epochs": 1, "refit": 0}, quiet=True)
     arrays = read_model(tmp_path / "first")[1]
     assert arrays["network.layers.0.running_mean"].any()
     np.testing.assert_equal(read_model(tmp_path / "second")[1], arrays)

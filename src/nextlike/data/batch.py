@@ -85,7 +85,7 @@ def map_tensors(function: Callable[..., Tensor], *trees: T) -> T:
     return type(nested[0])(*(map_tensors(function, *parts) for parts in zip(*nested, strict=True)))
 
 
-def moved(parts: T, device: torch.device) -> T:
+def to_device(parts: T, device: torch.device) -> T:
     """Return nested named tuples of CPU tensors on `device`."""
 
     def send(tensor: Tensor) -> Tensor:

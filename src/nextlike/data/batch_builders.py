@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextlike.data.batch import Batch, Candidates, History, Tokens, map_tensors, moved
+from nextlike.data.batch import Batch, Candidates, History, Tokens, map_tensors, to_device
 from nextlike.data.fields import Array
 from nextlike.data.negatives import NegativeSampler
 from nextlike.data.statistics import ITEM_STATISTICS
@@ -23,8 +23,8 @@ class RowBatchBuilder:
     """Builds batches of labelled rows. With `optional_context`, feature dropout hides some rows' context."""
 
     def __init__(self, candidates: Candidates, label: Array, device: torch.device, *, optional_context: bool) -> None:
-        self.candidates = moved(candidates, device)
-        self.label = moved(torch.from_numpy(label), device)
+        self.candidates = to_device(candidates, device)
+        self.label = to_device(torch.from_numpy(label), device)
         self.optional_context = optional_context
 
     def gather_rows(self, index: Tensor) -> tuple[Candidates, Tensor]:
@@ -36,7 +36,7 @@ class RowBatchBuilder:
         return candidates, self.label.index_select(0, index)
 
     def build(self, rows: Array) -> Batch:
-        index = moved(torch.from_numpy(rows), self.label.device)
+        index = to_device(torch.from_numpy(rows), self.label.device)
         candidates, label = self.gather_rows(index)
         positions = torch.arange(len(rows), device=label.device)
         return Batch(
@@ -75,11 +75,13 @@ class WindowBatchBuilder:
             vector=torch.from_numpy(np.flatnonzero(events.in_history)),
             user_fields=Tokens.of(timeline.histories.fields),
         )
-        self.inputs = moved(inputs, device)
+        self.inputs = to_device(inputs, device)
 
         self.targets = RowBatchBuilder(_build_candidates(timeline), events.label, device, optional_context=True)
-        self.taken = moved(torch.from_numpy(events.taken), device)
-        self.like_items = None if like_items is None else moved(torch.from_numpy(like_items.astype(np.int64)), device)
+        self.taken = to_device(torch.from_numpy(events.taken), device)
+        self.like_items = (
+            None if like_items is None else to_device(torch.from_numpy(like_items.astype(np.int64)), device)
+        )
 
     def build(self, user: Array, start: Array, stop: Array) -> Batch:
         """Build a batch with a row for the steps `start:stop` of each `user`.
@@ -100,7 +102,7 @@ class WindowBatchBuilder:
         step_to_slot = np.arange(len(user)) * steps - start
 
         packed = np.vstack([lengths, offsets, step_to_slot[None], np.stack([user, start, stop])])
-        sent = moved(torch.from_numpy(packed), device)  # in one transfer
+        sent = to_device(torch.from_numpy(packed), device)  # in one transfer
         sent_lengths, sent_offsets, slot_offset, windows = sent[:3], sent[3:6], sent[6], sent[7:]
         ranges = map(_expand_ranges, sent_lengths, sent_offsets, totals)
         (vector_events, _), (input_index, input_row), (target_index, target_row) = ranges

@@ -18,7 +18,7 @@ from nextlike.data.fields import Array
 from nextlike.data.histories import EventView, every
 from nextlike.data.negatives import NegativeSampler
 from nextlike.data.statistics import FOLDS, Statistics
-from nextlike.data.timeline import Timeline, plain_candidates
+from nextlike.data.timeline import Timeline, build_row_candidates
 
 BatchFactory = Callable[[], Batch]  # lazy, so that the steps before a checkpoint cost nothing to skip
 Steps = Iterator[tuple[float, BatchFactory]]  # for each batch, the share of the epoch that is done after it
@@ -103,7 +103,7 @@ class RowSampler(BlockSampler):
         if not len(rows):  # every process needs a batch
             rows = np.array([self._usable.argmax()])
         events = histories.events[rows]
-        candidates = plain_candidates(histories, self.statistics, events.user, events.item, events.context)
+        candidates = build_row_candidates(histories, self.statistics, events.user, events.item, events.context)
         candidates = candidates._replace(slot=candidates.item)  # unused, but gathered like every column
         return RowBatchBuilder(candidates, events.label, self.shard.device, optional_context=self.optional_context)
 

@@ -85,7 +85,7 @@ def returning_users(histories: Histories, part: Array, held: int) -> int:
 
 
 def part_sizes(part: Array) -> list[int]:
-    return [int(np.count_nonzero(part == each)) for each in (TRAIN, VALIDATION, TEST)]
+    return [int(np.count_nonzero(part == code)) for code in (TRAIN, VALIDATION, TEST)]
 
 
 def split(events: Events, rule: Rule) -> Array:

@@ -103,7 +103,7 @@ class Timeline:
     def candidates(self, user: Array, step: Array, slot: Array, item: Array, context: Fields) -> Candidates:
         """Return candidates whose user statistics cover only what came before `step`."""
         record = self.record(user, step)
-        return placed_candidates(
+        return build_step_candidates(
             self.histories, self.statistics, user, item, context, slot, record, self._get_fold(user)
         )
 
@@ -127,7 +127,7 @@ class Timeline:
         return np.concatenate([span_means, deviation[:, None], log_count], axis=1, dtype=np.float32)
 
 
-def placed_candidates(
+def build_step_candidates(
     histories: Histories,
     statistics: Statistics,
     user: Array,
@@ -140,7 +140,7 @@ def placed_candidates(
     """Candidates after a step of a history, with the user's `record` at that step."""
     user_statistics, steps_so_far = record[:, :-1], record[:, -1]
     item_statistics = statistics.of_items(item, fold)
-    candidates = plain_candidates(histories, statistics, user, item, context, counts=steps_so_far)
+    candidates = build_row_candidates(histories, statistics, user, item, context, counts=steps_so_far)
     if statistics.has_target_encoding:
         # Among impressions, a count that held the row's own click would give its label away.
         candidates.aging.numpy()[:, 1] = statistics.scale_label_counts(item_statistics[:, -1])
@@ -148,7 +148,7 @@ def placed_candidates(
     return candidates._replace(slot=torch.from_numpy(slot), statistics=torch.from_numpy(both))
 
 
-def plain_candidates(
+def build_row_candidates(
     histories: Histories, statistics: Statistics, user: Array, item: Array, context: Fields, counts: Array | None = None
 ) -> Candidates:
     """Candidates with no place in a history. Without `counts`, a user's activity is their training count."""

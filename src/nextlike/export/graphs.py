@@ -9,7 +9,7 @@ from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Fields
 from nextlike.data.histories import Histories
 from nextlike.data.tensor_events import TensorEvents, positions
-from nextlike.data.timeline import plain_candidates
+from nextlike.data.timeline import build_row_candidates
 from nextlike.data.timeline_twin import TimelineTwin
 from nextlike.export.history_reader import HistoryReader
 from nextlike.export.inputs import Given, pad_front
@@ -51,7 +51,7 @@ class RowGraph(Graph):
     def __init__(self, ranker: Ranker, users: Histories) -> None:
         super().__init__(ranker)
         user = np.arange(len(users))
-        every_user = plain_candidates(users, ranker.statistics, user, np.zeros_like(user), Fields.blank(len(user)))
+        every_user = build_row_candidates(users, ranker.statistics, user, np.zeros_like(user), Fields.blank(len(user)))
         self.rows = nn.Buffer(every_user.user)  # after a `forget`, a user's row is not their code
         self.user_tokens = nn.Buffer(every_user.user_fields.tokens)
         self.user_weights = nn.Buffer(every_user.user_fields.weights)

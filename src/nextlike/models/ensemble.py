@@ -101,5 +101,8 @@ def _split(whole: Any, count: int) -> Sequence[Any]:
 
 
 def _concatenate_states(states: list[State]) -> State:
-    columns = zip(*states, strict=True)
-    return State._make(torch.cat(each, -1) if isinstance(each[0], Tensor) else each[0] for each in columns)
+    fields = []
+    for values in zip(*states, strict=True):
+        is_tensor = isinstance(values[0], Tensor)  # the history is the same for all members
+        fields.append(torch.cat(values, -1) if is_tensor else values[0])
+    return State._make(fields)

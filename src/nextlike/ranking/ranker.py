@@ -10,12 +10,12 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
-from nextlike.data.batch import moved
+from nextlike.data.batch import to_device
 from nextlike.data.events import spans
 from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import Histories
 from nextlike.data.statistics import Statistics
-from nextlike.data.timeline import RECORD, Timeline, placed_candidates, plain_candidates
+from nextlike.data.timeline import RECORD, Timeline, build_row_candidates, build_step_candidates
 from nextlike.models.base import LIKE, NEXT, Model, State
 from nextlike.ranking.blend import Blend
 from nextlike.ranking.chunking import map_chunks
@@ -174,11 +174,11 @@ class Ranker:
             users, items = user[part], item[part]
             fields = Fields.blank(len(users), self.model.sizes.context) if context is None else context[part]
             if encoded.state is None:
-                candidates = plain_candidates(histories, statistics, users, items, fields)
+                candidates = build_row_candidates(histories, statistics, users, items, fields)
             else:
                 slot, record = encoded.slot[users], encoded.record[users]
-                candidates = placed_candidates(histories, statistics, users, items, fields, slot, record)
-            candidates = moved(candidates, self.model.device)
+                candidates = build_step_candidates(histories, statistics, users, items, fields, slot, record)
+            candidates = to_device(candidates, self.model.device)
             logits[part] = self.model.like(encoded.state, candidates, self.vectors).cpu().numpy()
         slope, intercept = self.calibration
         return (logits * slope + intercept).clip(-MAX_LOGIT, MAX_LOGIT)
@@ -191,7 +191,7 @@ class Ranker:
         timeline = Timeline(histories if self.model.sizes.ordered else histories.in_canonical_order(), self.statistics)
         user, start, stop = timeline.latest(self.window)
         history = timeline.history(user, start, stop)
-        state = self.model.encode(moved(history, self.model.device), self.vectors)
+        state = self.model.encode(to_device(history, self.model.device), self.vectors)
         steps = history.gap.shape[1]
         last_slot = user * steps + stop - start - 1
         return EncodedUsers(histories, state, last_slot, timeline.record(user, stop - 1))
