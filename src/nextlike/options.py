@@ -133,6 +133,16 @@ def collect_options(function: Callable[..., Any], given: Mapping[str, Any]) -> d
     return options
 
 
+def drop_defaults(function: Callable[..., Any], options: Options) -> dict[str, Any]:
+    """Those of the `options` of `function` that are not at their default."""
+    changed = {}
+    for name, value in options.items():
+        default = list_options(function)[name].default
+        if value is not None and (default is None or value != default):  # a frame cannot be compared with None
+            changed[name] = value
+    return changed
+
+
 def check_keywords(function_name: str, given: Mapping[str, Any], known: Sequence[str]) -> None:
     """Refuse a misspelt keyword of a function that passes its `**options` on."""
     unknown = sorted(given.keys() - known)

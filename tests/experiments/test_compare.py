@@ -15,7 +15,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import nextlike
 from nextlike.api.learning import TrainingRun
 from nextlike.data.events import Events
-from nextlike.evaluation.evaluate import Answers
+from nextlike.evaluation.evaluate import MethodResult
 from nextlike.evaluation.metrics import gini
 from nextlike.experiments import bootstrap
 
@@ -107,7 +107,7 @@ def test_each_draw_is_the_figure_of_resampled_users():
     user, liked, like = np.sort(rng.integers(0, 12, 200)), rng.random(200) < 0.6, rng.integers(1, 9, 200) / 10
     ndcg, labelled = rng.random(12), Events.build(12, user, user, label=liked.astype(np.int8))
     draws = bootstrap.resample(
-        Answers(dict.fromkeys(["ndcg@10", "auc", "logloss"], 0), ndcg, like=like), labelled, "ndcg@10"
+        MethodResult(dict.fromkeys(["ndcg@10", "auc", "logloss"], 0), ndcg, like=like), labelled, "ndcg@10"
     )
     for draw, users in enumerate(np.random.default_rng(0).integers(0, 12, (5, 12))):
         rows = np.concatenate([np.flatnonzero(user == each) for each in users])

@@ -6,7 +6,7 @@ from typing import Any
 
 from nextlike.api.summary import Evaluation
 from nextlike.errors import NextlikeError
-from nextlike.evaluation.evaluate import Answers
+from nextlike.evaluation.evaluate import MethodResult
 from nextlike.evaluation.holdout import Holdout
 from nextlike.ranking.ranker import Ranker
 from nextlike.training.loop import Trainer
@@ -114,7 +114,7 @@ class InternalCallback(Callback):
     def on_resumable(self, trainer: Trainer) -> None:
         """Called wherever training could be resumed: after each whole epoch, and now and then within a long one."""
 
-    def on_tested(self, ranker: Ranker, test: Holdout, answers: Answers) -> None:
+    def on_tested(self, ranker: Ranker, test: Holdout, result: MethodResult) -> None:
         """Called with the model as it was tested, which a refit may then change."""
 
 

@@ -104,10 +104,10 @@ def list_catalogue(model: InferenceModel) -> pd.DataFrame:
 
 
 @isolate
-def evaluate(model: InferenceModel, data: Source, options: Options) -> Evaluation:
+def evaluate(model: InferenceModel, data: Source, options: Options, steering: Options) -> Evaluation:
     began = time.monotonic()
     with collect_notes() as notes:
-        metrics = evaluate_on(data, model.parts, parse_cutoffs(options["k"]))
+        metrics = evaluate_on(data, model.parts, parse_cutoffs(options["k"]), steering)
     seconds = {"total": round(time.monotonic() - began, 2)}
     evaluation = Evaluation(model=model.name, seconds=seconds, **metrics)
     evaluation.notes = notes

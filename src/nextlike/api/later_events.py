@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nextlike.api.controls import make_request
 from nextlike.api.parts import Parts
 from nextlike.api.query_users import named_events, stored_codes
 from nextlike.data.events import Events
@@ -19,28 +20,47 @@ from nextlike.ingest.additions import require_essential_columns
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.overlap import find_known_events
 from nextlike.ingest.preprocessor import Preprocessor
-from nextlike.parsing.findings import counted
-from nextlike.ranking.ranker import Ranker
+from nextlike.ingest.vocabulary import Vocabulary
+from nextlike.models.base import NEXT
+from nextlike.options import Options
+from nextlike.parsing.findings import counted, listed
+from nextlike.ranking.pipeline import DEFAULT_REQUEST, Request
 from nextlike.sources.console import note, note_reading
 from nextlike.sources.reading import Source
 
 
-def evaluate_on(source: Source, parts: Parts, cutoffs: Cutoffs) -> dict[str, Metrics | dict[str, Metrics]]:
+def evaluate_on(
+    source: Source, parts: Parts, cutoffs: Cutoffs, steering: Options
+) -> dict[str, Metrics | dict[str, Metrics]]:
+    """The metrics on a file's unseen events. `steering` holds the options of `recommend` to make the lists with."""
     preprocessor, histories, ranker = parts
-    events = read_unseen(source, parts.dataset(), repeats=ranker.model.sizes.repeats)
-    test, baselines = compute_metrics(events, preprocessor, histories, ranker, cutoffs)
+    if steering and NEXT not in ranker.model.learns:
+        raise NextlikeError(
+            f"This model is evaluated on likes and not on lists, so leave out {listed(list(steering))}."
+        )
+    events, names = read_unseen(source, parts.dataset(), repeats=ranker.model.sizes.repeats)
+    holdout = make_holdout(events, preprocessor, histories)
+    request = DEFAULT_REQUEST
+    if steering:
+        assert holdout.source_users is not None
+        users = holdout.source_users[holdout.listed_users]
+        request = make_request(preprocessor, ranker.model.learns, steering, k=max(cutoffs), names=names, users=users)
+    test, baselines = compute_metrics(holdout, parts, cutoffs, request)
     if not test:
         raise NextlikeError("The data has no labelled row or taken item to judge by. Give it the training columns.")
     return {"data": sizes_of(events, events.users, preprocessor), "test": test, "baselines": baselines}
 
 
-def read_unseen(source: Source, stored: Dataset, *, repeats: bool) -> Events:
+def read_unseen(source: Source, stored: Dataset, *, repeats: bool) -> tuple[Events, Vocabulary]:
     """The named users' events of a file, less the stored ones. `evaluate` and `fit --test` both test on these.
 
     Args:
         source: A file or a frame.
         stored: The model's data.
         repeats: Whether users often return to an item.
+
+    Returns:
+        The events, and their users' ids: the model's, and then the new ones.
     """
     preprocessor, schema = stored.preprocessor, stored.preprocessor.schema
     parsed = preprocessor.read_events(source)
@@ -57,7 +77,7 @@ def read_unseen(source: Source, stored: Dataset, *, repeats: bool) -> Events:
     else:
         events = named_events(parsed)
         is_known = find_known_events(stored, parsed)[parsed.events.user < len(parsed.users)]
-    return replace(_drop_known(events, is_known), users=len(parsed.users))
+    return replace(_drop_known(events, is_known), users=len(parsed.users)), parsed.users
 
 
 def sizes_of(events: Events, named: int, preprocessor: Preprocessor) -> Metrics:
@@ -77,18 +97,18 @@ def make_holdout(events: Events, preprocessor: Preprocessor, histories: Historie
 
 
 def compute_metrics(
-    events: Events, preprocessor: Preprocessor, histories: Histories, ranker: Ranker, cutoffs: Cutoffs
+    holdout: Holdout, parts: Parts, cutoffs: Cutoffs, request: Request = DEFAULT_REQUEST
 ) -> tuple[Metrics, dict[str, Metrics]]:
-    """The model's and the baselines', on named users' events. Codes beyond the model's are new users and items."""
+    """The model's and the baselines', on what `make_holdout` gave."""
+    preprocessor, histories, ranker = parts
     items = len(preprocessor.items)
-    holdout = make_holdout(events, preprocessor, histories)
     signals = ranker.signals
     if signals is None and holdout.tests_lists(ranker.model) and len(histories.events):
         signals = fit_baseline_signals(
             EventView(histories), items, ordered=preprocessor.ordered, calendar=preprocessor.calendar
         )
-    answers, baselines = evaluate.judge(ranker, holdout, signals, cutoffs)
-    return answers.figures, baselines
+    result, baselines = evaluate.evaluate_with_baselines(ranker, holdout, signals, cutoffs, request)
+    return result.metrics, baselines
 
 
 def _check_known_rows(is_known: Array) -> Array:

@@ -200,11 +200,11 @@ class TrainingRun:
     def _test(self, ranker: Ranker, known: TrainingData) -> tuple[Metrics, dict[str, Metrics]]:
         """Return the test metrics of the model and of the baselines, which learn from the same `known` events."""
         test = self.plan.make_test()
-        answers, baselines = evaluate.judge(ranker, test, known.signals, self.plan.cutoffs)
+        result, baselines = evaluate.evaluate_with_baselines(ranker, test, known.signals, self.plan.cutoffs)
         for internal_callback in self._internal_callbacks:
-            internal_callback.on_tested(ranker, test, answers)
-        self._report_test(answers.figures, baselines)
-        return answers.figures, baselines
+            internal_callback.on_tested(ranker, test, result)
+        self._report_test(result.metrics, baselines)
+        return result.metrics, baselines
 
     def _refit_and_recalibrate(
         self,

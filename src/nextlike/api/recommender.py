@@ -26,6 +26,7 @@ from nextlike.options import (
     Users,
     check_keywords,
     collect_options,
+    drop_defaults,
     list_options,
 )
 from nextlike.runtime.notes import collect_notes
@@ -44,6 +45,9 @@ if TYPE_CHECKING:
 
 LocalSwitch = Annotated[bool, Option(http=False)]
 UserTable = Annotated[Any, Option("path", "F", flags=("--users",))]
+
+# The other options of `recommend` filter or re-rank the lists, and `evaluate` takes them too.
+NOT_STEERING = ("users", "k", "history", "events", "all")
 
 
 class Recommender:
@@ -270,20 +274,25 @@ class Recommender:
 
         return vectors.get_user_vectors(self._parts)
 
-    def evaluate(self, data: Table, *, k: ListLengths = None) -> Evaluation:
+    def evaluate(self, data: Table, *, k: ListLengths = None, **steering: Any) -> Evaluation:
         """Measure the model on data that it has not seen, beside simple baselines.
 
         Args:
             data: A file or a frame of later events, or of more rows of a table.
             k: The list lengths to score, such as 5,20; 10 by default.
+            **steering: The keywords of `recommend` that filter or re-rank, such as `where` and `tail`. The lists are
+                made with them, and the baselines' lists with the same filters.
 
         Example:
-            model.evaluate("last-week.csv", k=[5, 20])["test"]["ndcg@5"]
+            model.evaluate("last-week.csv", k=[5, 20], tail=0.5)["test"]["ndcg@5"]
         """
         options = collect_options(Recommender.evaluate, locals())
         from nextlike.api import inference
 
-        return inference.evaluate(self._for_inference, data, options)
+        known = [name for name in list_options(Recommender.recommend) if name not in NOT_STEERING]
+        check_keywords("evaluate", steering, ["k", *known])
+        steering = drop_defaults(Recommender.recommend, collect_options(Recommender.recommend, steering))
+        return inference.evaluate(self._for_inference, data, options, steering)
 
     def update(
         self,

@@ -51,7 +51,7 @@ def read_split_files(dataset: Dataset, valid: Source | None, test: Source | None
     preprocessor = dataset.preprocessor
     histories = Problem.of(dataset, np.arange(len(preprocessor.users), dtype=np.int32)).histories
     repeats = measure_repeats(EventView(histories), preprocessor) >= REPEAT_THRESHOLD
-    test_events = read_unseen(test, dataset, repeats=repeats)
+    test_events, _ = read_unseen(test, dataset, repeats=repeats)
     findings = _describe_new_ids("test", test_events, preprocessor, named_users=test_events.users)
     dataset = replace(dataset, findings=dataset.findings + findings)
     return dataset, SplitFiles(validates, make_holdout(test_events, preprocessor, histories), len(test_events))

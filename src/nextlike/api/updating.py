@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nextlike.api.isolation import isolate
-from nextlike.api.later_events import compute_metrics, sizes_of
+from nextlike.api.later_events import compute_metrics, make_holdout, sizes_of
 from nextlike.api.parts import Parts
 from nextlike.api.rebuilding import RebuiltModel
 from nextlike.api.replay import fine_tune
@@ -99,7 +99,8 @@ def _score_new_events(parts: Parts, addition: Addition, cutoffs: Cutoffs) -> dic
     }
     named_events = events[events.user < named_users]
     if len(named_events):
-        test, baselines = compute_metrics(replace(named_events, users=named_users), *parts, cutoffs)
+        holdout = make_holdout(replace(named_events, users=named_users), parts.preprocessor, parts.histories)
+        test, baselines = compute_metrics(holdout, parts, cutoffs)
         if test:
             report |= {"test": test, "baselines": baselines}
     return report

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from nextlike.api.recommender import Recommender, load
+from nextlike.api.recommender import NOT_STEERING, Recommender, load
 from nextlike.cli.options import AsJson, ModelFile, MoreUsers, Output, list_inputs, option, with_options_of
 from nextlike.errors import NextlikeError
 
@@ -53,6 +53,7 @@ def predict(
     show(chain([first], frames), output, as_json, fitted.id_columns(first))
 
 
+@with_options_of(Recommender.recommend, leave_out=NOT_STEERING)
 @with_options_of(Recommender.evaluate)
 def evaluate(
     model: ModelFile,

@@ -19,22 +19,22 @@ from nextlike.ranking.ranker import Ranker
 from nextlike.signals import Signals
 
 
-class Answers(NamedTuple):
+class MethodResult(NamedTuple):
     """One method's metrics, and what lies behind them. The arrays of a task that it does not have are empty."""
 
-    figures: Metrics
+    metrics: Metrics
     ndcg: Array = np.zeros(0)  # for each listed user, at the first cut-off
-    found: Array = np.zeros(0, np.int64)  # the item of every hit, at the first cut-off
+    hit_items: Array = np.zeros(0, np.int64)  # one for every hit, at the first cut-off
     like: Array = np.zeros(0)  # for each labelled event
 
 
-def judge(
+def evaluate_with_baselines(
     ranker: Ranker,
     holdout: Holdout,
     signals: Signals | None,
     cutoffs: Cutoffs = DEFAULT_CUTOFFS,
     request: Request = DEFAULT_REQUEST,
-) -> tuple[Answers, dict[str, Metrics]]:
+) -> tuple[MethodResult, dict[str, Metrics]]:
     """The model's result, and the metrics of each baseline at the model's tasks.
 
     Args:
@@ -45,7 +45,7 @@ def judge(
         request: The filters and re-ranking rules. Its users are the rows of `holdout.listed`, and its k is ignored.
     """
     model = ranker.model
-    baselines = baseline_answers(
+    baselines = evaluate_baselines(
         holdout,
         model.sizes,
         ranker.statistics.item_counts,
@@ -54,38 +54,37 @@ def judge(
         cutoffs=cutoffs,
         request=request,
     )
-    result = model_answers(ranker, holdout, cutoffs, request)
-    return result, {name: baseline.figures for name, baseline in baselines.items()}
+    result = evaluate_model(ranker, holdout, cutoffs, request)
+    return result, {name: baseline.metrics for name, baseline in baselines.items()}
 
 
-def model_answers(
+def evaluate_model(
     ranker: Ranker,
     holdout: Holdout,
     cutoffs: Cutoffs = DEFAULT_CUTOFFS,
     request: Request = DEFAULT_REQUEST,
     *,
     likes: bool = True,
-) -> Answers:
+) -> MethodResult:
     """The model's result at each task that the held-out events can test. `likes=False` leaves out that task."""
     model = ranker.model
     request = replace(request, k=max(cutoffs))
     lists, like = predict(
         ranker, holdout, request, lists=holdout.tests_lists(model), likes=likes and holdout.tests_likes(model)
     )
-    result = Answers({})
+    result = MethodResult({})
     if like is not None:
         counts: Metrics = {"n": len(like), "labels": len(like)}
-        result = Answers(counts | metrics.like_metrics(holdout.labelled.label > 0, like), like=like)
+        result = MethodResult(counts | metrics.like_metrics(holdout.labelled.label > 0, like), like=like)
     if lists is not None:
         repeats = _allows_repeats(request, model.sizes)
         of_lists = _measure_lists(lists, holdout, ranker.statistics.item_counts, cutoffs, repeats=repeats)
-        result = of_lists._replace(
-            figures=result.figures | {"n": len(holdout.listed)} | of_lists.figures, like=result.like
-        )
+        both = result.metrics | {"n": len(holdout.listed)} | of_lists.metrics
+        result = of_lists._replace(metrics=both, like=result.like)
     return result
 
 
-def baseline_answers(
+def evaluate_baselines(
     holdout: Holdout,
     sizes: Sizes,
     item_counts: Array,
@@ -94,7 +93,7 @@ def baseline_answers(
     likes: bool,
     cutoffs: Cutoffs = DEFAULT_CUTOFFS,
     request: Request = DEFAULT_REQUEST,
-) -> dict[str, Answers]:
+) -> dict[str, MethodResult]:
     """Each baseline's result. Those that make lists need `signals`, and obey the request's constraints."""
     results = {}
     if signals is not None:
@@ -112,8 +111,8 @@ def baseline_answers(
             predict_like = fit_bias_model(earlier[earlier.labelled], sizes.items)
             like = predict_like(labelled.user, labelled.item)
             has_ids = sizes.users > 1 or sizes.items > 1
-            results["bias" if has_ids else "base-rate"] = Answers(metrics.like_metrics(liked, like), like=like)
-        results["always-like"] = Answers(metrics.decisions(liked, np.ones(len(liked), bool)))
+            results["bias" if has_ids else "base-rate"] = MethodResult(metrics.like_metrics(liked, like), like=like)
+        results["always-like"] = MethodResult(metrics.decisions(liked, np.ones(len(liked), bool)))
     return results
 
 
@@ -123,7 +122,7 @@ def _allows_repeats(request: Request, sizes: Sizes) -> bool:
 
 def _measure_lists(
     lists: MarkedLists, holdout: Holdout, item_counts: Array, cutoffs: Cutoffs, *, repeats: bool
-) -> Answers:
+) -> MethodResult:
     values: Metrics = {}
     by_user: dict[str, Array] = {}
     for k in cutoffs:
@@ -137,7 +136,7 @@ def _measure_lists(
             if repeats:
                 values |= _measure_repeats(top, holdout, k)
     first = lists.cut(cutoffs[0])
-    return Answers(values, ndcg=by_user[f"ndcg@{cutoffs[0]}"], found=first.item[first.hit])
+    return MethodResult(values, ndcg=by_user[f"ndcg@{cutoffs[0]}"], hit_items=first.item[first.hit])
 
 
 def _measure_repeats(lists: MarkedLists, holdout: Holdout, k: int) -> Metrics:

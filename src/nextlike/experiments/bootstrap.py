@@ -6,7 +6,7 @@ import numpy as np
 
 from nextlike.data.events import Events
 from nextlike.data.fields import Array
-from nextlike.evaluation.evaluate import Answers
+from nextlike.evaluation.evaluate import MethodResult
 from nextlike.evaluation.metrics import log_losses
 
 DRAWS = 1_000
@@ -14,21 +14,21 @@ CONFIDENCE = 0.95
 MAX_CELLS = 2_000_000  # draws times rows that are held in memory at once
 
 
-def resample(answers: Answers, labelled: Events, ndcg: str) -> dict[str, Array]:
-    """Return each resample's NDCG, AUC and log loss, as far as the answers have these metrics.
+def resample(result: MethodResult, labelled: Events, ndcg: str) -> dict[str, Array]:
+    """Return each resample's NDCG, AUC and log loss, as far as the result has these metrics.
 
     Args:
-        answers: One method's results on the test.
-        labelled: The test's labelled events, in the order of `answers.like`.
-        ndcg: The name of the metric that `answers.ndcg` holds for each user.
+        result: One method's results on the test.
+        labelled: The test's labelled events, in the order of `result.like`.
+        ndcg: The name of the metric that `result.ndcg` holds for each user.
     """
     draws = {}
-    users = len(answers.ndcg)
+    users = len(result.ndcg)
     if users:
-        draws[ndcg] = np.concatenate([weights @ answers.ndcg / users for weights in _draw_weights(users, users)])
-    if len(answers.like):
-        draws |= _resample_likes(answers.like, labelled.label > 0, find_units(labelled))
-    return {name: values for name, values in draws.items() if name in answers.figures}
+        draws[ndcg] = np.concatenate([weights @ result.ndcg / users for weights in _draw_weights(users, users)])
+    if len(result.like):
+        draws |= _resample_likes(result.like, labelled.label > 0, find_units(labelled))
+    return {name: values for name, values in draws.items() if name in result.metrics}
 
 
 def find_units(labelled: Events) -> Array:

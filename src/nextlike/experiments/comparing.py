@@ -141,7 +141,7 @@ class Runner:
 
     def _keep(self, name: str, run: Run, remark: str = "") -> None:
         self.runs.setdefault(name, []).append(run)
-        metrics = run.answers.figures
+        metrics = run.result.metrics
         results = [f"{metric} {metrics[metric]:.4f}" for metric in self._printed_metrics if metric in metrics]
         results.append(f"{run.costs['seconds']:.1f} s")
         self._say(f"{name}, seed {run.training['seed']}: {', '.join(results)}{remark}")

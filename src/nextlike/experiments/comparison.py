@@ -49,7 +49,7 @@ class Comparison:
     def runs(self) -> pd.DataFrame:
         """A row for each finished run: its model, seed, metrics and costs."""
         rows = [
-            {"model": name, "seed": run.training["seed"], **run.answers.figures, **run.costs}
+            {"model": name, "seed": run.training["seed"], **run.result.metrics, **run.costs}
             for name, runs in self.standings.runs.items()
             for run in runs
         ]
@@ -62,7 +62,7 @@ class Comparison:
         models = by_model.mean().assign(seeds=by_model.size())
         deviations = by_model.std().filter(self.standings.main_metrics).add_suffix("_sd").dropna(axis=1, how="all")
         baselines = {
-            name: seeds[0].figures for name, seeds in self.standings.answers.items() if name not in models.index
+            name: seeds[0].metrics for name, seeds in self.standings.results.items() if name not in models.index
         }
         means = pd.concat([models, pd.DataFrame.from_dict(baselines, orient="index")])
         return means.filter(self._columns()).join(deviations).rename_axis("model")

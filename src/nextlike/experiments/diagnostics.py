@@ -54,8 +54,8 @@ def _tail_trade_off(ranker: Ranker, holdout: Holdout, cutoff: int) -> list[Metri
     sample = holdout.sample(TAIL_USERS, len(holdout.events))
     points = []
     for tail in TAILS:
-        result = evaluate.model_answers(ranker, sample, (cutoff,), Request(rules=(Tail(tail),)), likes=False)
-        points.append({"tail": tail} | result.figures)
+        result = evaluate.evaluate_model(ranker, sample, (cutoff,), Request(rules=(Tail(tail),)), likes=False)
+        points.append({"tail": tail} | result.metrics)
     return points
 
 

@@ -11,7 +11,7 @@ from nextlike.api.fitting import train
 from nextlike.api.isolation import isolate
 from nextlike.api.plan import Plan
 from nextlike.api.recommender import Recommender
-from nextlike.evaluation.evaluate import Answers
+from nextlike.evaluation.evaluate import MethodResult
 from nextlike.evaluation.holdout import Holdout
 from nextlike.experiments.diagnostics import diagnose
 from nextlike.options import Options
@@ -25,21 +25,21 @@ from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
 class Run:
     """The results of one training run. The model itself is not kept."""
 
-    answers: Answers
+    result: MethodResult
     costs: dict[str, float]  # seconds, parameters and epochs
     training: dict[str, Any]  # the seed, the curves and the best epoch
     diagnostics: dict[str, Any]  # what the report shows besides the metrics
 
     def save(self, path: Path) -> None:
-        arrays = self.answers._asdict()
-        metrics = arrays.pop("figures")
-        write_model(path, vars(self) | {"answers": metrics}, arrays)
+        arrays = self.result._asdict()
+        metrics = arrays.pop("metrics")
+        write_model(path, vars(self) | {"result": metrics}, arrays)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         description, arrays = read_model(path)
-        metrics = description.pop("answers")
-        return cls(Answers(metrics, **arrays), **description)
+        metrics = description.pop("result")
+        return cls(MethodResult(metrics, **arrays), **description)
 
 
 class _KeepTestedModel(InternalCallback):
@@ -47,16 +47,16 @@ class _KeepTestedModel(InternalCallback):
 
     ranker: Ranker
     test: Holdout
-    answers: Answers
+    result: MethodResult
     seconds: float
 
     def __init__(self) -> None:
         self._started = time.monotonic()
 
-    def on_tested(self, ranker: Ranker, test: Holdout, answers: Answers) -> None:
+    def on_tested(self, ranker: Ranker, test: Holdout, result: MethodResult) -> None:
         self.ranker = replace(ranker, model=copy.deepcopy(ranker.model))
         self.test = test
-        self.answers = answers
+        self.result = result
         self.seconds = time.monotonic() - self._started
 
 
@@ -78,4 +78,4 @@ def train_and_examine(
         diagnostics |= diagnose(tested.ranker, tested.test, plan.preprocessor, plan.cutoffs[0])
     except Exception as error:  # the training and its metrics are worth more than the pictures
         note([f"a report will lack the examples, tail and filter of {plan.model}: {type(error).__name__}: {error}"])
-    return fitted, Run(tested.answers, costs, facts["training"], diagnostics)
+    return fitted, Run(tested.result, costs, facts["training"], diagnostics)

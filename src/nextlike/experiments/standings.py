@@ -12,7 +12,7 @@ from nextlike.api.summary import MIN_TEST_SIZE
 from nextlike.data.fields import Array
 from nextlike.data.statistics import Statistics
 from nextlike.evaluation.baselines import fit_baseline_signals
-from nextlike.evaluation.evaluate import Answers, baseline_answers
+from nextlike.evaluation.evaluate import MethodResult, evaluate_baselines
 from nextlike.experiments import bootstrap
 from nextlike.experiments.runs import Run
 
@@ -55,7 +55,7 @@ class Standings:
         self.test = plan.make_test()
         self.main_metrics = list_main_metrics(plan)
         self.ndcg = self.main_metrics[0]
-        self.answers: dict[str, list[Answers]] = {name: [run.answers for run in runs[name]] for name in runs}
+        self.results: dict[str, list[MethodResult]] = {name: [run.result for run in runs[name]] for name in runs}
 
         known_events = problem.up_to(plan.part, plan.last_part_before_test)
         self.item_counts = Statistics.of(known_events, problem.sizes.items, problem.named_users).item_counts
@@ -65,23 +65,23 @@ class Standings:
                 known_events, problem.sizes.items, ordered=problem.ordered, calendar=problem.calendar
             )
         has_likes = bool(self.methods_with("logloss"))
-        baselines = baseline_answers(
+        baselines = evaluate_baselines(
             self.test, problem.sizes, self.item_counts, signals, likes=has_likes, cutoffs=plan.cutoffs
         )
         self.baselines = list(baselines)
-        self.answers |= {name: [answers] for name, answers in baselines.items()}
+        self.results |= {name: [result] for name, result in baselines.items()}
         # `popular` and `counter` are models too. Running one adds its costs, and never changes the baseline's metrics.
         self.runs = {
-            name: [replace(run, answers=baselines.get(name, run.answers)) for run in runs[name]] for name in runs
+            name: [replace(run, result=baselines.get(name, run.result)) for run in runs[name]] for name in runs
         }
 
     def methods_with(self, metric: str) -> list[str]:
         """Return the names of the methods that have this metric, models first."""
-        return [name for name, seeds in self.answers.items() if metric in seeds[0].figures]
+        return [name for name, seeds in self.results.items() if metric in seeds[0].metrics]
 
     def mean(self, name: str, metric: str) -> float:
         """Return a method's metric, averaged over its seeds."""
-        return float(np.mean([answers.figures[metric] for answers in self.answers[name]]))
+        return float(np.mean([result.metrics[metric] for result in self.results[name]]))
 
     def rank(self, metric: str) -> list[str]:
         """Return the methods, best first. A model that only equals a baseline comes after it."""
@@ -121,7 +121,7 @@ class Standings:
     def _draws(self) -> dict[str, dict[str, Array]]:
         """Each method's resampled metrics, averaged over its seeds."""
         draws = {}
-        for name, seeds in self.answers.items():
-            resampled = [bootstrap.resample(answers, self.test.labelled, self.ndcg) for answers in seeds]
+        for name, seeds in self.results.items():
+            resampled = [bootstrap.resample(result, self.test.labelled, self.ndcg) for result in seeds]
             draws[name] = {metric: np.mean([seed[metric] for seed in resampled], axis=0) for metric in resampled[0]}
         return draws

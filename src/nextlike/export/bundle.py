@@ -12,8 +12,8 @@ from nextlike.data.histories import Histories
 from nextlike.errors import NextlikeError
 from nextlike.export import manifest, tables
 from nextlike.export.folder import FORMAT_KEY, MANIFEST, replacing_folder
-from nextlike.export.graphs import HistoryGraph, RowGraph
-from nextlike.export.inputs import Input, inputs_of
+from nextlike.export.graphs import Graph, HistoryGraph, RowGraph
+from nextlike.export.inputs import Input, list_inputs
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models.base import NEXT
 from nextlike.parsing.findings import listed
@@ -35,6 +35,7 @@ def export(
     path: str | os.PathLike[str],
     users: bool,
 ) -> None:
+    """Replace the folder at `path` with an export of the model called `name`. `users=False` leaves out users' own."""
     if name in UNTRACEABLE:
         raise NextlikeError(f"{name} cannot be exported to ONNX. Fit bst, dien or fatrec, or use nextlike serve.")
     require("export", "onnx", "onnxscript")
@@ -42,8 +43,8 @@ def export(
     ranker = contents.copy_ranker(fitted, with_users=users)  # tracing swaps its weights
     if not users:
         preprocessor = preprocessor.without_users()
-    inputs = inputs_of(preprocessor, ranker.model)
-    notes = _unportable(preprocessor, inputs)
+    inputs = list_inputs(preprocessor, ranker.model)
+    notes = _check_portable(preprocessor, inputs)
     with replacing_folder(path) as folder:
         outputs = _write_graph(preprocessor, histories, ranker, inputs, folder / "model.onnx")
         _write_lookups(preprocessor, inputs, folder)
@@ -51,20 +52,24 @@ def export(
             tables.write_items(preprocessor, ranker, folder)
         if NEXT in ranker.model.learns and len(preprocessor.users) > 1:
             tables.write_user_vectors(preprocessor, histories, ranker, folder / "user_vectors.parquet")
-        (folder / "example.py").write_bytes((files(__package__) / "example.py").read_bytes())
-        written = sorted([MANIFEST, *(each.name for each in folder.iterdir())])
-        about = {FORMAT_KEY: FORMAT_VERSION, "model": name, "files": written, "outputs": outputs}
-        (folder / MANIFEST).write_text(
-            json.dumps(about | manifest.described(preprocessor, ranker, inputs), indent=2) + "\n"
-        )
-    personal = (f"{file} holds {what}" for file, what in PERSONAL.items() if file in written)
-    note([*notes, *(f"{each}: treat it as you treat the data, or export with --no-users" for each in personal)])
+        example = files(__package__) / "example.py"
+        (folder / example.name).write_bytes(example.read_bytes())
+
+        written = sorted([MANIFEST, *(file.name for file in folder.iterdir())])
+        description = {FORMAT_KEY: FORMAT_VERSION, "model": name, "files": written, "outputs": outputs}
+        description |= manifest.describe_model(preprocessor, ranker, inputs)
+        (folder / MANIFEST).write_text(json.dumps(description, indent=2) + "\n")
+    for file, content in PERSONAL.items():
+        if file in written:
+            notes.append(f"{file} holds {content}: treat it as you treat the data, or export with --no-users")
+    note(notes)
 
 
-def _unportable(preprocessor: Preprocessor, inputs: dict[str, Input]) -> list[str]:
+def _check_portable(preprocessor: Preprocessor, inputs: dict[str, Input]) -> list[str]:
     """A note of the columns that only nextlike can encode. A table is refused, since it leaves no column blank."""
-    kinds = [each for encoder in manifest.encoders_for(preprocessor, inputs).values() for each in encoder.kinds.items()]
-    texts = [name for name, kind in kinds if kind not in manifest.PORTABLE_KINDS]
+    texts = []
+    for encoder in manifest.get_input_encoders(preprocessor, inputs).values():
+        texts += [name for name, kind in encoder.kinds.items() if kind not in manifest.PORTABLE_KINDS]
     if texts and preprocessor.is_table:
         raise NextlikeError(
             f"This model reads free text ({listed(texts)}), which only nextlike can encode. "
@@ -78,27 +83,27 @@ def _unportable(preprocessor: Preprocessor, inputs: dict[str, Input]) -> list[st
 def _write_graph(
     preprocessor: Preprocessor, histories: Histories, ranker: Ranker, inputs: dict[str, Input], path: Path
 ) -> dict[str, str]:
+    """Returns the names of the graph's outputs, and their meanings."""
     from nextlike.export.tracing import write_graph  # needs the extra
 
+    graph: Graph
     if ranker.model.reads_history:
-        graph: HistoryGraph | RowGraph = HistoryGraph(
-            ranker, preprocessor.schema, histories.select(np.array([UNKNOWN]))
-        )
+        visitor = histories.select(np.array([UNKNOWN]))
+        graph = HistoryGraph(ranker, preprocessor.schema, visitor)
     else:
-        graph = RowGraph(ranker, histories.where(slice(0)).select(np.arange(len(preprocessor.users))))
+        without_events = histories.where(slice(0))
+        graph = RowGraph(ranker, without_events.select(np.arange(len(preprocessor.users))))
     write_graph(graph, inputs, path)
     return graph.outputs
 
 
 def _write_lookups(preprocessor: Preprocessor, inputs: dict[str, Input], folder: Path) -> None:
     """What turns a request into codes and tokens. An id's place in its list is its code."""
-    lookups = {
-        "items": [None, *preprocessor.items.texts.to_pylist()] if preprocessor.has_items else None,
-        "users": [None, *preprocessor.users.texts.to_pylist()] if "users" in inputs else None,
-        "features": {
-            group: manifest.columns_of(each) for group, each in manifest.encoders_for(preprocessor, inputs).items()
-        },
-    }
-    for name, lookup in lookups.items():
-        if lookup:
-            (folder / f"{name}.json").write_text(json.dumps(lookup))
+    if preprocessor.has_items:
+        (folder / "items.json").write_text(json.dumps([None, *preprocessor.items.texts.to_pylist()]))
+    if "users" in inputs:
+        (folder / "users.json").write_text(json.dumps([None, *preprocessor.users.texts.to_pylist()]))
+    encoders = manifest.get_input_encoders(preprocessor, inputs)
+    if encoders:
+        features = {group: manifest.describe_columns(encoder) for group, encoder in encoders.items()}
+        (folder / "features.json").write_text(json.dumps(features))

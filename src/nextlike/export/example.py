@@ -1,4 +1,4 @@
-"""Ask an exported nextlike model, with NumPy and ONNX Runtime alone. One JSON request a line in, one answer out:
+"""Query an exported nextlike model, with NumPy and ONNX Runtime alone. One JSON request a line in, one answer out:
 
     echo '{"history": [{"item": "1"}, {"item": "260", "rating": 5}], "rows": [{"item": "589"}]}' | python example.py
 
@@ -25,15 +25,20 @@ Record = dict[str, Any]
 
 class Exported:
     def __init__(self, folder: Path) -> None:
+        """`folder` is what `nextlike export` wrote."""
+
         def read(name: str) -> Any:
             return json.loads((folder / name).read_bytes()) if (folder / name).exists() else {}
 
         self.session = onnxruntime.InferenceSession(folder / "model.onnx")
-        self.manifest, self.features, self.ids = read("manifest.json"), read("features.json"), read("items.json")
+        self.manifest = read("manifest.json")
+        self.features = read("features.json")
+        self.ids = read("items.json")
         self.items = {item: code for code, item in enumerate(self.ids)}
         self.users = {user: code for code, user in enumerate(read("users.json"))}
 
     def answer(self, request: Record) -> Record:
+        """Run the graph on one request. Items come back as ids."""
         names = list(self.manifest["outputs"])
         outputs = dict(zip(names, self.session.run(names, self.inputs(request)), strict=True))
         answer = {name: values.tolist() for name, values in outputs.items() if name != "scores"}
@@ -42,6 +47,7 @@ class Exported:
         return answer
 
     def inputs(self, request: Record) -> Record:
+        """The graph's inputs for one request."""
         events, rows = request.get("history", []), request.get("rows", [])
         # Events of one time, or else of one order, are a basket. Any other is a basket of its own.
         baskets = [event.get("time", event.get("basket", object())) for event in events]
@@ -79,6 +85,7 @@ def encode(columns: list[Record], records: list[Record]) -> tuple[Any, Any]:
 
 
 def tokens_of(column: Record, value: Any) -> list[tuple[int, float]]:
+    """One value's tokens within its column, each with its weight."""
     if value is None:
         return [(MISSING, column["had_missing"])]
     if column["kind"] == "category":
@@ -98,7 +105,9 @@ def tokens_of(column: Record, value: Any) -> list[tuple[int, float]]:
 
 
 def look_up(column: Record, value: Any) -> int:
-    text = re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKD", str(value).strip()).lower())
+    """A category's token, whatever its case."""
+    text = unicodedata.normalize("NFKD", str(value).strip()).lower()
+    text = re.sub(r"^(-?\d+)\.0+$", r"\1", text)  # 7.0 is 7
     return FIRST + column["vocabulary"].index(text) if text in column["vocabulary"] else OTHER
 
 

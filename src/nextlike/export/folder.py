@@ -14,14 +14,16 @@ from nextlike.sources.access import copy_access
 from nextlike.sources.paths import expanded
 
 MANIFEST, FORMAT_KEY = "manifest.json", "nextlike_export"
-LITTER = {"__pycache__", ".DS_Store"}
+IGNORED_FILES = {"__pycache__", ".DS_Store"}
 
 
 @contextmanager
 def replacing_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield an empty folder to fill. It becomes `path` if the block succeeds, and is removed if it fails."""
     target = Path(os.path.realpath(expanded(path)))
-    new, old = (target.parent / f".{target.name[:40]}.{secrets.token_hex(4)}.{end}" for end in ("tmp", "old"))
+    hidden_name = f".{target.name[:40]}.{secrets.token_hex(4)}"
+    new = target.parent / f"{hidden_name}.tmp"
+    old = target.parent / f"{hidden_name}.old"
     try:
         _check_replaceable(target, path)
         new.mkdir()
@@ -62,14 +64,17 @@ def _check_replaceable(target: Path, given: object) -> None:
         raise NextlikeError(f"{given} is a file, and an export is a folder. Give a new name.")
     if target == Path.cwd():
         raise NextlikeError(f"{given} is the current folder, which an export would replace. Name a folder in it.")
-    if foreign := sorted({each.name for each in target.iterdir()} - _exported(target) - LITTER):
+    present = {file.name for file in target.iterdir()}
+    foreign = sorted(present - _list_exported(target) - IGNORED_FILES)
+    if foreign:
         raise NextlikeError(
             f"{given} holds {listed(foreign, 5)}, which no export wrote, and an export replaces the whole folder. "
             "Name a new or empty folder."
         )
 
 
-def _exported(folder: Path) -> set[str]:
+def _list_exported(folder: Path) -> set[str]:
+    """The files that the folder's manifest names, if it is an export's."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         return set(manifest["files"]) if manifest[FORMAT_KEY] else set()

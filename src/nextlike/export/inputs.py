@@ -11,7 +11,7 @@ from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models.base import LIKE, NEXT, Model
 
 EVENTS, ROWS = "events", "rows"  # the axes of any length: the history's events, and the candidates
-Given = dict[str, Tensor]
+Given = dict[str, Tensor]  # the value of each input
 
 
 class Input(NamedTuple):
@@ -20,15 +20,16 @@ class Input(NamedTuple):
     neutral: Any  # what stands for "not given"; None where there is no such value
     meaning: str
 
-    def example(self) -> Tensor:
-        """To trace with. The two axes differ in length, or the tracer would take them for one."""
+    def make_example(self) -> Tensor:
+        """A value to trace with. The two axes differ in length, or the tracer would take them for one."""
         lengths: dict[str | int, int] = {EVENTS: 5, ROWS: 3}
-        return torch.from_numpy(np.ones([lengths.get(axis) or int(axis) for axis in self.shape], self.type))
+        shape = [lengths.get(axis) or int(axis) for axis in self.shape]
+        return torch.from_numpy(np.ones(shape, self.type))
 
 
-def inputs_of(preprocessor: Preprocessor, model: Model) -> dict[str, Input]:
-    """Only those that the training data had a column for."""
-    inputs = _history(preprocessor) if model.reads_history else {}
+def list_inputs(preprocessor: Preprocessor, model: Model) -> dict[str, Input]:
+    """The graph's inputs by name: only those that the training data had a column for."""
+    inputs = _list_history_inputs(preprocessor) if model.reads_history else {}
     if NEXT in model.learns:
         inputs["k"] = Input("int64", (), 0, "The most items to list.")
     if LIKE in model.learns:
@@ -36,7 +37,7 @@ def inputs_of(preprocessor: Preprocessor, model: Model) -> dict[str, Input]:
             inputs["users"] = Input("int64", (ROWS,), 0, "Each row's user code.")
         if preprocessor.has_items:
             inputs["candidates"] = Input("int64", (ROWS,), 0, "Codes of the items to give a like for.")
-        inputs |= _fields(preprocessor, "context", ROWS)
+        inputs |= _list_feature_inputs(preprocessor, "context", ROWS)
     return inputs
 
 
@@ -45,7 +46,7 @@ def pad_front(values: Tensor, fill: float = 0) -> Tensor:
     return torch.cat([values.new_full((1, *values.shape[1:]), fill), values])
 
 
-def _history(preprocessor: Preprocessor) -> dict[str, Input]:
+def _list_history_inputs(preprocessor: Preprocessor) -> dict[str, Input]:
     rule, roles = preprocessor.schema.rule, preprocessor.schema.roles
     inputs = {
         "items": Input("int64", (EVENTS,), 0, "The history's item codes, oldest first. Code 0 is skipped."),
@@ -61,10 +62,12 @@ def _history(preprocessor: Preprocessor) -> dict[str, Input]:
         inputs["kinds"] = Input("int64", (EVENTS,), 0, "What each event is good for: see `kinds`.")
     if roles.strength:
         inputs["strengths"] = Input("float32", (EVENTS,), 1, f"The values of {roles.strength}. Below 0 is a return.")
-    return inputs | _fields(preprocessor, "details", EVENTS) | _fields(preprocessor, "user", 1)
+    inputs |= _list_feature_inputs(preprocessor, "details", rows=EVENTS)
+    inputs |= _list_feature_inputs(preprocessor, "user", rows=1)
+    return inputs
 
 
-def _fields(preprocessor: Preprocessor, group: str, rows: str | int) -> dict[str, Input]:
+def _list_feature_inputs(preprocessor: Preprocessor, group: str, rows: str | int) -> dict[str, Input]:
     encoder = preprocessor.schema.encoders.get(group)
     if encoder is None or not encoder.columns:
         return {}

@@ -17,7 +17,8 @@ from nextlike.ranking.ranker import Ranker
 PORTABLE_KINDS = ("number", "category", "list", "date")  # the columns that example.py can encode
 
 
-def described(preprocessor: Preprocessor, ranker: Ranker, inputs: dict[str, Input]) -> dict[str, Any]:
+def describe_model(preprocessor: Preprocessor, ranker: Ranker, inputs: dict[str, Input]) -> dict[str, Any]:
+    """The entries of manifest.json that depend on the model."""
     model, rule = ranker.model, preprocessor.schema.rule
     manifest: dict[str, Any] = {"inputs": {name: each._asdict() for name, each in inputs.items()}}
     if model.reads_history:
@@ -25,7 +26,8 @@ def described(preprocessor: Preprocessor, ranker: Ranker, inputs: dict[str, Inpu
     if NEXT in model.learns:
         manifest["seen"] = ranker.default_seen
     if LIKE in model.learns:
-        manifest["calibration"] = dict(zip(("slope", "intercept"), ranker.calibration, strict=True))
+        slope, intercept = ranker.calibration
+        manifest["calibration"] = {"slope": slope, "intercept": intercept}
     if rule is not None:
         values = rule.values if isinstance(rule, WordRule) else [f"{step:g}" for step in rule.steps]
         levels = {value: level for level, value in enumerate(values, 1)}
@@ -35,25 +37,36 @@ def described(preprocessor: Preprocessor, ranker: Ranker, inputs: dict[str, Inpu
     return manifest
 
 
-def encoders_for(preprocessor: Preprocessor, inputs: dict[str, Input]) -> dict[str, FeatureEncoder]:
-    """Those whose tokens the caller gives."""
+def get_input_encoders(preprocessor: Preprocessor, inputs: dict[str, Input]) -> dict[str, FeatureEncoder]:
+    """The feature encoders whose tokens the caller gives."""
     return {group: encoder for group, encoder in preprocessor.schema.encoders.items() if f"{group}_tokens" in inputs}
 
 
-def columns_of(encoder: FeatureEncoder) -> list[dict[str, Any]]:
-    columns, slot, token = [], 0, 0
+def describe_columns(encoder: FeatureEncoder) -> list[dict[str, Any]]:
+    """What example.py needs to encode each column."""
+    descriptions = []
+    first_slot = first_token = 0
     for column in encoder.columns:
         coder = column.coder
-        place = {"first_slot": slot, "slots": coder.slots, "first_token": token, "had_missing": column.had_missing}
-        state = {field.name: _plain(getattr(coder, field.name)) for field in fields(coder)}
-        columns.append(
-            {"name": column.name, "kind": coder.kind} | place | (state if coder.kind in PORTABLE_KINDS else {})
-        )
-        slot, token = slot + coder.slots, token + coder.tokens
-    return columns
+        description = {
+            "name": column.name,
+            "kind": coder.kind,
+            "first_slot": first_slot,
+            "slots": coder.slots,
+            "first_token": first_token,
+            "had_missing": column.had_missing,
+        }
+        if coder.kind in PORTABLE_KINDS:
+            description |= {field.name: _to_json_value(getattr(coder, field.name)) for field in fields(coder)}
+        descriptions.append(description)
+        first_slot += coder.slots
+        first_token += coder.tokens
+    return descriptions
 
 
-def _plain(value: Any) -> Any:
-    return (
-        value.to_pylist() if isinstance(value, pa.Array) else value.tolist() if isinstance(value, np.ndarray) else value
-    )
+def _to_json_value(value: Any) -> Any:
+    if isinstance(value, pa.Array):
+        return value.to_pylist()
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return value

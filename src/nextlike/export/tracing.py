@@ -18,12 +18,13 @@ OPSET = 18
 
 
 def write_graph(graph: Graph, inputs: dict[str, Input], path: Path) -> None:
-    examples = {name: each.example() for name, each in inputs.items()}
+    """Trace the graph on examples of its inputs, and save it at `path`."""
+    examples = {name: each.make_example() for name, each in inputs.items()}
     axes = {
         name: {place: axis for place, axis in enumerate(each.shape) if isinstance(axis, str)}
         for name, each in inputs.items()
     }
-    with _quietly(), torch.no_grad():
+    with _silence_exporter(), torch.no_grad():
         program = torch.onnx.export(
             graph.eval().requires_grad_(False),
             kwargs={"given": examples},
@@ -35,21 +36,22 @@ def write_graph(graph: Graph, inputs: dict[str, Input], path: Path) -> None:
             verbose=False,
         )
     assert program is not None
-    ClearMetadataAndDocStringPass()(program.model)  # stack traces, with the paths of this machine
+    ClearMetadataAndDocStringPass()(program.model)  # stack traces, with local paths
     program.save(path)
 
 
 def _index_add(self: Any, dim: int, index: Any, source: Any) -> Any:
     """The exporter's own choice is ScatterND, whose threads can lose terms where an index repeats."""
     op: Any = opset18
-    others = [axis for axis in range(len(source.shape)) if axis != dim]
-    spread = op.Expand(op.Unsqueeze(index, others), op.Shape(source)) if others else index
-    return op.ScatterElements(self, spread, source, axis=dim, reduction="add")
+    other_axes = [axis for axis in range(len(source.shape)) if axis != dim]
+    if other_axes:
+        index = op.Expand(op.Unsqueeze(index, other_axes), op.Shape(source))
+    return op.ScatterElements(self, index, source, axis=dim, reduction="add")
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter warns of its own affairs, such as torchvision's absence."""
+def _silence_exporter() -> Iterator[None]:
+    """It warns of things that do not concern the model, such as torchvision's absence."""
     log = logging.getLogger("torch.onnx")
     level = log.level
     log.setLevel(logging.ERROR)

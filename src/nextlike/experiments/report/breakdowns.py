@@ -9,7 +9,7 @@ import numpy as np
 from nextlike.data.events import UNKNOWN, Events, Kind
 from nextlike.data.fields import Array
 from nextlike.evaluation import metrics
-from nextlike.evaluation.evaluate import Answers
+from nextlike.evaluation.evaluate import MethodResult
 from nextlike.experiments.standings import Standings
 
 GROUPS = 4
@@ -53,8 +53,8 @@ def ndcg_by_history(standings: Standings) -> Breakdown:
     """NDCG by the length of the user's history."""
     lengths = _history_lengths(standings.test.listed.events)
 
-    def mean_ndcg(answers: Answers, group: Group) -> float:
-        return float(answers.ndcg[group.holds(lengths)].mean())
+    def mean_ndcg(result: MethodResult, group: Group) -> float:
+        return float(result.ndcg[group.holds(lengths)].mean())
 
     return _break_down(standings, standings.ndcg, lengths, mean_ndcg)
 
@@ -66,8 +66,8 @@ def recall_by_popularity(standings: Standings) -> Breakdown:
     item_counts = np.pad(standings.item_counts, (0, wanted.shape[1] - len(standings.item_counts)))
     wanted_counts = item_counts[wanted.indices]
 
-    def recall(answers: Answers, group: Group) -> float:
-        return float(group.holds(item_counts[answers.found]).sum() / group.holds(wanted_counts).sum())
+    def recall(result: MethodResult, group: Group) -> float:
+        return float(group.holds(item_counts[result.hit_items]).sum() / group.holds(wanted_counts).sum())
 
     return _break_down(standings, standings.ndcg, wanted_counts, recall)
 
@@ -90,21 +90,21 @@ def _history_lengths(events: Events) -> Array:
 def _auc_by(standings: Standings, amounts: Array) -> Breakdown:
     liked = standings.test.labelled.label > 0
 
-    def auc(answers: Answers, group: Group) -> float:
+    def auc(result: MethodResult, group: Group) -> float:
         rows = group.holds(amounts)
-        return metrics.like_metrics(liked[rows], answers.like[rows]).get("auc", np.nan)
+        return metrics.like_metrics(liked[rows], result.like[rows]).get("auc", np.nan)
 
     return _break_down(standings, "auc", amounts, auc)
 
 
 def _break_down(
-    standings: Standings, metric: str, amounts: Array, measure: Callable[[Answers, Group], float]
+    standings: Standings, metric: str, amounts: Array, measure: Callable[[MethodResult, Group], float]
 ) -> Breakdown:
     """Group by `amounts`, and `measure` in each group every method that has the metric."""
     groups = [Group(start, stop) for start, stop in pairwise(group_edges(amounts))]
     values = {}
     for name in standings.methods_with(metric):
-        by_seed = [[measure(answers, group) for group in groups] for answers in standings.answers[name]]
+        by_seed = [[measure(result, group) for group in groups] for result in standings.results[name]]
         values[name] = np.mean(by_seed, axis=0)
     sizes = [int(group.holds(amounts).sum()) for group in groups]
     return Breakdown([group.label for group in groups], sizes, values)

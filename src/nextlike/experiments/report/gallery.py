@@ -100,7 +100,7 @@ class Gallery:
     def _chart_calibration(self) -> Iterator[Chart]:
         liked = self.standings.test.labelled.label > 0
         series = {
-            name: breakdowns.bin_probabilities(liked, self.standings.answers[name][0].like)
+            name: breakdowns.bin_probabilities(liked, self.standings.results[name][0].like)
             for name in self.standings.methods_with("logloss")
         }
         if series:
