@@ -35,7 +35,7 @@ def terminate_in(monkeypatch):
 
 
 def test_the_library_saves_the_best_model_and_then_ends_the_program(tmp_path, terminate_in):
-    terminate_in(Trainer, "_epoch", nth=2)
+    terminate_in(Trainer, "_run_epoch", nth=2)
     with pytest.raises(SystemExit, match="143"):
         quick_fit(CLEAN, epochs=9, output=tmp_path / "model")
     model = nextlike.load(tmp_path / "model")
@@ -51,7 +51,7 @@ def test_a_fit_that_is_saving_finishes(cli, terminate_in):
 def test_before_the_first_epoch_the_earlier_model_stays(cli, terminate_in):
     quick_fit(CLEAN, "popular", output="model")
     before = Path("model").read_bytes()
-    terminate_in(Trainer, "_epoch")
+    terminate_in(Trainer, "_run_epoch")
     assert cli("fit", CLEAN, "-o", "model").code == 143
     assert (Path("model").read_bytes(), list(Path().iterdir())) == (before, [Path("model")])
 
@@ -68,7 +68,7 @@ def test_a_terminated_change_leaves_the_model_and_no_litter(cli, terminate_in):
 
 
 def test_compare_keeps_the_finished_runs_and_drops_the_one_in_hand(cli, terminate_in):
-    terminate_in(Trainer, "_epoch", nth=2)
+    terminate_in(Trainer, "_run_epoch", nth=2)
     words = ["--models", "popular,sasrec", "--seeds", 1, "-o", "table.csv"]
     assert cli("compare", CLEAN, *words).code == 143
     assert len(list(Path("table.csv.runs").iterdir())) == 1
@@ -83,7 +83,7 @@ def test_tune_gives_the_best_trial_so_far(cli, terminate_in):
 
 def test_a_programs_own_handler_gets_the_signal(tmp_path, terminate_in):
     received = []
-    terminate_in(Trainer, "_epoch", nth=2)
+    terminate_in(Trainer, "_run_epoch", nth=2)
     signal.signal(signal.SIGTERM, lambda number, frame: received.append(number))
     try:
         model = quick_fit(CLEAN, epochs=3, output=tmp_path / "model")
