@@ -135,7 +135,7 @@ def test_a_token_that_training_never_reached_has_no_weight():
 
 
 def test_the_cap_on_categories_keeps_the_commonest(monkeypatch):
-    monkeypatch.setattr(coders, "MOST_CATEGORIES", 1)
+    monkeypatch.setattr(coders, "MAX_CATEGORIES", 1)
     encoder = fit(["a", "a", "b", "b", "c", "c", "c"])
     assert (shared(encoder, "a", "b"), shared(encoder, "a", "c")) == (1, 0)
 

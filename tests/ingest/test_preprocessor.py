@@ -15,7 +15,7 @@ from safetensors.numpy import load, save
 from nextlike.data.events import SECOND, Kind
 from nextlike.errors import NextlikeError
 from nextlike.ingest.preprocessor import Preprocessor
-from nextlike.ingest.vocabulary import FEW, Vocabulary
+from nextlike.ingest.vocabulary import MAX_DICT_LOOKUPS, Vocabulary
 from nextlike.storage.preprocessor_schema import PREPROCESSOR
 from nextlike.storage.stored_types import pack, unpack
 
@@ -44,7 +44,7 @@ def preprocessor(tmp_path):
     return stored(read(write(tmp_path, LOG), write(tmp_path, MOVIES, "movies.csv")).preprocessor)
 
 
-@pytest.mark.parametrize("copies", [1, FEW])
+@pytest.mark.parametrize("copies", [1, MAX_DICT_LOOKUPS])
 def test_look_up(copies):
     exact = Vocabulary().extended(["007", "7", "1.10", "1.1", "1234567890123456789", "2.0"])
     asked = ["007", 7, 7.0, "7.0", 1.1, "1.10", 1234567890123456789, 1234567890123456788, 2, "07", None]
@@ -63,7 +63,8 @@ def test_a_vocabulary_only_grows_and_finds_all_it_was_given(first, second):
     assert large.codes(large.texts).tolist() == list(range(1, len(large)))
     assert large.codes(first + second).all()
     assert (
-        large.codes(pa.array(second * FEW, pa.large_string()))[: len(second)].tolist() == large.codes(second).tolist()
+        large.codes(pa.array(second * MAX_DICT_LOOKUPS, pa.large_string()))[: len(second)].tolist()
+        == large.codes(second).tolist()
     )
 
 

@@ -66,7 +66,7 @@ def read_forgotten(path: str | os.PathLike[str] | None) -> ForgottenUsers:
 def honour_forgotten(parts: Parts, path: str | os.PathLike[str]) -> Parts:
     """Make the parts fit to replace the model at `path`: add its forgotten users, and drop their old events."""
     own = parts.preprocessor.dedup.forgotten
-    forgotten = own.joined(read_forgotten(path))
+    forgotten = own.union(read_forgotten(path))
     if len(forgotten.entries) == len(own.entries):
         return parts
     stored = parts.dataset()

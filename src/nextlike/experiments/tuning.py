@@ -149,7 +149,7 @@ def _write_fit_command(data: Source, options: Options, model: str, settings: dic
         words += ["--k", ",".join(map(str, parse_cutoffs(options["k"])))]
     for key, value in settings.items():
         words += ["--set", f"{key}={str(value).lower()}"]
-    return f"{reading.adding().lstrip()} {shlex.join(words)}"
+    return f"{reading.format_with().lstrip()} {shlex.join(words)}"
 
 
 def _name_source(source: Source | None, placeholder: str) -> str | None:

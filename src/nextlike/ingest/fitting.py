@@ -100,7 +100,7 @@ def _fit_clock(sample: RowBatch, roles: Roles, command: Command) -> tuple[Clock,
         clock = Clock.fit(sample.table, roles.time, command.options.time_format)
     except NextlikeError as error:
         offered = [order for order in ORDERS if f"--time-format {order}" in str(error)]
-        commands = "".join(command.adding(time_format=order) for order in offered)
+        commands = "".join(command.format_with(time_format=order) for order in offered)
         raise NextlikeError(f"{error}{commands}") from None
     time = clock.read(sample.table)
     times_vary = len(set(find_time_span(time))) == 2

@@ -13,33 +13,31 @@ from nextlike.ingest.hashing import hash_columns, hash_texts
 from nextlike.ingest.schema import Schema
 from nextlike.parsing.table import TEXT
 
+_USER, _BASIS = 0, 1  # columns of `ForgottenUsers.entries`
+
 
 class Basis(IntEnum):
-    """What tells a forgotten user's old events from later ones. Model files store these numbers."""
+    """The test that tells a forgotten user's old events from later ones. Model files store these numbers."""
 
-    NOTHING = 0  # none of their events is known to be later
-    NO_EVENTS = 1  # none is known to be old
+    NOTHING = 0  # no test: all their events count as old
+    NO_EVENTS = 1  # only lists the user: none of their events counts as old
     DATE = 2  # those up to this time are old
     COUNTER = 3  # those up to this position are old
     ORDER = 4  # those of the order with this hash are old
     ITEM = 5  # those with this item are old
 
 
-Evidence = dict[int, Array]  # for each basis that some data has, a value an event
+Evidence = dict[int, Array]  # for each basis that the data can supply, each event's value
 
 
 def gather_evidence(
     schema: Schema, *, time: Array, order: Array | None, item: Array | None, row: Array | None
 ) -> Evidence:
-    """The events' times, and the hashes of their orders, items and table rows, under the bases that they serve."""
+    """File the events' times, and the hashes of their orders, items and table rows, each under its basis."""
     evidence: dict[int, Array | None] = {Basis.ORDER: order, Basis.ITEM: item, row_basis(schema): row}
     if schema.clock.columns:
-        evidence[time_basis(schema)] = time
+        evidence[Basis.DATE if schema.clock.calendar else Basis.COUNTER] = time
     return {basis: values for basis, values in evidence.items() if values is not None}
-
-
-def time_basis(schema: Schema) -> Basis:
-    return Basis.DATE if schema.clock.calendar else Basis.COUNTER
 
 
 def row_basis(schema: Schema) -> int:
@@ -49,31 +47,34 @@ def row_basis(schema: Schema) -> int:
 
 @dataclass(frozen=True, eq=False)
 class ForgottenUsers:
-    entries: Array = field(default_factory=lambda: np.zeros((0, 3), np.int64))  # the id's hash, a basis, a value
+    """Each row of `entries` holds the hash of a user id, a basis, and the value that marks old events by it."""
+
+    entries: Array = field(default_factory=lambda: np.zeros((0, 3), np.int64))
 
     def __len__(self) -> int:
-        return len(np.unique(self.entries[:, 0]))
+        return len(np.unique(self.entries[:, _USER]))
 
-    def adding(self, user: Array, basis: int, values: Array) -> Self:
-        """With these values of the users with these hashes marked as old."""
+    def with_entries(self, user: Array, basis: int, values: Array) -> Self:
+        """Add an entry for each `user` hash and its value."""
         stored = values if basis <= Basis.COUNTER else hash_columns([user, values])
-        return self.joined(type(self)(np.column_stack([user, np.full(len(user), basis), stored])))
+        entries = np.column_stack([user, np.full(len(user), basis), stored])
+        return self.union(type(self)(entries))
 
-    def joined(self, other: "ForgottenUsers") -> Self:
+    def union(self, other: "ForgottenUsers") -> Self:
         return type(self)(np.unique(np.vstack([self.entries, other.entries]), axis=0))
 
-    def lists(self, user: Array) -> Array:
+    def includes(self, user: Array) -> Array:
         """Which of these hashes are of forgotten users."""
-        return pd.Index(user).isin(self.entries[:, 0])
+        return pd.Index(user).isin(self.entries[:, _USER])
 
     def covers(self, user: Array, evidence: Evidence) -> Array:
         """Which events are a forgotten user's old ones. Where the data lacks the basis to tell, all of theirs are."""
         old = np.zeros(len(user), bool)
-        for basis in np.unique(self.entries[:, 1]).tolist():
-            listed, _, values = self.entries[self.entries[:, 1] == basis].T
-            theirs = np.flatnonzero(pd.Index(user).isin(listed))
+        for basis in np.unique(self.entries[:, _BASIS]).tolist():
             if basis == Basis.NO_EVENTS:
                 continue
+            listed, _, values = self.entries[self.entries[:, _BASIS] == basis].T
+            theirs = np.flatnonzero(pd.Index(user).isin(listed))
             if basis not in evidence:
                 old[theirs] = True
             elif basis in (Basis.DATE, Basis.COUNTER):

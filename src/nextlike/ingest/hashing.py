@@ -27,7 +27,7 @@ def hash_ids(ids: Distinct) -> Array:
 
 
 def hash_columns(columns: Iterable[Array]) -> Array:
-    """One hash a row, of several columns of integers."""
+    """A hash of each row of several columns of integers."""
     hashes = np.zeros(1, np.int64)
     for column in columns:
         hashes = pd.util.hash_array(hashes * 3 + column).view(np.int64)
@@ -35,26 +35,29 @@ def hash_columns(columns: Iterable[Array]) -> Array:
 
 
 def hash_rows(table: Table, names: Iterable[str]) -> Array:
-    """One hash a row, of those of the named columns that the table has."""
+    """A hash of each row, over those of the named columns that the table has."""
     cells = (Distinct.of(table.columns[name]) for name in names if name in table.columns)
-    return hash_columns(hash_ids(_respell(column)) for column in cells)
+    return hash_columns(hash_ids(_normalize(column)) for column in cells)
 
 
-def _respell(cells: Distinct) -> Distinct:
+def _normalize(cells: Distinct) -> Distinct:
     """One spelling for a fraction or an ISO time, so that a frame and the file made from it hash alike."""
     values = cells.values
-    fractions = matches(values, r"^-?\d+(\.\d+|(\.\d+)?[eE][-+]\d\d)$")
-    if fractions.any():
-        values = pc.replace_with_mask(values, pa.array(fractions), values.filter(fractions).cast("f8").cast(TEXT))
+    is_fraction = matches(values, r"^-?\d+(\.\d+|(\.\d+)?[eE][-+]\d\d)$")
+    if is_fraction.any():
+        respelled = values.filter(is_fraction).cast(pa.float64()).cast(TEXT)
+        values = pc.replace_with_mask(values, pa.array(is_fraction), respelled)
     values = pc.replace_substring_regex(values, r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.0+)?$", r"\1 \2")
     return replace(cells, values=pc.replace_substring_regex(values, " 00:00:00$", ""))
 
 
 def pair_off(stored: Array, new: Array) -> Array:
-    """For each new key the place of an equal stored one, or -1. Equal keys pair off in order, one for one."""
+    """For each new key the position of an equal stored one, or -1. Equal keys pair off in order, one for one."""
 
-    def numbered(keys: Array) -> Array:
-        return hash_columns([keys, pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy()])
+    def make_unique(keys: Array) -> "pd.Index[int]":
+        occurrence = pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy()
+        return pd.Index(hash_columns([keys, occurrence]))
 
-    near = np.flatnonzero(pd.Index(stored).isin(new))
-    return np.append(near, -1)[pd.Index(numbered(stored[near])).get_indexer(pd.Index(numbered(new)))]
+    candidates = np.flatnonzero(pd.Index(stored).isin(new))
+    among_candidates = make_unique(stored[candidates]).get_indexer(make_unique(new))
+    return np.append(candidates, -1)[among_candidates]

@@ -15,7 +15,7 @@ from nextlike.ingest.id_lists import as_id_list, is_flat_array
 from nextlike.ingest.later_files import read_later
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.schema import Schema
-from nextlike.ingest.side_files import id_column
+from nextlike.ingest.side_files import find_id_column
 from nextlike.ingest.stock import OUT, UNSTATED, find_stock_columns, is_stock_name, read_stock
 from nextlike.ingest.vocabulary import Vocabulary, as_texts, distinct_ids
 from nextlike.parsing import names
@@ -39,12 +39,20 @@ class ItemList:
 def read_item_list(
     source: Source | Iterable[object], option: str, schema: Schema, users: Vocabulary, items: Vocabulary
 ) -> ItemList:
-    """`option` is "among", which leaves out what a stock column says is gone, or "exclude"."""
+    """Read a list of items, or of pairs of user and item.
+
+    Args:
+        source: A file, a frame, or an iterable of ids, pairs or objects.
+        option: "among", which leaves out the items that a stock column says are gone, or "exclude".
+        schema: For the names of the training columns.
+        users: The model's ids, by which unnamed columns are recognised.
+        items: The same for items.
+    """
     source = _as_frame_or_entries(source)
     if is_source(source):
-        user, item, notes = _from_table(source, option, schema, users, items)
+        user, item, notes = _read_table(source, option, schema, users, items)
     else:
-        user, item = _from_iterable(source, option)
+        user, item = _read_entries(source, option)
         notes = []
     codes = items.codes(item)
     known = codes != UNKNOWN
@@ -57,12 +65,12 @@ def read_user_list(source: Source, schema: Schema, users: Vocabulary) -> list[st
     try:
         table = read_later(source, schema)
     except NoRows as empty:
-        return _ids_in_header(empty, users).to_pylist()
+        return _find_ids_in_header(empty, users).to_pylist()
     if len(table.columns) == 1:
-        return _only_column(table, users, names.USER).drop_null().to_pylist()
+        return _read_only_column(table, users, names.USER).drop_null().to_pylist()
     # By name only: a column of other numbers could match ids too, and the wrong people would be forgotten.
-    found = [find_column(table.columns, schema.roles.user or "user"), *names.USER.among(table.columns)]
-    if not table.has_header or (name := next(filter(None, found), None)) is None:
+    name = find_column(table.columns, schema.roles.user or "user") or next(iter(names.USER.among(table.columns)), None)
+    if not table.has_header or name is None:
         raise NextlikeError(f"No column of {table.name} is named for users. {columns_of(table)} Name one `user`.")
     return table.columns[name].drop_null().to_pylist()
 
@@ -82,7 +90,7 @@ def _as_frame_or_entries(source: Any) -> Any:
     return entries
 
 
-def _from_iterable(source: Any, option: str) -> tuple[pa.Array | None, pa.Array]:
+def _read_entries(source: Any, option: str) -> tuple[pa.Array | None, pa.Array]:
     is_row = [isinstance(entry, tuple | list | np.ndarray) for entry in source] if isinstance(source, list) else []
     if not any(is_row):
         return None, as_texts(as_id_list(source, option, _SHAPES))
@@ -92,15 +100,15 @@ def _from_iterable(source: Any, option: str) -> tuple[pa.Array | None, pa.Array]
     return as_texts(user), as_texts(item)
 
 
-def _from_table(
+def _read_table(
     source: Source, option: str, schema: Schema, users: Vocabulary, items: Vocabulary
 ) -> tuple[pa.Array | None, pa.Array, list[str]]:
     try:
         table = read_later(source, schema)
     except NoRows as empty:
-        return None, _ids_in_header(empty, items), []
+        return None, _find_ids_in_header(empty, items), []
     if len(table.columns) == 1:
-        return None, _only_column(table, items, names.ITEM), []
+        return None, _read_only_column(table, items, names.ITEM), []
     user, item = _find_id_columns(table, schema.roles, users, items)
     others = [name for name in table.columns if name not in (user, item)]
     stock = find_stock_columns(table, others, has_users=user is not None)
@@ -120,24 +128,25 @@ def _find_id_columns(table: Table, roles: Roles, users: Vocabulary, items: Vocab
     """The user column, if there is one, and the item column."""
     if table.has_header:
         user = find_column(table.columns, roles.user) if roles.user and roles.has_header else None
-        user = user or next(iter(names.USER.among(name for name in table.columns if names.USER.is_sure(name))), None)
+        sure_names = names.USER.among(name for name in table.columns if names.USER.is_sure(name))
+        user = user or next(iter(sure_names), None)
         named = find_column(table.columns, roles.item or "item") or next(iter(names.ITEM.among(table.columns)), None)
     else:
         first, second = list(table.columns)[:2]
-        if _mostly_known(table.columns[first], users) and _mostly_known(table.columns[second], items):
+        if _is_mostly_known(table.columns[first], users) and _is_mostly_known(table.columns[second], items):
             return first, second
         user, named = None, None
     # Counts of stock would pass for small integer ids.
     candidates = [name for name in table.columns if name == named or (name != user and not is_stock_name(name))]
     others = replace(table, columns={name: table.columns[name] for name in candidates if name != user})
-    item = (id_column(others, "item", roles.item or "item", items) if others.columns else None) or named
+    item = (find_id_column(others, "item", roles.item or "item", items) if others.columns else None) or named
     if item is None:
         raise NextlikeError(f"No column of {table.name} holds the model's items. {columns_of(table)} Name one `item`.")
     return user, item
 
 
 def _keep_in_stock(table: Table, item: str, stock: list[list[str]]) -> tuple[Table, list[str]]:
-    """Without the rows that have no stock. An item stays if any of its rows has some, or if none of them says."""
+    """Drop the rows that have no stock. An item stays if any of its rows has some, or if none of them says."""
     ids = distinct_ids(table.columns[item])
     with_item = np.flatnonzero(ids.index >= 0)  # a row of totals has none
     table, row_item = table.only(with_item), ids.index[with_item]
@@ -148,14 +157,15 @@ def _keep_in_stock(table: Table, item: str, stock: list[list[str]]) -> tuple[Tab
     columns = listed(name for group in stock for name in group)
     outcomes = {OUT: "left out as not in stock, by", UNSTATED: "kept, with nothing said in"}
     notes = []
-    for said, outcome in outcomes.items():
-        chosen = ids.values.filter(by_item == said).to_pylist()
+    for status, outcome in outcomes.items():
+        chosen = ids.values.filter(by_item == status).to_pylist()
         if chosen:
             notes.append(f"{counted(len(chosen), 'item')} of {table.name} {outcome} {columns}: {listed(chosen, 5)}")
-    return table.only(np.flatnonzero((by_row != OUT) & (by_item[row_item] != OUT))), notes
+    stays = (by_row != OUT) & (by_item[row_item] != OUT)
+    return table.only(np.flatnonzero(stays)), notes
 
 
-def _only_column(table: Table, known: Vocabulary, headers: names.Names) -> pa.Array:
+def _read_only_column(table: Table, known: Vocabulary, headers: names.Names) -> pa.Array:
     """The reader cannot always tell a header from an id; the vocabulary can."""
     [(name, column)] = table.columns.items()
     if table.has_header:
@@ -164,7 +174,7 @@ def _only_column(table: Table, known: Vocabulary, headers: names.Names) -> pa.Ar
     return column[1:] if first in headers and not known.codes([first])[0] else column
 
 
-def _ids_in_header(empty: NoRows, known: Vocabulary) -> pa.Array:
+def _find_ids_in_header(empty: NoRows, known: Vocabulary) -> pa.Array:
     """Usually none. But a list's only line may have been taken for a header."""
     cells = as_texts(empty.header)
     ids = cells.filter(known.codes(cells) != UNKNOWN)
@@ -173,5 +183,5 @@ def _ids_in_header(empty: NoRows, known: Vocabulary) -> pa.Array:
     return ids
 
 
-def _mostly_known(column: pa.Array, vocabulary: Vocabulary) -> bool:
+def _is_mostly_known(column: pa.Array, vocabulary: Vocabulary) -> bool:
     return bool((vocabulary.codes(column) != UNKNOWN).mean() >= 0.5)

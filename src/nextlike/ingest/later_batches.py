@@ -5,7 +5,7 @@ from dataclasses import replace
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.later_files import align_columns, note_absent_context, read_later, require_id_column
 from nextlike.ingest.logs.batches import RowBatch, blank_itemless_rows, require_items
-from nextlike.ingest.logs.owners import find_guests, ids_in
+from nextlike.ingest.logs.owners import find_guests, read_ids
 from nextlike.ingest.logs.parsed import ParsedBatch
 from nextlike.ingest.logs.reader import read_batch
 from nextlike.ingest.schema import Schema
@@ -48,7 +48,7 @@ def read_later_batch(
 
 def _extend_guests(table: Table, schema: Schema, users: Vocabulary) -> list[str]:
     """The guest ids of training, and those of the table that are not already real users."""
-    ids = ids_in(table, schema.roles.user)
+    ids = read_ids(table, schema.roles.user)
     found = find_guests(ids.values, ids.counts)
     new = [guest for guest, code in zip(found, users.codes(found), strict=True) if not code]
     return list(dict.fromkeys(schema.guests + new))

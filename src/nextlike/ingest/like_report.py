@@ -1,4 +1,4 @@
-"""What the like rule makes of the data, in words."""
+"""Describe what the like rule makes of the data."""
 
 from collections.abc import Callable
 
@@ -12,44 +12,76 @@ from nextlike.ingest.schema import Schema
 from nextlike.parsing.findings import Finding, counted, listed
 from nextlike.parsing.table import Table
 
+_SUSPICIOUS_ZERO_SHARE = 0.25
+
 
 def has_both_labels(events: Events) -> bool:
+    """Whether some events are likes and some are not."""
     return all(any((block.label == label).any() for _, block in events.blocks()) for label in (0, 1))
 
 
-def _count(events: Events, which: Callable[[Events], Array]) -> int:
-    return sum(int(np.count_nonzero(which(block))) for _, block in events.blocks())
-
-
 def describe_likes(table: Table, schema: Schema, events: Events) -> list[Finding]:
-    """Raises for a table whose label leaves nothing to learn."""
+    """The findings about labels. Refuses a table whose label leaves nothing to learn."""
     roles, rule = schema.roles, schema.rule
     if roles.label is None:
         return [Finding("like", "none, since no column holds ratings or event types: next item only", "--label-col")]
     column = roles.shown(roles.label)
-    yes, labelled = _count(events, lambda each: each.label == 1), _count(events, lambda each: each.label >= 0)
-    stated = f"{column} is {rule}" if isinstance(rule, WordRule) else f"{column} {rule}"
+    likes = _count(events, lambda block: block.label == 1)
+    statement = f"{column} is {rule}" if isinstance(rule, WordRule) else f"{column} {rule}"
     if rule is None or not has_both_labels(events):
-        reason = f"{'every row' if yes else 'no row'} meets the rule ({stated})"
-        if rule is None or len(rule.values if isinstance(rule, WordRule) else rule.steps) == 1:
-            reason = f"{column} has only one value" if rule else f"{column} is empty"
+        if rule is None:
+            reason = f"{column} is empty"
+        elif len(rule.values if isinstance(rule, WordRule) else rule.steps) == 1:
+            reason = f"{column} has only one value"
+        else:
+            reason = f"{'every row' if likes else 'no row'} meets the rule ({statement})"
         if roles.is_table:
             raise NextlikeError(
                 f"In {table.name}, {reason}, so there is nothing to learn. "
                 "Give rows of both kinds, or another --label-col or --like."
             )
         return [Finding("like", f"none, since {reason}: next item only", "--like")]
+
     noun = "row" if roles.is_table else "funnel" if rule.form == "events" else "event"
-    findings = [Finding("like", f"{stated}: {yes:,} of {counted(labelled, noun)} ({yes / labelled:.0%})", "--like")]
+    labelled = _count(events, lambda block: block.labelled)
+    share = f"{likes:,} of {counted(labelled, noun)} ({likes / labelled:.0%})"
+    findings = [Finding("like", f"{statement}: {share}", "--like")]
     if isinstance(rule, WordRule) and rule.form == "events":
-        session = roles.session or ("30 minutes without an event ends a session" if schema.clock.calendar else "user")
-        text = f"{listed(rule.values)}; one label for each item in a session ({session})"
-        findings.append(Finding("funnel", text, "--label-col"))
-    elif unrated := _count(events, lambda each: (each.label < 0) & (each.kind < Kind.RETURNED.value)):
-        findings.append(Finding("unrated", f"{counted(unrated, noun)} with no label", "--unrated"))
-    may_have_zeros = isinstance(rule, RatingRule) and rule.steps[0] <= 0 and rule.steps[-1] > 3
-    if may_have_zeros and (zeros := _count(events, lambda each: each.grade == 0) / len(events)) > 0.25:
-        findings.append(Finding("unrated", f"{zeros:.0%} of the ratings are 0, taken as a real rating", "--unrated"))
-    if not roles.keeps_every_row and (shown := _count(events, lambda each: each.kind == Kind.SHOWN.value)):
-        findings.append(Finding("impressions", f"{counted(shown, 'row')} shown and not clicked: like labels only"))
+        findings.append(_describe_funnels(rule, schema))
+    else:
+        findings += _describe_unrated(events, noun)
+    if isinstance(rule, RatingRule):
+        findings += _warn_about_zeros(rule, events)
+    if not roles.keeps_every_row:
+        findings += _describe_impressions(events)
     return findings
+
+
+def _describe_funnels(rule: WordRule, schema: Schema) -> Finding:
+    without_column = "30 minutes without an event ends a session" if schema.clock.calendar else "user"
+    text = f"{listed(rule.values)}; one label for each item in a session ({schema.roles.session or without_column})"
+    return Finding("funnel", text, "--label-col")
+
+
+def _describe_unrated(events: Events, noun: str) -> list[Finding]:
+    unrated = _count(events, lambda block: ~block.labelled & (block.kind < Kind.RETURNED.value))
+    return [Finding("unrated", f"{counted(unrated, noun)} with no label", "--unrated")] if unrated else []
+
+
+def _warn_about_zeros(rule: RatingRule, events: Events) -> list[Finding]:
+    if rule.steps[0] > 0 or rule.steps[-1] <= 3:
+        return []
+    share = _count(events, lambda block: block.grade == 0) / len(events)
+    if share <= _SUSPICIOUS_ZERO_SHARE:
+        return []
+    return [Finding("unrated", f"{share:.0%} of the ratings are 0, taken as a real rating", "--unrated")]
+
+
+def _describe_impressions(events: Events) -> list[Finding]:
+    shown = _count(events, lambda block: block.kind == Kind.SHOWN.value)
+    return [Finding("impressions", f"{counted(shown, 'row')} shown and not clicked: like labels only")] if shown else []
+
+
+def _count(events: Events, mask_of: Callable[[Events], Array]) -> int:
+    """A block at a time, so that a large log needs no mask of its full length."""
+    return sum(int(np.count_nonzero(mask_of(block))) for _, block in events.blocks())

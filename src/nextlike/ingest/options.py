@@ -1,4 +1,4 @@
-"""What the user may say about a file, and the command that says it."""
+"""The options that say how to read a file, and the command line that gives them."""
 
 import shlex
 from dataclasses import dataclass, fields, replace
@@ -9,7 +9,10 @@ from nextlike.sources.reading import describe_source
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Columns are named ignoring case, or numbered from 1 in a file with no header."""
+    """The options of `fit` that concern reading, under the same names.
+
+    Columns are named ignoring case, or numbered from 1 in a file with no header.
+    """
 
     user_col: str | None = None
     item_col: str | None = None
@@ -46,15 +49,17 @@ class Command:
     item_features: object = None
     user_features: object = None
 
-    def adding(self, **cure: Any) -> str:
-        options = replace(self.options, **cure)
+    def format_with(self, **changes: Any) -> str:
+        """The command with these options changed, on a line of its own. For a frame it is a Python call."""
+        options = replace(self.options, **changes)
         given = {option.name: getattr(options, option.name) for option in fields(options)}
         for name in ("item_features", "user_features"):
             given[name] = describe_source(getattr(self, name))
         given = {name: value for name, value in given.items() if value}
         data = describe_source(self.data)
         if data is None:
-            return f"\n    nextlike.fit(data, {', '.join(f'{name}={value!r}' for name, value in given.items())})"
+            keywords = ", ".join(f"{name}={value!r}" for name, value in given.items())
+            return f"\n    nextlike.fit(data, {keywords})"
         words = ["nextlike", "fit", data]
         for name, value in given.items():
             for each in value if isinstance(value, tuple) else [value]:
@@ -63,4 +68,5 @@ class Command:
 
 
 def flag(option: str) -> str:
+    """`user_col` as `--user-col`."""
     return "--" + option.replace("_", "-")

@@ -24,15 +24,19 @@ def pack_texts(name: str, texts: pa.Array) -> Arrays:
 
 
 def unpack_texts(name: str, arrays: Mapping[str, Array]) -> pa.Array:
-    offsets, data = (np.ascontiguousarray(arrays[f"{name}.{part}"]) for part in ("offsets", "bytes"))
+    """The inverse of `pack_texts`."""
+    offsets = np.ascontiguousarray(arrays[f"{name}.offsets"])
+    data = np.ascontiguousarray(arrays[f"{name}.bytes"])
     texts = pa.Array.from_buffers(TEXT, len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
     texts.validate(full=True)  # damaged offsets would otherwise read outside the buffer
     return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
 def nested(name: str, arrays: Mapping[str, Array]) -> Arrays:
+    """Prefix the keys with `name` and a dot."""
     return {f"{name}.{key}": array for key, array in arrays.items()}
 
 
 def unnested(name: str, arrays: Mapping[str, Array]) -> Arrays:
+    """The arrays that `nested` put under `name`, without the prefix."""
     return {key.removeprefix(f"{name}."): array for key, array in arrays.items() if key.startswith(f"{name}.")}

@@ -13,7 +13,7 @@ from nextlike.errors import NextlikeError
 from nextlike.ingest.id_lists import as_id_list, is_flat_array, is_nested
 from nextlike.ingest.logs.batches import RowBatch
 from nextlike.ingest.logs.funnels import join_funnels
-from nextlike.ingest.logs.owners import ids_in
+from nextlike.ingest.logs.owners import read_ids
 from nextlike.ingest.logs.ratings import find_replaced_ratings
 from nextlike.ingest.logs.reader import read_batch
 from nextlike.ingest.logs.returns import undo_returned_purchases
@@ -39,16 +39,23 @@ class History:
 
 
 def read_history(history: Any, schema: Schema, items: Vocabulary, past: Events) -> History:
-    """The events of `past`, which are a stored user's own or none for a visitor, and then those of the history."""
+    """Read a request's history, and append it to the user's stored events.
+
+    Args:
+        history: Item ids, objects with the `KEYS`, or a frame with those columns.
+        schema: The training data's, by which ratings, event types and times are read.
+        items: The model's items. Others are left out, with a finding.
+        past: A stored user's events, or none for a visitor.
+    """
     entries = _list_entries(history)
     if not isinstance(entries, Table):
-        added, findings = _read_ids(entries, items, past)
+        added, findings = _read_plain_ids(entries, items, past)
         return History(_append(past, added), findings)
-    columns = _used_columns(entries, schema)
+    columns = _select_used_columns(entries, schema)
     unused = [key for key in entries.columns if key not in columns]
     ignored = [Finding("unused", f"the history's {key} is ignored: the model was fitted without one") for key in unused]
     if list(columns) == ["item"]:
-        added, findings = _read_ids(columns["item"].to_pylist(), items, past)
+        added, findings = _read_plain_ids(columns["item"].to_pylist(), items, past)
         return History(_append(past, added), ignored + findings)
     added, findings = _read_objects(replace(entries, columns=columns), schema, items, follows_stored=len(past) > 0)
     events = _revise_past(past, added, schema) if len(past) else added
@@ -56,7 +63,8 @@ def read_history(history: Any, schema: Schema, items: Vocabulary, past: Events) 
 
 
 def _append(past: Events, added: Events) -> Events:
-    return past.followed_by(replace(added, basket=past.basket.max(initial=0) + 1 + added.basket))
+    first_basket = past.basket.max(initial=0) + 1
+    return past.followed_by(replace(added, basket=first_basket + added.basket))
 
 
 def _revise_past(past: Events, added: Events, schema: Schema) -> Events:
@@ -82,7 +90,7 @@ def _list_entries(history: Any) -> Any:
             table = joined(read_pieces(history))
         except NoRows:
             return []
-        return _checked(replace(table, name=_NAME))
+        return _check_entries(replace(table, name=_NAME))
     if isinstance(history, Mapping):
         history = [history]
     elif isinstance(history, pa.Array | pa.ChunkedArray):
@@ -103,10 +111,10 @@ def _tabulate(entries: list[Any]) -> Table:
             if is_nested(value):
                 raise NextlikeError(f"Entry {number} of the history has several values for its {key}. {_SHAPE}")
     columns = {key: as_texts([entry.get(key) for entry in objects]) for key in KEYS}
-    return _checked(Table(_NAME, columns, True, lambda row: f"entry {row + 1}"))
+    return _check_entries(Table(_NAME, columns, True, lambda row: f"entry {row + 1}"))
 
 
-def _checked(table: Table) -> Table:
+def _check_entries(table: Table) -> Table:
     unknown = [name for name in table.columns if name not in KEYS]
     if unknown or "item" not in table.columns:
         raise NextlikeError(
@@ -120,9 +128,9 @@ def _checked(table: Table) -> Table:
     return replace(table, columns={"item": table.columns["item"]} | filled)
 
 
-def _used_columns(table: Table, schema: Schema) -> dict[str, pa.Array]:
-    """Those that the model has a use for."""
-    used = {"item", "basket", _label_key(table, schema), *(name.casefold() for name in schema.roles.details)}
+def _select_used_columns(table: Table, schema: Schema) -> dict[str, pa.Array]:
+    """The columns that the model has a use for."""
+    used = {"item", "basket", _find_label_key(table, schema), *(name.casefold() for name in schema.roles.details)}
     if schema.roles.strength:
         used.add("quantity")
     if schema.clock.columns:
@@ -130,7 +138,7 @@ def _used_columns(table: Table, schema: Schema) -> dict[str, pa.Array]:
     return {key: column for key, column in table.columns.items() if key in used}
 
 
-def _label_key(table: Table, schema: Schema) -> str | None:
+def _find_label_key(table: Table, schema: Schema) -> str | None:
     """The key that stands for the training data's label column."""
     if schema.rule is None:
         return None
@@ -143,7 +151,7 @@ def _label_key(table: Table, schema: Schema) -> str | None:
 def _as_log(table: Table, schema: Schema) -> tuple[Table, Schema]:
     """The entries as the rows of one user, and the schema that finds their columns."""
     columns = table.columns | {"user": pa.repeat(pa.scalar("visitor", TEXT), len(table))}
-    label = _label_key(table, schema)
+    label = _find_label_key(table, schema)
     if schema.rule is not None and label in columns:
         columns[schema.rule.column] = columns[label]
     trained = schema.roles
@@ -153,12 +161,12 @@ def _as_log(table: Table, schema: Schema) -> tuple[Table, Schema]:
     return replace(table, columns=columns), replace(schema, roles=roles, guests=[])
 
 
-def _read_ids(ids: Any, items: Vocabulary, past: Events) -> tuple[Events, list[Finding]]:
+def _read_plain_ids(ids: Any, items: Vocabulary, past: Events) -> tuple[Events, list[Finding]]:
     codes = items.codes(ids)
     unknown = [] if codes.all() else [each for each, code in zip(ids, codes, strict=True) if code == UNKNOWN]
     codes = codes[codes != UNKNOWN]
     blank = {group: Fields.blank(len(codes), getattr(past, group).layout) for group in ("context", "details")}
-    return Events.build(1, np.zeros(len(codes)), codes, **blank), _about_unknown(unknown)
+    return Events.build(1, np.zeros(len(codes)), codes, **blank), _report_unknown(unknown)
 
 
 def _read_objects(
@@ -175,12 +183,13 @@ def _read_objects(
     # With vocabularies of its own, a request does not pay for extending those of a large model.
     parsed = read_batch(batch, log_schema, time)
     rows = parsed.rows
-    codes = np.append(UNKNOWN, items.codes(parsed.items.texts)).astype(np.int32)[parsed.events.item]
+    model_codes = np.append(UNKNOWN, items.codes(parsed.items.texts)).astype(np.int32)
+    codes = model_codes[parsed.events.item]
     events = replace(parsed.events, users=1, user=np.zeros(len(rows), np.int32), item=codes)
     if follows_stored and "time" not in table.columns:
         events = replace(events, time=np.full(len(rows), NO_TIME))  # row numbers are not on the stored events' scale
     unknown = table.columns["item"].take(np.sort(rows[codes == UNKNOWN])).to_pylist()
-    return events[codes != UNKNOWN], parsed.findings + _about_unknown(unknown)
+    return events[codes != UNKNOWN], parsed.findings + _report_unknown(unknown)
 
 
 def _read_times(table: Table, schema: Schema) -> Array:
@@ -189,12 +198,12 @@ def _read_times(table: Table, schema: Schema) -> Array:
     timed = time != NO_TIME
     row = np.arange(len(time))
     neighbour = np.maximum.accumulate(np.where(timed, row, timed.argmax()))
-    basket = ids_in(table, "basket").index
+    basket = read_ids(table, "basket").index
     timed_by_basket = (basket >= 0) & np.isin(basket, basket[timed])  # the reader gives these their basket's time
     return np.where(timed | timed_by_basket, time, time[neighbour] + (row - neighbour))
 
 
-def _about_unknown(ids: list[Any]) -> list[Finding]:
+def _report_unknown(ids: list[Any]) -> list[Finding]:
     if not ids:
         return []
     return [Finding("unknown", f"{counted(len(ids), 'unknown item')} left out of the history: {listed(ids, 5)}")]

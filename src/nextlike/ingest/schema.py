@@ -26,12 +26,12 @@ class Schema:
 
     @property
     def tells_by_time(self) -> bool:
-        """Whether real times, kept with the events, tell a copy of an event from a repeat of it."""
+        """Whether events have real times, which tell a copy of an event from a repeat of it."""
         return bool(self.clock.columns) and not self.roles.is_table
 
     @property
     def guesses_overlap(self) -> bool:
-        """Whether a later row that equals a stored one may be new, so that `update` has to judge by the whole file."""
+        """Whether a later row that equals a stored one may be new, so that `update` guesses from the whole file."""
         return not self.tells_by_time and (self.file_order or self.roles.repeats_rows)
 
     @property
@@ -43,7 +43,7 @@ class Schema:
 
     @property
     def has_ratings(self) -> bool:
-        """Whether the label is an opinion, and not what came of one showing or visit."""
+        """Whether the label is an opinion, and not the outcome of one impression or visit."""
         if self.rule is None or self.has_event_types or self.roles.repeats_rows:
             return False
         return self.rule.column not in names.OUTCOME
@@ -58,10 +58,13 @@ class Schema:
         return self.has_event_types and self.has_like and not self.roles.keeps_every_row
 
     def encode(self, group: str, table: Table) -> Fields:
+        """Each row's features of one group of `encoders`, or blank ones if there is no such encoder."""
         if group not in self.encoders:
             return Fields.blank(len(table))
         return self.encoders[group].encode(table, optional=not self.roles.is_table)
 
     def with_fields(self, events: Events, table: Table, rows: Array) -> Events:
         """The events with their context and details, given the row that each came from."""
-        return replace(events, context=self.encode("context", table)[rows], details=self.encode("details", table)[rows])
+        context = self.encode("context", table)[rows]
+        details = self.encode("details", table)[rows]
+        return replace(events, context=context, details=details)

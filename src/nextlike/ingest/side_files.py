@@ -1,6 +1,7 @@
-"""Files of item or user features: joined to the log's ids."""
+"""Files of item or user features, joined to the log's ids. Here `role` is "item" or "user"."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
 from nextlike.ingest.features.encoder import FeatureEncoder
 from nextlike.ingest.features.personal import is_contact_column, is_personal_number
-from nextlike.ingest.features.pooling import pooled
+from nextlike.ingest.features.pooling import pool_rows
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.hashing import hash_texts
 from nextlike.ingest.options import ReadOptions
@@ -23,17 +24,24 @@ from nextlike.parsing.groups import firsts, groups
 from nextlike.parsing.numbers import is_numeric
 from nextlike.parsing.table import Table
 
-_SPELLINGS = {"item": names.ITEM, "user": names.USER}
+_USUAL_NAMES = {"item": names.ITEM, "user": names.USER}
 
 
 @dataclass(frozen=True)
 class SideFeatures:
     vocabulary: Vocabulary  # extended by the ids that only this file has
-    fields: Fields  # one row a code
-    columns: dict[str, pa.Array] = field(default_factory=dict)  # one entry a code
-    title: str | None = None
+    fields: Fields  # a row for each code
+    columns: dict[str, pa.Array] = field(default_factory=dict)  # as text, with an entry for each code
+    title: str | None = None  # which of the `columns` holds titles
     findings: list[Finding] = field(default_factory=list)
     encoder: FeatureEncoder | None = None
+
+
+class _JoinedRows(NamedTuple):
+    table: Table  # one row for each id
+    codes: Array  # of each row
+    vocabulary: Vocabulary
+    findings: list[Finding]
 
 
 def read_side(
@@ -45,31 +53,44 @@ def read_side(
     options: ReadOptions,
     forgotten: ForgottenUsers | None = None,
 ) -> SideFeatures:
+    """Join a feature file to the training log, and fit an encoder to its columns.
+
+    Args:
+        table: The file, or None if none was given.
+        role: "item" or "user".
+        log_column: The name of the log's column of those ids.
+        known: The log's ids.
+        ignored: The file's columns that `--ignore` names.
+        options: For the text model and the time format.
+        forgotten: Users whose rows are left out, unless they are in the log again.
+    """
     if table is None:
         return SideFeatures(known, Fields.blank(len(known)))
     topic, option = f"{role} features", f"--{role}-features"
     if log_column is None:
         raise NextlikeError(f"{option} needs a column of {role}s to join on. Name it with --{role}-col.")
-    key = id_column(table, role, log_column, known)
+    key = find_id_column(table, role, log_column, known)
     if key is None:
         raise NextlikeError(
             f"No id in {table.name} matches the log's {role}s, which are written like "
             f"{listed(known.texts[:3].to_pylist())}. {columns_of(table)} "
             f"Give {option} a file that has these ids in a column named {log_column if table.has_header else role}."
         )
-    table, vocabulary, codes, findings = _one_row_an_id(table, key, role, known, forgotten)
+    rows = _join_rows(table, key, role, known, forgotten)
     usable = [name for name in table.columns if name != key and name not in ignored]
-    reasons = {name: _reason_to_leave_out(table, name, role) for name in usable}
+    reasons = {name: _find_reason_to_leave_out(rows.table, name, role) for name in usable}
     features = [name for name in usable if not reasons[name]]
-    encoder = FeatureEncoder.fit(table, features, text_model=options.text_model, time_format=options.time_format)
-    covered = f"{(codes < len(known)).sum():,} of {len(known) - 1:,} {role}s"
-    covered += f", and {len(vocabulary) - len(known):,} more" if len(vocabulary) > len(known) else ""
-    findings.append(Finding(topic, f"{table.name} by {key} covers {covered}: {encoder.describe()}", "--ignore"))
+    encoder = FeatureEncoder.fit(rows.table, features, text_model=options.text_model, time_format=options.time_format)
+
+    coverage = f"{(rows.codes < len(known)).sum():,} of {len(known) - 1:,} {role}s"
+    if len(rows.vocabulary) > len(known):
+        coverage += f", and {len(rows.vocabulary) - len(known):,} more"
+    findings = [Finding(topic, f"{table.name} by {key} covers {coverage}: {encoder.describe()}", "--ignore")]
     for reason in dict.fromkeys(filter(None, reasons.values())):
         left_out = listed(name for name in usable if reasons[name] == reason)
         findings.append(Finding(topic, f"left out, as {reason}: {left_out}"))
-    shown = {name: name for name in usable if reasons[name] != "links"}
-    return replace(_by_code(table, vocabulary, codes, encoder, shown), findings=findings)
+    attributes = {name: name for name in usable if reasons[name] != "links"}
+    return _arrange_by_code(rows, encoder, attributes, findings)
 
 
 def read_later_side(
@@ -78,84 +99,108 @@ def read_later_side(
     log_column: str,
     known: Vocabulary,
     encoder: FeatureEncoder | None,
-    shown: list[str],
+    stored_attributes: list[str],
     forgotten: ForgottenUsers | None = None,
 ) -> tuple[SideFeatures, Array]:
-    """Read by the stored encoder, with the columns `shown` before. Also returns which codes the file has a row for."""
-    used = [find_column(table.columns, name) for name in (*shown, *(encoder.names if encoder else ()))]
+    """Read an update's feature file by the stored `encoder`. Also returns which codes the file has a row for.
+
+    `stored_attributes` are the columns that the model keeps as text. The other arguments are those of `read_side`.
+    """
+    encoded_names = encoder.names if encoder else []
+    used = [find_column(table.columns, name) for name in stored_attributes + encoded_names]
     rest = replace(table, columns={name: column for name, column in table.columns.items() if name not in used})
-    # A file of new ids alone matches nothing, so then a name has to do.
-    named = _id_names(rest, role, log_column) if table.has_header else list(rest.columns)
-    if not rest.columns or (key := id_column(rest, role, log_column, known) or next(iter(named), None)) is None:
+    key = _find_later_id_column(rest, role, log_column, known)
+    if key is None:
         raise NextlikeError(f"No column of {table.name} holds {role} ids. {columns_of(table)} Name one `{role}`.")
-    table, vocabulary, codes, findings = _one_row_an_id(table, key, role, known, forgotten)
-    columns = {name: found for name in shown if (found := find_column(table.columns, name))}
+    rows = _join_rows(table, key, role, known, forgotten)
+    later_names = {name: find_column(table.columns, name) for name in stored_attributes}
+    attributes = {name: later for name, later in later_names.items() if later}
+    findings = []
     if encoder is None:
-        columns |= {name: name for name in rest.columns if name != key and not is_link(sample(table.columns[name]))}
+        for name in rest.columns:
+            if name != key and not is_link(sample(rows.table.columns[name])):
+                attributes[name] = name
         text = f"the model was fitted without {role} features, so {table.name} serves for titles and --where only"
         findings.append(Finding(f"{role} features", text))
-    side = _by_code(table, vocabulary, codes, encoder or FeatureEncoder((), {}), columns)
-    return replace(side, findings=findings), np.bincount(codes, minlength=len(vocabulary)) > 0
+    side = _arrange_by_code(rows, encoder or FeatureEncoder((), {}), attributes, findings)
+    return side, np.bincount(rows.codes, minlength=len(rows.vocabulary)) > 0
 
 
-def _one_row_an_id(
-    table: Table, key: str, role: str, known: Vocabulary, forgotten: ForgottenUsers | None
-) -> tuple[Table, Vocabulary, Array, list[Finding]]:
-    ids, topic = distinct_ids(table.columns[key]), f"{role} features"
-    if forgotten:  # their features stay out until they have events again
-        is_out = forgotten.lists(hash_texts(ids.values)) & (known.codes(ids.values) == UNKNOWN)
-        rows = np.flatnonzero(~ids.spread(is_out, False))
-        table, ids = table.only(rows), ids.among(rows)
-    vocabulary = known.extended(ids.values)
-    codes = ids.spread(vocabulary.codes(ids.values), UNKNOWN)
-    blank = codes == UNKNOWN
-    repeated = ~firsts(groups(codes)) & ~blank
-    findings = file_notes(table)
-    findings += about_rows(topic, table, np.flatnonzero(blank), f"of {table.name} skipped for having no {role}")
-    findings += about_rows(
-        topic, table, np.flatnonzero(repeated), f"of {table.name} pooled with an earlier row of the same {role}"
-    )
-    table, codes = pooled(table.only(np.flatnonzero(~blank)), codes[~blank])
-    return table, vocabulary, codes, findings
-
-
-def _by_code(
-    table: Table, vocabulary: Vocabulary, codes: Array, encoder: FeatureEncoder, shown: dict[str, str]
-) -> SideFeatures:
-    """`shown` gives the table's name for each column that is kept as text."""
-    row_of = np.full(len(vocabulary), -1)
-    row_of[codes] = np.arange(len(codes))
-    fields = Fields.concatenate([encoder.encode(table), Fields.blank(1, encoder.layout)])[row_of]
-    index = pa.array(row_of, mask=row_of < 0)
-    kept = replace(table, columns={ours: table.columns[name] for ours, name in shown.items()})
-    columns = {name: column.take(index) for name, column in kept.columns.items()}
-    return SideFeatures(vocabulary, fields, columns, _title_column(kept, list(columns)), encoder=encoder)
-
-
-def _id_names(table: Table, role: str, log_column: str) -> list[str]:
-    same = find_column(table.columns, log_column) if table.has_header else None
-    return [*filter(None, [same]), *_SPELLINGS[role].among(table.columns), *filter(names.is_id_name, table.columns)]
-
-
-def id_column(table: Table, role: str, log_column: str, known: Vocabulary) -> str | None:
-    """The column that holds the log's ids. Names come first, since any small integers overlap with integer ids."""
-    found = {name: _known_count(table.columns[name], known) for name in _id_names(table, role, log_column)}
-    if most := max(found.values(), default=0):
-        return next(name for name, count in found.items() if 2 * count > most)
-    for name in [] if table.has_header and find_column(table.columns, log_column) else table.columns:
-        if 2 * _known_count(table.columns[name], known) >= min(len(table), len(known) - 1) or (
-            name == "1" and _known_count(table.columns[name], known)
-        ):
+def find_id_column(table: Table, role: str, log_column: str, known: Vocabulary) -> str | None:
+    """The column that holds the `known` ids. Names come first, since any small integers overlap with integer ids."""
+    overlaps = {name: _count_known(table.columns[name], known) for name in _list_id_names(table, role, log_column)}
+    best_overlap = max(overlaps.values(), default=0)
+    if best_overlap:
+        return next(name for name, overlap in overlaps.items() if overlap > best_overlap / 2)
+    if table.has_header and find_column(table.columns, log_column):
+        return None  # the right column is there, with the wrong ids
+    for name, column in table.columns.items():
+        overlap = _count_known(column, known)
+        is_first_unnamed = name == "1"
+        if 2 * overlap >= min(len(table), len(known) - 1) or (is_first_unnamed and overlap):
             return name
     return None
 
 
-def _known_count(column: pa.Array, known: Vocabulary) -> int:
-    codes: Array = known.codes(column.unique())
-    return int(np.count_nonzero(codes))
+def _find_later_id_column(table: Table, role: str, log_column: str, known: Vocabulary) -> str | None:
+    """A file of new ids alone matches nothing, so then a name or the first place has to do."""
+    if not table.columns:
+        return None
+    named = _list_id_names(table, role, log_column) if table.has_header else list(table.columns)
+    return find_id_column(table, role, log_column, known) or next(iter(named), None)
 
 
-def _reason_to_leave_out(table: Table, name: str, role: str) -> str | None:
+def _list_id_names(table: Table, role: str, log_column: str) -> list[str]:
+    """The columns that are named like ids, likeliest first."""
+    namesake = find_column(table.columns, log_column) if table.has_header else None
+    found = [namesake] if namesake else []
+    return found + _USUAL_NAMES[role].among(table.columns) + list(filter(names.is_id_name, table.columns))
+
+
+def _count_known(column: pa.Array, known: Vocabulary) -> int:
+    return int(np.count_nonzero(known.codes(column.unique())))
+
+
+def _join_rows(table: Table, key: str, role: str, known: Vocabulary, forgotten: ForgottenUsers | None) -> _JoinedRows:
+    """Give each row the code of its id in the `key` column, and pool the rows of one id."""
+    ids = distinct_ids(table.columns[key])
+    if forgotten:  # their features stay out until they have events again
+        is_forgotten = forgotten.includes(hash_texts(ids.values)) & (known.codes(ids.values) == UNKNOWN)
+        rows = np.flatnonzero(~ids.spread(is_forgotten, False))
+        table, ids = table.only(rows), ids.among(rows)
+    vocabulary = known.extended(ids.values)
+    codes = ids.spread(vocabulary.codes(ids.values), UNKNOWN)
+    has_id = codes != UNKNOWN
+    blank = np.flatnonzero(~has_id)
+    repeated = np.flatnonzero(has_id & ~firsts(groups(codes)))
+    topic = f"{role} features"
+    findings = file_notes(table)
+    findings += about_rows(topic, table, blank, f"of {table.name} skipped for having no {role}")
+    findings += about_rows(topic, table, repeated, f"of {table.name} pooled with an earlier row of the same {role}")
+    table, codes = pool_rows(table.only(np.flatnonzero(has_id)), codes[has_id])
+    return _JoinedRows(table, codes, vocabulary, findings)
+
+
+def _arrange_by_code(
+    rows: _JoinedRows, encoder: FeatureEncoder, attributes: dict[str, str], findings: list[Finding]
+) -> SideFeatures:
+    """`attributes` maps the name of each column to keep as text to its name in the file."""
+    row_of_code = np.full(len(rows.vocabulary), -1)
+    row_of_code[rows.codes] = np.arange(len(rows.codes))
+    with_blank_last = Fields.concatenate([encoder.encode(rows.table), Fields.blank(1, encoder.layout)])
+    texts = {name: rows.table.columns[name_in_file] for name, name_in_file in attributes.items()}
+    index = pa.array(row_of_code, mask=row_of_code < 0)
+    return SideFeatures(
+        vocabulary=rows.vocabulary,
+        fields=with_blank_last[row_of_code],
+        columns={name: column.take(index) for name, column in texts.items()},
+        title=_find_title_column(texts, has_header=rows.table.has_header),
+        findings=rows.findings + findings,
+        encoder=encoder,
+    )
+
+
+def _find_reason_to_leave_out(table: Table, name: str, role: str) -> str | None:
     if role == "user" and (is_contact_column(table, name) or is_personal_number(table, name, np.arange(len(table)))):
         return "contact details"
     cells = sample(table.columns[name])
@@ -168,10 +213,11 @@ def _reason_to_leave_out(table: Table, name: str, role: str) -> str | None:
     return None
 
 
-def _title_column(table: Table, columns: list[str]) -> str | None:
-    if table.has_header:
+def _find_title_column(columns: dict[str, pa.Array], *, has_header: bool) -> str | None:
+    if has_header:
         return next(iter(names.TITLE.among(columns)), None)
-    cells = {name: sample(table.columns[name]) for name in columns}
-    return next(
-        (name for name, each in cells.items() if is_mostly_distinct(each) and not is_numeric(each.values)), None
-    )
+    for name, column in columns.items():
+        cells = sample(column)
+        if is_mostly_distinct(cells) and not is_numeric(cells.values):
+            return name
+    return None

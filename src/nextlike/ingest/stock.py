@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from nextlike.data.fields import Array
-from nextlike.ingest.labels.words import answer
+from nextlike.ingest.labels.words import parse_yes_no
 from nextlike.parsing import names
 from nextlike.parsing.cell_errors import bad_cell
 from nextlike.parsing.distinct import distinct, spread
@@ -17,7 +17,7 @@ from nextlike.parsing.numbers import NumberStyle, is_numeric, read_numbers
 from nextlike.parsing.table import Table
 from nextlike.parsing.values import MISSING, matches
 
-# What a cell says. The order lets `max` join warehouses: one that has the item outweighs those that do not.
+# A cell's stock status. The order lets `max` join warehouses: one that has the item outweighs those that do not.
 UNSTATED, OUT, IN = 0, 1, 2
 SAMPLE_CELLS = 200
 
@@ -90,7 +90,7 @@ def is_stock_name(name: str) -> bool:
 
 
 def find_stock_columns(table: Table, candidates: Iterable[str], *, has_users: bool) -> list[list[str]]:
-    """The columns that tell of stock, in groups. The columns of one group are warehouses."""
+    """The `candidates` that give stock, in groups. The columns of one group are warehouses."""
     candidates = list(candidates) if table.has_header else []
     groups: defaultdict[str, list[str]] = defaultdict(list)
     for name in candidates:
@@ -100,7 +100,7 @@ def find_stock_columns(table: Table, candidates: Iterable[str], *, has_users: bo
     if any(name in _STOCK_NAMES for name in candidates):
         # Beside a count of what is available, a count of what is not is of damaged or held units.
         return [group for group in found if not _counts_held_units(table, group[0])]
-    found += [[name] for name in candidates if name in _STATUS_NAMES and _speaks_of_stock(table, name)]
+    found += [[name] for name in candidates if name in _STATUS_NAMES and _holds_stock_words(table, name)]
     # Less sure names count only where the cells look like stock. Beside users, a quantity is what they bought.
     others = [name for name in candidates if not is_stock_name(name)]
     warehouses = [name for name in others if _names_warehouse(name) and _is_mostly_readable(table, name)]
@@ -110,9 +110,12 @@ def find_stock_columns(table: Table, candidates: Iterable[str], *, has_users: bo
 
 
 def read_stock(table: Table, groups: list[list[str]]) -> Array:
-    """What each row says. A row is OUT if any group says so, as when a count is 5 and a flag says "sold out"."""
-    said = np.array([np.max([_read_column(table, name) for name in group], axis=0) for group in groups])
-    return np.where((said == OUT).any(axis=0), OUT, said.max(axis=0))
+    """Each row's stock status. A row is OUT if any group says so, as when a count is 5 and a flag says "sold out"."""
+    by_group = []
+    for warehouses in groups:
+        by_group.append(np.max([_read_column(table, name) for name in warehouses], axis=0))
+    is_out = np.equal(by_group, OUT).any(axis=0)
+    return np.where(is_out, OUT, np.max(by_group, axis=0))
 
 
 def _counts_held_units(table: Table, name: str) -> bool:
@@ -120,7 +123,7 @@ def _counts_held_units(table: Table, name: str) -> bool:
     return folded(name) == "unavailable" and bool(has_digits)
 
 
-def _speaks_of_stock(table: Table, name: str) -> bool:
+def _holds_stock_words(table: Table, name: str) -> bool:
     cells = table.columns[name].drop_null().unique()[:SAMPLE_CELLS].to_pylist()
     return bool(cells) and all(cell in _SOLD_OUT_CELLS or cell in _IN_STOCK_CELLS for cell in cells)
 
@@ -141,15 +144,15 @@ def _read_column(table: Table, name: str) -> Array:
     values, index = distinct(table.columns[name])
     yes, no = (OUT, IN) if name in _SOLD_OUT_NAMES else (IN, OUT)
     numbers, _ = read_numbers(values, NumberStyle.COMMA_GROUPS)  # any style will do: only the sign counts
-    said = np.where(numbers > 0, yes, no)
+    status = np.where(numbers > 0, yes, no)
     for position in np.flatnonzero(np.isnan(numbers)):
         meaning = _read_word(values[position].as_py(), yes, no)
         if meaning is None:
             cure = "Write a count, yes or no, or 'in stock' or 'out of stock'; or rename the column if it is no stock."
             raise bad_cell(table, name, int(np.argmax(index == position)), f"does not say what is in stock. {cure}")
-        said[position] = meaning
+        status[position] = meaning
     blank = no if _holds_only_ticks(values) else UNSTATED
-    return spread(said, index, blank)
+    return spread(status, index, blank)
 
 
 def _read_word(cell: str, yes: int, no: int) -> int | None:
@@ -161,7 +164,7 @@ def _read_word(cell: str, yes: int, no: int) -> int | None:
         return IN
     if _is_yes(text):
         return yes
-    if text in _NO_MARKS or answer(text) is False:
+    if text in _NO_MARKS or parse_yes_no(text) is False:
         return no
     if cell in MISSING or text in ("unknown", "untracked", "not tracked"):
         return UNSTATED
@@ -173,7 +176,7 @@ def _read_word(cell: str, yes: int, no: int) -> int | None:
 
 
 def _is_yes(text: str) -> bool:
-    return text in _YES_MARKS or answer(text) is True
+    return text in _YES_MARKS or parse_yes_no(text) is True
 
 
 def _holds_only_ticks(values: pa.Array) -> bool:

@@ -24,7 +24,7 @@ Ids: TypeAlias = Iterable[object] | pa.Array
 WHOLE = r"^(0|-?[1-9][0-9]*)$"
 # A whole number after a trip through floats. Three zeros would be a thousands group.
 FLOATED = re.compile(r"^(0|-?[1-9][0-9]*)[.,]00?$")
-FEW = 2_000  # up to this many look-ups go through a dict, which beats hashing the vocabulary anew
+MAX_DICT_LOOKUPS = 2_000  # up to this many look-ups go through a dict, which beats hashing the vocabulary anew
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,17 +38,29 @@ class Vocabulary:
         return len(self.texts) + 1
 
     def codes(self, ids: Ids) -> Array:
-        """The id as written, or else the only one that it fits: 1, "1" and 1.0 find each other, but not "01"."""
-        if isinstance(ids, pa.Array | pa.ChunkedArray | np.ndarray | pd.Series | pd.Index) and len(ids) > FEW:
-            encoded = pc.dictionary_encode(as_texts(ids))
-            keys, codes = self._keys
-            found = pc.coalesce(*(pc.index_in(t, keys) for t in (encoded.dictionary, unfloated(encoded.dictionary))))
-            return to_numpy(pc.take(codes, found).take(encoded.indices).fill_null(UNKNOWN)).copy()
-        code = self._code_of.get
-        if isinstance(ids, list) and all(found := [type(each) in (int, str) and code(str(each)) for each in ids]):
-            return np.array(found, np.int32)  # the usual request: known ids, spelled as they are stored
-        found = [code(text) or code(FLOATED.sub(r"\1", text or ""), UNKNOWN) for text in as_texts(ids).to_pylist()]
-        return np.array(found, np.int32)
+        """Each id's code, or `UNKNOWN`. 1, "1" and 1.0 find each other, but not "01"."""
+        if (
+            isinstance(ids, pa.Array | pa.ChunkedArray | np.ndarray | pd.Series | pd.Index)
+            and len(ids) > MAX_DICT_LOOKUPS
+        ):
+            return self._look_up_many(as_texts(ids))
+        code_of = self._code_of
+        if isinstance(ids, list):
+            # The usual request, of known ids spelled as they are stored, needs no conversion.
+            codes = [code_of.get(str(each), UNKNOWN) if type(each) in (int, str) else UNKNOWN for each in ids]
+            if UNKNOWN not in codes:
+                return np.array(codes, np.int32)
+        texts = as_texts(ids).to_pylist()
+        codes = [code_of.get(text) or code_of.get(FLOATED.sub(r"\1", text or ""), UNKNOWN) for text in texts]
+        return np.array(codes, np.int32)
+
+    def _look_up_many(self, texts: pa.Array) -> Array:
+        encoded = pc.dictionary_encode(texts)
+        keys, key_codes = self._keys
+        as_written = pc.index_in(encoded.dictionary, keys)
+        as_whole_number = pc.index_in(unfloated(encoded.dictionary), keys)
+        distinct_codes = pc.take(key_codes, pc.coalesce(as_written, as_whole_number))
+        return to_numpy(distinct_codes.take(encoded.indices).fill_null(UNKNOWN)).copy()
 
     def ids(self, codes: Iterable[int] | Array) -> Any:
         """A NumPy array of text or integers. A code with no id gives None, or `pd.NA` in a nullable integer array."""
@@ -64,18 +76,19 @@ class Vocabulary:
         return to_numpy(texts.cast(self._integer_type) if self.integers else texts)
 
     def extended(self, ids: Ids) -> Self:
-        """With the ids that it does not find added, in order of first appearance."""
+        """Add the ids that have no code yet, in order of first appearance."""
         given = distinct_ids(as_texts(ids)).values
-        return self.with_texts(pa.concat_arrays([self.texts, given.filter(self.codes(given) == UNKNOWN)]))
+        new = given.filter(self.codes(given) == UNKNOWN)
+        return self.with_texts(pa.concat_arrays([self.texts, new]))
 
     def with_texts(self, texts: pa.Array) -> Self:
-        """These ids in place of its own. They go back as integers only if all of them can."""
+        """A vocabulary of these ids. They go back as integers only if this one's do, and all of them can."""
         grown = replace(self, texts=texts)
         return replace(grown, integers=self.integers and grown._integer_type is not None)
 
     def encode(self, ids: Distinct) -> tuple[Self, Array]:
-        """Extended by these ids, and each row's code."""
-        if not len(self.texts) and not _floated(ids.values).any():
+        """The vocabulary extended by a column's ids, and each row's code."""
+        if not len(self.texts) and not _find_floated(ids.values).any():
             return self.with_texts(ids.values), (ids.index + 1).astype(np.int32)
         grown = self.extended(ids.values)
         return grown, ids.spread(grown.codes(ids.values), UNKNOWN)
@@ -87,14 +100,15 @@ class Vocabulary:
 
     @cached_property
     def _keys(self) -> tuple[pa.Array, Array]:
-        """Every text that finds an id, and the code that it finds."""
+        """Every spelling that finds an id, and its code. 7 finds a stored 7.0, unless another id is 7 as well."""
         codes = np.arange(1, len(self), dtype=np.int32)
-        floated = _floated(self.texts)
+        floated = _find_floated(self.texts)
         if not floated.any():
             return self.texts, codes
         plain = Distinct.of(unfloated(self.texts))
         alias = floated & (plain.spread(plain.counts) == 1)
-        return pa.concat_arrays([self.texts, unfloated(self.texts.filter(alias))]), np.append(codes, codes[alias])
+        keys = pa.concat_arrays([self.texts, unfloated(self.texts.filter(alias))])
+        return keys, np.append(codes, codes[alias])
 
     @cached_property
     def _code_of(self) -> dict[str | None, int]:
@@ -105,25 +119,26 @@ class Vocabulary:
 def distinct_ids(column: pa.Array) -> Distinct:
     """A column's ids. Where all are whole numbers, 14075 and 14075.0 are one, spelled as it first appears."""
     ids = Distinct.of(column)
-    floated = _floated(ids.values)
+    floated = _find_floated(ids.values)
     if not floated.any() or matches(ids.values.filter(~floated), r"^[0-9]+[.,][0-9]+$").any():
         return ids
     merged = Distinct.of(unfloated(ids.values)).index
     return Distinct(ids.values.filter(firsts(merged)), ids.spread(merged))
 
 
-def _floated(texts: pa.Array) -> Array:
+def _find_floated(texts: pa.Array) -> Array:
     letters = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
     has_marks = (letters == ord(".")).any() or (letters == ord(",")).any()  # far quicker to rule out than to match
     return matches(texts, FLOATED.pattern) if has_marks else np.zeros(len(texts), bool)
 
 
 def as_texts(ids: Ids) -> pa.Array:
-    """Spelled as the readers spell a cell."""
+    """Ids of any type as text, spelled as they would be in a file."""
     if isinstance(ids, np.ndarray | pd.Series | pd.Index):
         ids = from_pandas(pd.Series(ids))
     return as_text(ids) if isinstance(ids, pa.Array | pa.ChunkedArray) else objects_as_text(ids)
 
 
 def unfloated(texts: pa.Array) -> pa.Array:
+    """Write 14075.0 as 14075."""
     return pc.replace_substring_regex(texts, FLOATED.pattern, r"\1")

@@ -22,7 +22,7 @@ from nextlike.parsing.values import to_numpy
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
-    """Every array has one entry an item code, up to the items known when it was made."""
+    """Every array has an entry for each item code, up to the items known when it was made."""
 
     titles: pa.Array | None = None
     attributes: dict[str, pa.Array] = field(default_factory=dict)
@@ -62,11 +62,11 @@ class Catalogue:
         return {}
 
     def fill_titles(self, titles: pa.Array) -> Self:
-        """With these titles for the items that have none."""
+        """Give these titles to the items that have none."""
         return replace(self, titles=pc.coalesce(pad_texts(self.titles, len(titles)), titles))
 
     def overlay(self, columns: Mapping[str, pa.Array], title: str | None, given: Array) -> Self:
-        """With these columns' cells for the `given` items. A blank title keeps the earlier one."""
+        """Replace the cells of the `given` items by those of `columns`. A blank title keeps the earlier one."""
         earlier = {name: pad_texts(self.attributes.get(name), len(given)) for name in columns}
         attributes = self.attributes | {name: pc.if_else(given, columns[name], earlier[name]) for name in columns}
         titles = pc.coalesce(columns[title], pad_texts(self.titles, len(given))) if title else self.titles
@@ -76,10 +76,10 @@ class Catalogue:
         return bool(self.titles == other.titles and self.attributes == other.attributes)
 
 
-def most_frequent(texts: Distinct, item: Array, items: int, times: Array | None = None) -> pa.Array:
-    """For each item code, the text that most of its rows have. A row counts as many `times` as given."""
+def find_commonest_texts(texts: Distinct, item: Array, items: int, row_counts: Array | None = None) -> pa.Array:
+    """For each of `items` codes, the text that most of its rows have. A row counts once, or as `row_counts` says."""
     given = texts.index >= 0
-    pairs, counts = counted_values(item * np.int64(len(texts)) + texts.index, given, times)
+    pairs, counts = counted_values(item * np.int64(len(texts)) + texts.index, given, row_counts)
     owner, text = np.divmod(pairs, max(len(texts), 1))
     order = np.lexsort((-counts, owner))
     best = order[changes(owner[order])]
@@ -89,6 +89,7 @@ def most_frequent(texts: Distinct, item: Array, items: int, times: Array | None 
 
 
 def pad_texts(texts: pa.Array | None, count: int) -> pa.Array:
+    """Append missing texts, up to `count`."""
     if texts is None:
         return pa.nulls(count, TEXT)
     return pa.concat_arrays([texts, pa.nulls(count - len(texts), TEXT)])

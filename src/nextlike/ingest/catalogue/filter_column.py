@@ -17,8 +17,8 @@ from nextlike.parsing.findings import counted, listed, shortened
 from nextlike.parsing.numbers import is_numeric
 from nextlike.parsing.values import matches
 
-MOST_SEARCHES_KEPT = 64
-MOST_SOUGHT_APART = 8
+MAX_CACHED_SEARCHES = 64
+MAX_SEPARATE_SEARCHES = 8
 _STARTS_WITH_SIGN = r"^(?:[<>=≠≤≥]|!=)"
 
 
@@ -26,15 +26,16 @@ class FilterColumn:
     """All work is done on the distinct cells, and kept for later requests."""
 
     def __init__(self, name: str, cells: pa.Array, coder: Coder | None) -> None:
-        self._name, self._coder = name, coder
+        self._name = name
+        self._coder = coder
         self._cells, self._index = distinct(cells)
         self._searches: dict[tuple[str, ...], Array] = {}
 
     def find_equal(self, conditions: list[Condition], notes: list[str]) -> Array:
         """Which items have any of the conditions' values as their cell, or in their list."""
         given = [condition for condition in conditions if condition.value is not None]
-        # A few values are sought one by one, so that a mistyped one gets a note. Many share one pass over the text.
-        batches = [[condition] for condition in given] if len(given) <= MOST_SOUGHT_APART else [given]
+        # A few values get a search each, so that a mistyped one gets a note. Many share one pass over the text.
+        batches = [[condition] for condition in given] if len(given) <= MAX_SEPARATE_SEARCHES else [given]
         found = np.zeros(len(self._cells), bool)
         for batch in batches:
             found_now = self._search(tuple(condition.value or "" for condition in batch))
@@ -64,7 +65,8 @@ class FilterColumn:
             ">": (np.greater, high),
             ">=": (np.greater_equal, low),
         }[condition.operator]
-        return spread(self._cells_of(scale, compare(scale.points, bound)), self._index, False)
+        found = self._cells_of(scale, compare(scale.points, bound))
+        return spread(found, self._index, False)
 
     def _explain_no_match(self, condition: Condition) -> str:
         """A note; or a refusal, if the value starts with a sign that was meant as the comparison."""
@@ -81,17 +83,18 @@ class FilterColumn:
         found = self._searches.get(values)
         if found is None:
             unquoted = [re.sub(r"""^(['"])(.+)\1$""", r"\2", value) for value in values]
-            either = "|".join(map(_pattern, sorted({*values, *unquoted})))
+            either = "|".join(map(_make_pattern, sorted({*values, *unquoted})))
             in_list = rf"(?i)(^|[|;,\[{{])\s*['\"]?({either})['\"]?\s*($|[|;,\]}}])"
             found = matches(self._cells, f"^({either})$" if self._is_numeric else in_list)
-            if len(self._searches) >= MOST_SEARCHES_KEPT:
+            if len(self._searches) >= MAX_CACHED_SEARCHES:
                 self._searches.clear()
             self._searches[values] = found
         return found
 
     def _find_same_amount(self, condition: Condition) -> Array:
         """Which distinct cells hold the same number or date, however it is spelled."""
-        scale, nothing = self._scale, np.zeros(len(self._cells), bool)
+        scale = self._scale
+        nothing = np.zeros(len(self._cells), bool)
         if not isinstance(scale, Scale) or (isinstance(scale, NumberScale) and self._holds_codes):
             return nothing
         try:
@@ -141,8 +144,8 @@ class FilterColumn:
         return bool(matches(self._cells, r"(?:^|[|;,\[{])[\s'\"]*[<>=≠≤≥]").any())
 
 
-def _pattern(value: str) -> str:
-    """1995 also finds 1995.0, and the other way round."""
+def _make_pattern(value: str) -> str:
+    """An RE2 pattern for the value. 1995 also finds 1995.0, and the other way round."""
     whole = re.fullmatch(r"(-?\d+)(\.0+)?", value)
     if whole:
         return rf"{whole[1]}(\.0+)?"

@@ -17,11 +17,15 @@ from nextlike.parsing.numbers import NumberStyle, read_numbers
 from nextlike.parsing.times import is_calendar, read_times
 from nextlike.parsing.values import matches, to_numpy
 
-MISSING, OTHER, FIRST = 0, 1, 2  # every column's tokens start with these: no value, a rare or unseen value
+# Every column's tokens start with these.
+MISSING = 0
+OTHER = 1  # a rare or unseen value
+FIRST = 2  # the first token of the column's own
+
 MIN_ROWS = 2  # a value in fewer rows is rare: its own embedding could only memorise that row
 KNOTS = 32
-MOST_NUMBERS_BY_VALUE = 1_000
-MOST_CATEGORIES = 100_000
+MAX_NUMBERS_BY_VALUE = 1_000
+MAX_CATEGORIES = 100_000
 LIST_SLOTS = 12
 _LARGEST = 1e300  # leaves room to subtract two numbers
 
@@ -30,7 +34,7 @@ Slots = tuple[Array, Array]  # tokens and weights, each [values, slots]
 
 @dataclass(frozen=True, eq=False)
 class Coder(ABC):
-    """A fitted column. It sees distinct values only, none of them missing; its fields are its saved state."""
+    """Encodes one column as `slots` weighted tokens a value. It is given distinct values, none of them missing."""
 
     kind: ClassVar[str]
 
@@ -53,6 +57,8 @@ class Coder(ABC):
 
 @dataclass(frozen=True, eq=False)
 class NumberCoder(Coder):
+    """A number is shared between its two nearest knots, which are quantiles of the training values."""
+
     kind = "number"
     style: str
     knots: Array
@@ -60,9 +66,9 @@ class NumberCoder(Coder):
 
     @classmethod
     def fit(cls, numbers: Array, counts: Array, style: str) -> Self:
-        numbers, counts = _tally(numbers.clip(-_LARGEST, _LARGEST), counts)
-        few = len(numbers) < MOST_NUMBERS_BY_VALUE
-        return cls(style, _knots(numbers, counts), numbers[(counts >= MIN_ROWS) & few])
+        numbers, counts = _sum_equal(numbers.clip(-_LARGEST, _LARGEST), counts)
+        few = len(numbers) < MAX_NUMBERS_BY_VALUE
+        return cls(style, _choose_knots(numbers, counts), numbers[(counts >= MIN_ROWS) & few])
 
     @property
     def slots(self) -> int:
@@ -76,11 +82,13 @@ class NumberCoder(Coder):
         numbers, _ = read_numbers(values, NumberStyle(self.style))
         refuse_text(values, numbers)
         numbers = numbers.clip(-_LARGEST, _LARGEST)
-        return _on_scale(numbers, self.knots, [(numbers, self.common)])
+        return _encode_on_scale(numbers, self.knots, [(numbers, self.common)])
 
 
 @dataclass(frozen=True, eq=False)
 class DateCoder(Coder):
+    """A date is placed among knots like a number, and has tokens for its weekday, month and hour."""
+
     kind = "date"
     format: str
     knots: Array
@@ -93,7 +101,9 @@ class DateCoder(Coder):
         times = read_times(values, format)
         seen = [np.unique(part) for part in _calendar_parts(times, format)]
         varying = [part if len(part) > 1 else part[:0] for part in seen]
-        return cls(format, _knots(*_tally(times.astype(np.float64), counts)), *varying)
+        weekdays, months, hours = varying
+        instants, counts = _sum_equal(times.astype(np.float64), counts)
+        return cls(format, knots=_choose_knots(instants, counts), weekdays=weekdays, months=months, hours=hours)
 
     @property
     def _seen(self) -> tuple[Array, ...]:
@@ -109,18 +119,22 @@ class DateCoder(Coder):
 
     def encode(self, values: pa.Array) -> Slots:
         times = read_times(values, self.format)
-        return _on_scale(times, self.knots, list(zip(_calendar_parts(times, self.format), self._seen, strict=True)))
+        lookups = list(zip(_calendar_parts(times, self.format), self._seen, strict=True))
+        return _encode_on_scale(times, self.knots, lookups)
 
 
 @dataclass(frozen=True, eq=False)
 class CategoryCoder(Coder):
+    """One token for each value that is not rare."""
+
     kind = "category"
     vocabulary: pa.Array
     pooled: bool  # some rows were rare, so training reaches the token that unseen values share
 
     @classmethod
     def fit(cls, values: pa.Array, counts: Array) -> Self:
-        return cls(*_vocabulary(canonical(values), counts))
+        vocabulary, pooled = _fit_vocabulary(canonical(values), counts)
+        return cls(vocabulary, pooled)
 
     @property
     def slots(self) -> int:
@@ -137,6 +151,8 @@ class CategoryCoder(Coder):
 
 @dataclass(frozen=True, eq=False)
 class ListCoder(Coder):
+    """A token for each of a list's commonest entries, with equal weights."""
+
     kind = "list"
     separator: str
     longest: int
@@ -147,7 +163,8 @@ class ListCoder(Coder):
     def fit(cls, values: pa.Array, counts: Array, separator: str) -> Self:
         entries, owner = split_lists(values, separator)
         longest = int(np.bincount(owner, minlength=1).max().clip(1, LIST_SLOTS))
-        return cls(separator, longest, *_vocabulary(entries, counts[owner]))
+        vocabulary, pooled = _fit_vocabulary(entries, counts[owner])
+        return cls(separator, longest, vocabulary, pooled)
 
     @property
     def slots(self) -> int:
@@ -170,14 +187,14 @@ def refuse_text(values: pa.Array, numbers: Array) -> None:
     refuse_any(values, np.isnan(numbers), "is text in a column of numbers. Correct it, or leave the cell empty.")
 
 
-def fold(values: pa.Array) -> pa.Array:
-    """Without differences of letter case or of Unicode form."""
+def fold_text(values: pa.Array) -> pa.Array:
+    """Remove differences of letter case or of Unicode form."""
     return pc.utf8_lower(pc.utf8_normalize(values, "NFKD"))
 
 
 def canonical(values: pa.Array) -> pa.Array:
     """One spelling for what is one category: a frame writes 1 as 1.0 when its column has a gap."""
-    return pc.replace_substring_regex(fold(values), r"^(-?\d+)[.]0+$", r"\1")
+    return pc.replace_substring_regex(fold_text(values), r"^(-?\d+)[.]0+$", r"\1")
 
 
 def split_lists(values: pa.Array, separator: str) -> tuple[pa.Array, Array]:
@@ -186,24 +203,30 @@ def split_lists(values: pa.Array, separator: str) -> tuple[pa.Array, Array]:
     inner = pc.if_else(bracketed, pc.utf8_slice_codeunits(values, 1, -1), values)
     quoted = pc.replace_substring_regex(inner, r"""['"]\s*,?\s*['"]""", "|")
     separated = pc.replace_substring(inner, separator, "|")  # a frame's lists come joined by | whatever the file had
-    lists = pc.split_pattern(pc.if_else(bracketed & matches(inner, "^['\"]"), quoted, separated), "|")
-    spellings, owner, codes = distinct_entries(lists, canonical(pc.utf8_trim(lists.flatten(), " \t'\"")))
+    has_quotes = bracketed & matches(inner, "^['\"]")
+    lists = pc.split_pattern(pc.if_else(has_quotes, quoted, separated), "|")
+    entries = canonical(pc.utf8_trim(lists.flatten(), " \t'\""))
+    spellings, owner, codes = distinct_entries(lists, entries)
     return spellings.take(codes), owner
 
 
 def distinct_entries(lists: pa.Array, entries: pa.Array) -> tuple[pa.Array, Array, Array]:
     """The spellings of the flattened `entries`, and each pair of a list and a spelling once. Empty ones are dropped."""
     spellings, codes = distinct(pc.if_else(pc.equal(entries, ""), None, entries))
-    return spellings, *unique_pairs(to_numpy(pc.list_parent_indices(lists))[codes >= 0], codes[codes >= 0])
+    owner = to_numpy(pc.list_parent_indices(lists))
+    owner, codes = unique_pairs(owner[codes >= 0], codes[codes >= 0])
+    return spellings, owner, codes
 
 
 def unique_pairs(owner: Array, codes: Array) -> tuple[Array, Array]:
+    """Each distinct pair of an owner and a code, in order of first appearance."""
     stride = int(codes.max(initial=0)) + 1
-    return np.divmod(to_numpy(pc.unique(pa.array(owner.astype(np.int64) * stride + codes))), stride)
+    pairs = pc.unique(pa.array(owner.astype(np.int64) * stride + codes))
+    return np.divmod(to_numpy(pairs), stride)
 
 
 def fill_slots(owner: Array, tokens: Array, weights: Array, priority: Array, shape: tuple[int, int]) -> Slots:
-    """Gives each owner's slots to its tokens of lowest `priority`, with weights scaled to unit norm."""
+    """Give each owner's slots to its tokens of lowest `priority`, with weights scaled to unit norm."""
     order = np.lexsort((tokens, priority, owner))
     owner = owner[order]
     slot = np.arange(len(owner)) - np.searchsorted(owner, owner)
@@ -221,12 +244,12 @@ def find_sorted(known: Array, wanted: Array) -> tuple[Array, Array]:
     return index, known[index] == wanted
 
 
-def _tally(numbers: Array, counts: Array) -> tuple[Array, Array]:
+def _sum_equal(numbers: Array, counts: Array) -> tuple[Array, Array]:
     numbers, index = np.unique(numbers, return_inverse=True)
     return numbers, np.bincount(index, counts)
 
 
-def _knots(numbers: Array, counts: Array) -> Array:
+def _choose_knots(numbers: Array, counts: Array) -> Array:
     """Quantiles in which no value counts for more than about one knot, so that a mass of zeros cannot take them all."""
     if len(numbers) <= KNOTS:
         return numbers
@@ -236,7 +259,7 @@ def _knots(numbers: Array, counts: Array) -> Array:
     return np.unique(numbers[np.searchsorted(below, np.linspace(0, below[-1], KNOTS))])
 
 
-def _on_scale(numbers: Array, knots: Array, lookups: list[tuple[Array, Array]]) -> Slots:
+def _encode_on_scale(numbers: Array, knots: Array, lookups: list[tuple[Array, Array]]) -> Slots:
     """Two slots for the neighbouring knots, then one for each (wanted, known) pair that has known values."""
     position = np.interp(numbers, knots, np.arange(len(knots)))
     lower = position.astype(np.int32)
@@ -258,12 +281,12 @@ def _calendar_parts(times: Array, format: str) -> tuple[Array, Array, Array]:
     return days % 7, months % 12, times % DAY // HOUR
 
 
-def _vocabulary(values: pa.Array, counts: Array) -> tuple[pa.Array, bool]:
+def _fit_vocabulary(values: pa.Array, counts: Array) -> tuple[pa.Array, bool]:
     """The values that are not rare, commonest first and then by spelling, and whether any were left out."""
     spellings, codes = distinct(values)
     tally = pa.table({"value": spellings, "rows": np.bincount(codes, counts, len(spellings))})
     common = tally.filter(pc.field("rows") >= MIN_ROWS).sort_by([("rows", "descending"), ("value", "ascending")])
-    vocabulary = common["value"].combine_chunks()[:MOST_CATEGORIES]
+    vocabulary = common["value"].combine_chunks()[:MAX_CATEGORIES]
     return vocabulary, len(vocabulary) < len(spellings)
 
 

@@ -41,18 +41,28 @@ class FeatureEncoder:
         text_model: str | None = None,
         time_format: str | None = None,
     ) -> Self:
-        """`rows`, indices or a mask, are the only ones learned from. `time_format` settles dates like 01/02/2024."""
-        columns, left_out = [], {}
+        """Guess each column's type, and fit its coder.
+
+        Args:
+            table: The data.
+            names: Its feature columns.
+            rows: The only rows to learn from, as indices or a mask. By default all.
+            text_model: A sentence-transformers model for prose. By default its words are hashed.
+            time_format: Settles dates such as 01/02/2024.
+        """
+        columns = []
+        left_out = {}
         chosen = None if rows is None else np.arange(len(table))[rows]
         for name in names:
-            with located(table, _require(table, name)) as cells:
+            with located(table, _require_column(table, name)) as cells:
                 values, codes = distinct(blank_missing(cells if chosen is None else cells.take(chosen)))
                 counts = np.bincount(codes + 1, minlength=1)
-                coder = fit_column(name, values, counts[1:], bool(counts[0]), text_model, time_format)
+                has_missing = bool(counts[0])
+                coder = fit_column(name, values, counts[1:], has_missing, text_model, time_format)
             if isinstance(coder, LeftOut):
                 left_out[name] = coder.value
             else:
-                columns.append(FeatureColumn(name, coder, bool(counts[0])))
+                columns.append(FeatureColumn(name, coder, has_missing))
         return cls(tuple(columns), left_out)
 
     @property
@@ -73,11 +83,11 @@ class FeatureEncoder:
         return Layout(tuple(coder.slots for coder in coders), starts[-1], tuple(scales))
 
     def encode(self, table: Table, *, optional: bool = False) -> Fields:
-        """Every row of the table. With `optional`, a column that the table lacks is left blank."""
+        """Encode every row of the table. With `optional`, a column that the table lacks is left blank."""
         encoded = Fields.blank(len(table), self.layout)
-        slot = token = 0
+        slot = first_token = 0
         for column in self.columns:
-            name = find_column(table.columns, column.name) if optional else _require(table, column.name)
+            name = find_column(table.columns, column.name) if optional else _require_column(table, column.name)
             if name is not None:
                 own = slice(slot, slot + column.coder.slots)
                 with located(table, name) as cells:
@@ -86,10 +96,10 @@ class FeatureEncoder:
                         tokens, weights = column.coder.encode(values)
                         encoded.tokens[:, own] = spread(tokens.astype(np.int32), codes, MISSING)
                         encoded.weights[:, own] = spread(weights.astype(np.float32), codes, 0)
-                encoded.tokens[:, own] += token
+                encoded.tokens[:, own] += first_token
                 encoded.weights[codes < 0, slot] = column.had_missing
             slot += column.coder.slots
-            token += column.coder.tokens
+            first_token += column.coder.tokens
         return encoded
 
     def describe(self) -> str:
@@ -101,7 +111,7 @@ class FeatureEncoder:
         return "; ".join(f"{label}: {listed(names)}" for label, names in groups.items()) or "none"
 
 
-def _require(table: Table, name: str) -> str:
+def _require_column(table: Table, name: str) -> str:
     found = find_column(table.columns, name)
     if found is None:
         raise NextlikeError(

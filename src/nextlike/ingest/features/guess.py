@@ -1,4 +1,4 @@
-"""Finding a feature column's type from its name and its values."""
+"""Guess a feature column's type from its name and its values."""
 
 import re
 from enum import StrEnum
@@ -33,7 +33,7 @@ from nextlike.parsing.values import matches, to_numpy
 _CODE_WORDS = {"code", "no", "nr", "zip", "zipcode", "postcode", "postal", "postalcode", "plz", "fips", "phone"}
 _ROW_NUMBER = re.compile(r"|unnamed\d*|index|idx|row|rownumber|rownum|rownames")
 _TIME_NAME = re.compile(r"date|datum|time|stamp|epoch|birth|created|updated|\b(?:at|ts|dob|day)$")
-_MOST_STRAY_TEXT = 0.05
+_MAX_STRAY_TEXT = 0.05
 
 
 class LeftOut(StrEnum):
@@ -48,14 +48,16 @@ def fit_column(
     spellings = len(pc.unique(canonical(values))) if len(values) <= KNOTS else len(values)
     if spellings == 0 or spellings + has_missing == 1:
         return LeftOut.CONSTANT
-    ordered = None if is_code(name, values) else _date(name, values, counts, time_format) or _number(values, counts)
-    if ordered is not None:
-        return ordered
+    if not is_code(name, values):
+        on_a_scale = _fit_dates(name, values, counts, time_format) or _fit_numbers(values, counts)
+        if on_a_scale is not None:
+            return on_a_scale
 
     distinct_share = len(values) / counts.sum()
     if distinct_share > 0.5 and matches(values, r"^(?:\w+://|www\.)\S+$").mean() > 0.9:
         return LeftOut.UNIQUE
-    if separator := _list_separator(values, counts):
+    separator = _find_list_separator(values, counts)
+    if separator:
         lists = ListCoder.fit(values, counts, separator)
         return lists if len(lists.vocabulary) else LeftOut.UNIQUE
     if _is_prose(name, values, distinct_share):
@@ -74,7 +76,8 @@ def is_code(name: str, values: pa.Array) -> bool:
     """Whether a column's digits name things rather than measure them."""
     if matches(values, r"^-?\d*[.,]\d*[1-9]\d*$").mean() > 0.5:
         return False
-    surely_user_or_item = any((rank := names.rank(name)) and rank[0] == 0 for names in (USER, ITEM))
+    ranks = (USER.rank(name), ITEM.rank(name))
+    surely_user_or_item = any(rank is not None and rank[0] == 0 for rank in ranks)
     if is_id_name(name) or surely_user_or_item or _CODE_WORDS.intersection(words(name)[-1:]):
         return True
     if _ROW_NUMBER.fullmatch(folded(name)) and matches(values, r"^\d+$").all():
@@ -86,7 +89,7 @@ def has_time_name(name: str) -> bool:
     return bool(_TIME_NAME.search(" ".join(words(name))))
 
 
-def _date(name: str, values: pa.Array, counts: Array, time_format: str | None) -> DateCoder | None:
+def _fit_dates(name: str, values: pa.Array, counts: Array, time_format: str | None) -> DateCoder | None:
     named = has_time_name(name)
     # Large amounts look like epochs, and version numbers like dates.
     if not (named or matches(values, r"^[\d,]*\.?\d*$|^\d\d?\.\d\d?\.\d\d?$").mean() < 0.5):
@@ -107,13 +110,14 @@ def _date(name: str, values: pa.Array, counts: Array, time_format: str | None) -
         return None  # with no years in sight, these may be durations or scores
 
 
-def _number(values: pa.Array, counts: Array) -> NumberCoder | None:
+def _fit_numbers(values: pa.Array, counts: Array) -> NumberCoder | None:
     if np.average(matches(values, r"^[^\pL]*(?:\pL{1,3}[^\pL]*)?$"), weights=counts) < 0.5:
         return None  # spares a column of words the work below
     numbers, style = read_numbers(values)
     text = np.isnan(numbers)
-    stray_rows, rows = counts[text].sum(), counts.sum()
-    if stray_rows > max(_MOST_STRAY_TEXT * rows, rows >= 5):
+    rows = counts.sum()
+    allowed_text_rows = max(_MAX_STRAY_TEXT * rows, 1 if rows >= 5 else 0)  # which are then refused as mistakes
+    if counts[text].sum() > allowed_text_rows:
         return None
     if text.any() and len(values) <= KNOTS and matches(values.filter(text), r"^[<>≤≥]=? ?\d+$|^\d+ ?\+$").all():
         return None  # a scale with an open end: 0, 1, 2, 3+
@@ -121,19 +125,19 @@ def _number(values: pa.Array, counts: Array) -> NumberCoder | None:
     return NumberCoder.fit(numbers, counts, style.value)
 
 
-def _list_separator(values: pa.Array, counts: Array) -> str | None:
+def _find_list_separator(values: pa.Array, counts: Array) -> str | None:
     if np.average(matches(values, r"^(?:\[.*\]|\{[^:]*\})$"), weights=counts) > 0.9:
         return ","
     # Prose holds commas too, so they need more evidence: many rows with one, and short entries that recur.
-    for separator, least_rows, least_recurring in (("|", 0.01, 0.2), (";", 0.05, 0.5), (",", 0.1, 0.5)):
-        if np.average(matches(values, f"[{separator}]"), weights=counts) < least_rows:
+    for separator, min_row_share, min_recurring in (("|", 0.01, 0.2), (";", 0.05, 0.5), (",", 0.1, 0.5)):
+        if np.average(matches(values, f"[{separator}]"), weights=counts) < min_row_share:
             continue
         entries, owner = split_lists(values, separator)
         if len(entries) == 0:
             continue
         _, codes = distinct(entries)
         recurs = np.bincount(codes, counts[owner])[codes] >= MIN_ROWS
-        if np.average(recurs, weights=counts[owner]) >= least_recurring and _mean_words(entries) <= 3.5:
+        if np.average(recurs, weights=counts[owner]) >= min_recurring and _mean_words(entries) <= 3.5:
             return separator
     return None
 

@@ -27,12 +27,13 @@ _HAS_NUMBER = r"\d.*\d.*\d|\d\S* \pL"  # three digits, or a house number and a s
 _LONG_NUMBER = r"^[+(*x]*(?:\d[ ()./-]*){7,}$"
 _AMOUNT = r"^\d+[.,]\d*[1-9]\d*$"
 _AMOUNT_WORDS = {"amount", "balance", "limit", "count", "total", "price", "fee", "minutes", "calls", "days", "spend"}
-_SELDOM = 0.1
+_MAX_CHANGE_RATIO = 0.1  # how often a user's rows may differ, as a share of how often random rows do
 
 
 def is_contact_column(table: Table, name: str) -> bool:
     """A name, phone, email, street address, card or the like. `phone` holding yes and no is a feature."""
-    cells, words = sample(table.columns[name]), names.words(name)
+    cells = sample(table.columns[name])
+    words = names.words(name)
     if cells.share_matching(_EMAIL) > 0.5 or (name in _PERSONS_NAME and len(cells) > 1):
         return True
     is_named = any(map(_CONTACT_WORD.fullmatch, words)) or bool(_LAST_DIGITS.search(names.folded(name)))
@@ -51,21 +52,22 @@ def is_personal_number(table: Table, name: str, user: Array | None) -> bool:
     is_long = cells.share_matching(_LONG_NUMBER) > 0.9 and cells.share_matching(_AMOUNT) == 0
     if not is_long or _is_amount_name(name) or has_time_name(name):
         return False
-    return user is None or _share_of_one_user(Distinct.of(table.columns[name]), user, fewest_rows=1) > 0.5
+    return user is None or _share_of_one_user(Distinct.of(table.columns[name]), user, min_rows=1) > 0.5
 
 
 def _is_private(cells: Distinct, user: Array) -> bool:
     """Such as the postcodes of a customer's two addresses. A value that occurs once ties no rows together."""
-    return _share_of_one_user(cells, user, fewest_rows=2) > 0.5
+    return _share_of_one_user(cells, user, min_rows=2) > 0.5
 
 
-def _share_of_one_user(cells: Distinct, user: Array, fewest_rows: int) -> float:
-    """The share of rows whose value occurs so often, and only with one user, though there are several."""
+def _share_of_one_user(cells: Distinct, user: Array, min_rows: int) -> float:
+    """The share of rows whose value has `min_rows` or more, all of one user. 0 if the table has just one user."""
     given = (cells.index >= 0) & (user >= 0)
     if not given.any() or not np.ptp(user[given]):
         return 0.0
-    users_a_value = np.bincount(np.unique(pack_pairs(cells.index[given], user[given])) >> 32, minlength=len(cells))
-    is_own = (users_a_value == 1) & (cells.counts >= fewest_rows)
+    pairs = np.unique(pack_pairs(cells.index[given], user[given]))
+    users_a_value = np.bincount(pairs >> 32, minlength=len(cells))
+    is_own = (users_a_value == 1) & (cells.counts >= min_rows)
     return float(is_own[cells.index[given]].mean())
 
 
@@ -89,4 +91,5 @@ def _is_constant_by_user(cells: Distinct, user: Array) -> bool:
     same_user = user[rows[1:]] == user[rows[:-1]]
     differs = cells.index[rows[1:]] != cells.index[rows[:-1]]
     by_chance = 1 - np.sum(np.square(cells.counts / max(cells.counts.sum(), 1)))
-    return bool(by_chance > 0 and np.count_nonzero(differs & same_user) <= _SELDOM * by_chance * same_user.sum())
+    changes = np.count_nonzero(differs & same_user)
+    return bool(by_chance > 0 and changes <= _MAX_CHANGE_RATIO * by_chance * same_user.sum())

@@ -1,4 +1,4 @@
-"""A feature file with several rows an id, such as one row a tag, as one row an id."""
+"""Pool a feature file that has several rows for an id, such as one for each tag, into one row for each."""
 
 from dataclasses import replace
 
@@ -16,25 +16,34 @@ from nextlike.parsing.table import TEXT, Table
 from nextlike.parsing.times import looks_like_time
 
 
-def pooled(table: Table, codes: Array) -> tuple[Table, Array]:
-    """One row for each of the rows' codes, and its code."""
-    owner = groups(codes)
-    rows = np.flatnonzero(firsts(owner))
-    if len(rows) == len(table):
+def pool_rows(table: Table, codes: Array) -> tuple[Table, Array]:
+    """One row for each distinct value of the rows' `codes`, and its code."""
+    group = groups(codes)
+    first_rows = np.flatnonzero(firsts(group))
+    if len(first_rows) == len(table):
         return table, codes
-    columns = {name: _pooled_column(table, name, owner, len(rows)) for name in table.columns}
-    return replace(table.only(rows), columns=columns), codes[rows]
+    columns = {name: _pool_column(table, name, group, len(first_rows)) for name in table.columns}
+    return replace(table.only(first_rows), columns=columns), codes[first_rows]
 
 
-def _pooled_column(table: Table, name: str, owner: Array, owners: int) -> pa.Array:
+def _pool_column(table: Table, name: str, group: Array, group_count: int) -> pa.Array:
     """Of numbers the median, of titles and dates the first, and of anything else a list of the different values."""
-    column, cells = table.columns[name], Distinct.of(table.columns[name])
-    measured = is_numeric(cells.values) and not is_code(name, cells.values)
-    rows = np.flatnonzero((cells.index >= 0) & (measured | firsts(groups(owner, cells.index))))
-    rows = rows[np.lexsort((parse_numbers(table, name)[rows] if measured else rows, owner[rows]))]
-    offsets = np.searchsorted(owner[rows], np.arange(owners + 1))
-    counts, values = np.diff(offsets), column.take(rows)
-    if measured or name in names.TITLE or looks_like_time(column):
-        return values.take(pa.array(offsets[:-1] + measured * (counts - 1) // 2, mask=counts == 0))
+    column = table.columns[name]
+    cells = Distinct.of(column)
+    is_amount = is_numeric(cells.values) and not is_code(name, cells.values)
+    if is_amount:
+        rows = np.flatnonzero(cells.index >= 0)
+        sort_key = parse_numbers(table, name)[rows]
+    else:
+        rows = np.flatnonzero((cells.index >= 0) & firsts(groups(group, cells.index)))
+        sort_key = rows
+    rows = rows[np.lexsort((sort_key, group[rows]))]
+    values = column.take(rows)
+    offsets = np.searchsorted(group[rows], np.arange(group_count + 1))
+    counts = np.diff(offsets)
+    if is_amount:
+        return values.take(pa.array(offsets[:-1] + (counts - 1) // 2, mask=counts == 0))
+    if name in names.TITLE or looks_like_time(column):
+        return values.take(pa.array(offsets[:-1], mask=counts == 0))
     lists = pa.LargeListArray.from_arrays(offsets, values, mask=pa.array(counts == 0))
     return pc.binary_join(lists, pa.scalar("|", TEXT))

@@ -1,5 +1,6 @@
 """How titles and descriptions become weighted tokens: hashed words, or a sentence model's vector."""
 
+import math
 import zlib
 from dataclasses import dataclass
 from functools import lru_cache
@@ -20,11 +21,11 @@ from nextlike.ingest.features.coders import (
     distinct_entries,
     fill_slots,
     find_sorted,
-    fold,
+    fold_text,
 )
 
 WORD_SLOTS = 20
-MOST_WORD_TOKENS = 32_768
+MAX_WORD_TOKENS = 32_768
 SENTENCE_DIMENSIONS = 32
 PCA_SAMPLE = 2_000
 UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}]"  # each character counts as a word
@@ -40,6 +41,8 @@ PROBE_TOLERANCE = 0.02  # between unit vectors. bfloat16 moves MiniLM's by 0.012
 
 @dataclass(frozen=True, eq=False)
 class WordCoder(Coder):
+    """A token for each word, weighted by its inverse document frequency."""
+
     kind = "text"
     longest: int
     hashes: Array  # sorted, of the words that are not rare; keeping them stops a rare word from posing as one
@@ -47,7 +50,7 @@ class WordCoder(Coder):
 
     @classmethod
     def fit(cls, values: pa.Array, counts: Array) -> Self:
-        owner, hashes = _hashed_words(values)
+        owner, hashes = _hash_words(values)
         hashes, word = np.unique(hashes, return_inverse=True)
         rows = np.bincount(word, counts[owner])
         common = rows >= MIN_ROWS
@@ -62,20 +65,22 @@ class WordCoder(Coder):
 
     @property
     def tokens(self) -> int:
-        return FIRST + min(len(self.hashes), MOST_WORD_TOKENS)
+        return FIRST + min(len(self.hashes), MAX_WORD_TOKENS)
 
     def encode(self, values: pa.Array) -> Slots:
-        owner, hashes = _hashed_words(values)
+        owner, hashes = _hash_words(values)
         word, known = find_sorted(self.hashes, hashes)
         owner, word = owner[known], word[known]
         idf = self.idf[word]
         # A long text keeps its words of middling frequency: common ones say little, and rare ones are barely trained.
         priority = np.abs(idf - self.idf.max() * 0.6)
-        return fill_slots(owner, FIRST + word % MOST_WORD_TOKENS, idf, priority, (len(values), self.slots))
+        return fill_slots(owner, FIRST + word % MAX_WORD_TOKENS, idf, priority, (len(values), self.slots))
 
 
 @dataclass(frozen=True, eq=False)
 class SentenceCoder(Coder):
+    """A sentence model's vector, reduced by PCA. Each coordinate is the weight of one token."""
+
     kind = "text vector"
     model: str
     mean: Array
@@ -85,14 +90,15 @@ class SentenceCoder(Coder):
     @classmethod
     def fit(cls, values: pa.Array, model: str) -> Self:
         model = str(Path(model).resolve()) if Path(model).is_dir() else model
-        _sentence_model.cache_clear()  # its weights may have changed since this process loaded it
-        vectors = _sentence_vectors(model, values.sort()[:: -(-len(values) // PCA_SAMPLE)])
+        _load_sentence_model.cache_clear()  # its weights may have changed since this process loaded it
+        step = math.ceil(len(values) / PCA_SAMPLE)
+        vectors = _embed_sentences(model, values.sort()[::step])
         mean = vectors.mean(axis=0)
         _, spreads, axes = np.linalg.svd(vectors - mean, full_matrices=False)
         kept = min(SENTENCE_DIMENSIONS, max(len(vectors) - 1, 1))
         norm = np.sqrt(np.square(spreads[:kept]).sum() / len(vectors)) or 1.0
         scaled_axes = np.ascontiguousarray(axes[:kept].T / norm, np.float32)
-        return cls(model, mean, scaled_axes, _sentence_model(model).fingerprint)
+        return cls(model, mean, scaled_axes, _load_sentence_model(model).fingerprint)
 
     @property
     def slots(self) -> int:
@@ -104,12 +110,12 @@ class SentenceCoder(Coder):
 
     def encode(self, values: pa.Array) -> Slots:
         self._check_model()
-        coordinates = (_sentence_vectors(self.model, values) - self.mean) @ self.axes
+        coordinates = (_embed_sentences(self.model, values) - self.mean) @ self.axes
         return np.broadcast_to(FIRST + np.arange(self.slots), coordinates.shape), coordinates
 
     def _check_model(self) -> None:
         if not self._has_same_model():
-            _sentence_model.cache_clear()  # a server may still hold the weights of the model file before this one
+            _load_sentence_model.cache_clear()  # a server may still hold the weights of the model file before this one
         if not self._has_same_model():
             raise NextlikeError(
                 f"The text model {self.model!r} has changed since this model was fitted, so it would read text "
@@ -117,7 +123,7 @@ class SentenceCoder(Coder):
             )
 
     def _has_same_model(self) -> bool:
-        found = _sentence_model(self.model).fingerprint
+        found = _load_sentence_model(self.model).fingerprint
         if found.shape[1] != len(self.mean):
             return False
         if self.fingerprint is None:
@@ -136,22 +142,24 @@ class _SentenceModel:
         return self._transformer.encode(texts, normalize_embeddings=True, show_progress_bar=False)
 
 
-def _hashed_words(values: pa.Array) -> tuple[Array, Array]:
+def _hash_words(values: pa.Array) -> tuple[Array, Array]:
     """For each distinct word of each text: the text's index, and a hash that is the same in every process."""
-    text = pc.replace_substring_regex(fold(values), r"[\x{300}-\x{36f}'\x{2019}]|</?[a-z][^<>]*>", "")
+    # Drop accents, apostrophes and HTML tags, and give a year in brackets a word for its decade.
+    text = pc.replace_substring_regex(fold_text(values), r"[\x{300}-\x{36f}'\x{2019}]|</?[a-z][^<>]*>", "")
     text = pc.replace_substring_regex(text, r"[(\[]((?:18|19|20)\d)(\d)[)\]]", r" \1\2 \10s ")
     text = pc.replace_substring_regex(text, UNSPACED_SCRIPTS, r" \0 ")
     lists = pc.ascii_split_whitespace(pc.replace_substring_regex(text, r"[^\pL\pN\pM ]+", " "))
     words, owner, codes = distinct_entries(lists, lists.flatten())
-    return owner, np.fromiter(map(zlib.crc32, words.cast(pa.large_binary()).to_pylist()), np.int64)[codes]
+    hashes = np.fromiter(map(zlib.crc32, words.cast(pa.large_binary()).to_pylist()), np.int64)
+    return owner, hashes[codes]
 
 
-def _sentence_vectors(model: str, values: pa.Array) -> Array:
-    return _sentence_model(model).encode(values.to_pylist())
+def _embed_sentences(model: str, values: pa.Array) -> Array:
+    return _load_sentence_model(model).encode(values.to_pylist())
 
 
 @lru_cache(maxsize=1)
-def _sentence_model(name: str) -> _SentenceModel:
+def _load_sentence_model(name: str) -> _SentenceModel:
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError:

@@ -1,4 +1,4 @@
-"""The like rule as stored: from a label column to each row's reaction."""
+"""Like rules, which turn a label column into each row's level, grade and like."""
 
 import operator
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from nextlike.data.events import LEVELS, Kind
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
-from nextlike.ingest.labels.words import Stage, label_key, stage
+from nextlike.ingest.labels.words import Stage, label_key, parse_stage
 from nextlike.parsing.cell_errors import bad_cell
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.findings import Finding, about_rows, listed
@@ -24,7 +24,7 @@ COMPARISONS = {">=": operator.ge, "<=": operator.le, "!=": operator.ne, ">": ope
 
 @dataclass(frozen=True)
 class Reactions:
-    """One entry a row, as in `Events`."""
+    """Columns of `Events`, with an entry for each row."""
 
     level: Array
     grade: Array
@@ -34,8 +34,13 @@ class Reactions:
 
     @classmethod
     def none(cls, rows: int) -> "Reactions":
-        zeros = np.zeros(rows, np.int8)
-        return cls(zeros, np.full(rows, np.nan, np.float32), zeros - 1, zeros.copy())
+        """For rows with no label."""
+        return cls(
+            level=np.zeros(rows, np.int8),
+            grade=np.full(rows, np.nan, np.float32),
+            liked=np.full(rows, -1, np.int8),
+            kind=np.zeros(rows, np.int8),
+        )
 
 
 @dataclass(frozen=True)
@@ -57,12 +62,8 @@ class RatingRule:
     def read(self, table: Table) -> Reactions:
         ratings = read_ratings(table, self.column, self.unrated)
         rated = ~np.isnan(ratings)
-        if self.closed and (unseen := rated & ~np.isin(ratings, self.steps)).any():
-            raise _unseen(table, self.column, int(unseen.argmax()), [f"{step:g}" for step in self.steps])
-        if self.scale and (outside := (ratings < self.scale[0]) | (ratings > self.scale[1])).any():
-            trained = f"{self.steps[0]:g} to {self.scale[1]:g}"
-            problem = f"is outside the model's rating scale, {trained}. Convert the ratings, or fit the model again."
-            raise bad_cell(table, self.column, int(outside.argmax()), problem)
+        self._refuse_unseen_class(table, ratings)
+        self._refuse_outside_scale(table, ratings)
         compare = COMPARISONS.get(self.comparison)
         liked = compare(ratings, self.operands[0]) if compare else np.isin(ratings, self.operands)
         level = np.searchsorted(self.steps, ratings, side="right").clip(1)
@@ -72,6 +73,23 @@ class RatingRule:
             liked=np.where(rated, liked, -1).astype(np.int8),
             kind=np.zeros(len(table), np.int8),
         )
+
+    def _refuse_unseen_class(self, table: Table, ratings: Array) -> None:
+        if not self.closed:
+            return
+        is_unseen = ~np.isnan(ratings) & ~np.isin(ratings, self.steps)
+        if is_unseen.any():
+            raise _unseen_label_error(table, self.column, int(is_unseen.argmax()), [f"{step:g}" for step in self.steps])
+
+    def _refuse_outside_scale(self, table: Table, ratings: Array) -> None:
+        if not self.scale:
+            return
+        lowest, highest = self.scale
+        is_outside = (ratings < lowest) | (ratings > highest)
+        if is_outside.any():
+            trained = f"{self.steps[0]:g} to {highest:g}"
+            problem = f"is outside the model's rating scale, {trained}. Convert the ratings, or fit the model again."
+            raise bad_cell(table, self.column, int(is_outside.argmax()), problem)
 
 
 @dataclass(frozen=True)
@@ -94,7 +112,7 @@ class WordRule:
         index = np.array([position.get(label_key(text), -1) for text in texts], np.int64)
         unseen = np.flatnonzero(cells.spread(index < 0, False))
         if len(unseen) and self.form == "classes":
-            raise _unseen(table, self.column, int(unseen[0]), self.values)
+            raise _unseen_label_error(table, self.column, int(unseen[0]), self.values)
         findings = about_rows("like", table, unseen, "with an event type that training did not have: never a like")
         respelled = [
             f"{text} as {self.values[at]}"
@@ -105,7 +123,7 @@ class WordRule:
             findings.append(Finding("like", f"in column {self.column}, read {listed(respelled)}"))
         likes = np.array([value in self.likes for value in self.values] + [False])
         liked = cells.spread(likes[index].astype(np.int8))
-        kinds = [_KINDS.get(stage(text), Kind.TAKEN) if self.form == "events" else Kind.TAKEN for text in texts]
+        kinds = [_KINDS.get(parse_stage(text), Kind.TAKEN) if self.form == "events" else Kind.TAKEN for text in texts]
         return Reactions(
             level=cells.spread(np.minimum(index + 1, LEVELS - 1).astype(np.int8), 0),
             grade=np.where(liked < 0, np.nan, liked).astype(np.float32),
@@ -120,6 +138,7 @@ _KINDS: dict[Stage | None, Kind] = {Stage.IMPRESSION: Kind.SHOWN, Stage.RETURN: 
 
 
 def read_words(table: Table, name: str, unrated: str | None) -> Distinct:
+    """A label column, with the `unrated` mark taken as missing."""
     cells = Distinct.of(table.columns[name])
     if unrated is None:
         return cells
@@ -127,15 +146,16 @@ def read_words(table: Table, name: str, unrated: str | None) -> Distinct:
 
 
 def read_ratings(table: Table, name: str, unrated: str | None) -> Array:
+    """A label column as numbers, with NaN for a blank and for the `unrated` mark."""
     if unrated is None:
         return parse_numbers(table, name)
     cells = read_words(table, name, unrated)
     column = cells.values.take(pa.array(cells.index, mask=cells.index < 0))
     ratings = parse_numbers(replace(table, columns={name: column}), name)
-    return np.where(ratings == number(unrated), np.nan, ratings)
+    return np.where(ratings == parse_option_number(unrated), np.nan, ratings)
 
 
-def number(text: str) -> float:
+def parse_option_number(text: str) -> float:
     """A number typed in an option, or NaN."""
     try:
         return float(text.replace(",", "."))
@@ -143,5 +163,5 @@ def number(text: str) -> float:
         return np.nan
 
 
-def _unseen(table: Table, name: str, row: int, known: list[str]) -> NextlikeError:
+def _unseen_label_error(table: Table, name: str, row: int, known: list[str]) -> NextlikeError:
     return bad_cell(table, name, row, f"is a label that training did not have. Write it as one of: {listed(known)}.")

@@ -11,7 +11,7 @@ from nextlike.parsing import names
 USUAL_SCALES = {1: 0.7, 2: 2, 3: 3, 5: 3.5, 7: 5, 10: 7, 20: 14, 100: 70}
 _TOO_UNLIKELY = 1e-6
 _RATINGS_A_USER = 3  # so many count as evidence, since one harsh user proves nothing
-_FEWEST_RATINGS = 10
+_MIN_RATINGS = 10
 _MANY_ZEROS = 0.02
 
 
@@ -25,7 +25,9 @@ def rating_scale(column: str, operands: list[float], lowest: float, highest: flo
     top = scale_top(max(highest, -lowest))
     if top is None:
         return None
-    usual_rules = [[0]] if lowest < 0 else [[USUAL_SCALES[top]], [1]] if top == 1 else [[USUAL_SCALES[top]]]
+    usual_rules = [[0.0 if lowest < 0 else USUAL_SCALES[top]]]
+    if lowest >= 0 and top == 1:
+        usual_rules.append([1])
     rank = names.RATING.rank(column)
     is_named_rating = (rank is not None and rank[0] < 2) or column in names.YES_NO  # a score may be of any size
     if not (operands in usual_rules or is_named_rating):
@@ -49,16 +51,18 @@ def require_same_labels(rule: LikeRule | None, stored: Events, later: Events, fi
 
 def _require_same_scale(rule: RatingRule, stored: Events, later: Events, where: str) -> None:
     rated = np.isfinite(later.grade)
-    before, after = stored.grade[np.isfinite(stored.grade)], later.grade[rated]
+    before = stored.grade[np.isfinite(stored.grade)]
+    after = later.grade[rated]
     if not len(before) or not len(after):
         return
     top = scale_top(after.max()) or np.inf
     if after.min() == after.max():  # ratings that were all changed to the worst are no sign of thumbs
         rated &= ~np.isin(pack_pairs(later.user, later.item), pack_pairs(stored.user, stored.item))
     evidence = np.bincount(later.user[rated]).clip(max=_RATINGS_A_USER).sum()
-    is_lower_scale = np.mean(before <= top) ** evidence < _TOO_UNLIKELY and top < before.max()
+    chance_all_so_low = np.mean(before <= top) ** evidence
+    is_lower_scale = chance_all_so_low < _TOO_UNLIKELY and top < before.max()
     has_new_zeros = before.min() > 0 and 1 < before.max() <= 10 and np.mean(after == 0) > _MANY_ZEROS
-    if (is_lower_scale and evidence >= _FEWEST_RATINGS) or has_new_zeros:
+    if (is_lower_scale and evidence >= _MIN_RATINGS) or has_new_zeros:
         raise NextlikeError(
             f"{where} runs from {after.min():g} to {after.max():g}, and the model's ratings from {before.min():g} to "
             f"{before.max():g}: that looks like another scale. Convert the ratings, and leave a missing one blank; "

@@ -40,13 +40,16 @@ _ANSWERS = {"👍": True, "👎": False, "+": True, "-1": False, "1.0": True, "0
 _ANSWERS |= dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
 
 
-def stage(value: str) -> Stage | None:
+def parse_stage(value: str) -> Stage | None:
+    """The stage that an event type names, or None for an unknown word."""
     return _STAGES.get(folded(value))
 
 
-def answer(value: str) -> bool | None:
+def parse_yes_no(value: str) -> bool | None:
     """Whether the value says yes or no; None if it says neither."""
-    return _ANSWERS.get(value, _ANSWERS.get(folded(value)) if value[:1].isalpha() else None)
+    if value in _ANSWERS:
+        return _ANSWERS[value]
+    return _ANSWERS.get(folded(value)) if value[:1].isalpha() else None
 
 
 def label_key(value: str) -> str:

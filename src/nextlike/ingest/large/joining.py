@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from nextlike.data.events import Events, spans
 from nextlike.data.fields import Array, Fields
-from nextlike.ingest.catalogue.catalogue import most_frequent
+from nextlike.ingest.catalogue.catalogue import find_commonest_texts
 from nextlike.ingest.large.column_file import ColumnFiles
 from nextlike.ingest.logs.dedup import DedupIndex
 from nextlike.ingest.logs.lines import join_line_tables
@@ -203,7 +203,7 @@ class _Joiner:
             return None
         counts = _sum_title_counts(self._title_counts).sort_by("first_row")
         titles = Distinct.of(counts["title"].combine_chunks())
-        return most_frequent(titles, items.codes(counts["item"]), len(items), counts["count"].to_numpy())
+        return find_commonest_texts(titles, items.codes(counts["item"]), len(items), counts["count"].to_numpy())
 
 
 def _flatten(events: Events) -> Arrays:

@@ -11,6 +11,7 @@ from nextlike.data.fields import Array
 
 UNKNOWN_LINES = 0  # the digest of an event whose file lacked a column that tells lines apart
 _TABLE_COLUMNS = ["digest", "key", "order", "count", "strength"]
+_DIGEST = _TABLE_COLUMNS.index("digest")
 
 
 def empty_line_table() -> Array:
@@ -24,8 +25,8 @@ def join_line_tables(tables: list[Array]) -> Array:
 
 
 def prune_line_table(table: Array, digests: Array) -> Array:
-    """Only the rows of these events."""
-    return table[pd.Index(table[:, 0]).isin(digests)] if len(table) else table
+    """Keep the rows of the events with these digests."""
+    return table[pd.Index(table[:, _DIGEST]).isin(digests)] if len(table) else table
 
 
 def sum_lines(lines: pd.DataFrame) -> tuple[pd.DataFrame, Array]:

@@ -1,4 +1,4 @@
-"""Whose history each row of a log is in."""
+"""Decide whose history each row of a log is in. A visit is a session, or else an order."""
 
 from dataclasses import replace
 
@@ -15,30 +15,36 @@ from nextlike.parsing.values import to_numpy
 
 GUESTS = ("guest", "anonymous", "anon", "unknown", "(not set)", "-1", "-1.0")
 ZEROS = ("0", "0.0")
+_MIN_USERS_TO_SUSPECT_ZERO = 21
+_ZERO_LEAD = 5  # user 0 is a guest if it has over this many times the rows of any other
 
 
 def find_guests(users: pa.Array, counts: Array) -> list[str]:
     """Ids that a shop gives to everyone who is not signed in. 0 is one only if it dwarfs every other user."""
     guests = users.filter(pc.is_in(pc.utf8_lower(users), pa.array(GUESTS, TEXT))).to_pylist()
-    if len(users) > 20:
+    if len(users) >= _MIN_USERS_TO_SUSPECT_ZERO:
         second, busiest = np.argsort(counts)[-2:]
-        if users[busiest].as_py() in ZEROS and counts[busiest] > 5 * counts[second]:
+        if users[busiest].as_py() in ZEROS and counts[busiest] > _ZERO_LEAD * counts[second]:
             guests.append(users[busiest].as_py())
     return guests
 
 
-def ids_in(table: Table, name: str | None) -> Distinct:
-    """All missing if the table has no such column."""
+def read_ids(table: Table, name: str | None) -> Distinct:
+    """A column's ids, all missing if the table has no such column."""
     if name is None or name not in table.columns:
         return Distinct(pa.array([], TEXT), np.full(len(table), -1, np.int32))
     return distinct_ids(table.columns[name])
 
 
 class Owners:
+    """Each row's order, session and user. A guest is no user."""
+
     def __init__(self, table: Table, roles: Roles, guests: list[str]) -> None:
-        self.orders, self.sessions = ids_in(table, roles.basket), ids_in(table, roles.session)
-        users = ids_in(table, roles.user)
-        self.user = self._filled(users.where(~to_numpy(pc.is_in(users.values, pa.array(guests, TEXT)))))
+        self.orders = read_ids(table, roles.basket)
+        self.sessions = read_ids(table, roles.session)
+        users = read_ids(table, roles.user)
+        is_guest = to_numpy(pc.is_in(users.values, pa.array(guests, TEXT)))
+        self.user = self._fill_from_visits(users.where(~is_guest))
         self.keeps_every_row = roles.keeps_every_row
 
     @property
@@ -47,22 +53,24 @@ class Owners:
         session, order = self.sessions.index, self.orders.index
         return np.where(session >= 0, session + np.int64(order.max() + 1), order)
 
-    def _filled(self, users: Distinct) -> Distinct:
+    def _fill_from_visits(self, users: Distinct) -> Distinct:
         """A blank user is the one named elsewhere in the same order or session."""
         if (users.index >= 0).all():
             return users
         visit = self._visit
         named = (users.index >= 0) & (visit >= 0)
-        of_visit = np.full(visit.max() + 2, -1, np.int32)
-        of_visit[visit[named]] = users.index[named]
-        of_visit[visit[named & (of_visit[visit] != users.index)]] = -1  # shared by several users
-        return replace(users, index=np.where(users.index >= 0, users.index, of_visit[visit]))
+        user_of_visit = np.full(visit.max() + 2, -1, np.int32)
+        user_of_visit[visit[named]] = users.index[named]
+        is_shared = named & (user_of_visit[visit] != users.index)
+        user_of_visit[visit[is_shared]] = -1
+        return replace(users, index=np.where(users.index >= 0, users.index, user_of_visit[visit]))
 
     def number_owners(self) -> Array:
-        """Each row's user, or else its anonymous visit, as one range of numbers; -1 for nobody's."""
+        """Each row's user, or else its anonymous visit, as one range of numbers; -1 for neither."""
         if (self.user.index >= 0).all():
             return self.user.index
         visit = self._visit
         if self.keeps_every_row:
             visit = np.where(visit >= 0, visit, visit.max() + 1 + np.arange(len(visit)))
-        return np.where(self.user.index >= 0, self.user.index, np.where(visit >= 0, visit + len(self.user), -1))
+        anonymous_owner = np.where(visit >= 0, visit + len(self.user), -1)
+        return np.where(self.user.index >= 0, self.user.index, anonymous_owner)

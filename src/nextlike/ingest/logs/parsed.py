@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from nextlike.data.events import NO_TIME, Events
 from nextlike.data.fields import Array
-from nextlike.ingest.catalogue.catalogue import most_frequent
+from nextlike.ingest.catalogue.catalogue import find_commonest_texts
 from nextlike.ingest.hashing import hash_rows
 from nextlike.ingest.logs.batches import RowBatch
 from nextlike.ingest.logs.dedup import DedupIndex, fingerprint
@@ -75,7 +75,7 @@ class ParsedBatch:
     def choose_titles(self) -> pa.Array | None:
         """For each item code, the title that most of its events have."""
         titles = self.read_titles()
-        return None if titles is None else most_frequent(titles, self.events.item, len(self.items))
+        return None if titles is None else find_commonest_texts(titles, self.events.item, len(self.items))
 
 
 @dataclass(frozen=True)

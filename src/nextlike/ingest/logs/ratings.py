@@ -6,7 +6,7 @@ import pandas as pd
 from nextlike.data.events import pack_pairs
 from nextlike.data.fields import Array
 from nextlike.data.repeats import REPEAT_THRESHOLD, typical_share
-from nextlike.ingest.logs.owners import ids_in
+from nextlike.ingest.logs.owners import read_ids
 from nextlike.ingest.schema import Schema
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.groups import changes, sorted_by
@@ -14,16 +14,21 @@ from nextlike.parsing.table import Table
 
 
 def has_one_rating_a_pair(table: Table, schema: Schema) -> bool:
-    """False for rated orders, and where third ratings are common: people seldom change a rating twice."""
+    """Whether a later rating replaces an earlier one.
+
+    Not for rated orders, nor where third ratings are common, since people seldom change a rating twice.
+    """
     roles = schema.roles
     if not schema.has_ratings or roles.basket or roles.strength or roles.user is None or roles.label is None:
         return False
-    user, item = ids_in(table, roles.user).index, ids_in(table, roles.item).index
+    user = read_ids(table, roles.user).index
+    item = read_ids(table, roles.item).index
     rated = (user >= 0) & (item >= 0) & (Distinct.of(table.columns[roles.label]).index >= 0)
     pairs = np.sort(pack_pairs(user[rated], item[rated]))
-    thirds = pairs[2:][pairs[2:] == pairs[:-2]]
-    ratings = np.bincount(user[rated])
-    return typical_share(np.bincount(thirds >> 32, minlength=len(ratings)), ratings, ratings > 1) < REPEAT_THRESHOLD
+    third_ratings = pairs[2:][pairs[2:] == pairs[:-2]]
+    ratings_by_user = np.bincount(user[rated])
+    thirds_by_user = np.bincount(third_ratings >> 32, minlength=len(ratings_by_user))
+    return typical_share(thirds_by_user, ratings_by_user, ratings_by_user > 1) < REPEAT_THRESHOLD
 
 
 def find_replaced_ratings(user: Array, item: Array, time: Array, rated: Array) -> Array:

@@ -5,8 +5,8 @@ import numpy as np
 from nextlike.data.events import NO_TIME, Kind
 from nextlike.data.fields import Array
 from nextlike.ingest.labels.rules import Reactions
-from nextlike.ingest.labels.words import answer, label_key
-from nextlike.ingest.logs.owners import ids_in
+from nextlike.ingest.labels.words import label_key, parse_yes_no
+from nextlike.ingest.logs.owners import read_ids
 from nextlike.ingest.roles.cancellations import flag_rows, in_any_row, says_cancelled, says_unpaid
 from nextlike.ingest.schema import Schema
 from nextlike.parsing.groups import groups
@@ -27,8 +27,8 @@ def read_reactions(table: Table, schema: Schema) -> tuple[Reactions, Array]:
         reactions.kind[signed < 0] = Kind.RETURNED
         strength = np.abs(signed).clip(max=_MAX_STRENGTH).astype(np.float32)
     if roles.clicked in table.columns:
-        clicks = ids_in(table, roles.clicked)
-        means_no = [answer(label_key(value)) is False for value in clicks.values.to_pylist()]
+        clicks = read_ids(table, roles.clicked)
+        means_no = [parse_yes_no(label_key(value)) is False for value in clicks.values.to_pylist()]
         reactions.kind[clicks.spread(np.array(means_no, bool), False)] = Kind.SHOWN
     return reactions, strength
 

@@ -14,7 +14,7 @@ from nextlike.ingest.logs.duplicates import find_duplicate_rows
 from nextlike.ingest.logs.funnels import join_funnels
 from nextlike.ingest.logs.lines import UNKNOWN_LINES, empty_line_table, sum_lines
 from nextlike.ingest.logs.ordering import argsort_events, number_baskets
-from nextlike.ingest.logs.owners import Owners, ids_in
+from nextlike.ingest.logs.owners import Owners, read_ids
 from nextlike.ingest.logs.parsed import ParsedBatch, find_time_span
 from nextlike.ingest.logs.ratings import find_replaced_ratings
 from nextlike.ingest.logs.reactions import read_reactions, read_statuses
@@ -69,7 +69,7 @@ class _Reader:
         self.keep = np.ones(len(table), bool)
 
         owners = Owners(table, roles, schema.guests)
-        self.item = ids_in(table, roles.item)
+        self.item = read_ids(table, roles.item)
         self.user = owners.user
         self.owner = owners.number_owners()
         self.order = owners.orders.index
@@ -193,7 +193,7 @@ class _Reader:
             return np.full(len(self.table), UNKNOWN_LINES)
         parts = [strength.view(np.int32)]
         if roles.basket:
-            parts += [self.marks["order"], hash_ids(ids_in(self.table, roles.line))]
+            parts += [self.marks["order"], hash_ids(read_ids(self.table, roles.line))]
         if roles.basket and self.schema.tells_by_time:
             parts.append(self.line_time)
         return hash_columns(parts)

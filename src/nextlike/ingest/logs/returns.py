@@ -20,9 +20,11 @@ def undo_returned_purchases(events: Events) -> Events:
     bought = events.taken | (events.kind == Kind.CANCELLED.value)
     rows = np.flatnonzero((bought | returned) & pd.Index(pair).isin(pair[returned]))
     change = np.where(returned[rows], -1.0, 1.0) * events.strength[rows]
+    # The user's holding of the item after each event. A purchase survives by how far that stays above its start.
     balance = pd.Series(change).groupby(pair[rows]).cumsum()
     lowest_since = balance[::-1].groupby(pair[rows][::-1]).cummin()[::-1]
-    kept = lowest_since.to_numpy() - (balance.to_numpy() - change)
+    balance_before = balance.to_numpy() - change
+    kept = lowest_since.to_numpy() - balance_before
     kind = events.kind.copy()
     kind[rows[events.taken[rows] & (kept <= _ROUNDING * change)]] = Kind.UNDONE
     return replace(events, kind=kind)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nextlike.data.fields import Array
-from nextlike.ingest.labels.words import answer, label_key
+from nextlike.ingest.labels.words import label_key, parse_yes_no
 from nextlike.ingest.roles.roles import Roles
 from nextlike.parsing import names
 from nextlike.parsing.columns import sample
@@ -14,7 +14,7 @@ from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.table import Table
 from nextlike.parsing.values import matches
 
-Test = Callable[[str, Distinct], Array]  # a column's name and cells, to a flag for each row
+StatusTest = Callable[[str, Distinct], Array]  # from a column's name and cells to a mask of rows
 
 _STATUS_FORMS = ("{0}(?:name|code|label|text)?",)
 _ORDER_STATUS = names.Names(
@@ -47,7 +47,7 @@ _NO_DATE = r"^(?:000[01]|1900|1970)-01-01|^9999-"  # what databases write for "n
 
 
 def find_status_columns(table: Table, roles: Roles) -> list[str]:
-    """Columns that can call an order off, even if none does yet: a later export may."""
+    """Columns that can cancel an order, even if none does yet: a later export may."""
     has_orders = roles.basket is not None or (roles.strength or "") in names.QUANTITY
     found = [name for name in roles.free if _is_order_status(table, name, has_orders)]
     if has_orders or found:
@@ -58,7 +58,7 @@ def find_status_columns(table: Table, roles: Roles) -> list[str]:
 
 
 def is_flag_column(name: str) -> bool:
-    """Whether the column is blank unless the order is called off, so that JSON exports often leave it out."""
+    """Whether the column is blank unless the order is cancelled, so that JSON exports often leave it out."""
     return name in _FLAG
 
 
@@ -73,7 +73,7 @@ def _is_order_status(table: Table, name: str, has_orders: bool) -> bool:
     return (tells_of_sales and not names.RATING.among(table.columns)) or (has_orders and rank[0] == 0)
 
 
-def flag_rows(test: Test, table: Table, columns: list[str], order: Array) -> Array:
+def flag_rows(test: StatusTest, table: Table, columns: list[str], order: Array) -> Array:
     """The rows of which any of the columns passes the `test`. `order` numbers each row's order from 0."""
     cells = {name: Distinct.of(table.columns[name]) for name in columns if name in table.columns}
     # Some shops give an order's status on its first line only, and leave it blank on the others.
@@ -101,7 +101,7 @@ def says_cancelled(name: str, cells: Distinct) -> Array:
         return cells.spread(np.array([_is_cancelled(value) for value in cells.values.to_pylist()], bool), False)
     is_date = matches(cells.values, _DATE)
     words = cells.values.filter(~is_date).to_pylist()
-    answers = [answer(label_key(word)) for word in words]
+    answers = [parse_yes_no(label_key(word)) for word in words]
     says = is_date & ~matches(cells.values, _NO_DATE)
     if not any(answered is None and word[0].isdigit() for word, answered in zip(words, answers, strict=True)):
         # Otherwise it holds counts or amounts, which may be of part of the line.

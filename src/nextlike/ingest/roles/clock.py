@@ -1,4 +1,4 @@
-"""When each row happened, from one column or several."""
+"""Read each row's time, from one column or several."""
 
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -34,15 +34,16 @@ class Clock:
 
     @classmethod
     def fit(cls, table: Table, columns: list[str], time_format: str | None) -> Self:
+        """Detect each column's format or unit. `time_format` is the user's, for the first column."""
         clock = cls()
         for name in columns:
             part = next((part for part, spellings in names.DATE_PARTS.items() if name in spellings), None)
             numeric = len(columns) > 1 and is_numeric(table.columns[name])
-            if part and len(columns) > 1 and (part == "month" or (numeric and _largest(table, name) <= 9999)):
+            if part and len(columns) > 1 and (part == "month" or (numeric and _find_largest(table, name) <= 9999)):
                 clock.parts[name] = part
             elif clock.columns and numeric:
                 # An offset into the day: the coarsest unit in which it fits.
-                largest = _largest(table, name)
+                largest = _find_largest(table, name)
                 fitting = (unit for unit in ("second", "millisecond") if largest * _UNITS[unit] <= DAY)
                 clock.parts[name] = next(fitting, "microsecond")
             else:
@@ -69,13 +70,17 @@ class Clock:
     def read(self, table: Table) -> Array:
         """Microseconds; `NO_TIME` where a part is missing, or an epoch lacks digits."""
         terms = [self._read_column(table, name) for name in self.formats]
-        if date := {part: name for name, part in self.parts.items() if part in _DATE_PARTS}:
-            terms.append(_dates(table, date))
+        date_columns = {part: name for name, part in self.parts.items() if part in _DATE_PARTS}
+        if date_columns:
+            terms.append(_read_dates(table, date_columns))
         for name, part in self.parts.items():
             if part in _UNITS:
                 amount = parse_numbers(table, name) * _UNITS[part]
                 terms.append(np.where(np.isnan(amount), NO_TIME, np.nan_to_num(amount).astype(np.int64)))
-        return np.where(np.equal(terms, NO_TIME).any(axis=0), NO_TIME, np.sum(terms, axis=0))
+        if len(terms) == 1:
+            return terms[0]
+        is_incomplete = np.equal(terms, NO_TIME).any(axis=0)
+        return np.where(is_incomplete, NO_TIME, np.sum(terms, axis=0))
 
     @property
     def instant_format(self) -> str:
@@ -103,13 +108,17 @@ class Clock:
         return parse_instant(text, self.instant_format)
 
 
-def _largest(table: Table, name: str) -> float:
+def _find_largest(table: Table, name: str) -> float:
     return float(np.nanmax(parse_numbers(table, name), initial=0))
 
 
-def _dates(table: Table, columns: dict[str, str]) -> Array:
+def _read_dates(table: Table, columns: dict[str, str]) -> Array:
+    """Midnights, from the `columns` of a year, and perhaps of a month and a day."""
     parts = np.array(
-        [_part(table, columns[part], part) if part in columns else np.ones(len(table)) for part in _DATE_PARTS]
+        [
+            _read_date_part(table, columns[part], part) if part in columns else np.ones(len(table))
+            for part in _DATE_PARTS
+        ]
     )
     missing = np.isnan(parts).any(axis=0)
     days = midnights(*np.where(missing, 1, parts).astype(np.int64))
@@ -117,7 +126,7 @@ def _dates(table: Table, columns: dict[str, str]) -> Array:
     return np.where(missing, NO_TIME, days)
 
 
-def _part(table: Table, name: str, part: str) -> Array:
+def _read_date_part(table: Table, name: str, part: str) -> Array:
     cells = Distinct.of(table.columns[name])
     if part == "month" and not is_numeric(cells.values):
         months = [MONTHS.get(text.casefold().rstrip("."), 0) for text in cells.values.to_pylist()]

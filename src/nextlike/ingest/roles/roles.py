@@ -1,4 +1,4 @@
-"""What each column is for."""
+"""The role of each column of the training file."""
 
 from dataclasses import dataclass, field
 
@@ -49,24 +49,27 @@ class Roles:
 
     @property
     def repeats_rows(self) -> bool:
-        """Whether, with no time to tell by, a row like an earlier one is another showing and not a copy."""
+        """Whether, with no time to tell by, a row like an earlier one is another impression and not a copy."""
         return self.keeps_every_row or self.clicked is not None
 
     def shown(self, *columns: str) -> str:
+        """The columns' names for a message."""
         return listed(columns if self.has_header else [f"column {name}" for name in columns], 40)
 
     def findings(self) -> list[Finding]:
-        first_role = {getattr(self, role): role for role in reversed(OPTIONS)}  # a session may be the user as well
-        found = [
-            Finding(role, self.shown(name), option)
-            for role, option in OPTIONS.items()
-            if (name := getattr(self, role)) and first_role[name] == role
-        ]
+        found = []
+        reported = set()  # the session column may be the user column as well
+        for role, option in OPTIONS.items():
+            name = getattr(self, role)
+            if name and name not in reported:
+                found.append(Finding(role, self.shown(name), option))
+                reported.add(name)
         if self.status:
             found.append(Finding("status", self.shown(*self.status), "--ignore"))
         if self.personal:
             text = f"{self.shown(*self.personal)}: about a person, so not used or stored"
             found.append(Finding("personal", text, "--user-features, --context"))
-        if unused := self.free + self.ignored:
+        unused = self.free + self.ignored
+        if unused:
             found.append(Finding("unused", self.shown(*unused), None if self.is_table else "--context"))
         return found
