@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -54,7 +55,7 @@ def _normalize(cells: Distinct) -> Distinct:
 def pair_off(stored: Array, new: Array) -> Array:
     """For each new key the position of an equal stored one, or -1. Equal keys pair off in order, one for one."""
 
-    def make_unique(keys: Array) -> "pd.Index[int]":
+    def make_unique(keys: Array) -> "pd.Index[Any]":
         occurrence = pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy()
         return pd.Index(hash_columns([keys, occurrence]))
 

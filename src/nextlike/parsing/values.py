@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,8 +21,16 @@ MISSING = [
 
 def blank_missing(column: pa.Array) -> pa.Array:
     """Replace every way of writing "no value", as listed in `MISSING`, with null."""
+    if holds_only_characters(column, "0", "9"):
+        return column
     is_missing = pc.is_in(column, value_set=pa.array(MISSING, column.type))
     return pc.if_else(is_missing, None, column) if is_missing.true_count else column
+
+
+def holds_only_characters(values: pa.Array, lowest: str, highest: str) -> bool:
+    """A quick test that every character is in this ASCII range. It may say no for a slice of which that is true."""
+    text_bytes = np.frombuffer(values.buffers()[2] or b"", np.uint8)
+    return not len(text_bytes) or bool(text_bytes.min() >= ord(lowest) and text_bytes.max() <= ord(highest))
 
 
 def matches(values: pa.Array, pattern: str) -> Array:

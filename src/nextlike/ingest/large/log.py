@@ -17,7 +17,7 @@ from nextlike.ingest.large.database import LogDatabase
 from nextlike.ingest.large.piece_files import ROW_NUMBER, PieceFiles, private_folder
 from nextlike.ingest.large.queries import BatchCounts, PieceOrder, count_values, sort_into_batches
 from nextlike.ingest.logs.batches import RowBatch, blank_itemless_rows
-from nextlike.ingest.logs.owners import find_guests
+from nextlike.ingest.logs.owners import find_guests, may_be_anonymous
 from nextlike.ingest.roles.roles import Roles
 from nextlike.parsing.table import TEXT, Table
 from nextlike.parsing.values import blank_missing, to_numpy
@@ -26,10 +26,13 @@ from nextlike.sources import pieces as piece_sizes
 from nextlike.sources.pieces import Places
 
 MAX_ROWS = 2_000_000_000  # events are counted in 32-bit integers
+BATCH_SIZE = 1.25  # in Arrow, as a multiple of a piece's text. That is 800,000 rows of four short cells.
 
 
 class LargeLog:
     """A `BatchedLog` whose sample has users from all over the log. `cleanup` removes its files."""
+
+    outline: Table
 
     def __init__(self, pieces: Iterator[Table], roles: Roles, cleanup: ExitStack) -> None:
         cleanup.enter_context(_explain_disk_errors())
@@ -37,11 +40,11 @@ class LargeLog:
         folder = cleanup.enter_context(private_folder())
         self._roles = roles
         self._files = PieceFiles(folder)
-        self.outline = self._store(pieces)
+        may_lack_users = self._store(pieces)
         pa.default_memory_pool().release_unused()
         with closing(LogDatabase(self._files, folder / "spill")) as database, thread_pool() as parallel_map:
             self._label_counts = count_values(database, self._files, roles.label) if roles.label else None
-            self.guests, named_rows = self._find_guests(database)
+            self.guests, named_rows = self._find_guests(database) if may_lack_users else ([], self._files.rows)
             batches = self._count_batches(named_rows)
             orders = sort_into_batches(database, self._files, roles, self.guests, batches)
             sizes = parallel_map(lambda order: self._group_by_batch(order, sum(batches)), orders)
@@ -60,17 +63,29 @@ class LargeLog:
     def later_batches(self) -> Iterator[RowBatch]:
         return map(self._read_batch, self._later)
 
-    def _store(self, pieces: Iterator[Table]) -> Table:
-        """Write the pieces to their files, and return the log's outline."""
-        places = Places()
-        notes: list[str] = []
-        for piece in pieces:
-            if places.rows + len(piece) > MAX_ROWS:
-                raise NextlikeError(f"{piece.name} has more than {MAX_ROWS:,} rows, the limit. Give its later part.")
-            places.add(piece)
-            notes += piece.notes
-            self._files.append(blank_itemless_rows(piece, self._roles))
-        return replace(piece, columns={}, place=places, notes=notes, typed=None)
+    def _store(self, pieces: Iterator[Table]) -> bool:
+        """Write each piece to its file while the next is parsed. Returns whether some row may lack a user."""
+
+        def number_pieces() -> Iterator[tuple[int, Table]]:
+            places = Places()
+            notes: list[str] = []
+            for piece in pieces:
+                if places.rows + len(piece) > MAX_ROWS:
+                    limit = f"more than {MAX_ROWS:,} rows, the limit"
+                    raise NextlikeError(f"{piece.name} has {limit}. Give its later part.")
+                places.add(piece)
+                notes += piece.notes
+                self.outline = replace(piece, columns={}, place=places, notes=notes, typed=None)
+                yield self._files.reserve(piece), piece
+
+        with thread_pool(2) as parallel_map:
+            return any(list(parallel_map(self._write_piece, number_pieces())))
+
+    def _write_piece(self, numbered_piece: tuple[int, Table]) -> bool:
+        number, piece = numbered_piece
+        piece = blank_itemless_rows(piece, self._roles)
+        self._files.write(number, piece)
+        return self._roles.user is None or may_be_anonymous(piece.columns[self._roles.user])
 
     def _find_guests(self, database: LogDatabase) -> tuple[list[str], int]:
         """The guests' ids, and the number of rows that name a real user."""
@@ -85,8 +100,8 @@ class LargeLog:
         return guests, int(rows[~is_guest].sum())
 
     def _count_batches(self, named_rows: int) -> BatchCounts:
-        """So many that a batch is about as large as a piece, whose text takes twice its size in Arrow."""
-        rows_per_batch = self._files.rows * 2 * piece_sizes.PIECE_BYTES / self._files.bytes
+        batch_bytes = BATCH_SIZE * piece_sizes.PIECE_BYTES
+        rows_per_batch = self._files.rows * batch_bytes / self._files.bytes
         return BatchCounts(
             named=max(math.ceil(named_rows / rows_per_batch), 1),
             anonymous=math.ceil((self._files.rows - named_rows) / rows_per_batch),

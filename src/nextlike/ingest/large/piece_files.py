@@ -39,16 +39,19 @@ class PieceFiles:
         """Columns go by position, so that no text of the user's is ever part of a query."""
         return f"column_{self.names.index(name)}"
 
-    def append(self, piece: Table) -> None:
-        """Add the next piece. It may have columns that the earlier ones lack."""
-        self.names += [name for name in piece.columns if name not in self.names]
-        columns = {self.stored_name(name): column for name, column in piece.columns.items()}
-        columns[ROW_NUMBER] = np.arange(self.rows, self.rows + len(piece), dtype=np.int32)
-        rows = pa.record_batch(columns)
-        self._write(len(self.starts), rows)
+    def reserve(self, table: Table) -> int:
+        """Count the next piece in, and return its number. It may have columns that the earlier ones lack."""
+        self.names = self.names + [name for name in table.columns if name not in self.names]
         self.starts.append(self.rows)
-        self.rows += len(piece)
-        self.bytes += rows.nbytes
+        self.rows += len(table)
+        self.bytes += sum(column.nbytes for column in table.columns.values())
+        return len(self.starts) - 1
+
+    def write(self, piece: int, table: Table) -> None:
+        """Write a reserved piece. Several threads may write at once."""
+        columns = {self.stored_name(name): column for name, column in table.columns.items()}
+        columns[ROW_NUMBER] = self.starts[piece] + np.arange(len(table), dtype=np.int32)
+        self._write_file(piece, pa.record_batch(columns))
 
     def read(self, piece: int, names: Sequence[str], rows: slice = slice(None)) -> pa.RecordBatch:
         """These columns and `ROW_NUMBER`, memory-mapped. A column is blank in pieces from before the log had it."""
@@ -60,7 +63,7 @@ class PieceFiles:
 
     def reorder(self, piece: int, row_numbers: Array) -> None:
         """Rewrite a piece with its rows in this order."""
-        self._write(piece, self._map(piece).take(row_numbers - self.starts[piece]))
+        self._write_file(piece, self._map(piece).take(row_numbers - self.starts[piece]))
 
     def _path(self, piece: int) -> Path:
         return self._folder / f"{piece}.arrow"
@@ -69,7 +72,7 @@ class PieceFiles:
         with pa.memory_map(str(self._path(piece))) as file:
             return pa.ipc.open_file(file).get_batch(0)
 
-    def _write(self, piece: int, rows: pa.RecordBatch) -> None:
+    def _write_file(self, piece: int, rows: pa.RecordBatch) -> None:
         self._path(piece).unlink(missing_ok=True)  # truncating it would pull the pages from under any mapping
         with self._path(piece).open("wb") as file, pa.ipc.new_file(file, rows.schema) as writer:
             writer.write_batch(rows)

@@ -18,6 +18,10 @@ from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.vocabulary import FLOATED
 from nextlike.parsing.values import MISSING
 
+# The sort key is one integer, which sorts faster than three: the piece, the batch, and the row number in the low bits.
+_PIECE_SHIFT = 47
+_BATCH_SHIFT = 31
+
 
 class BatchCounts(NamedTuple):
     named: int  # batches of users' histories, which come first
@@ -65,10 +69,11 @@ def sort_into_batches(
         named_batch = f"coalesce(user_hash, visit_user_hash) % {batches.named}"
         anonymous_batch = f"coalesce(visit_hash, row_number::UBIGINT) % {batches.anonymous} + {batches.named}"
         batch = f"coalesce({named_batch}, {anonymous_batch})"
-    query = f"SELECT piece, ({batch})::USMALLINT AS batch, row_number FROM {rows} ORDER BY piece, batch, row_number"
-    for piece, parts in groupby(_split_by_piece(database.query(query, id_columns)), key=itemgetter(0)):
-        table = pa.Table.from_batches(part for _, part in parts)
-        yield PieceOrder(piece, table["batch"].to_numpy(), table["row_number"].to_numpy())
+    sort_key = f"(piece::BIGINT << {_PIECE_SHIFT}) | (({batch})::BIGINT << {_BATCH_SHIFT}) | row_number"
+    chunks = database.query(f"SELECT {sort_key} AS sort_key FROM {rows} ORDER BY sort_key", id_columns)
+    for piece, parts in groupby(_split_by_piece(chunks), key=itemgetter(0)):
+        keys = np.concatenate([part for _, part in parts]) & (2**_PIECE_SHIFT - 1)
+        yield PieceOrder(piece, batch=keys >> _BATCH_SHIFT, row_number=keys & (2**_BATCH_SHIFT - 1))
 
 
 def _hash_users_and_visits(database: LogDatabase, files: PieceFiles, roles: Roles, guests: list[str]) -> str:
@@ -96,10 +101,10 @@ def _hash_id(column: str) -> str:
     return f"hash(CASE WHEN {has_mark} THEN {unfloated} ELSE {column} END)"
 
 
-def _split_by_piece(chunks: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """Cut sorted chunks where the piece changes. Yields each part with its piece's number."""
+def _split_by_piece(chunks: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, Array]]:
+    """Cut the sorted keys where the piece changes. Yields each part with its piece's number."""
     for chunk in chunks:
-        piece = chunk["piece"].to_numpy()
-        cuts = (np.flatnonzero(piece[1:] != piece[:-1]) + 1).tolist()
-        for start, stop in zip([0, *cuts], [*cuts, len(chunk)], strict=True):
-            yield int(piece[start]), chunk[start:stop]
+        keys = chunk["sort_key"].to_numpy()
+        piece = keys >> _PIECE_SHIFT
+        for part in np.split(keys, np.flatnonzero(piece[1:] != piece[:-1]) + 1):
+            yield int(part[0] >> _PIECE_SHIFT), part

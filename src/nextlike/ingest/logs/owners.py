@@ -11,7 +11,7 @@ from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.vocabulary import distinct_ids
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.table import TEXT, Table
-from nextlike.parsing.values import to_numpy
+from nextlike.parsing.values import blank_missing, holds_only_characters, to_numpy
 
 GUESTS = ("guest", "anonymous", "anon", "unknown", "(not set)", "-1", "-1.0")
 ZEROS = ("0", "0.0")
@@ -27,6 +27,15 @@ def find_guests(users: pa.Array, counts: Array) -> list[str]:
         if users[busiest].as_py() in ZEROS and counts[busiest] > _ZERO_LEAD * counts[second]:
             guests.append(users[busiest].as_py())
     return guests
+
+
+def may_be_anonymous(users: pa.Array) -> bool:
+    """Whether any of a column's cells is blank, or an id that `find_guests` might take."""
+    if blank_missing(users).null_count:
+        return True
+    if holds_only_characters(users, "0", "9"):
+        return bool(pc.equal(users, "0").true_count)
+    return bool(pc.is_in(pc.utf8_lower(users), pa.array(GUESTS + ZEROS, TEXT)).true_count)
 
 
 def read_ids(table: Table, name: str | None) -> Distinct:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from nextlike.parsing.table import TEXT
+from nextlike.parsing.values import holds_only_characters
 from nextlike.sources.formats.zones import format_local_times
 
 _NULL = pa.scalar(None, TEXT)
@@ -69,7 +70,8 @@ def format_values(values: pa.Array) -> pa.Array:
 
 
 def _trim(text: pa.Array) -> pa.Array:
-    text = pc.utf8_trim_whitespace(text)
+    if not holds_only_characters(text, "!", "~"):  # none of these is white space
+        text = pc.utf8_trim_whitespace(text)
     is_empty = pc.equal(pc.binary_length(text), 0)
     return pc.if_else(is_empty, _NULL, text) if is_empty.true_count else text
 
