@@ -54,7 +54,8 @@ def read_text_blocks(
     unfinished_line = b""
     for chunk, is_last in _read_chunks(head, read):
         data = unfinished_line + decoder.convert_to_utf8(chunk, line, is_last)
-        end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1  # a \r at the very end may be half of a \r\n
+        last_feed = data.rfind(b"\n")
+        end = max(last_feed, data.rfind(b"\r", last_feed + 1, -1)) + 1  # a \r at the very end may be half of a \r\n
         if not is_last and len(data) - end <= MAX_LINE_BYTES:
             unfinished_line = data[end:]
             data = data[:end]
@@ -72,12 +73,15 @@ def _read_chunks(data: bytes, read: Callable[[int], bytes]) -> Iterator[tuple[by
     size = pieces.PIECE_BYTES
     data += read(max(size - len(data), 0))
     following = read(size)
+    carried = b""  # the start of a line, from before `data`
     while len(following) == size:
-        end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1 or len(data)
-        yield data[:end], False
-        data = data[end:] + following
+        last_feed = data.rfind(b"\n")
+        end = max(last_feed, data.rfind(b"\r", last_feed + 1)) + 1 or len(data)
+        yield b"".join([carried, memoryview(data)[:end]]), False  # in one copy
+        carried = data[end:]
+        data = following
         following = read(size)
-    yield data + following, True
+    yield b"".join([carried, data, following]), True
 
 
 class _Decoder:
