@@ -36,10 +36,19 @@ def test_training_events_are_known_in_a_file_with_fewer_columns(absent):
     stored = read(log)
     later = pd.concat([log, log[-1:].assign(item=8)]).drop(columns=absent)
     parsed = stored.preprocessor.read_events(later)
-    assert parsed.rows[~find_known_events(stored, parsed)].tolist() == [4]
+    is_known, _ = find_known_events(stored, parsed)
+    assert parsed.rows[~is_known].tolist() == [4]
 
 
 def test_a_whole_funnel_log_is_known():
     log = funnel(20).log
     stored = read(log)
-    assert find_known_events(stored, stored.preprocessor.read_events(log)).all()
+    is_known, _ = find_known_events(stored, stored.preprocessor.read_events(log))
+    assert is_known.all()
+
+
+def test_evaluate_says_when_it_takes_equal_events_for_repeats(caplog):
+    log = pd.concat([fans(30)] * 2)
+    model = nextlike.fit(log, model="counter", file_order=True, quiet=True)
+    assert model.evaluate(log[5:25])["data"]["events"] == 20
+    assert "(20) are taken as new" in caplog.text

@@ -69,18 +69,22 @@ def read_unseen(source: Source, stored: Dataset, *, repeats: bool) -> tuple[Even
     if preprocessor.is_table:
         require_essential_columns(parsed.table, schema)
         events = parsed.events
-        is_known = _check_known_rows(find_known_events(stored, parsed))
+        is_known, _ = find_known_events(stored, parsed)
+        is_known = _check_known_rows(is_known)
     elif lacks_times and (repeats or schema.roles.repeats_rows):
         events = named_events(parsed)
         is_known = np.zeros(len(events), bool)
         note(["with repeats and no times, events that the model was trained on cannot be told from new ones"])
     else:
         events = named_events(parsed)
-        is_known = find_known_events(stored, parsed)[parsed.events.user < len(parsed.users)]
+        is_known, assumptions = find_known_events(stored, parsed)
+        is_known = is_known[parsed.events.user < len(parsed.users)]
+        note(finding.text for finding in assumptions)
     return replace(_drop_known(events, is_known), users=len(parsed.users)), parsed.users
 
 
 def sizes_of(events: Events, named: int, preprocessor: Preprocessor) -> Metrics:
+    """The counts for a report. User codes from `named` on are anonymous."""
     if preprocessor.is_table:
         return {"rows": len(events)}
     users = np.unique(events.user[events.user < named])
@@ -89,8 +93,10 @@ def sizes_of(events: Events, named: int, preprocessor: Preprocessor) -> Metrics:
 
 def make_holdout(events: Events, preprocessor: Preprocessor, histories: Histories) -> Holdout:
     """Named users' later events, held out against their stored histories. New users have empty ones."""
-    items, codes = len(preprocessor.items), stored_codes(preprocessor, np.arange(events.users))
-    named = histories.events[: histories.events.offsets[min(len(preprocessor.users), events.users)]]
+    items = len(preprocessor.items)
+    codes = stored_codes(preprocessor, np.arange(events.users))
+    stored_users = min(len(preprocessor.users), events.users)
+    named = histories.events[: histories.events.offsets[stored_users]]
     before = Histories(replace(named, users=events.users), histories.fields[codes], histories.codes[codes])
     held = EventView(replace(before, events=events))
     return Holdout.for_test(EventView(before), held, items, table=preprocessor.is_table, returning_only=False)

@@ -96,9 +96,9 @@ def append_history(preprocessor: Preprocessor, query_users: QueryUsers, history:
     return replace(query_users, source=replace(person, events=given.events), rows=np.zeros(1, np.int64))
 
 
-def named_events(reading: ParsedBatch) -> Events:
+def named_events(parsed: ParsedBatch) -> Events:
     """A later log's events, less the anonymous ones."""
-    named = reading.events.user < len(reading.users)
+    named = parsed.events.user < len(parsed.users)
     if not named.any():
         raise NextlikeError(
             "No event of this log has a user. Fill its user column; or, to take each order or session for a user, "
@@ -106,19 +106,19 @@ def named_events(reading: ParsedBatch) -> Events:
         )
     if not named.all():
         note([f"{counted(int(np.count_nonzero(~named)), 'event')} with no user left out"])
-        return reading.events[named]
-    return reading.events
+        return parsed.events[named]
+    return parsed.events
 
 
 def read_from_log(preprocessor: Preprocessor, histories: Histories, source: Source) -> QueryUsers:
     """Read a log's named users, with their histories in it."""
     try:
-        reading = preprocessor.read_events(source)
+        parsed = preprocessor.read_events(source)
     except NoRows as empty:
         require_header(empty, preprocessor.schema.roles)
         return select_users(preprocessor, histories, [])
-    note_reading(reading.findings)
-    events = named_events(reading)
+    note_reading(parsed.findings)
+    events = named_events(parsed)
     codes = np.unique(events.user)
     known = events.item < len(preprocessor.items)
     if not known.all():
@@ -126,4 +126,4 @@ def read_from_log(preprocessor: Preprocessor, histories: Histories, source: Sour
         events = events[known]
     rows = stored_codes(preprocessor, np.arange(events.users))
     log_histories = Histories(events, histories.fields[rows], histories.codes[rows])
-    return QueryUsers(source=log_histories, rows=codes, names=reading.users, codes=codes)
+    return QueryUsers(source=log_histories, rows=codes, names=parsed.users, codes=codes)

@@ -57,20 +57,23 @@ def combine_events(stored: Dataset, parsed: ParsedBatch, later_dedup: DedupIndex
     return CombinedEvents(schema, stored_events, later_events, dedup.followed_by(later_dedup), named)
 
 
-def find_known_events(stored: Dataset, parsed: ParsedBatch) -> Array:
-    """Which of a later file's events `update` would not count as new. Columns that the file lacks are not compared."""
+def find_known_events(stored: Dataset, parsed: ParsedBatch) -> tuple[Array, list[Finding]]:
+    """Which of a later file's events `update` would not count as new, and what had to be assumed to tell.
+
+    Columns that the file lacks are not compared.
+    """
     later = index_later_file(parsed, stored.preprocessor.dedup)
     if stored.preprocessor.is_table:
-        return find_known_rows(stored.preprocessor.dedup, later)[0]
+        return find_known_rows(stored.preprocessor.dedup, later)
     schema = _drop_absent_roles(parsed.schema, parsed.table)
     if not schema.guesses_overlap:  # which needs statistics of all stored events
         stored = _select_histories(stored, parsed.events)
     if not len(stored.events):
-        return later.applied
+        return later.applied, []
     id_columns = {"order": schema.roles.basket, "session": schema.roles.session}
     marks = {name: later.dedup.marks[name] for name, column in id_columns.items() if column}
-    match, _ = combine_events(stored, parsed, DedupIndex(marks), schema).match(later.applied)
-    return later.applied | (match >= 0)
+    match, findings = combine_events(stored, parsed, DedupIndex(marks), schema).match(later.applied)
+    return later.applied | (match >= 0), findings
 
 
 def _drop_absent_roles(schema: Schema, table: Table) -> Schema:
