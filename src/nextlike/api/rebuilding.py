@@ -94,7 +94,7 @@ def _resize_model(model: Model, sizes: Sizes, kept_rows: Array) -> Model:
     for name, tensor in resized.state_dict().items():
         old_region = tuple(slice(length) for length in old_weights[name].shape)
         tensor[old_region] = old_weights[name]
-        if is_user_tensor(name):
+        if is_user_tensor(name, old_weights[name].shape, model.sizes):
             tensor[forgotten_rows] = 0
     for module in resized.modules():
         if isinstance(module, IdEmbedding):

@@ -55,6 +55,8 @@ class Evaluation(dict[str, Any]):
         test = self.get("test", {})
         rows = {self["model"]: test, **self.get("baselines", {})}
         columns = [name for block in self._column_blocks() for name in block if name in test]
+        # Last, since scripts read the other columns by position.
+        columns.sort(key=lambda name: name.startswith(("mrr@", "map@")))
         table = pd.DataFrame(list(rows.values()), columns=columns).round(4)
         table.insert(0, "model", list(rows))
         return table

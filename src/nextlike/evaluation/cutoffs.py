@@ -13,10 +13,9 @@ def parse_cutoffs(k: int | str | Iterable[int | str] | None) -> Cutoffs:
     """Read the option `k`: 20, [5, 20] or "5,20". The order is kept, and None gives the default."""
     if k is None:
         return DEFAULT_CUTOFFS
-    if isinstance(k, str):
-        given: list[object] = list(k.split(","))
-    else:
-        given = list(k) if isinstance(k, Iterable) else [k]
+    given: list[object] = []
+    for entry in k if isinstance(k, Iterable) and not isinstance(k, str) else [k]:
+        given += entry.split(",") if isinstance(entry, str) else [entry]
     if not given or not all(_is_cutoff(value) for value in given):
         raise NextlikeError(f"k must be one or more whole numbers from 1, such as 10 or 5,20, not {k!r}.")
     return tuple(dict.fromkeys(int(str(value)) for value in given))

@@ -1,17 +1,22 @@
 """Hashes that tell whether earlier work was done on the same data, in the same way."""
 
 import hashlib
+import inspect
 import json
+import sys
+import uuid
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from importlib.metadata import version
 
 import numpy as np
 
 from nextlike.api.plan import Plan
 from nextlike.data.fields import Array
 from nextlike.ingest.packing import nested
+from nextlike.models.built_in import MODELS
+from nextlike.models.registry import get_model_class
 from nextlike.storage.contents import pack_histories, pack_preprocessor
+from nextlike.version import __version__
 
 SHORT_HASH = 16  # hexadecimal digits
 
@@ -34,7 +39,19 @@ def hash_test(plan: Plan) -> str:
 
 def name_work(plan: Plan, *conditions: object) -> str:
     """Return a name for this model with these settings under these conditions, in this version of nextlike."""
-    return f"{plan.model}-{_hash([version('nextlike'), asdict(plan.settings), conditions], {})}"
+    description = [__version__, _describe_code(plan.model), asdict(plan.settings), conditions]
+    return f"{plan.model}-{_hash(description, {})}"
+
+
+def _describe_code(model: str) -> str:
+    """The file that defines an outside model, since its author edits it between runs."""
+    if model in MODELS:
+        return ""
+    model_class = get_model_class(model)
+    try:
+        return model_class.__qualname__ + inspect.getsource(sys.modules[model_class.__module__])
+    except (KeyError, OSError, TypeError):  # a notebook's class has no file, so its runs are never reused
+        return uuid.uuid4().hex
 
 
 def _hash(description: object, arrays: Mapping[str, Array]) -> str:

@@ -11,6 +11,7 @@ from sqlalchemy.exc import DatabaseError
 from nextlike.errors import NextlikeError
 from nextlike.options import FilePath
 from nextlike.sources.paths import expanded
+from nextlike.version import __version__
 
 RANDOM_TRIALS = 6  # before the sampler goes by the results
 UNPRUNED_TRIALS = 3
@@ -32,8 +33,10 @@ def open_study(path: FilePath | None, data_hash: str, name: str, seed: int) -> I
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
         with _open_storage(path) as storage:
-            earlier_names = optuna.get_all_study_names(storage)
-            if not all(earlier.startswith(f"{data_hash}/") for earlier in earlier_names):
+            # Another version hashes the same data differently, so its searches stay in the file, unused.
+            names = [each for each in optuna.get_all_study_names(storage) if each.startswith(f"{__version__}/")]
+            prefix = f"{__version__}/{data_hash}/"
+            if not all(each.startswith(prefix) for each in names):
                 raise NextlikeError(
                     f"{path} holds a study of other data, or of this data read or split in another way. "
                     "Choose another --output, or delete the file."
@@ -42,7 +45,7 @@ def open_study(path: FilePath | None, data_hash: str, name: str, seed: int) -> I
             study = optuna.create_study(
                 storage=storage,
                 pruner=pruner,
-                study_name=f"{data_hash}/{name}",
+                study_name=prefix + name,
                 direction="maximize",
                 load_if_exists=True,
             )

@@ -49,9 +49,9 @@ def list_ensemble_upgrades(rows: int) -> list[dict[str, Any]]:
     return [{"members": count} for count in (2, 3, 4, 8) if count * rows <= MOST_ENSEMBLE_ROWS]
 
 
-def is_user_tensor(name: str) -> bool:
+def is_user_tensor(name: str, shape: tuple[int, ...], sizes: Sizes) -> bool:
     """Whether a network's tensor has a row a user. A model keeps those in its `users`, where row 0 is unknown."""
-    return "users" in name.split(".")
+    return "users" in name.split(".") and shape[:1] == (sizes.users,)
 
 
 class Model(nn.Module):

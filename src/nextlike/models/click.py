@@ -28,13 +28,10 @@ class ClickModel(SequenceModel):
     Args:
         settings: An instance of the class's own `Settings`.
         sizes: The shape of the data.
-        summary_width: The width of what `summarize_history` returns.
+        summary_width: The width of what `summarize_history` returns; by default the model's own.
 
     Example:
         >>> class LastBasket(ClickModel):
-        ...     def __init__(self, settings, sizes):
-        ...         super().__init__(settings, sizes, summary_width=settings.width)
-        ...
         ...     def summarize_history(self, state, slot, item):
         ...         return state.outputs.flatten(0, 1)[slot] * item
     """
@@ -53,13 +50,13 @@ class ClickModel(SequenceModel):
         small = {"width": 32, "batch": int(np.clip(sizes.events // 80, 64, 2048)), "patience": 2, "spread": 0.15}
         return super().choose_defaults(sizes) | small
 
-    def __init__(self, settings: Any, sizes: Sizes, summary_width: int) -> None:
+    def __init__(self, settings: Any, sizes: Sizes, summary_width: int | None = None) -> None:
         super().__init__(settings, sizes)
         self.context = self.field_embedding(sizes.context, settings.width)
         self.embeds_user_features = not settings.user_in_head
         user_columns = self.user_features.columns if settings.user_in_head else 0
         fields = 1 + self.context.columns + user_columns
-        inputs = summary_width + fields * settings.width + ITEM_STATISTICS + USER_STATISTICS
+        inputs = (summary_width or settings.width) + fields * settings.width + ITEM_STATISTICS + USER_STATISTICS
         hidden = [int(size) for size in settings.mlp.split("-")]
         self.mlp = build_mlp([inputs, *hidden], out=1, activation=ACTIVATIONS[settings.activation])
 

@@ -10,6 +10,7 @@ from nextlike.models.built_in import MODELS
 from nextlike.settings import check_declarations
 
 ENTRY_POINT_GROUP = "nextlike.models"
+_BASELINE_NAMES = ("recently-popular", "buy-again", "bias", "base-rate", "always-like")  # rows of the same tables
 _VALID_NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")  # it goes into file names, and into compare's NAME:setting=value
 
 _registered: dict[str, type[Model]] = {}
@@ -76,7 +77,7 @@ def _load_entry_point(name: str) -> type[Model]:
 def _check_model(name: object, model_class: object) -> None:
     if not isinstance(name, str) or not _VALID_NAME.fullmatch(name):
         raise NextlikeError(f"{name!r} cannot name a model. Use lower-case letters, digits, '-' and '_'.")
-    if name in MODELS:
+    if name in MODELS or name in _BASELINE_NAMES:
         raise NextlikeError(f"{name!r} is a built-in model. Give yours another name.")
     if not (inspect.isclass(model_class) and issubclass(model_class, Model)):
         raise NextlikeError(

@@ -111,9 +111,9 @@ def _collect_contents(fitted: FittedModel) -> FileContents:
 
 def _remove_users(contents: FileContents) -> FileContents:
     network = dict(contents.network)
-    for name in filter(is_user_tensor, network):
-        unknown_user, known_users = network[name][:1], network[name][1:]
-        network[name] = np.concatenate([unknown_user, np.zeros_like(known_users)])
+    for name, tensor in contents.network.items():
+        if is_user_tensor(name, tensor.shape, contents.sizes):
+            network[name] = np.concatenate([tensor[:1], np.zeros_like(tensor[1:])])
     largest_count = contents.statistics.user_counts.max()  # the scale of user activity
     return replace(
         contents,
