@@ -112,7 +112,7 @@ def _collect_contents(fitted: FittedModel) -> FileContents:
 def _remove_users(contents: FileContents) -> FileContents:
     network = dict(contents.network)
     for name, tensor in contents.network.items():
-        if is_user_tensor(name, tensor.shape, contents.sizes):
+        if is_user_tensor(name, tensor.shape, contents.ranker.sizes):
             network[name] = np.concatenate([tensor[:1], np.zeros_like(tensor[1:])])
     largest_count = contents.statistics.user_counts.max()  # the scale of user activity
     return replace(
