@@ -10,6 +10,7 @@ from fit_helpers import START, clean, quick_fit
 from scipy import sparse
 
 import nextlike
+from nextlike.api.log_policy import LogPolicy
 from nextlike.api.problem import Problem
 from nextlike.data import cooccurrence, spectral, splits
 from nextlike.data import events as event_store
@@ -52,7 +53,7 @@ def graph_of(view: EventView, items=ITEMS, ordered=True) -> np.ndarray:
 
 def worked_out(view: EventView) -> dict:
     histories, events = view.whole, view.whole.events
-    problem = Problem(histories, Fields.blank(ITEMS), len(histories), True, True, True, False)
+    problem = Problem(histories, Fields.blank(ITEMS), len(histories), True, True, True, LogPolicy())
     statistics = Statistics.of(view, ITEMS, len(histories))
     signals = fit_baseline_signals(view, ITEMS, ordered=True, calendar=True)
     rules = (Rule("last", 2), Rule("time", 0.2), Rule("midway", 0.2), Rule("random", 0.2))

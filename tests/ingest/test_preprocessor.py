@@ -14,6 +14,7 @@ from safetensors.numpy import load, save
 
 from nextlike.data.events import SECOND, Kind
 from nextlike.errors import NextlikeError
+from nextlike.ingest.data_kind import LOG_AS_ROWS, TABLE
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.vocabulary import MAX_DICT_LOOKUPS, Vocabulary
 from nextlike.storage.preprocessor_schema import PREPROCESSOR
@@ -187,7 +188,7 @@ def test_without_users(preprocessor):
 def test_headerless_table(tmp_path):
     dataset = read(CASES / "adult_like.data")
     events, preprocessor = dataset.events, stored(dataset.preprocessor)
-    assert (preprocessor.is_table, preprocessor.has_users, preprocessor.has_items) == (True, False, False)
+    assert (preprocessor.kind, preprocessor.has_users, preprocessor.has_items) == (TABLE, False, False)
     assert (len(events), events.label.sum(), events.users) == (400, 123, 1)
     assert events.opens.all()
     assert (events.kind == Kind.SHOWN).all()
@@ -212,7 +213,7 @@ def table():
 
 def test_table_features(table):
     dataset = read(table.assign(customer_id=np.arange(400) * 7, refund=table["y"] == "yes"), label_col="Y")
-    assert (dataset.preprocessor.is_table, dataset.preprocessor.has_users) == (True, False)
+    assert (dataset.preprocessor.kind, dataset.preprocessor.has_users) == (TABLE, False)
     assert dataset.events.label.tolist() == (table["y"] == "yes").tolist()
     assert "refund gives the label away" in said(dataset, "leak")
     assert len(dataset.events.context.layout.slots) == 3
@@ -223,8 +224,8 @@ def test_table_features(table):
 def test_table_with_time_and_user(table):
     days = pd.date_range("2024-01-01", periods=400)[::-1]
     dataset = read(table.assign(user_id=["a", "b"] * 200, date=days), label_col="y")
-    assert (dataset.preprocessor.is_table, dataset.preprocessor.has_users, dataset.preprocessor.calendar) == (
-        True,
+    assert (dataset.preprocessor.kind, dataset.preprocessor.has_users, dataset.preprocessor.calendar) == (
+        TABLE,
         True,
         True,
     )
@@ -244,6 +245,7 @@ def test_tabular_keeps_every_row():
     frame = pd.DataFrame({"user": ["a", "a", None, "b"], "item": ["x", "x", "x", None], "liked": [1, 1, 0, 0]})
     assert read(frame, tabular=True).events.label.tolist() == [1, 1, 0, 0]
     assert len(read(frame).events) == 1
+    assert stored(read(frame, tabular=True).preprocessor).kind == LOG_AS_ROWS
 
 
 def test_rows_of_one_id_are_pooled(tmp_path):

@@ -17,7 +17,6 @@ from nextlike.api.plan import Plan, make_plan
 from nextlike.api.recommender import Recommender
 from nextlike.api.split_files import read_split_files
 from nextlike.api.summary import Evaluation
-from nextlike.data.histories import Histories
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.cutoffs import parse_cutoffs
 from nextlike.ingest.dataset import Dataset, read_dataset
@@ -124,7 +123,8 @@ def train(
             process_count=processes.size,
             seconds_to_start=checkpointing.ready_at - began,
         )
-        fitted = Recommender(plan.preprocessor, _histories_to_store(plan), outcome.ranker, evaluation, record)
+        histories = plan.problem.policy.select_stored(plan.problem.histories)
+        fitted = Recommender(plan.preprocessor, histories, outcome.ranker, evaluation, record)
 
         if options["output"] is not None:
             fitted.save(options["output"])
@@ -175,9 +175,3 @@ def _make_record(
         by_column = zip(columns, outcome.importance, strict=True)
         record["importance"] = dict(sorted(by_column, key=lambda pair: -pair[1]))
     return record
-
-
-def _histories_to_store(plan: Plan) -> Histories:
-    """A model of a table keeps its users' features, and none of its rows."""
-    histories = plan.problem.histories
-    return histories.where(slice(0)) if plan.preprocessor.is_table else histories

@@ -46,8 +46,8 @@ def forget_users(parts: Parts, users: Any, listed_in: Source | None) -> Parts:
     dataset = parts.dataset()
     result = _rebuild(parts, dataset, keep, list_as_forgotten(dataset, codes))
     removed = len(parts.histories.events) - len(result.histories.events)
-    events = "" if preprocessor.is_table else f" and {counted(removed, 'event')}"
-    note([f"forgot {counted(len(codes), 'user')}{events}", *_list_what_remains(parts)])
+    forgotten = parts.policy.describe_forgotten(users=len(codes), events=removed)
+    note([f"forgot {forgotten}", *_list_what_remains(parts)])
     return result
 
 
@@ -85,7 +85,7 @@ def _listing(dataset: Dataset, forgotten: ForgottenUsers) -> Dataset:
 
 def _rebuild(parts: Parts, dataset: Dataset, keep: Array, forgotten: ForgottenUsers) -> Parts:
     dataset = keep_users(_listing(dataset, forgotten), keep)
-    if len(dataset.preprocessor.users) == 1 or not (parts.preprocessor.is_table or len(dataset.events)):
+    if len(dataset.preprocessor.users) == 1 or parts.policy.has_lost_events(dataset.events):
         raise NextlikeError("That would leave the model with nobody. Delete it, or save it with histories=False.")
     staying = keep[: len(parts.preprocessor.users)]
     rebuilt = RebuiltModel(parts, dataset, staying, rng=np.random.default_rng(0))
@@ -93,11 +93,7 @@ def _rebuild(parts: Parts, dataset: Dataset, keep: Array, forgotten: ForgottenUs
 
 
 def _list_what_remains(parts: Parts) -> list[str]:
-    kept = ["what the shared weights learned from them"]
-    if parts.preprocessor.is_table:
-        kept.append("their share of the items' counts")
-    else:
-        kept.append("the ids of items that only they took")
+    kept = ["what the shared weights learned from them", parts.policy.left_after_forgetting]
     if parts.preprocessor.schema.encoders:
         kept.append("feature values that the encoders learned, such as a town")
     hashed = "ids" if parts.preprocessor.schema.tells_by_time else "ids and of what they did"

@@ -48,7 +48,7 @@ def recommend_in_chunks(model: InferenceModel, options: Options, shard: tuple[in
 
 
 def _make_lists(model: InferenceModel, options: Options, chunks: slice, most_users: int) -> Iterator[pd.DataFrame]:
-    model.require_log("recommend")
+    model.parts.policy.require_log("recommend")
     preprocessor, histories, ranker = model.parts
     users = model.find_query_users(options["users"], options["history"], options["events"], options["all"])
     request = make_request(
@@ -69,7 +69,7 @@ def _make_lists(model: InferenceModel, options: Options, chunks: slice, most_use
 @with_notes
 @isolate
 def find_similar(model: InferenceModel, items: Any, options: Options) -> pd.DataFrame:
-    model.require_log("find similar items")
+    model.parts.policy.require_log("find similar items")
     preprocessor = model.parts.preprocessor
     queries = _find_item_codes(model.parts, items)
     row, rank, item, cosine = reasons.similar(model.parts.ranker, queries, options["k"])
@@ -95,7 +95,7 @@ def explain(model: InferenceModel, options: Options) -> pd.DataFrame:
 @with_notes
 @isolate
 def list_catalogue(model: InferenceModel) -> pd.DataFrame:
-    model.require_log("list its items")
+    model.parts.policy.require_log("list its items")
     ranker = model.parts.ranker
     counts = ranker.statistics.item_counts
     items = np.flatnonzero(ranker.recommendable)

@@ -20,10 +20,6 @@ class InferenceModel(NamedTuple):
     parts: Parts
     get_user_states: Callable[[], Array | None]  # they are computed on first use
 
-    def require_log(self, action: str) -> None:
-        if self.parts.preprocessor.is_table:
-            raise NextlikeError(f"This model was fitted on a table, so it cannot {action}. Use predict.")
-
     def find_query_users(
         self, users: Any = None, history: Any = None, events: Source | None = None, everyone: bool = False
     ) -> QueryUsers:

@@ -6,7 +6,8 @@ import numpy as np
 
 from nextlike.api.controls import make_request
 from nextlike.api.parts import Parts
-from nextlike.api.query_users import named_events, stored_codes
+from nextlike.api.policies import get_policy
+from nextlike.api.query_users import stored_codes
 from nextlike.data.events import Events
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView, Histories
@@ -16,9 +17,7 @@ from nextlike.evaluation.baselines import fit_baseline_signals
 from nextlike.evaluation.cutoffs import Cutoffs
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.metrics import Metrics
-from nextlike.ingest.additions import require_essential_columns
 from nextlike.ingest.dataset import Dataset
-from nextlike.ingest.overlap import find_known_events
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.vocabulary import Vocabulary
 from nextlike.models.base import NEXT
@@ -48,7 +47,7 @@ def evaluate_on(
     test, baselines = compute_metrics(holdout, parts, cutoffs, request)
     if not test:
         raise NextlikeError("The data has no labelled row or taken item to judge by. Give it the training columns.")
-    return {"data": sizes_of(events, events.users, preprocessor), "test": test, "baselines": baselines}
+    return {"data": parts.policy.count_later_data(events, events.users), "test": test, "baselines": baselines}
 
 
 def read_unseen(source: Source, stored: Dataset, *, repeats: bool) -> tuple[Events, Vocabulary]:
@@ -62,33 +61,11 @@ def read_unseen(source: Source, stored: Dataset, *, repeats: bool) -> tuple[Even
     Returns:
         The events, and their users' ids: the model's, and then the new ones.
     """
-    preprocessor, schema = stored.preprocessor, stored.preprocessor.schema
+    preprocessor = stored.preprocessor
     parsed = preprocessor.read_events(source)
     note_reading(parsed.findings)
-    lacks_times = any(name not in parsed.table.columns for name in schema.clock.columns)
-    if preprocessor.is_table:
-        require_essential_columns(parsed.table, schema)
-        events = parsed.events
-        is_known, _ = find_known_events(stored, parsed)
-        is_known = _check_known_rows(is_known)
-    elif lacks_times and (repeats or schema.roles.repeats_rows):
-        events = named_events(parsed)
-        is_known = np.zeros(len(events), bool)
-        note(["with repeats and no times, events that the model was trained on cannot be told from new ones"])
-    else:
-        events = named_events(parsed)
-        is_known, assumptions = find_known_events(stored, parsed)
-        is_known = is_known[parsed.events.user < len(parsed.users)]
-        note(finding.text for finding in assumptions)
+    events, is_known = get_policy(preprocessor).select_test_events(stored, parsed, repeats=repeats)
     return replace(_drop_known(events, is_known), users=len(parsed.users)), parsed.users
-
-
-def sizes_of(events: Events, named: int, preprocessor: Preprocessor) -> Metrics:
-    """The counts for a report. User codes from `named` on are anonymous."""
-    if preprocessor.is_table:
-        return {"rows": len(events)}
-    users = np.unique(events.user[events.user < named])
-    return {"events": len(events), "users": len(users), "items": len(np.unique(events.item))}
 
 
 def make_holdout(events: Events, preprocessor: Preprocessor, histories: Histories) -> Holdout:
@@ -99,7 +76,8 @@ def make_holdout(events: Events, preprocessor: Preprocessor, histories: Historie
     named = histories.events[: histories.events.offsets[stored_users]]
     before = Histories(replace(named, users=events.users), histories.fields[codes], histories.codes[codes])
     held = EventView(replace(before, events=events))
-    return Holdout.for_test(EventView(before), held, items, table=preprocessor.is_table, returning_only=False)
+    tests_rows = get_policy(preprocessor).tests_rows
+    return Holdout.for_test(EventView(before), held, items, table=tests_rows, returning_only=False)
 
 
 def compute_metrics(
@@ -115,14 +93,6 @@ def compute_metrics(
         )
     result, baselines = evaluate.evaluate_with_baselines(ranker, holdout, signals, cutoffs, request)
     return result.metrics, baselines
-
-
-def _check_known_rows(is_known: Array) -> Array:
-    """A table's rows may equal stored ones by chance, so they count as known only if all of them do."""
-    if is_known.any() and not is_known.all():
-        rows = counted(int(is_known.sum()), "row")
-        note([f"{rows} of {len(is_known):,} trained the model, so these figures flatter it"])
-    return np.full(len(is_known), is_known.all())
 
 
 def _drop_known(events: Events, is_known: Array) -> Events:

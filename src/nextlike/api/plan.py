@@ -9,22 +9,20 @@ import numpy as np
 
 from nextlike.api import notebook
 from nextlike.api.problem import Problem
-from nextlike.api.repeat_policy import describe_repeats, measure_repeats
+from nextlike.api.repeat_policy import measure_repeats
 from nextlike.api.split_files import SplitFiles
 from nextlike.api.splitting import split_by_files, split_by_rule
 from nextlike.api.summary import VALID_FILE, in_words
 from nextlike.api.time_budget import upgrade_settings
 from nextlike.data import splits
-from nextlike.data.events import Kind
 from nextlike.data.fields import Array
-from nextlike.data.histories import EventView, every
+from nextlike.data.histories import EventView
 from nextlike.data.splits import TEST, TRAIN, VALIDATION
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.calibration import Calibrating
 from nextlike.evaluation.cutoffs import DEFAULT_CUTOFFS, Cutoffs
 from nextlike.evaluation.holdout import Holdout
 from nextlike.ingest.dataset import Dataset
-from nextlike.ingest.labels.rules import RatingRule
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models import get_model_class
 from nextlike.models.base import LIKE, NEXT
@@ -67,18 +65,8 @@ class Plan:
     @cached_property
     def data(self) -> dict[str, int]:
         """The numbers of events, users and items, or of a table's rows."""
-        histories = self.problem.histories
-        events = histories.events
-        if self.preprocessor.is_table:
-            return {"rows": len(events)}
-        events_per_named_user = np.diff(events.offsets)[: len(self.preprocessor.users)]
-        events_per_item = EventView(histories).counts(every, "item", self.problem.sizes.items)
-        returned_or_cancelled = sum(np.count_nonzero(block.kind >= Kind.RETURNED.value) for _, block in events.blocks())
-        return {
-            "events": len(events) - int(returned_or_cancelled),
-            "users": int(np.count_nonzero(events_per_named_user)),
-            "items": int(np.count_nonzero(events_per_item)),
-        }
+        problem = self.problem
+        return problem.policy.count_training_data(problem.histories, problem.named_users, len(problem.item_fields))
 
     @property
     def calibrating(self) -> Calibrating:
@@ -126,8 +114,9 @@ def make_plan(
     """
     preprocessor = dataset.preprocessor
     problem = Problem.of(dataset, np.arange(len(preprocessor.users), dtype=np.int32))
-    problem = replace(problem, outcomes=_likes_are_outcomes(preprocessor))
-    name = model or ("arfm" if preprocessor.is_table else "fatrec")
+    policy = problem.policy
+    problem = replace(problem, outcomes=policy.likes_are_outcomes(preprocessor))
+    name = model or policy.default_model
     model_class = get_model_class(name)
     tasks = _find_tasks(problem, name, problem.settings_for(model_class, settings))
 
@@ -159,8 +148,7 @@ def make_plan(
     )
     plan.findings.append(Finding("data", in_words(plan.data)))
     plan.findings.extend(dataset.findings)
-    if not preprocessor.is_table:
-        plan.findings.append(describe_repeats(problem))
+    plan.findings.extend(policy.describe_repeats(problem.repeat_share, recommends_seen=problem.sizes.repeats))
     if NEXT in tasks and not splits.has_steps(EventView(problem.histories)):
         plan.findings.append(ONE_BASKET_EACH)
     split_options = "--valid, --test" if isinstance(split, SplitFiles) else "--split"
@@ -172,8 +160,7 @@ def make_plan(
 def _find_tasks(problem: Problem, name: str, settings: Any) -> frozenset[str]:
     """Return which of NEXT and LIKE the model will learn, and refuse a model that does not suit the data."""
     model_class = get_model_class(name)
-    if problem.is_table and model_class.reads_history:
-        raise NextlikeError(f"{name} learns from a log with a user and an item column. For a table, use --model arfm.")
+    problem.policy.check_model(name, model_class)
     tasks = model_class.learnable(settings, problem.sizes)
     if not tasks:
         data_has_a_task = problem.has_like or NEXT in model_class.tasks
@@ -188,15 +175,6 @@ def _find_tasks(problem: Problem, name: str, settings: Any) -> frozenset[str]:
                 f"There is no next item to learn: no user has more than one event. Check --user-col.{cure}"
             )
     return tasks
-
-
-def _likes_are_outcomes(preprocessor: Preprocessor) -> bool:
-    """Whether a log's like is something that happened, such as a purchase or a click, and not a rating on a scale."""
-    if preprocessor.is_table or not preprocessor.has_like:
-        return False
-    rule = preprocessor.schema.rule
-    is_scale = isinstance(rule, RatingRule) and len(rule.steps) > 2
-    return not is_scale or preprocessor.schema.roles.clicked is not None
 
 
 def _describe_model(name: str, settings: Any, defaults: Any) -> Finding:

@@ -38,7 +38,7 @@ def predict_in_chunks(model: InferenceModel, rows: Source, history: Any) -> Iter
         raise NextlikeError("This model has no like probability: it did not learn from ratings or event types.")
     for_visitor = history is not None
     if for_visitor:
-        model.require_log("predict for a history")
+        model.parts.policy.require_log("predict for a history")
         histories = model.find_query_users(history=history).histories
     user_states = None if for_visitor else model.get_user_states()
     row_notes = RowNotes(users=preprocessor.has_users and not for_visitor, items=preprocessor.has_items)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nextlike.api.policies import Policy, get_policy
 from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import EventView, Histories
 from nextlike.data.repeats import REPEAT_THRESHOLD
@@ -36,7 +37,7 @@ class Problem:
     has_like: bool
     ordered: bool  # whether a user's events have an order
     calendar: bool  # whether times are real dates
-    is_table: bool
+    policy: Policy
     repeat_share: float = 0.0  # set once the split is known, since the test events must not affect it
     outcomes: bool = False  # whether a like is a purchase or a click, and not a rating
 
@@ -52,7 +53,7 @@ class Problem:
             has_like=preprocessor.has_like,
             ordered=preprocessor.ordered,
             calendar=preprocessor.calendar,
-            is_table=preprocessor.is_table,
+            policy=get_policy(preprocessor),
         )
 
     @cached_property
@@ -96,7 +97,7 @@ class Problem:
         """Return the events of the `tested` part, with those of the earlier parts as their histories."""
         before = self.up_to(part, tested - 1)
         held_out = EventView(self.histories, part == tested)
-        return Holdout.for_test(before, held_out, len(self.item_fields), table=self.is_table)
+        return Holdout.for_test(before, held_out, len(self.item_fields), table=self.policy.tests_rows)
 
     def settings_for(self, model_class: type[Model], given: Mapping[str, object]) -> Any:
         """Return the model's settings: its defaults for this data, overridden by the `given` ones."""

@@ -10,7 +10,6 @@ from nextlike.api.problem import Problem
 from nextlike.api.training_data import TrainingData
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView
-from nextlike.data.statistics import Statistics
 from nextlike.errors import NextlikeError
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.preprocessor import Preprocessor
@@ -52,8 +51,7 @@ class RebuiltModel:
         data = TrainingData.of(self.problem, all_events, type(old_model.members[0]), parts.ranker.signals)
         user_counts = _scatter_counts(data.statistics.user_counts, user_rows, sizes.users)
         statistics = replace(data.statistics, user_counts=user_counts)
-        if preprocessor.is_table:
-            statistics = _add_statistics(parts.ranker.statistics, statistics, kept_rows, self.new_share)
+        statistics = parts.policy.update_statistics(parts.ranker.statistics, statistics, kept_rows, self.new_share)
         self.training_data = data._replace(statistics=statistics)
 
         self.model = _resize_model(old_model, sizes, kept_rows)
@@ -61,9 +59,7 @@ class RebuiltModel:
         self.training_data.show(self.model, rng)
 
     def to_parts(self, preprocessor: Preprocessor) -> Parts:
-        histories = self.problem.histories
-        if preprocessor.is_table:  # its rows are not stored
-            histories = histories.where(slice(0))
+        histories = self.problem.policy.select_stored(self.problem.histories)
         ranker = self.training_data.ranker(self.model.cpu(), self._old_ranker.blend, self._old_ranker.calibration)
         return Parts(preprocessor, histories, ranker)
 
@@ -71,18 +67,6 @@ class RebuiltModel:
 def _scatter_counts(counts: Array, rows: Array, size: int) -> Array:
     """An array of `size` with each count at its row, and zeros elsewhere."""
     return np.bincount(rows, counts, size).astype(counts.dtype)
-
-
-def _add_statistics(old: Statistics, new: Statistics, kept_rows: Array, new_share: float) -> Statistics:
-    """A table keeps no rows to count again, so the new rows' counts are added to the old ones."""
-    old_item_counts = np.pad(old.item_counts, (0, len(new.item_counts) - len(old.item_counts)))
-    old_user_counts = _scatter_counts(old.user_counts[kept_rows], kept_rows, len(new.user_counts))
-    return replace(
-        new,
-        item_counts=new.item_counts + old_item_counts,
-        user_counts=new.user_counts + old_user_counts,
-        typical=old.typical + new_share * (new.typical - old.typical),
-    )
 
 
 @torch.no_grad()

@@ -1,11 +1,9 @@
 """Whether users take items again often enough that seen items may be recommended."""
 
-from nextlike.api.problem import Problem
 from nextlike.data.events import DAY
 from nextlike.data.histories import EventView
 from nextlike.data.repeats import repeat_share
 from nextlike.ingest.preprocessor import Preprocessor
-from nextlike.parsing.findings import Finding
 
 
 def measure_repeats(events: EventView, preprocessor: Preprocessor) -> float:
@@ -24,9 +22,3 @@ def measure_repeats(events: EventView, preprocessor: Preprocessor) -> float:
 
 def _has_only_dates(events: EventView) -> bool:
     return not any((block.time % DAY).any() for _, block in events.whole.events.blocks())
-
-
-def describe_repeats(problem: Problem) -> Finding:
-    """Return the line that `fit` prints about the policy."""
-    policy = "seen items may be recommended" if problem.sizes.repeats else "seen items are masked"
-    return Finding("repeats", f"{problem.repeat_share:.1%} of events are repeats, so {policy}", "recommend --seen")

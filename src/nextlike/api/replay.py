@@ -13,7 +13,6 @@ from nextlike.data.samplers import Steps
 from nextlike.training.device import use_device
 from nextlike.training.loop import Trainer
 
-RATE_SHARE = 0.3  # the starting learning rate, as a share of the model's own
 MOST_PASSES = 3
 TARGETS_PER_NEW_EVENT = 12  # over all passes, if there is more than one
 FEWEST_BATCHES = 4  # of old events in a pass, so that a handful of new ones cannot steer the whole network
@@ -39,8 +38,7 @@ def _train(rebuilt: RebuiltModel, new: Array, usable: Array, seed: int) -> None:
     model = rebuilt.model
     events = rebuilt.problem.histories.events
     trainer = Trainer(model, seed)
-    # A table has nothing to replay, so small steps are all that protects what its earlier rows taught.
-    rate_share = math.sqrt(rebuilt.new_share) if rebuilt.problem.is_table else RATE_SHARE
+    rate_share = rebuilt.problem.policy.choose_rate_share(rebuilt.new_share)
     trainer.settings = replace(model.settings, rate=model.settings.rate * rate_share)
 
     recent = _add_preceding_baskets(events, new, model.settings.window) if model.reads_history else new

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextlike.api.later_events import make_holdout, read_unseen
+from nextlike.api.policies import get_policy
 from nextlike.api.problem import Problem
 from nextlike.api.repeat_policy import measure_repeats
 from nextlike.data.events import Events
@@ -18,7 +19,7 @@ from nextlike.data.repeats import REPEAT_THRESHOLD
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.holdout import Holdout
 from nextlike.ingest.additions import add_events
-from nextlike.ingest.dataset import Dataset, shift_anonymous_users
+from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.parsing.findings import Finding, counted
 from nextlike.sources.reading import Source
@@ -71,20 +72,7 @@ def _add_validation_events(training: Dataset, valid: Source) -> tuple[Dataset, A
     named_users = len(joined.preprocessor.users)
     findings += _describe_new_ids("valid", joined.events[addition.new], training.preprocessor, named_users)
     joined = replace(joined, findings=training.findings + findings)
-    if training.preprocessor.is_table:
-        return _restore_training_rows(training, joined)
-    return joined, addition.new
-
-
-def _restore_training_rows(training: Dataset, validation: Dataset) -> tuple[Dataset, Array]:
-    """A table's model stores no rows, so `add_events` returns only the new ones. Put both sets together."""
-    earlier = shift_anonymous_users(
-        training.events, len(training.preprocessor.users), len(validation.preprocessor.users)
-    )
-    later = replace(validation.events, basket=validation.events.basket + earlier.basket.max() + 1)
-    rows = replace(earlier.followed_by(later), users=later.users)
-    by_user = np.argsort(rows.user, kind="stable")
-    return replace(validation, events=rows[by_user]), by_user >= len(earlier)
+    return get_policy(training.preprocessor).join_validation(training, joined, addition.new)
 
 
 def _describe_new_ids(topic: str, events: Events, known: Preprocessor, named_users: int) -> list[Finding]:

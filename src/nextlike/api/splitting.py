@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextlike.api.policies import Policy
 from nextlike.api.problem import Problem
 from nextlike.api.repeat_policy import measure_repeats
 from nextlike.api.split_files import SplitFiles
@@ -16,7 +17,7 @@ from nextlike.data.histories import EventView, Histories, every
 from nextlike.data.repeats import REPEAT_THRESHOLD
 from nextlike.data.splits import TEST, TRAIN, VALIDATION, Rule
 from nextlike.errors import NextlikeError
-from nextlike.evaluation.holdout import Holdout, most_tested
+from nextlike.evaluation.holdout import Holdout
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models.base import LIKE, NEXT
 from nextlike.parsing.findings import counted
@@ -92,7 +93,7 @@ def _require_testable(test: Holdout, tasks: frozenset[str]) -> None:
 
 
 def _choose_rule(problem: Problem, preprocessor: Preprocessor, spec: str | None) -> Rule:
-    as_rows = preprocessor.is_table or preprocessor.schema.roles.keeps_every_row
+    as_rows = problem.policy.splits_rows
     if spec is None:
         rule = splits.default_rule(
             problem.histories,
@@ -102,7 +103,7 @@ def _choose_rule(problem: Problem, preprocessor: Preprocessor, spec: str | None)
             outcomes=problem.outcomes,
         )
     else:
-        rule = _parse_rule(spec, preprocessor)
+        rule = _parse_rule(spec, preprocessor, problem.policy)
     whole_pairs = rule.kind == "random" and not as_rows and _pairs_leak(problem, preprocessor)
     return replace(rule, table=as_rows, whole_pairs=whole_pairs)
 
@@ -141,14 +142,13 @@ def _find_missing(histories: Histories, part: Array, tasks: frozenset[str], held
     return f"no like and no returning user to {purpose} on"
 
 
-def _parse_rule(spec: str, preprocessor: Preprocessor) -> Rule:
+def _parse_rule(spec: str, preprocessor: Preprocessor, policy: Policy) -> Rule:
     kind, _, amount = spec.partition(":")
     kind = kind.strip().lower()
     amount = amount.strip()
     if kind in ("last", "time", "midway") and not preprocessor.ordered:
         raise NextlikeError(f"--split {spec} needs times, and the data has none. Use random:0.2, or --file-order.")
-    if kind in ("last", "midway") and preprocessor.is_table:
-        raise NextlikeError(f"--split {spec} needs users' histories, and this is a table. Use time:0.1 or random:0.2.")
+    policy.check_split(spec, kind)
     if kind == "last" and amount.isdecimal() and 1 <= int(amount) <= MAX_LAST_BASKETS:
         return Rule("last", int(amount))
     if kind == "random" and _is_share(amount):
@@ -181,8 +181,8 @@ def _describe_rule_split(problem: Problem, rule: Rule, part: Array, label: str) 
     train, validate, test = splits.part_sizes(part)
     clauses = [f"{label}, {how}: {train:,} train, {validate:,} validate, {test:,} test"]
 
-    max_users = most_tested(histories, problem.sizes.items)
-    if test_users > max_users and not problem.is_table:
+    max_users = problem.policy.limit_test_users(histories, problem.sizes.items)
+    if test_users > max_users:
         returning = splits.returning_users(histories, part, TEST)
         if returning > max_users:
             clauses.append(f"a fixed sample of {max_users:,} of the {returning:,} returning users is judged")

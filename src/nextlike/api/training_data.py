@@ -49,7 +49,8 @@ class TrainingData(NamedTuple):
         model, settings = trainer.model, trainer.settings
         shard = Shard(model.device, trainer.processes.rank, trainer.processes.size)
         if not model.reads_history or not trainer.stepper.has_weights:
-            return RowSampler(self.view, self.statistics, settings.batch, shard, optional_context=not problem.is_table)
+            optional_context = problem.policy.optional_context
+            return RowSampler(self.view, self.statistics, settings.batch, shard, optional_context=optional_context)
         sampler = WindowSampler if model.causal else LastStepSampler
         return sampler(
             self.view, self.statistics, settings.batch, shard, settings.window, settings.negatives, problem.ordered

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nextlike.api.isolation import isolate
-from nextlike.api.later_events import compute_metrics, make_holdout, sizes_of
+from nextlike.api.later_events import compute_metrics, make_holdout
 from nextlike.api.parts import Parts
 from nextlike.api.rebuilding import RebuiltModel
 from nextlike.api.replay import fine_tune
@@ -39,19 +39,17 @@ def update_parts(
     _check_updatable(parts)
     check_seed(seed)
     stored = parts.dataset()
-    nothing = np.zeros(len(stored.events), bool)
-    addition = Addition(stored, nothing, nothing, 0) if data is None else add_events(stored, data)
+    addition = Addition.empty(stored) if data is None else add_events(stored, data)
     note(finding.text for finding in addition.dataset.findings if finding.topic != "rows")
     report = _score_new_events(parts, addition, cutoffs)
-    if parts.preprocessor.is_table and not train and addition.new.any():
-        note(["a model of a table stores no rows, so without training they are only scored"])
-        addition = Addition(stored, nothing, nothing, 0)
+    if not train:
+        addition = parts.policy.defer_training(stored, addition)
     to_learn = addition.new | addition.revised
     if to_learn.any():
         dataset = replace(addition.dataset, findings=[])
     else:
         dataset = stored
-        to_learn = nothing
+        to_learn = np.zeros(len(stored.events), bool)
     dataset = add_features(dataset, item_features, user_features)
     note(finding.text for finding in dataset.findings)
     to_learn = to_learn | dataset.preprocessor.dedup.marks.get(UNTRAINED_MARK, False)
@@ -93,7 +91,7 @@ def _score_new_events(parts: Parts, addition: Addition, cutoffs: Cutoffs) -> dic
     named_users = len(addition.dataset.preprocessor.users)
     events = addition.dataset.events[addition.new]
     report: dict[str, Any] = {
-        "data": sizes_of(events, named_users, parts.preprocessor),
+        "data": parts.policy.count_later_data(events, named_users),
         "known": addition.known,
         "revised": int(addition.revised.sum()),
     }

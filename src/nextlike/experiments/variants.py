@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nextlike.api.plan import Plan, make_plan
+from nextlike.api.policies import get_policy
 from nextlike.api.split_files import SplitFiles
 from nextlike.api.splitting import NO_SPLIT
 from nextlike.errors import NextlikeError
@@ -13,8 +14,6 @@ from nextlike.ingest.dataset import Dataset
 from nextlike.models import get_model_class
 from nextlike.settings import parse_settings
 
-DEFAULTS_FOR_LOGS = ("fatrec", "sasrec", "gru4rec", "din", "counter", "popular")
-DEFAULTS_FOR_TABLES = ("arfm", "deepfm", "fm", "wide-deep")
 NEEDS_LIKES = ("din",)
 VARIANT_SEPARATOR = re.compile(r",(?![^,:]*=)")  # a comma that no KEY=VALUE follows
 
@@ -47,7 +46,7 @@ def _parse_variant(name: str) -> Variant:
 
 def choose_default_variants(dataset: Dataset) -> list[Variant]:
     """Return the models to compare when the user names none."""
-    names = DEFAULTS_FOR_TABLES if dataset.preprocessor.is_table else DEFAULTS_FOR_LOGS
+    names = get_policy(dataset.preprocessor).compared_models
     return [Variant(name, name, {}) for name in names if dataset.preprocessor.has_like or name not in NEEDS_LIKES]
 
 

@@ -70,7 +70,7 @@ def _check_portable(preprocessor: Preprocessor, inputs: dict[str, Input]) -> lis
     texts = []
     for encoder in manifest.get_input_encoders(preprocessor, inputs).values():
         texts += [name for name, kind in encoder.kinds.items() if kind not in manifest.PORTABLE_KINDS]
-    if texts and preprocessor.is_table:
+    if texts and not preprocessor.kind.optional_features:
         raise NextlikeError(
             f"This model reads free text ({listed(texts)}), which only nextlike can encode. "
             f"Fit it with --ignore {texts[0]} to export it, or use nextlike serve."

@@ -10,15 +10,13 @@ from nextlike.errors import NextlikeError
 from nextlike.ingest.dataset import Dataset, pad_fields, shift_anonymous_users
 from nextlike.ingest.labels.scale import require_same_labels
 from nextlike.ingest.later_files import read_later, require_header
-from nextlike.ingest.logs.merging import Merged, merge_events
-from nextlike.ingest.logs.parsed import ParsedBatch
-from nextlike.ingest.overlap import combine_events, find_known_rows, index_later_file
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.removal import keep_users
 from nextlike.ingest.roles.cancellations import is_flag_column
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.schema import Schema
 from nextlike.ingest.side_files import SideFeatures, read_later_side
+from nextlike.ingest.stored import view_stored
 from nextlike.parsing.findings import Finding, listed
 from nextlike.parsing.table import NoRows, Table
 from nextlike.sources.reading import Source
@@ -30,6 +28,11 @@ class Addition(NamedTuple):
     revised: Array  # which stored ones have changed
     known: int  # how many of the file's events brought nothing new
 
+    @classmethod
+    def empty(cls, stored: Dataset) -> "Addition":
+        nothing = np.zeros(len(stored.events), bool)
+        return cls(stored, new=nothing, revised=nothing, known=0)
+
 
 def add_events(stored: Dataset, source: Source) -> Addition:
     """Read a later file and merge it into the stored events. `stored` is not changed."""
@@ -38,14 +41,12 @@ def add_events(stored: Dataset, source: Source) -> Addition:
         parsed = preprocessor.read_events(source, for_update=True)
     except NoRows as empty:
         require_header(empty, schema.roles)
-        nothing = np.zeros(len(stored.events), bool)
-        unchanged = replace(stored, findings=[Finding("file", f"{empty.name} has no rows")])
-        return Addition(unchanged, new=nothing, revised=nothing, known=0)
+        return Addition.empty(replace(stored, findings=[Finding("file", f"{empty.name} has no rows")]))
     require_same_labels(schema.rule, stored.events, parsed.events, parsed.table.name)
     _refuse_renamed_column(parsed.table, schema.roles)
     require_essential_columns(parsed.table, schema)
 
-    merged = _merge(stored, parsed)
+    merged = view_stored(stored).merge(parsed)
     titles = parsed.choose_titles()
     catalogue = preprocessor.catalogue if titles is None else preprocessor.catalogue.fill_titles(titles)
     grown = Dataset(
@@ -64,17 +65,10 @@ def add_events(stored: Dataset, source: Source) -> Addition:
 
 def require_essential_columns(table: Table, schema: Schema) -> None:
     """Refuse a file without a column whose absence would change what its rows mean."""
-    roles = schema.roles
-    purposes = {}
-    if not roles.is_table:
-        purposes = dict.fromkeys(schema.clock.columns, "where its events belong in the histories")
-    if roles.label and (schema.has_event_types or roles.keeps_every_row):
-        purposes[roles.label] = "what each row was"
-    if roles.clicked:
-        purposes[roles.clicked] = "which rows were clicked"
-    for name, purpose in purposes.items():
+    for name, purpose in schema.essential_columns.items():
         if name not in table.columns:
-            raise NextlikeError(f"{table.name} lacks {roles.shown(name)}, so nothing says {purpose}. Add the column.")
+            column = schema.roles.shown(name)
+            raise NextlikeError(f"{table.name} lacks {column}, so nothing says {purpose}. Add the column.")
 
 
 def _refuse_renamed_column(table: Table, roles: Roles) -> None:
@@ -88,22 +82,6 @@ def _refuse_renamed_column(table: Table, roles: Roles) -> None:
             f"{table.name} lacks the column {roles.shown(missing[0])}, and has {listed(unknown)}, which training did "
             f"not. If that is the same column, name it {missing[0]}. If not, add an empty column of that name."
         )
-
-
-def _merge(stored: Dataset, parsed: ParsedBatch) -> Merged:
-    dedup = stored.preprocessor.dedup
-    later = index_later_file(parsed, dedup)
-    if not stored.preprocessor.is_table:
-        return merge_events(combine_events(stored, parsed, later.dedup, parsed.schema), later.applied)
-    is_known, findings = find_known_rows(dedup, later)
-    new_rows = np.flatnonzero(~is_known)
-    return Merged(
-        events=parsed.events[new_rows],
-        dedup=dedup.followed_by(later.dedup.select(new_rows)).keep_latest_rows(),
-        new=np.ones(len(new_rows), bool),
-        revised=np.zeros(len(new_rows), bool),
-        findings=findings,
-    )
 
 
 def add_features(stored: Dataset, item_features: Source | None, user_features: Source | None) -> Dataset:

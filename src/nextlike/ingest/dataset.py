@@ -17,6 +17,7 @@ from nextlike.data.events import Events
 from nextlike.data.fields import Fields
 from nextlike.errors import NextlikeError
 from nextlike.ingest.catalogue.catalogue import Catalogue, pad_texts
+from nextlike.ingest.data_kind import LOG
 from nextlike.ingest.fitting import fit_and_read
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.logs.batches import BatchedLog, SmallLog
@@ -142,7 +143,7 @@ def _open_log(
     pieces = chain(popped, other_pieces)
     if len(first_pieces) > 1:
         roles, notes = find_roles(first_pieces[0], command, ignored, tabular)
-        if not roles.keeps_every_row:
+        if roles.kind == LOG:
             from nextlike.ingest.large.log import LargeLog  # small logs do not wait for DuckDB's import
 
             log = LargeLog(pieces, roles, cleanup)

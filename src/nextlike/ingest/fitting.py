@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextlike.data.events import Events
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
+from nextlike.ingest.data_kind import LOG, TABLE
 from nextlike.ingest.features.encoder import FeatureEncoder
 from nextlike.ingest.features.leaks import find_leaks
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.labels.guess import fit_like_rule
 from nextlike.ingest.large.joining import BatchEvents, join_batches
-from nextlike.ingest.like_report import describe_likes, has_both_labels
+from nextlike.ingest.like_report import describe_impressions, describe_likes, explain_missing_likes, has_both_labels
 from nextlike.ingest.logs.batches import BatchedLog, RowBatch
 from nextlike.ingest.logs.parsed import ParsedBatch, ParsedLog, find_time_span
 from nextlike.ingest.logs.ratings import has_one_rating_a_pair
@@ -45,18 +47,21 @@ def fit_and_read(log: BatchedLog, roles: Roles, command: Command, forgotten: For
     rule = None
     if roles.label:
         labels, counts = log.count_labels()
-        rule = fit_like_rule(labels, counts, roles.label, command, is_table=roles.is_table)
+        rule = fit_like_rule(labels, counts, roles.label, command, roles.kind)
     schema = Schema(roles, clock, rule, file_order=options.file_order, encoding=options.encoding, guests=log.guests)
     schema = replace(schema, one_rating_a_pair=has_one_rating_a_pair(log.sample.table, schema))
 
     schema, parsed, feature_findings = _read_log(log, schema, sample_time, options, forgotten)
-    like_findings = describe_likes(log.outline, schema, parsed.events)
+    if roles.kind == TABLE:
+        _require_learnable_table(log.outline, schema, parsed.events, feature_findings)
+    like_findings = describe_likes(schema, parsed.events)
     if not has_both_labels(parsed.events):
         # There is no like to learn. That changes funnels and leaks, so the rows are read again.
         schema = replace(schema, has_like=False, rule=rule if rule and rule.form != "classes" else None)
         if rule:
             schema, parsed, feature_findings = _read_log(log, schema, sample_time, options, forgotten)
-    _require_features(log.outline, schema, feature_findings)
+    elif rule and roles.kind == LOG:
+        like_findings += describe_impressions(parsed.events)
 
     time_finding = _describe_time(schema, parsed.time_span if clock.columns else sample_span)
     row_findings = parsed.report.findings(log.outline, roles)
@@ -119,10 +124,7 @@ def _describe_time(schema: Schema, span: Array) -> Finding:
     reason = "no time column"
     if roles.time:
         reason = f"all times in {roles.shown(*roles.time)} are {'equal' if len(span) else 'blank'}"
-    if roles.is_table:
-        return Finding("time", f"none ({reason})", "--time-col")
-    text = f"no usable time ({reason}), and the order of the rows is not taken for history"
-    return Finding("time", text, "--time-col, --file-order")
+    return Finding("time", roles.kind.no_time_text.format(reason=reason), roles.kind.no_time_options)
 
 
 def _fit_encoders(sample: ParsedBatch, options: ReadOptions) -> tuple[Schema, list[Finding]]:
@@ -130,7 +132,11 @@ def _fit_encoders(sample: ParsedBatch, options: ReadOptions) -> tuple[Schema, li
     roles = sample.schema.roles
     context, findings = _drop_leaks(sample, options)
     encoders = {}
-    for group, columns, remark in (("context", context, ""), ("details", roles.details, " (as history only)")):
+    groups = [
+        ("context", context, roles.kind.context_topic, ""),
+        ("details", roles.details, "details", " (as history only)"),
+    ]
+    for group, columns, topic, remark in groups:
         if not columns:
             continue
         encoders[group] = FeatureEncoder.fit(
@@ -140,7 +146,6 @@ def _fit_encoders(sample: ParsedBatch, options: ReadOptions) -> tuple[Schema, li
             text_model=options.text_model,
             time_format=options.time_format,
         )
-        topic = "features" if roles.is_table else group
         findings.append(Finding(topic, encoders[group].describe() + remark, "--ignore, --context"))
     return replace(sample.schema, encoders=encoders), findings
 
@@ -164,11 +169,16 @@ def _drop_leaks(sample: ParsedBatch, options: ReadOptions) -> tuple[list[str], l
     return context, findings
 
 
-def _require_features(table: Table, schema: Schema, findings: list[Finding]) -> None:
-    """Refuse a table that has nothing to learn its label from."""
+def _require_learnable_table(table: Table, schema: Schema, events: Events, findings: list[Finding]) -> None:
+    """A log can still teach the next item. A table needs both labels, and something to learn them from."""
+    if not has_both_labels(events):
+        raise NextlikeError(
+            f"In {table.name}, {explain_missing_likes(schema, events)}, so there is nothing to learn. "
+            "Give rows of both kinds, or another --label-col or --like."
+        )
     roles = schema.roles
     has_features = any(encoder.names for encoder in schema.encoders.values())
-    if roles.is_table and not (has_features or roles.user or roles.item):
+    if not (has_features or roles.user or roles.item):
         reasons = "".join(f" ({finding.text})" for finding in findings)
         raise NextlikeError(
             f"{table.name} has no column to learn {roles.shown(roles.label or '')} from{reasons}. "

@@ -30,11 +30,9 @@ class Basis(IntEnum):
 Evidence = dict[int, Array]  # for each basis that the data can supply, each event's value
 
 
-def gather_evidence(
-    schema: Schema, *, time: Array, order: Array | None, item: Array | None, row: Array | None
-) -> Evidence:
-    """File the events' times, and the hashes of their orders, items and table rows, each under its basis."""
-    evidence: dict[int, Array | None] = {Basis.ORDER: order, Basis.ITEM: item, row_basis(schema): row}
+def gather_evidence(schema: Schema, *, time: Array, order: Array | None, item: Array | None) -> Evidence:
+    """File the events' times, and the hashes of their orders and items, each under its basis."""
+    evidence: dict[int, Array | None] = {Basis.ORDER: order, Basis.ITEM: item}
     if schema.clock.columns:
         evidence[Basis.DATE if schema.clock.calendar else Basis.COUNTER] = time
     return {basis: values for basis, values in evidence.items() if values is not None}

@@ -66,7 +66,7 @@ def note_absent_context(table: Table, schema: Schema) -> list[str]:
     absent = [name for name in encoder.names if name not in table.columns] if encoder else []
     if not absent:
         return []
-    if schema.roles.is_table:
+    if not schema.roles.kind.optional_features:
         raise NextlikeError(f"{table.name} lacks the column {listed(absent)}, which the model was trained on. Add it.")
     return [f"{table.name} lacks the context column {listed(absent)}, which is left blank."]
 
@@ -88,27 +88,26 @@ def _match_by_name(table: Table, roles: Roles, notes: list[str]) -> dict[str, st
 
 
 def _list_usual_names(roles: Roles) -> list[tuple[str | None, names.Names]]:
-    ids = [(roles.user, names.USER), (roles.item, names.ITEM)]
-    if roles.is_table:
-        return ids
     time = roles.time[0] if len(roles.time) == 1 else None
     rating = roles.label if not roles.has_header or (roles.label or "") in names.RATING else None
-    return [
-        *ids,
-        (time, names.TIME),
-        (rating, names.RATING),
-        (roles.basket, names.BASKET),
-        (roles.strength, names.STRENGTH),
-        (roles.session, names.SESSION),
-    ]
+    usual_names = {
+        "user": (roles.user, names.USER),
+        "item": (roles.item, names.ITEM),
+        "time": (time, names.TIME),
+        "label": (rating, names.RATING),
+        "basket": (roles.basket, names.BASKET),
+        "strength": (roles.strength, names.STRENGTH),
+        "session": (roles.session, names.SESSION),
+    }
+    return [usual_names[role] for role in roles.kind.renamable_roles]
 
 
 def _match_by_position(table: Table, roles: Roles) -> dict[str, str]:
     """Try all training columns, then all but the label, then for a log its user and item, and its item alone."""
     layouts = [roles.columns, [name for name in roles.columns if name != roles.label]]
-    if not roles.is_table:
-        layouts.append([name for name in roles.columns if name in (roles.user, roles.item)])
-        layouts.append([roles.item or ""])
+    for short_layout in roles.kind.short_layouts:
+        kept = [getattr(roles, role) for role in short_layout]
+        layouts.append([name for name in roles.columns if name in kept])
     for layout in layouts:
         if len(layout) == len(table.columns):
             return dict(zip(layout, table.columns, strict=True))

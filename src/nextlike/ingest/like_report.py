@@ -6,11 +6,9 @@ import numpy as np
 
 from nextlike.data.events import Events, Kind
 from nextlike.data.fields import Array
-from nextlike.errors import NextlikeError
 from nextlike.ingest.labels.rules import RatingRule, WordRule
 from nextlike.ingest.schema import Schema
 from nextlike.parsing.findings import Finding, counted, listed
-from nextlike.parsing.table import Table
 
 _SUSPICIOUS_ZERO_SHARE = 0.25
 
@@ -20,41 +18,48 @@ def has_both_labels(events: Events) -> bool:
     return all(any((block.label == label).any() for _, block in events.blocks()) for label in (0, 1))
 
 
-def describe_likes(table: Table, schema: Schema, events: Events) -> list[Finding]:
-    """The findings about labels. Refuses a table whose label leaves nothing to learn."""
+def describe_likes(schema: Schema, events: Events) -> list[Finding]:
+    """The findings about labels."""
     roles, rule = schema.roles, schema.rule
     if roles.label is None:
         return [Finding("like", "none, since no column holds ratings or event types: next item only", "--label-col")]
-    column = roles.shown(roles.label)
-    likes = _count(events, lambda block: block.label == 1)
-    statement = f"{column} is {rule}" if isinstance(rule, WordRule) else f"{column} {rule}"
     if rule is None or not has_both_labels(events):
-        if rule is None:
-            reason = f"{column} is empty"
-        elif len(rule.values if isinstance(rule, WordRule) else rule.steps) == 1:
-            reason = f"{column} has only one value"
-        else:
-            reason = f"{'every row' if likes else 'no row'} meets the rule ({statement})"
-        if roles.is_table:
-            raise NextlikeError(
-                f"In {table.name}, {reason}, so there is nothing to learn. "
-                "Give rows of both kinds, or another --label-col or --like."
-            )
-        return [Finding("like", f"none, since {reason}: next item only", "--like")]
+        return [Finding("like", f"none, since {explain_missing_likes(schema, events)}: next item only", "--like")]
 
-    noun = "row" if roles.is_table else "funnel" if rule.form == "events" else "event"
+    noun = "funnel" if rule.form == "events" else roles.kind.unit
+    likes = _count(events, lambda block: block.label == 1)
     labelled = _count(events, lambda block: block.labelled)
     share = f"{likes:,} of {counted(labelled, noun)} ({likes / labelled:.0%})"
-    findings = [Finding("like", f"{statement}: {share}", "--like")]
+    findings = [Finding("like", f"{_state_rule(schema)}: {share}", "--like")]
     if isinstance(rule, WordRule) and rule.form == "events":
         findings.append(_describe_funnels(rule, schema))
     else:
         findings += _describe_unrated(events, noun)
     if isinstance(rule, RatingRule):
         findings += _warn_about_zeros(rule, events)
-    if not roles.keeps_every_row:
-        findings += _describe_impressions(events)
     return findings
+
+
+def explain_missing_likes(schema: Schema, events: Events) -> str:
+    """Why the label column does not give both likes and others."""
+    rule = schema.rule
+    column = schema.roles.shown(schema.roles.label or "")
+    if rule is None:
+        return f"{column} is empty"
+    if len(rule.values if isinstance(rule, WordRule) else rule.steps) == 1:
+        return f"{column} has only one value"
+    has_likes = _count(events, lambda block: block.label == 1) > 0
+    return f"{'every row' if has_likes else 'no row'} meets the rule ({_state_rule(schema)})"
+
+
+def describe_impressions(events: Events) -> list[Finding]:
+    shown = _count(events, lambda block: block.kind == Kind.SHOWN.value)
+    return [Finding("impressions", f"{counted(shown, 'row')} shown and not clicked: like labels only")] if shown else []
+
+
+def _state_rule(schema: Schema) -> str:
+    column = schema.roles.shown(schema.roles.label or "")
+    return f"{column} is {schema.rule}" if isinstance(schema.rule, WordRule) else f"{column} {schema.rule}"
 
 
 def _describe_funnels(rule: WordRule, schema: Schema) -> Finding:
@@ -75,11 +80,6 @@ def _warn_about_zeros(rule: RatingRule, events: Events) -> list[Finding]:
     if share <= _SUSPICIOUS_ZERO_SHARE:
         return []
     return [Finding("unrated", f"{share:.0%} of the ratings are 0, taken as a real rating", "--unrated")]
-
-
-def _describe_impressions(events: Events) -> list[Finding]:
-    shown = _count(events, lambda block: block.kind == Kind.SHOWN.value)
-    return [Finding("impressions", f"{counted(shown, 'row')} shown and not clicked: like labels only")] if shown else []
 
 
 def _count(events: Events, mask_of: Callable[[Events], Array]) -> int:

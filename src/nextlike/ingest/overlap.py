@@ -8,8 +8,8 @@ import numpy as np
 from nextlike.data.events import Events, spans
 from nextlike.data.fields import Array
 from nextlike.ingest.dataset import Dataset, shift_anonymous_users
-from nextlike.ingest.hashing import hash_rows, pair_off
-from nextlike.ingest.logs.dedup import DedupIndex, fingerprint, guess_overlap
+from nextlike.ingest.hashing import hash_rows
+from nextlike.ingest.logs.dedup import DedupIndex, fingerprint
 from nextlike.ingest.logs.lines import UNKNOWN_LINES
 from nextlike.ingest.logs.matching import CombinedEvents
 from nextlike.ingest.logs.parsed import ParsedBatch
@@ -36,14 +36,6 @@ def index_later_file(parsed: ParsedBatch, stored: DedupIndex) -> LaterIndex:
     return LaterIndex(replace(dedup, files=files), parsed.rows < applied_rows)
 
 
-def find_known_rows(stored: DedupIndex, later: LaterIndex) -> tuple[Array, list[Finding]]:
-    """Which rows of a later table the model has had before."""
-    remembered = stored.marks.get("row", np.zeros(0, np.int64))
-    match = pair_off(remembered, later.dedup.marks["row"])
-    equal_is_copy, findings = guess_overlap(remembered, match, later.applied, "rows")
-    return later.applied | (equal_is_copy & (match >= 0)), findings
-
-
 def combine_events(stored: Dataset, parsed: ParsedBatch, later_dedup: DedupIndex, schema: Schema) -> CombinedEvents:
     """Put the stored and the later events end to end, with their user codes and their marks made to agree."""
     named = len(parsed.users)
@@ -58,13 +50,11 @@ def combine_events(stored: Dataset, parsed: ParsedBatch, later_dedup: DedupIndex
 
 
 def find_known_events(stored: Dataset, parsed: ParsedBatch) -> tuple[Array, list[Finding]]:
-    """Which of a later file's events `update` would not count as new, and what had to be assumed to tell.
+    """Which of a later log's events `update` would not count as new, and what had to be assumed to tell.
 
     Columns that the file lacks are not compared.
     """
     later = index_later_file(parsed, stored.preprocessor.dedup)
-    if stored.preprocessor.is_table:
-        return find_known_rows(stored.preprocessor.dedup, later)
     schema = _drop_absent_roles(parsed.schema, parsed.table)
     if not schema.guesses_overlap:  # which needs statistics of all stored events
         stored = _select_histories(stored, parsed.events)

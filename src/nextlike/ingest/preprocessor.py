@@ -11,6 +11,7 @@ from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
 from nextlike.ingest.catalogue.catalogue import Catalogue
 from nextlike.ingest.catalogue.conditions import Conditions
+from nextlike.ingest.data_kind import DataKind
 from nextlike.ingest.item_lists import ItemList, read_item_list, read_user_list
 from nextlike.ingest.later_batches import read_later_batch
 from nextlike.ingest.later_files import align_columns, note_absent_context, read_later_pieces, require_id_column
@@ -43,8 +44,8 @@ class Preprocessor:
     dedup: DedupIndex = field(default_factory=DedupIndex)
 
     @property
-    def is_table(self) -> bool:
-        return self.schema.roles.is_table
+    def kind(self) -> DataKind:
+        return self.schema.roles.kind
 
     @property
     def has_like(self) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from nextlike.data.events import Events
 from nextlike.data.fields import Array, Fields
+from nextlike.ingest.data_kind import LOG, TABLE
 from nextlike.ingest.features.encoder import FeatureEncoder
 from nextlike.ingest.labels.rules import LikeRule
 from nextlike.ingest.roles.clock import Clock
@@ -27,7 +28,7 @@ class Schema:
     @property
     def tells_by_time(self) -> bool:
         """Whether events have real times, which tell a copy of an event from a repeat of it."""
-        return bool(self.clock.columns) and not self.roles.is_table
+        return bool(self.clock.columns) and self.roles.kind != TABLE
 
     @property
     def guesses_overlap(self) -> bool:
@@ -55,13 +56,26 @@ class Schema:
     @property
     def has_funnels(self) -> bool:
         # Without a like, a log of purchases and returns is no funnel: a second purchase is a purchase.
-        return self.has_event_types and self.has_like and not self.roles.keeps_every_row
+        return self.has_event_types and self.has_like and self.roles.kind == LOG
+
+    @property
+    def essential_columns(self) -> dict[str, str]:
+        """The columns without which a later file's rows would mean something else, and what each one says."""
+        roles = self.roles
+        purposes = {}
+        if self.tells_by_time:
+            purposes = dict.fromkeys(self.clock.columns, "where its events belong in the histories")
+        if roles.label and (self.has_event_types or roles.kind != LOG):
+            purposes[roles.label] = "what each row was"
+        if roles.clicked:
+            purposes[roles.clicked] = "which rows were clicked"
+        return purposes
 
     def encode(self, group: str, table: Table) -> Fields:
         """Each row's features of one group of `encoders`, or blank ones if there is no such encoder."""
         if group not in self.encoders:
             return Fields.blank(len(table))
-        return self.encoders[group].encode(table, optional=not self.roles.is_table)
+        return self.encoders[group].encode(table, optional=self.roles.kind.optional_features)
 
     def with_fields(self, events: Events, table: Table, rows: Array) -> Events:
         """The events with their context and details, given the row that each came from."""

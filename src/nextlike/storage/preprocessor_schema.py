@@ -1,10 +1,11 @@
 """What a model file holds of the preprocessor: ids, and all that is needed to read later files like the first."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from nextlike.ingest.catalogue.catalogue import Catalogue
+from nextlike.ingest.data_kind import LOG, LOG_AS_ROWS, TABLE
 from nextlike.ingest.features.coders import CategoryCoder, DateCoder, ListCoder, NumberCoder
 from nextlike.ingest.features.encoder import FeatureColumn, FeatureEncoder
 from nextlike.ingest.features.text import SentenceCoder, WordCoder
@@ -32,7 +33,26 @@ from nextlike.storage.stored_types import (
 COLUMN = Json(str | None)
 COLUMNS = Json(list[str])
 
-ROLES = Record(
+
+class RolesRecord(Record):
+    """Stores the kind of data as two flags."""
+
+    def list_fields(self, python_class: type) -> set[str]:
+        return (super().list_fields(python_class) - {"kind"}) | {"is_table", "keeps_every_row"}
+
+    def get_field(self, value: Roles, field: str) -> Any:
+        flags = {"is_table": value.kind == TABLE, "keeps_every_row": value.kind != LOG}
+        return flags[field] if field in flags else getattr(value, field)
+
+    def build(self, values: dict[str, Any]) -> Roles:
+        is_table = values.pop("is_table")
+        keeps_every_row = values.pop("keeps_every_row")
+        if is_table:
+            return Roles(**values, kind=TABLE)
+        return Roles(**values, kind=LOG_AS_ROWS if keeps_every_row else LOG)
+
+
+ROLES = RolesRecord(
     "roles",
     Roles,
     Key("columns", COLUMNS, "All columns of the training file, in order."),

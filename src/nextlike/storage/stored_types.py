@@ -197,7 +197,7 @@ class Record(StoredType):
     """A dataclass, with one key for each of its fields. No field falls back on the dataclass's default."""
 
     def __init__(self, name: str, python_class: type, *keys: Key) -> None:
-        mismatched = {field.name for field in fields(python_class)} ^ {key.field for key in keys}
+        mismatched = self.list_fields(python_class) ^ {key.field for key in keys}
         if mismatched:
             raise TypeError(
                 f"{python_class.__name__} and the stored record {name!r} differ in {sorted(mismatched)}. In "
@@ -207,10 +207,20 @@ class Record(StoredType):
         self.python_class = python_class
         self.keys = keys
 
+    def list_fields(self, python_class: type) -> set[str]:
+        """The fields that need a key. To store other ones, override this, `get_field` and `build`."""
+        return {field.name for field in fields(python_class)}
+
+    def get_field(self, value: Any, field: str) -> Any:
+        return getattr(value, field)
+
+    def build(self, values: dict[str, Any]) -> Any:
+        return self.python_class(**values)
+
     def write(self, value: Any, path: str, arrays: Arrays) -> Any:
         stored = {}
         for key in self.keys:
-            entry = key.type.write(getattr(value, key.field), _join(path, key.name), arrays)
+            entry = key.type.write(self.get_field(value, key.field), _join(path, key.name), arrays)
             if entry is not ABSENT:
                 stored[key.name] = entry
         return stored or ABSENT
@@ -227,7 +237,7 @@ class Record(StoredType):
                 values[key.field] = key.type.read(entries.get(key.name, ABSENT), key_path, arrays)
             else:
                 values[key.field] = deepcopy(key.older)
-        return self.python_class(**values)
+        return self.build(values)
 
     def __str__(self) -> str:
         return self.name

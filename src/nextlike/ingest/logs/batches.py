@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from nextlike.data.events import SECOND
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
+from nextlike.ingest.data_kind import LOG
 from nextlike.ingest.logs.owners import find_guests
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.schema import Schema
@@ -78,7 +79,7 @@ class SmallLog:
 
 def require_items(table: Table, roles: Roles) -> None:
     """Refuse a log whose item column is empty."""
-    if roles.keeps_every_row or roles.item is None:
+    if roles.kind != LOG or roles.item is None:
         return
     if blank_missing(table.columns[roles.item]).null_count == len(table):
         raise NextlikeError(
@@ -92,7 +93,7 @@ def blank_itemless_rows(table: Table, roles: Roles) -> Table:
 
     This comes before any parsing: a row of totals has no item, and its time and rating would not parse.
     """
-    if roles.keeps_every_row or roles.item is None:
+    if roles.kind != LOG or roles.item is None:
         return table
     has_item = blank_missing(table.columns[roles.item]).is_valid()
     if not has_item.false_count:

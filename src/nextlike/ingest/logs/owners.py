@@ -54,7 +54,6 @@ class Owners:
         users = read_ids(table, roles.user)
         is_guest = to_numpy(pc.is_in(users.values, pa.array(guests, TEXT)))
         self.user = self._fill_from_visits(users.where(~is_guest))
-        self.keeps_every_row = roles.keeps_every_row
 
     @property
     def _visit(self) -> Array:
@@ -74,12 +73,15 @@ class Owners:
         user_of_visit[visit[is_shared]] = -1
         return replace(users, index=np.where(users.index >= 0, users.index, user_of_visit[visit]))
 
-    def number_owners(self) -> Array:
-        """Each row's user, or else its anonymous visit, as one range of numbers; -1 for neither."""
+    def number_owners(self, *, own_visits: bool) -> Array:
+        """Each row's user, or else its anonymous visit, as one range of numbers.
+
+        A row with neither gets -1, or with `own_visits` is a visit of its own.
+        """
         if (self.user.index >= 0).all():
             return self.user.index
         visit = self._visit
-        if self.keeps_every_row:
+        if own_visits:
             visit = np.where(visit >= 0, visit, visit.max() + 1 + np.arange(len(visit)))
         anonymous_owner = np.where(visit >= 0, visit + len(self.user), -1)
         return np.where(self.user.index >= 0, self.user.index, anonymous_owner)

@@ -57,12 +57,7 @@ class ParsedBatch:
         marks = {name: column[self.rows] for name, column in self.row_marks.items()}
         if self.schema.tells_by_time:
             return DedupIndex(marks, lines=self.lines)
-        roles = self.schema.roles
-        row_hashes = hash_rows(self.table, roles.columns)
-        if roles.is_table:
-            marks = {"row": row_hashes[self.rows]}
-            if roles.user:
-                marks["user"] = self.events.user
+        row_hashes = hash_rows(self.table, self.schema.roles.columns)
         return DedupIndex(marks, files=fingerprint(row_hashes), lines=self.lines)
 
     def read_titles(self) -> Distinct | None:

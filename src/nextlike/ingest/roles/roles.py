@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from nextlike.ingest.data_kind import LOG, DataKind
 from nextlike.parsing.findings import Finding, listed
 
 # Each role that one column fills, and the option that names the column.
@@ -37,8 +38,7 @@ class Roles:
     details: list[str] = field(default_factory=list)
     personal: list[str] = field(default_factory=list)  # left out, since the model would store their values
     ignored: list[str] = field(default_factory=list)
-    is_table: bool = False
-    keeps_every_row: bool = False
+    kind: DataKind = LOG
 
     @property
     def free(self) -> list[str]:
@@ -50,7 +50,7 @@ class Roles:
     @property
     def repeats_rows(self) -> bool:
         """Whether, with no time to tell by, a row like an earlier one is another impression and not a copy."""
-        return self.keeps_every_row or self.clicked is not None
+        return self.kind != LOG or self.clicked is not None
 
     def shown(self, *columns: str) -> str:
         """The columns' names for a message."""
@@ -71,5 +71,5 @@ class Roles:
             found.append(Finding("personal", text, "--user-features, --context"))
         unused = self.free + self.ignored
         if unused:
-            found.append(Finding("unused", self.shown(*unused), None if self.is_table else "--context"))
+            found.append(Finding("unused", self.shown(*unused), self.kind.unused_column_option))
         return found

@@ -23,31 +23,53 @@ def parse_time_option(table: Table, option: str) -> list[str]:
     return [named_column(table, part, "--time-col") for part in parts]
 
 
-def guess_time_columns(table: Table, free: list[str], user: str | None, command: Command, is_table: bool) -> list[str]:
+def guess_log_time(table: Table, free: list[str], user: str | None, command: Command) -> list[str]:
     """The `free` columns that add up to the time: a date with its time of day, a date's parts, or a counter."""
-    filled = [name for name in free if len(sample(table.columns[name]))]
-    times_of_day = [name for name in filled if sample(table.columns[name]).share_matching(_TIME_OF_DAY) > 0.9]
-    others = [name for name in filled if name not in times_of_day]
-    dates = [name for name in others if not names.is_other_date(name) and _holds_dates(table, name)]
-    named = names.TIME.among(dates)
-    date_parts = [] if named else _find_date_parts(others)
-    if date_parts:
-        return date_parts + names.CLOCK.among(times_of_day)[:1]
-    if not named and not is_table:
-        # Counters, and cells that should be times and are not, which the reader of times then reports.
-        named = names.TIME.among(others)
-    if not named and len(dates) > 1 and not is_table and table.has_header:
+    candidates = _TimeCandidates(table, free)
+    if candidates.named_dates or candidates.date_parts:
+        return candidates.choose_date()
+    # Counters, and cells that should be times and are not, which the reader of times then reports.
+    named = names.TIME.among(candidates.others)
+    if named:
+        return candidates.add_time_of_day(named[0])
+    dates = candidates.dates
+    if len(dates) > 1 and table.has_header:
         raise NextlikeError(
             f"{table.name} has several columns of dates: {', '.join(dates)}. "
             f"Say which holds the time of the event, for example{command.format_with(time_col=dates[0])}"
         )
-    if not (named or dates):
-        return [] if is_table else _find_position_column(table, others, user)
-    time = (named or dates)[0]
-    if sample(table.columns[time]).share_matching(_FINER_THAN_A_DAY) > 0:
-        return [time]
-    rest = [name for name in others if name != time and name not in dates]
-    return [time, *_find_time_of_day(table, rest, times_of_day)]
+    return candidates.choose_date() or _find_position_column(table, candidates.others, user)
+
+
+def guess_table_time(table: Table, free: list[str]) -> list[str]:
+    """A table needs a time only for its split, so any date will do, and a counter is just a feature."""
+    return _TimeCandidates(table, free).choose_date()
+
+
+class _TimeCandidates:
+    """The filled columns among `free`, sorted by what they could give to the time."""
+
+    def __init__(self, table: Table, free: list[str]) -> None:
+        filled = [name for name in free if len(sample(table.columns[name]))]
+        self.table = table
+        self.times_of_day = [name for name in filled if sample(table.columns[name]).share_matching(_TIME_OF_DAY) > 0.9]
+        self.others = [name for name in filled if name not in self.times_of_day]
+        self.dates = [name for name in self.others if not names.is_other_date(name) and _holds_dates(table, name)]
+        self.named_dates = names.TIME.among(self.dates)
+        self.date_parts = [] if self.named_dates else _find_date_parts(self.others)
+
+    def choose_date(self) -> list[str]:
+        """The columns of the likeliest date and its time of day, if there is a date."""
+        if self.date_parts:
+            return self.date_parts + names.CLOCK.among(self.times_of_day)[:1]
+        dates = self.named_dates or self.dates
+        return self.add_time_of_day(dates[0]) if dates else []
+
+    def add_time_of_day(self, time: str) -> list[str]:
+        if sample(self.table.columns[time]).share_matching(_FINER_THAN_A_DAY) > 0:
+            return [time]
+        rest = [name for name in self.others if name != time and name not in self.dates]
+        return [time, *_find_time_of_day(self.table, rest, self.times_of_day)]
 
 
 def numbers_each_users_rows(table: Table, name: str, user: str) -> bool:
