@@ -39,7 +39,7 @@ def fit():
 
 def read_new_text():
     """As a new process would."""
-    text._sentence_model.cache_clear()
+    text._load_sentence_model.cache_clear()
     return nextlike.load("model").update(item_features=NEW_FILM, train=False)
 
 
@@ -51,7 +51,7 @@ def fitted(tmp_path, monkeypatch):
     publish()
     fit()
     yield
-    text._sentence_model.cache_clear()
+    text._load_sentence_model.cache_clear()
 
 
 @pytest.mark.parametrize("change", [{"noise": 0.05}, {"width": 8}])
