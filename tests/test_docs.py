@@ -52,6 +52,11 @@ def test_the_researcher(example):
     assert "Item vectors: (30, " in printed
 
 
+def test_a_model_of_your_own(example, monkeypatch):
+    monkeypatch.setattr("nextlike.models.registry._registered", {})
+    assert example("own_model.py").splitlines()[1].startswith("lstm ")
+
+
 def test_the_site_builds_with_the_api_reference(tmp_path):
     build = subprocess.run([sys.executable, "-m", "mkdocs", "build", "-d", tmp_path], cwd=ROOT, capture_output=True)
     assert build.returncode == 0, build.stderr.decode()

@@ -306,3 +306,8 @@ def test_models_lists_every_model_and_the_settings_that_set_takes(cli):
     defaults = cli("models", "fatrec").csv().set_index("setting")["default"]
     assert (defaults["width"], defaults["memory"], defaults["decoder_layers"]) == ("by the data", "true", "0")
     assert "no model 'bert'" in cli("models", "bert").refusal()
+
+
+def test_cutoffs_may_be_repeated(cli):
+    test = cli("fit", CLEAN, "--model", "counter", "--k", "3,5", "--k", "20", "--json").json()["test"]
+    assert {"ndcg@3", "ndcg@5", "ndcg@20"} <= test.keys()

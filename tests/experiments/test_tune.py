@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import optuna
 import pandas as pd
 import pytest
 from fit_helpers import CLEAN, catalogue, clean
@@ -134,3 +135,8 @@ def test_no_extra_is_imported_until_it_is_used():
     loaded = "print(*{'optuna', 'jinja2', 'matplotlib'} & set(sys.modules))"
     script = f"import sys, nextlike.cli; nextlike.fit, nextlike.compare, nextlike.tune; {loaded}"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"
+
+
+def test_a_study_of_another_version_is_left_beside_the_new_search(tmp_path):
+    optuna.create_study(storage=f"sqlite:///{tmp_path / 'study'}", study_name="0123456789abcdef/fm-0123456789abcdef")
+    assert len(nextlike.tune(CLEAN, trials=1, output=tmp_path / "study", **QUICK).trials) == 1

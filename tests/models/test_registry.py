@@ -237,3 +237,32 @@ def with_setting(annotation, value, base=Sequential.Settings, decorate=True):
 def test_a_mistake_is_refused_at_registration(name, model_class, cause):
     with pytest.raises(NextlikeError, match=cause):
         nextlike.register_model(name, model_class)
+
+
+def test_a_baselines_name_is_refused():
+    with pytest.raises(NextlikeError, match="built-in"):
+        nextlike.register_model("recently-popular", Sequential)
+
+
+def test_compare_trains_again_when_a_name_gets_another_network(tmp_path):
+    options = {"models": ["mine"], "seeds": 1, "settings": {"epochs": 1}, "output": tmp_path / "out.csv", "quiet": True}
+    parameters = []
+    for model_class in (Sequential, Regularised):
+        nextlike.register_model("mine", model_class)
+        parameters.append(nextlike.compare(CLEAN, **options).means.loc["mine", "parameters"])
+    assert parameters[0] != parameters[1]
+
+
+class Personal(Sequential):
+    def __init__(self, settings, sizes):
+        super().__init__(settings, sizes)
+        self.users = nn.Sequential(nn.Embedding(sizes.users, 4), nn.Linear(4, 3))
+
+
+def test_only_tensors_with_a_row_a_user_are_erased(tmp_path):
+    nextlike.register_model("personal", Personal)
+    model = nextlike.fit(CLEAN, model="personal", settings={"epochs": 1}, quiet=True)
+    model.forget("u17").save(tmp_path / "model", histories=False)
+    arrays = read_model(tmp_path / "model")[1]
+    assert arrays["network.users.1.weight"].all()
+    assert not arrays["network.users.0.weight"][1:].any()
