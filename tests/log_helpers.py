@@ -10,7 +10,7 @@ from nextlike.ingest.dataset import Dataset, read_dataset
 from nextlike.ingest.options import ReadOptions
 from nextlike.parsing.table import Table
 from nextlike.sources import pieces
-from nextlike.sources.pieces import joined
+from nextlike.sources.pieces import join_pieces
 from nextlike.sources.reading import read_pieces
 
 CASES = Path(__file__).parent / "cases"
@@ -30,7 +30,7 @@ def pieces_of(size):
 
 
 def read_table(source, **options) -> Table:
-    return joined(read_pieces(source, **options))
+    return join_pieces(read_pieces(source, **options))
 
 
 def read(source, item_features=None, user_features=None, tabular=False, **options) -> Dataset:

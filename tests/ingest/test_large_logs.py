@@ -21,7 +21,7 @@ import nextlike
 from nextlike.data.fields import Fields
 from nextlike.errors import NextlikeError
 from nextlike.ingest.large import log as large_log
-from nextlike.parsing.groups import sorted_by
+from nextlike.parsing.groups import argsort_by
 from nextlike.sources.reading import read_pieces
 from nextlike.storage.contents import pack_preprocessor
 from nextlike.storage.model_file import read_model, write_model
@@ -342,7 +342,7 @@ def test_a_constant_column_is_stored_as_one_row(tmp_path):
 @given(st.lists(st.tuples(*[st.sampled_from([-(2**63), -1, 0, 1, 2**62])] * 2, st.integers(0, 2)), max_size=30))
 def test_sorting_agrees_with_numpy(rows):
     keys = np.array(rows, np.int64).reshape(-1, 3).T
-    assert sorted_by(*keys).tolist() == np.lexsort(keys[::-1]).tolist()
+    assert argsort_by(*keys).tolist() == np.lexsort(keys[::-1]).tolist()
 
 
 def test_a_log_past_the_limit_is_refused(monkeypatch):

@@ -13,7 +13,7 @@ from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.vocabulary import Vocabulary
 from nextlike.models.base import LIKE, NEXT
 from nextlike.options import Options
-from nextlike.parsing.findings import counted, listed
+from nextlike.parsing.findings import format_count, format_list
 from nextlike.parsing.values import to_numpy
 from nextlike.ranking.pipeline import Request
 from nextlike.ranking.rules import make_rules
@@ -78,7 +78,7 @@ def _read_item_list(
     given = preprocessor.read_items(source, option)
     note(given.notes)
     if given.unknown:
-        note([f"{counted(given.unknown, 'unknown item')} in {option} ignored"])
+        note([f"{format_count(given.unknown, 'unknown item')} in {option} ignored"])
     items = len(preprocessor.items)
     if given.user is None:
         return np.bincount(given.item, minlength=items) > 0, None
@@ -93,7 +93,7 @@ def _get_item_column(preprocessor: Preprocessor, name: str) -> Array:
     """The text of one column of the item features, or None, for each item code."""
     columns = preprocessor.catalogue.attributes
     if name not in columns:
-        cure = f"Give one of {listed(list(columns))}." if columns else "Fit it with --item-features."
+        cure = f"Give one of {format_list(list(columns))}." if columns else "Fit it with --item-features."
         raise NextlikeError(f"The model has no item column {name!r}. {cure}")
     values = np.full(len(preprocessor.items), None, object)  # items that came after the features have none
     values[: len(columns[name])] = to_numpy(columns[name])

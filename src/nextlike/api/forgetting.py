@@ -16,7 +16,7 @@ from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.id_lists import as_id_list
 from nextlike.ingest.removal import drop_old_events, keep_users, list_as_forgotten
-from nextlike.parsing.findings import counted, listed
+from nextlike.parsing.findings import format_count, format_list
 from nextlike.sources.console import note
 from nextlike.sources.reading import Source, is_source_object
 from nextlike.storage.model_file import read_array
@@ -37,7 +37,7 @@ def forget_users(parts: Parts, users: Any, listed_in: Source | None) -> Parts:
         raise NextlikeError("This model's data had no user column, so it holds nobody. Fit it again without the rows.")
     absent = list(dict.fromkeys(user for user, code in zip(users, codes, strict=True) if code == UNKNOWN))
     if absent:
-        note([f"the model does not hold {counted(len(absent), 'user')}: {listed(absent, 5)}"])
+        note([f"the model does not hold {format_count(len(absent), 'user')}: {format_list(absent, 5)}"])
     codes = np.unique(codes[codes != UNKNOWN])
     if not len(codes):
         return parts

@@ -21,10 +21,10 @@ from nextlike.ingest.id_lists import as_id_list
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models.base import LIKE, NEXT
 from nextlike.options import Options
-from nextlike.parsing.findings import listed
+from nextlike.parsing.findings import format_list
 from nextlike.ranking import reasons
 from nextlike.runtime.notes import collect_notes
-from nextlike.sources.formats.results import frame_of
+from nextlike.sources.formats.results import make_frame
 from nextlike.sources.reading import Source
 
 USERS_A_CHUNK = 2048  # of a stream: few enough for shards to get even shares
@@ -125,7 +125,7 @@ def _find_item_codes(parts: Parts, items: Any) -> Array:
     codes = parts.preprocessor.items.codes(items)
     unknown = [item for item, code in zip(items, codes, strict=True) if not parts.ranker.recommendable[code]]
     if unknown:
-        raise NextlikeError(f"The model knows no item {listed(unknown, 5)}. Give ids as they stand in the log.")
+        raise NextlikeError(f"The model knows no item {format_list(unknown, 5)}. Give ids as they stand in the log.")
     return codes
 
 
@@ -137,4 +137,4 @@ def _make_frame(
     titles = preprocessor.titles(items)
     if titles is not None:
         columns["title"] = titles
-    return frame_of(columns)
+    return make_frame(columns)

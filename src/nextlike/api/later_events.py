@@ -22,7 +22,7 @@ from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.vocabulary import Vocabulary
 from nextlike.models.base import NEXT
 from nextlike.options import Options
-from nextlike.parsing.findings import counted, listed
+from nextlike.parsing.findings import format_count, format_list
 from nextlike.ranking.pipeline import DEFAULT_REQUEST, Request
 from nextlike.sources.console import note, note_reading
 from nextlike.sources.reading import Source
@@ -35,7 +35,7 @@ def evaluate_on(
     preprocessor, histories, ranker = parts
     if steering and NEXT not in ranker.model.learns:
         raise NextlikeError(
-            f"This model is evaluated on likes and not on lists, so leave out {listed(list(steering))}."
+            f"This model is evaluated on likes and not on lists, so leave out {format_list(list(steering))}."
         )
     events, names = read_unseen(source, parts.dataset(), repeats=ranker.model.sizes.repeats)
     holdout = make_holdout(events, preprocessor, histories)
@@ -102,5 +102,5 @@ def _drop_known(events: Events, is_known: Array) -> Events:
             "held-out figures with `nextlike inspect`."
         )
     if is_known.any():
-        note([f"{counted(int(is_known.sum()), 'event')} that the model was trained on left out"])
+        note([f"{format_count(int(is_known.sum()), 'event')} that the model was trained on left out"])
     return events[~is_known]

@@ -18,7 +18,7 @@ from nextlike.ingest.logs.parsed import ParsedBatch
 from nextlike.ingest.overlap import find_known_events
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models.base import Model
-from nextlike.parsing.findings import Finding, counted
+from nextlike.parsing.findings import Finding, format_count
 from nextlike.sources.console import note
 
 FINE_TUNING_RATE_SHARE = 0.3
@@ -123,4 +123,4 @@ class LogPolicy:
         return FINE_TUNING_RATE_SHARE
 
     def describe_forgotten(self, users: int, events: int) -> str:
-        return f"{counted(users, 'user')} and {counted(events, 'event')}"
+        return f"{format_count(users, 'user')} and {format_count(events, 'event')}"

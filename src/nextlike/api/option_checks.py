@@ -7,7 +7,7 @@ from nextlike.errors import NextlikeError
 from nextlike.evaluation.cutoffs import parse_cutoffs
 from nextlike.options import FilePath, Options
 from nextlike.settings import check_seed
-from nextlike.sources.paths import expanded
+from nextlike.sources.paths import expand_path
 from nextlike.sources.reading import Source, list_source_files
 from nextlike.sources.writing import check_writable
 
@@ -27,7 +27,7 @@ def check_options(data: Source, options: Options) -> None:
     for output in outputs:
         check_writable(output)
         refuse_overwriting(output, *inputs)
-    if len({expanded(output).resolve() for output in outputs}) < len(outputs):
+    if len({expand_path(output).resolve() for output in outputs}) < len(outputs):
         raise NextlikeError(f"{outputs[-1]} is named for two outputs. Give each a name of its own.")
 
 
@@ -36,5 +36,5 @@ def refuse_overwriting(output: FilePath, *inputs: object) -> None:
     files = [file for source in inputs for file in list_source_files(source)]
     for file in files:
         with suppress(OSError):  # what cannot be found cannot be destroyed
-            if expanded(output).samefile(file):
+            if expand_path(output).samefile(file):
                 raise NextlikeError(f"{output} is also an input, and writing would destroy it. Choose another name.")

@@ -16,7 +16,7 @@ from nextlike.ingest.logs.parsed import ParsedBatch
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.request_history import read_history
 from nextlike.ingest.vocabulary import Vocabulary
-from nextlike.parsing.findings import counted, listed
+from nextlike.parsing.findings import format_count, format_list
 from nextlike.parsing.table import NoRows
 from nextlike.sources.console import note, note_reading
 from nextlike.sources.reading import Source
@@ -73,8 +73,8 @@ def select_users(preprocessor: Preprocessor, histories: Histories, users: Any) -
             raise NextlikeError("A user id is empty. Give each user's id as it stands in the log.")
         unknown = np.unique(codes[codes >= len(preprocessor.users)])
         advice = "" if len(preprocessor.users) > 1 else ". This model holds no users, so give --history"
-        examples = listed(names.ids(unknown), 5)
-        note([f"{counted(len(unknown), 'unknown user')} answered as having no history: {examples}{advice}"])
+        examples = format_list(names.ids(unknown), 5)
+        note([f"{format_count(len(unknown), 'unknown user')} answered as having no history: {examples}{advice}"])
     if len(codes) > 1:
         _, first_positions = np.unique(codes, return_index=True)
         codes = codes[np.sort(first_positions)]  # each user once, in the order given
@@ -105,7 +105,7 @@ def named_events(parsed: ParsedBatch) -> Events:
             "fit with that column as --user-col."
         )
     if not named.all():
-        note([f"{counted(int(np.count_nonzero(~named)), 'event')} with no user left out"])
+        note([f"{format_count(int(np.count_nonzero(~named)), 'event')} with no user left out"])
         return parsed.events[named]
     return parsed.events
 
@@ -122,7 +122,7 @@ def read_from_log(preprocessor: Preprocessor, histories: Histories, source: Sour
     codes = np.unique(events.user)
     known = events.item < len(preprocessor.items)
     if not known.all():
-        note([f"{counted(int(np.count_nonzero(~known)), 'event')} with an unknown item left out of the histories"])
+        note([f"{format_count(int(np.count_nonzero(~known)), 'event')} with an unknown item left out of the histories"])
         events = events[known]
     rows = stored_codes(preprocessor, np.arange(events.users))
     log_histories = Histories(events, histories.fields[rows], histories.codes[rows])

@@ -7,7 +7,7 @@ import numpy as np
 
 from nextlike.data.events import UNKNOWN
 from nextlike.ingest.preprocessor import PredictionRows
-from nextlike.parsing.findings import counted
+from nextlike.parsing.findings import format_count
 
 STAND_INS = {"user": "someone with no history", "item": "an item with no events"}
 
@@ -33,5 +33,5 @@ class RowNotes:
     def texts(self) -> Iterator[str]:
         yield from self._texts
         for role in filter(self._unknown_rows.get, self._roles):
-            unknown = f"{counted(self._unknown_rows[role], 'row')} with an unknown {role}"
+            unknown = f"{format_count(self._unknown_rows[role], 'row')} with an unknown {role}"
             yield f"{unknown} answered as for {STAND_INS[role]}; the first is row {self._first_unknown_row[role]}"

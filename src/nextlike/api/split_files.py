@@ -21,7 +21,7 @@ from nextlike.evaluation.holdout import Holdout
 from nextlike.ingest.additions import add_events
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.preprocessor import Preprocessor
-from nextlike.parsing.findings import Finding, counted
+from nextlike.parsing.findings import Finding, format_count
 from nextlike.sources.reading import Source
 
 
@@ -67,7 +67,7 @@ def _add_validation_events(training: Dataset, valid: Source) -> tuple[Dataset, A
 
     findings = [replace(finding, topic="valid") for finding in joined.findings if finding.topic != "rows"]
     if addition.known:
-        text = f"{counted(addition.known, 'event')} that the training data has too will train, and not validate"
+        text = f"{format_count(addition.known, 'event')} that the training data has too will train, and not validate"
         findings.append(Finding("valid", text))
     named_users = len(joined.preprocessor.users)
     findings += _describe_new_ids("valid", joined.events[addition.new], training.preprocessor, named_users)
@@ -85,6 +85,6 @@ def _describe_new_ids(topic: str, events: Events, known: Preprocessor, named_use
     }
     if not any(counts.values()):
         return []
-    new_ids = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+    new_ids = " and ".join(format_count(count, noun) for noun, count in counts.items() if count)
     affected = np.count_nonzero(is_new_user | is_new_item)
-    return [Finding(topic, f"{new_ids}, in {affected:,} of its {counted(len(events), 'event')}")]
+    return [Finding(topic, f"{new_ids}, in {affected:,} of its {format_count(len(events), 'event')}")]

@@ -20,7 +20,7 @@ from nextlike.errors import NextlikeError
 from nextlike.evaluation.holdout import Holdout
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models.base import LIKE, NEXT
-from nextlike.parsing.findings import counted
+from nextlike.parsing.findings import format_count
 
 NO_SPLIT = "none"
 SPLIT_FORMS = "Give last:N, time:0.1, time:2024-06-01, midway:0.1 or random:0.2."
@@ -173,9 +173,9 @@ def _describe_rule_split(problem: Problem, rule: Rule, part: Array, label: str) 
     test_users = int(np.count_nonzero(EventView(histories, part == TEST).users_with()))
     baskets = "basket" if rule.amount == 1 else f"{rule.amount:.0f} baskets"
     how = {
-        "last": f"the last {baskets} of each of {counted(test_users, 'user')}, not one cut in time",
+        "last": f"the last {baskets} of each of {format_count(test_users, 'user')}, not one cut in time",
         "time": "one cut in time",
-        "midway": f"what follows a random point in the history of each of {counted(test_users, 'user')}",
+        "midway": f"what follows a random point in the history of each of {format_count(test_users, 'user')}",
         "random": "held out at random",
     }[rule.kind]
     train, validate, test = splits.part_sizes(part)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from nextlike.api import notebook
-from nextlike.parsing.findings import counted
+from nextlike.parsing.findings import format_count
 
 # The columns of the table. In a terminal the blocks stand one below the other, so that each fits 80 columns.
 RANKING_BLOCKS = (  # at each cut-off
@@ -28,7 +28,7 @@ SCORED_ON_VALIDATION = (
 
 def in_words(data: dict[str, int]) -> str:
     """Turn {"events": 1200, "users": 1} into "1,200 events, 1 user"."""
-    return ", ".join(counted(count, plural.removesuffix("s")) for plural, count in data.items())
+    return ", ".join(format_count(count, plural.removesuffix("s")) for plural, count in data.items())
 
 
 def name_metrics(metrics: Iterable[str], cutoff: int) -> list[str]:
@@ -71,7 +71,7 @@ class Evaluation(dict[str, Any]):
         if self.get("split") == VALID_FILE:
             sentences.append(SCORED_ON_VALIDATION)
         if test["n"] < MIN_TEST_SIZE:
-            size = counted(test["n"], "user" if cutoffs else "label")
+            size = format_count(test["n"], "user" if cutoffs else "label")
             sentences.append(f"The test has only {size}, so the model cannot be judged by it.")
         # A baseline is compared on the first of these that it has.
         deciding = [f"ndcg@{cutoff}" for cutoff in cutoffs] + ["auc", "accuracy"]

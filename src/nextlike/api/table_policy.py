@@ -17,7 +17,7 @@ from nextlike.ingest.logs.parsed import ParsedBatch
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.stored_table import StoredTable
 from nextlike.models.base import Model
-from nextlike.parsing.findings import Finding, counted
+from nextlike.parsing.findings import Finding, format_count
 from nextlike.sources.console import note
 
 
@@ -81,7 +81,7 @@ class TablePolicy:
         require_essential_columns(parsed.table, stored.preprocessor.schema)
         is_known = StoredTable(stored).find_known_rows(parsed)
         if is_known.any() and not is_known.all():
-            rows = counted(int(is_known.sum()), "row")
+            rows = format_count(int(is_known.sum()), "row")
             note([f"{rows} of {len(is_known):,} trained the model, so these figures flatter it"])
         return parsed.events, np.full(len(is_known), is_known.all())
 
@@ -116,4 +116,4 @@ class TablePolicy:
         return math.sqrt(new_share)
 
     def describe_forgotten(self, users: int, events: int) -> str:
-        return counted(users, "user")
+        return format_count(users, "user")

@@ -16,7 +16,7 @@ from nextlike.errors import NextlikeError
 from nextlike.evaluation.cutoffs import Cutoffs
 from nextlike.ingest.additions import Addition, add_events, add_features
 from nextlike.ingest.preprocessor import Preprocessor
-from nextlike.parsing.findings import counted
+from nextlike.parsing.findings import format_count
 from nextlike.settings import check_seed
 from nextlike.sources.console import note
 from nextlike.sources.reading import Source
@@ -109,8 +109,10 @@ def in_words(report: dict[str, Any]) -> str:
     if not report["changed"]:
         return "Nothing to add or to learn: the model is as it was."
     unit, count = next(iter(report["data"].items()))
-    added = [counted(count, f"new {unit.removesuffix('s')}")]
-    added += [counted(number, f"new {name.removesuffix('s')}") for name, number in report["added"].items() if number]
+    added = [format_count(count, f"new {unit.removesuffix('s')}")]
+    added += [
+        format_count(number, f"new {name.removesuffix('s')}") for name, number in report["added"].items() if number
+    ]
     clauses = [", ".join(added)]
     if report["known"]:
         clauses.append(f"{report['known']:,} already known")

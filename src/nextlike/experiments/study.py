@@ -10,7 +10,7 @@ from sqlalchemy.exc import DatabaseError
 
 from nextlike.errors import NextlikeError
 from nextlike.options import FilePath
-from nextlike.sources.paths import expanded
+from nextlike.sources.paths import expand_path
 from nextlike.version import __version__
 
 RANDOM_TRIALS = 6  # before the sampler goes by the results
@@ -65,7 +65,7 @@ def _open_storage(path: FilePath | None) -> Iterator[BaseStorage]:
     try:
         _refuse_other_database(path)
         # A connection of our own, since a URL would read ? and % in the file's name.
-        storage = RDBStorage("sqlite:///study", engine_kwargs={"creator": lambda: sqlite3.connect(expanded(path))})
+        storage = RDBStorage("sqlite:///study", engine_kwargs={"creator": lambda: sqlite3.connect(expand_path(path))})
     except (DatabaseError, sqlite3.Error) as error:
         reason = getattr(error, "orig", error)
         raise NextlikeError(f"Cannot open {path} as a study: {reason}. Choose another --output.") from error
@@ -77,7 +77,7 @@ def _open_storage(path: FilePath | None) -> Iterator[BaseStorage]:
 
 def _refuse_other_database(path: FilePath) -> None:
     """Refuse a database that is not a study, since Optuna would add its tables to it."""
-    with closing(sqlite3.connect(expanded(path))) as connection:
+    with closing(sqlite3.connect(expand_path(path))) as connection:
         tables = {name for (name,) in connection.execute("select name from sqlite_master where type = 'table'")}
     if tables and not tables >= STUDY_TABLES:
         raise NextlikeError(f"{path} is a database that holds no study. Choose another --output.")

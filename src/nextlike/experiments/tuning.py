@@ -17,7 +17,7 @@ from nextlike.experiments.comparison import to_records
 from nextlike.experiments.identity import hash_data, name_work
 from nextlike.ingest.options import Command
 from nextlike.options import Options
-from nextlike.parsing.findings import counted
+from nextlike.parsing.findings import format_count
 from nextlike.runtime.extras import require
 from nextlike.runtime.termination import unwinding_on_sigterm
 from nextlike.settings import parse_settings
@@ -55,7 +55,7 @@ class Tuning:
     def summary(self) -> str:
         """Return one sentence on the winner and the defaults."""
         defaults = "" if self.default_validation is None else f", and the defaults {self.default_validation:.4f}"
-        trials = counted(len(self.trials), "trial")
+        trials = format_count(len(self.trials), "trial")
         return f"The best of {trials} has the validation figure {self.validation:.4f}{defaults}."
 
     def to_dict(self) -> dict[str, Any]:
@@ -96,7 +96,7 @@ def run_tuning(data: Source, options: Options) -> Tuning:
         search = Search(study, plan, space, seed=seed, deadline=deadline, quiet=options["quiet"])
         earlier_trials = len(search.list_trials())
         if earlier_trials and not options["quiet"]:
-            say(f"Going on from {counted(earlier_trials, 'trial')} in {output}.")
+            say(f"Going on from {format_count(earlier_trials, 'trial')} in {output}.")
         try:
             search.run(trials)
         except KeyboardInterrupt:

@@ -2,7 +2,7 @@
 
 from nextlike.api.summary import MIN_TEST_SIZE
 from nextlike.experiments.standings import Standings
-from nextlike.parsing.findings import listed
+from nextlike.parsing.findings import format_list
 
 BASELINE_WORDS = {"popular": "the bestseller list", "bias": "user and item averages", "base-rate": "the base rate"}
 LIKE_METRIC_LABELS = {"auc": "AUC", "logloss": "log loss"}
@@ -48,6 +48,6 @@ def _write_clause(standings: Standings, metric: str) -> str:
     winner = f"the simple baseline {best}" if best in standings.baselines else best
     lead = " and clearly beats" if clearly_beats(baseline) else ", but does not clearly beat"
     close = [other for other in others if other != baseline and not clearly_beats(other)]
-    rivals = " and ".join(close) if len(close) == 2 else listed(close, 2)
+    rivals = " and ".join(close) if len(close) == 2 else format_list(close, 2)
     caveat = f", with {rivals} too close to call" if close else ""
     return f"{winner} is best{lead} {BASELINE_WORDS[baseline]} {quote_values(baseline)}{caveat}"

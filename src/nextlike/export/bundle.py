@@ -16,7 +16,7 @@ from nextlike.export.graphs import Graph, HistoryGraph, RowGraph
 from nextlike.export.inputs import Input, list_inputs
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models.base import NEXT
-from nextlike.parsing.findings import listed
+from nextlike.parsing.findings import format_list
 from nextlike.ranking.ranker import Ranker
 from nextlike.runtime.extras import require
 from nextlike.sources.console import note
@@ -72,12 +72,12 @@ def _check_portable(preprocessor: Preprocessor, inputs: dict[str, Input]) -> lis
         texts += [name for name, kind in encoder.kinds.items() if kind not in manifest.PORTABLE_KINDS]
     if texts and not preprocessor.kind.optional_features:
         raise NextlikeError(
-            f"This model reads free text ({listed(texts)}), which only nextlike can encode. "
+            f"This model reads free text ({format_list(texts)}), which only nextlike can encode. "
             f"Fit it with --ignore {texts[0]} to export it, or use nextlike serve."
         )
     if not inputs:
         raise NextlikeError("This model knows nothing but its users, so without them there is nothing to export.")
-    return [f"only nextlike can encode free text, so the export leaves {listed(texts)} blank"] if texts else []
+    return [f"only nextlike can encode free text, so the export leaves {format_list(texts)} blank"] if texts else []
 
 
 def _write_graph(

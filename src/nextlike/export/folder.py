@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from nextlike.errors import NextlikeError
-from nextlike.parsing.findings import listed
+from nextlike.parsing.findings import format_list
 from nextlike.sources.access import copy_access
-from nextlike.sources.paths import expanded
+from nextlike.sources.paths import expand_path
 
 MANIFEST, FORMAT_KEY = "manifest.json", "nextlike_export"
 IGNORED_FILES = {"__pycache__", ".DS_Store"}
@@ -20,7 +20,7 @@ IGNORED_FILES = {"__pycache__", ".DS_Store"}
 @contextmanager
 def replacing_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield an empty folder to fill. It becomes `path` if the block succeeds, and is removed if it fails."""
-    target = Path(os.path.realpath(expanded(path)))
+    target = Path(os.path.realpath(expand_path(path)))
     hidden_name = f".{target.name[:40]}.{secrets.token_hex(4)}"
     new = target.parent / f"{hidden_name}.tmp"
     old = target.parent / f"{hidden_name}.old"
@@ -68,7 +68,7 @@ def _check_replaceable(target: Path, given: object) -> None:
     foreign = sorted(present - _list_exported(target) - IGNORED_FILES)
     if foreign:
         raise NextlikeError(
-            f"{given} holds {listed(foreign, 5)}, which no export wrote, and an export replaces the whole folder. "
+            f"{given} holds {format_list(foreign, 5)}, which no export wrote, and an export replaces the whole folder. "
             "Name a new or empty folder."
         )
 

@@ -17,7 +17,7 @@ from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.schema import Schema
 from nextlike.ingest.side_files import SideFeatures, read_later_side
 from nextlike.ingest.stored import view_stored
-from nextlike.parsing.findings import Finding, listed
+from nextlike.parsing.findings import Finding, format_list
 from nextlike.parsing.table import NoRows, Table
 from nextlike.sources.reading import Source
 
@@ -79,8 +79,8 @@ def _refuse_renamed_column(table: Table, roles: Roles) -> None:
     unknown = [name.strip() for name in table.columns if name not in roles.columns]
     if missing and unknown:
         raise NextlikeError(
-            f"{table.name} lacks the column {roles.shown(missing[0])}, and has {listed(unknown)}, which training did "
-            f"not. If that is the same column, name it {missing[0]}. If not, add an empty column of that name."
+            f"{table.name} lacks the column {roles.shown(missing[0])}, and has {format_list(unknown)}, "
+            f"which training did not. If that is the same column, name it {missing[0]}. If not, add an empty column of that name."
         )
 
 

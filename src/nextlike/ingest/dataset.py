@@ -28,12 +28,12 @@ from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.side_files import SideFeatures, read_side
 from nextlike.ingest.vocabulary import Vocabulary
 from nextlike.parsing import names
-from nextlike.parsing.columns import columns_of, find_column
-from nextlike.parsing.findings import Finding, file_notes
+from nextlike.parsing.columns import describe_columns, find_column
+from nextlike.parsing.findings import Finding, report_file_notes
 from nextlike.parsing.table import Table
 from nextlike.parsing.values import matches
-from nextlike.sources.formats.source_types import integer_columns
-from nextlike.sources.pieces import joined
+from nextlike.sources.formats.source_types import find_integer_columns
+from nextlike.sources.pieces import join_pieces
 from nextlike.sources.reading import Source, read_pieces
 
 _ROUNDED_ID = r"^\d[.,]\d+[eE]\+\d\d$"  # 1.23E+15
@@ -75,7 +75,7 @@ def read_dataset(
         item_table = _read_side_table(item_features, options)
         user_table = _read_side_table(user_features, options)
         ignored, item_ignored, user_ignored = _find_ignored(options, first_pieces[0], item_table, user_table)
-        integers = integer_columns(first_pieces[0])
+        integers = find_integer_columns(first_pieces[0])
         log, roles, role_notes = _open_log(first_pieces, pieces, command, ignored, tabular=tabular, cleanup=cleanup)
         schema, parsed, log_findings = fit_and_read(log, roles, command, forgotten)
 
@@ -93,7 +93,7 @@ def read_dataset(
         dedup=replace(parsed.dedup, forgotten=forgotten),
     )
     findings = [
-        *file_notes(log.outline),
+        *report_file_notes(log.outline),
         *roles.findings(),
         *role_notes,
         *_warn_about_ids(preprocessor),
@@ -126,7 +126,7 @@ def _read_pieces(source: Source, options: ReadOptions) -> Iterator[Table]:
 
 
 def _read_side_table(source: Source | None, options: ReadOptions) -> Table | None:
-    return None if source is None else joined(_read_pieces(source, options))
+    return None if source is None else join_pieces(_read_pieces(source, options))
 
 
 def _open_log(
@@ -149,7 +149,7 @@ def _open_log(
             log = LargeLog(pieces, roles, cleanup)
             roles.columns = list(log.sample.table.columns)  # with any that only later pieces have
             return log, roles, notes
-    table = joined(pieces)
+    table = join_pieces(pieces)
     roles, notes = find_roles(table, command, ignored, tabular)
     return SmallLog(table, roles), roles, notes
 
@@ -161,7 +161,9 @@ def _find_ignored(options: ReadOptions, log: Table, *side_tables: Table | None) 
     for name in options.ignore:
         found = [None if table is None else find_column(table.columns, name) for table in tables]
         if not any(found):
-            raise NextlikeError(f"--ignore names {name!r}, which is not a column of {log.name}. {columns_of(log)}")
+            raise NextlikeError(
+                f"--ignore names {name!r}, which is not a column of {log.name}. {describe_columns(log)}"
+            )
         if found[0] and name.isdigit():
             found = found[:1]
         for columns, column in zip(ignored, found, strict=False):

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nextlike.errors import NextlikeError
-from nextlike.parsing.findings import shortened
+from nextlike.parsing.findings import quote_short
 from nextlike.sources.reading import is_source_object
 
 _NESTED = (Mapping, list, tuple, set, frozenset, np.ndarray, pd.Series, pd.DataFrame)
@@ -33,7 +33,7 @@ def as_id_list(ids: Any, option: str, cure: str = "Give one id, or a flat list o
     entries = [each[0] if isinstance(each, tuple | list | np.ndarray) and len(each) == 1 else each for each in entries]
     for number, entry in enumerate(entries, 1):
         if is_nested(entry):
-            raise NextlikeError(f"Entry {number} of {option}, {shortened(str(entry))}, is no id. {cure}")
+            raise NextlikeError(f"Entry {number} of {option}, {quote_short(str(entry))}, is no id. {cure}")
     return entries
 
 

@@ -19,8 +19,8 @@ from nextlike.ingest.side_files import find_id_column
 from nextlike.ingest.stock import OUT, UNSTATED, find_stock_columns, is_stock_name, read_stock
 from nextlike.ingest.vocabulary import Vocabulary, as_texts, distinct_ids
 from nextlike.parsing import names
-from nextlike.parsing.columns import columns_of, find_column
-from nextlike.parsing.findings import counted, listed
+from nextlike.parsing.columns import describe_columns, find_column
+from nextlike.parsing.findings import format_count, format_list
 from nextlike.parsing.table import NoRows, Table
 from nextlike.parsing.values import to_numpy
 from nextlike.sources.reading import Source, is_source
@@ -71,7 +71,7 @@ def read_user_list(source: Source, schema: Schema, users: Vocabulary) -> list[st
     # By name only: a column of other numbers could match ids too, and the wrong people would be forgotten.
     name = find_column(table.columns, schema.roles.user or "user") or next(iter(names.USER.among(table.columns)), None)
     if not table.has_header or name is None:
-        raise NextlikeError(f"No column of {table.name} is named for users. {columns_of(table)} Name one `user`.")
+        raise NextlikeError(f"No column of {table.name} is named for users. {describe_columns(table)} Name one `user`.")
     return table.columns[name].drop_null().to_pylist()
 
 
@@ -141,7 +141,9 @@ def _find_id_columns(table: Table, roles: Roles, users: Vocabulary, items: Vocab
     others = replace(table, columns={name: table.columns[name] for name in candidates if name != user})
     item = (find_id_column(others, "item", roles.item or "item", items) if others.columns else None) or named
     if item is None:
-        raise NextlikeError(f"No column of {table.name} holds the model's items. {columns_of(table)} Name one `item`.")
+        raise NextlikeError(
+            f"No column of {table.name} holds the model's items. {describe_columns(table)} Name one `item`."
+        )
     return user, item
 
 
@@ -154,13 +156,15 @@ def _keep_in_stock(table: Table, item: str, stock: list[list[str]]) -> tuple[Tab
     by_item = np.full(len(ids), UNSTATED)
     np.maximum.at(by_item, row_item, by_row)
 
-    columns = listed(name for group in stock for name in group)
+    columns = format_list(name for group in stock for name in group)
     outcomes = {OUT: "left out as not in stock, by", UNSTATED: "kept, with nothing said in"}
     notes = []
     for status, outcome in outcomes.items():
         chosen = ids.values.filter(by_item == status).to_pylist()
         if chosen:
-            notes.append(f"{counted(len(chosen), 'item')} of {table.name} {outcome} {columns}: {listed(chosen, 5)}")
+            notes.append(
+                f"{format_count(len(chosen), 'item')} of {table.name} {outcome} {columns}: {format_list(chosen, 5)}"
+            )
     stays = (by_row != OUT) & (by_item[row_item] != OUT)
     return table.only(np.flatnonzero(stays)), notes
 

@@ -10,7 +10,7 @@ from nextlike.ingest.logs.parsed import ParsedBatch
 from nextlike.ingest.logs.reader import read_batch
 from nextlike.ingest.schema import Schema
 from nextlike.ingest.vocabulary import Vocabulary
-from nextlike.parsing.findings import Finding, file_notes
+from nextlike.parsing.findings import Finding, report_file_notes
 from nextlike.parsing.table import Table
 from nextlike.sources.reading import Source
 
@@ -30,7 +30,7 @@ def read_later_batch(
     table = align_columns(given, roles)
     for role in ("item", "user"):
         require_id_column(table, given, roles, role)
-    notes = file_notes(table)
+    notes = report_file_notes(table)
     notes += [Finding("context", note) for note in note_absent_context(table, schema)]
     absent_times = [name for name in schema.clock.columns if name not in table.columns]
     if absent_times:

@@ -7,15 +7,15 @@ from nextlike.errors import NextlikeError
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.schema import Schema
 from nextlike.parsing import names
-from nextlike.parsing.columns import columns_of, find_column
-from nextlike.parsing.findings import listed, shortened
+from nextlike.parsing.columns import describe_columns, find_column
+from nextlike.parsing.findings import format_list, quote_short
 from nextlike.parsing.table import NoRows, Table
-from nextlike.sources.pieces import joined
+from nextlike.sources.pieces import join_pieces
 from nextlike.sources.reading import Source, read_pieces
 
 
 def read_later(source: Source, schema: Schema) -> Table:
-    return joined(read_later_pieces(source, schema))
+    return join_pieces(read_later_pieces(source, schema))
 
 
 def read_later_pieces(source: Source, schema: Schema) -> Iterator[Table]:
@@ -33,7 +33,7 @@ def require_header(empty: NoRows, roles: Roles) -> None:
     )
     if empty.header and not names_a_column:
         raise NextlikeError(
-            f"{empty.name} holds only {shortened(', '.join(empty.header))}, which names no column of the training "
+            f"{empty.name} holds only {quote_short(', '.join(empty.header))}, which names no column of the training "
             "data. Check the export, or put a header above that line."
         )
 
@@ -55,7 +55,7 @@ def require_id_column(aligned: Table, given: Table, roles: Roles, role: str) -> 
     name = getattr(roles, role)
     if name is not None and name not in aligned.columns:
         raise NextlikeError(
-            f"{aligned.name} has no {role} column: in training it was {roles.shown(name)}. {columns_of(given)} "
+            f"{aligned.name} has no {role} column: in training it was {roles.shown(name)}. {describe_columns(given)} "
             f"Add the column, named {name if roles.has_header else role}."
         )
 
@@ -67,8 +67,10 @@ def note_absent_context(table: Table, schema: Schema) -> list[str]:
     if not absent:
         return []
     if not schema.roles.kind.optional_features:
-        raise NextlikeError(f"{table.name} lacks the column {listed(absent)}, which the model was trained on. Add it.")
-    return [f"{table.name} lacks the context column {listed(absent)}, which is left blank."]
+        raise NextlikeError(
+            f"{table.name} lacks the column {format_list(absent)}, which the model was trained on. Add it."
+        )
+    return [f"{table.name} lacks the context column {format_list(absent)}, which is left blank."]
 
 
 def _match_by_name(table: Table, roles: Roles, notes: list[str]) -> dict[str, str]:

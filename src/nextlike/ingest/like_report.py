@@ -8,7 +8,7 @@ from nextlike.data.events import Events, Kind
 from nextlike.data.fields import Array
 from nextlike.ingest.labels.rules import RatingRule, WordRule
 from nextlike.ingest.schema import Schema
-from nextlike.parsing.findings import Finding, counted, listed
+from nextlike.parsing.findings import Finding, format_count, format_list
 
 _SUSPICIOUS_ZERO_SHARE = 0.25
 
@@ -29,7 +29,7 @@ def describe_likes(schema: Schema, events: Events) -> list[Finding]:
     noun = "funnel" if rule.form == "events" else roles.kind.unit
     likes = _count(events, lambda block: block.label == 1)
     labelled = _count(events, lambda block: block.labelled)
-    share = f"{likes:,} of {counted(labelled, noun)} ({likes / labelled:.0%})"
+    share = f"{likes:,} of {format_count(labelled, noun)} ({likes / labelled:.0%})"
     findings = [Finding("like", f"{_state_rule(schema)}: {share}", "--like")]
     if isinstance(rule, WordRule) and rule.form == "events":
         findings.append(_describe_funnels(rule, schema))
@@ -54,7 +54,11 @@ def explain_missing_likes(schema: Schema, events: Events) -> str:
 
 def describe_impressions(events: Events) -> list[Finding]:
     shown = _count(events, lambda block: block.kind == Kind.SHOWN.value)
-    return [Finding("impressions", f"{counted(shown, 'row')} shown and not clicked: like labels only")] if shown else []
+    return (
+        [Finding("impressions", f"{format_count(shown, 'row')} shown and not clicked: like labels only")]
+        if shown
+        else []
+    )
 
 
 def _state_rule(schema: Schema) -> str:
@@ -64,13 +68,15 @@ def _state_rule(schema: Schema) -> str:
 
 def _describe_funnels(rule: WordRule, schema: Schema) -> Finding:
     without_column = "30 minutes without an event ends a session" if schema.clock.calendar else "user"
-    text = f"{listed(rule.values)}; one label for each item in a session ({schema.roles.session or without_column})"
+    text = (
+        f"{format_list(rule.values)}; one label for each item in a session ({schema.roles.session or without_column})"
+    )
     return Finding("funnel", text, "--label-col")
 
 
 def _describe_unrated(events: Events, noun: str) -> list[Finding]:
     unrated = _count(events, lambda block: ~block.labelled & (block.kind < Kind.RETURNED.value))
-    return [Finding("unrated", f"{counted(unrated, noun)} with no label", "--unrated")] if unrated else []
+    return [Finding("unrated", f"{format_count(unrated, noun)} with no label", "--unrated")] if unrated else []
 
 
 def _warn_about_zeros(rule: RatingRule, events: Events) -> list[Finding]:

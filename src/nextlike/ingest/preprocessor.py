@@ -20,7 +20,7 @@ from nextlike.ingest.logs.parsed import ParsedBatch
 from nextlike.ingest.schema import Schema
 from nextlike.ingest.vocabulary import Vocabulary
 from nextlike.parsing.table import Table
-from nextlike.sources.formats.source_types import as_given
+from nextlike.sources.formats.source_types import restore_types
 from nextlike.sources.reading import Source
 
 
@@ -147,7 +147,7 @@ class Preprocessor:
             require_id_column(table, given, roles, "user")
         notes = table.notes + note_absent_context(table, self.schema)
         return PredictionRows(
-            frame=as_given(given),
+            frame=restore_types(given),
             user=_encode_ids(table, roles.user, self.users),
             item=_encode_ids(table, roles.item, self.items),
             context=self.schema.encode("context", table),

@@ -20,11 +20,11 @@ from nextlike.ingest.logs.returns import undo_returned_purchases
 from nextlike.ingest.schema import Schema
 from nextlike.ingest.vocabulary import Vocabulary, as_texts
 from nextlike.parsing import names
-from nextlike.parsing.findings import Finding, counted, listed, shortened
+from nextlike.parsing.findings import Finding, format_count, format_list, quote_short
 from nextlike.parsing.table import TEXT, NoRows, Table
 from nextlike.parsing.times import parse_times
 from nextlike.parsing.values import blank_missing, to_numpy
-from nextlike.sources.pieces import joined
+from nextlike.sources.pieces import join_pieces
 from nextlike.sources.reading import is_source_object, read_pieces
 
 KEYS = ("item", "rating", "event", "time", "quantity", "basket")
@@ -87,7 +87,7 @@ def _list_entries(history: Any) -> Any:
     """Plain ids as they came, or else a table with a column for each key that has a value."""
     if is_source_object(history):
         try:
-            table = joined(read_pieces(history))
+            table = join_pieces(read_pieces(history))
         except NoRows:
             return []
         return _check_entries(replace(table, name=_NAME))
@@ -107,7 +107,7 @@ def _tabulate(entries: list[Any]) -> Table:
     for number, entry in enumerate(objects, 1):
         for key, value in entry.items():
             if key not in KEYS:
-                raise NextlikeError(f"Entry {number} of the history has the key {shortened(str(key))}. {_SHAPE}")
+                raise NextlikeError(f"Entry {number} of the history has the key {quote_short(str(key))}. {_SHAPE}")
             if is_nested(value):
                 raise NextlikeError(f"Entry {number} of the history has several values for its {key}. {_SHAPE}")
     columns = {key: as_texts([entry.get(key) for entry in objects]) for key in KEYS}
@@ -118,7 +118,8 @@ def _check_entries(table: Table) -> Table:
     unknown = [name for name in table.columns if name not in KEYS]
     if unknown or "item" not in table.columns:
         raise NextlikeError(
-            f"The history has the columns {listed(table.columns)}. Give it `item` and any of {', '.join(KEYS[1:])}; "
+            f"The history has the columns {format_list(table.columns)}. "
+            f"Give it `item` and any of {', '.join(KEYS[1:])}; "
             "or give a log, under its own names, as `events`."
         )
     itemless = to_numpy(table.columns["item"].is_null())
@@ -206,4 +207,6 @@ def _read_times(table: Table, schema: Schema) -> Array:
 def _report_unknown(ids: list[Any]) -> list[Finding]:
     if not ids:
         return []
-    return [Finding("unknown", f"{counted(len(ids), 'unknown item')} left out of the history: {listed(ids, 5)}")]
+    return [
+        Finding("unknown", f"{format_count(len(ids), 'unknown item')} left out of the history: {format_list(ids, 5)}")
+    ]

@@ -17,10 +17,17 @@ from nextlike.ingest.hashing import hash_texts
 from nextlike.ingest.options import ReadOptions
 from nextlike.ingest.vocabulary import Vocabulary, distinct_ids
 from nextlike.parsing import names
-from nextlike.parsing.columns import columns_of, find_column, is_link, is_mostly_distinct, is_row_number, sample
+from nextlike.parsing.columns import (
+    describe_columns,
+    find_column,
+    is_link,
+    is_mostly_distinct,
+    is_row_number,
+    sample_values,
+)
 from nextlike.parsing.distinct import Distinct
-from nextlike.parsing.findings import Finding, about_rows, file_notes, listed
-from nextlike.parsing.groups import firsts, groups
+from nextlike.parsing.findings import Finding, format_list, report_file_notes, report_rows
+from nextlike.parsing.groups import mark_firsts, number_groups
 from nextlike.parsing.numbers import is_numeric
 from nextlike.parsing.table import Table
 
@@ -73,7 +80,7 @@ def read_side(
     if key is None:
         raise NextlikeError(
             f"No id in {table.name} matches the log's {role}s, which are written like "
-            f"{listed(known.texts[:3].to_pylist())}. {columns_of(table)} "
+            f"{format_list(known.texts[:3].to_pylist())}. {describe_columns(table)} "
             f"Give {option} a file that has these ids in a column named {log_column if table.has_header else role}."
         )
     rows = _join_rows(table, key, role, known, forgotten)
@@ -87,7 +94,7 @@ def read_side(
         coverage += f", and {len(rows.vocabulary) - len(known):,} more"
     findings = [Finding(topic, f"{table.name} by {key} covers {coverage}: {encoder.describe()}", "--ignore")]
     for reason in dict.fromkeys(filter(None, reasons.values())):
-        left_out = listed(name for name in usable if reasons[name] == reason)
+        left_out = format_list(name for name in usable if reasons[name] == reason)
         findings.append(Finding(topic, f"left out, as {reason}: {left_out}"))
     attributes = {name: name for name in usable if reasons[name] != "links"}
     return _arrange_by_code(rows, encoder, attributes, findings)
@@ -111,14 +118,14 @@ def read_later_side(
     rest = replace(table, columns={name: column for name, column in table.columns.items() if name not in used})
     key = _find_later_id_column(rest, role, log_column, known)
     if key is None:
-        raise NextlikeError(f"No column of {table.name} holds {role} ids. {columns_of(table)} Name one `{role}`.")
+        raise NextlikeError(f"No column of {table.name} holds {role} ids. {describe_columns(table)} Name one `{role}`.")
     rows = _join_rows(table, key, role, known, forgotten)
     later_names = {name: find_column(table.columns, name) for name in stored_attributes}
     attributes = {name: later for name, later in later_names.items() if later}
     findings = []
     if encoder is None:
         for name in rest.columns:
-            if name != key and not is_link(sample(rows.table.columns[name])):
+            if name != key and not is_link(sample_values(rows.table.columns[name])):
                 attributes[name] = name
         text = f"the model was fitted without {role} features, so {table.name} serves for titles and --where only"
         findings.append(Finding(f"{role} features", text))
@@ -172,11 +179,11 @@ def _join_rows(table: Table, key: str, role: str, known: Vocabulary, forgotten: 
     codes = ids.spread(vocabulary.codes(ids.values), UNKNOWN)
     has_id = codes != UNKNOWN
     blank = np.flatnonzero(~has_id)
-    repeated = np.flatnonzero(has_id & ~firsts(groups(codes)))
+    repeated = np.flatnonzero(has_id & ~mark_firsts(number_groups(codes)))
     topic = f"{role} features"
-    findings = file_notes(table)
-    findings += about_rows(topic, table, blank, f"of {table.name} skipped for having no {role}")
-    findings += about_rows(topic, table, repeated, f"of {table.name} pooled with an earlier row of the same {role}")
+    findings = report_file_notes(table)
+    findings += report_rows(topic, table, blank, f"of {table.name} skipped for having no {role}")
+    findings += report_rows(topic, table, repeated, f"of {table.name} pooled with an earlier row of the same {role}")
     table, codes = pool_rows(table.only(np.flatnonzero(has_id)), codes[has_id])
     return _JoinedRows(table, codes, vocabulary, findings)
 
@@ -203,7 +210,7 @@ def _arrange_by_code(
 def _find_reason_to_leave_out(table: Table, name: str, role: str) -> str | None:
     if role == "user" and (is_contact_column(table, name) or is_personal_number(table, name, np.arange(len(table)))):
         return "contact details"
-    cells = sample(table.columns[name])
+    cells = sample_values(table.columns[name])
     if is_link(cells):
         return "links"
     if names.is_statistic_name(name) and is_numeric(cells.values):
@@ -217,7 +224,7 @@ def _find_title_column(columns: dict[str, pa.Array], *, has_header: bool) -> str
     if has_header:
         return next(iter(names.TITLE.among(columns)), None)
     for name, column in columns.items():
-        cells = sample(column)
+        cells = sample_values(column)
         if is_mostly_distinct(cells) and not is_numeric(cells.values):
             return name
     return None

@@ -10,9 +10,9 @@ import pyarrow as pa
 from nextlike.data.fields import Array
 from nextlike.ingest.labels.words import parse_yes_no
 from nextlike.parsing import names
-from nextlike.parsing.cell_errors import bad_cell
-from nextlike.parsing.distinct import distinct, spread
-from nextlike.parsing.names import Names, folded
+from nextlike.parsing.cell_errors import make_cell_error
+from nextlike.parsing.distinct import factorize, spread
+from nextlike.parsing.names import Names, fold_name
 from nextlike.parsing.numbers import NumberStyle, is_numeric, read_numbers
 from nextlike.parsing.table import Table
 from nextlike.parsing.values import MISSING, matches
@@ -95,7 +95,7 @@ def find_stock_columns(table: Table, candidates: Iterable[str], *, has_users: bo
     groups: defaultdict[str, list[str]] = defaultdict(list)
     for name in candidates:
         if is_stock_name(name):
-            groups[folded(name)].append(name)
+            groups[fold_name(name)].append(name)
     found = list(groups.values())
     if any(name in _STOCK_NAMES for name in candidates):
         # Beside a count of what is available, a count of what is not is of damaged or held units.
@@ -120,7 +120,7 @@ def read_stock(table: Table, groups: list[list[str]]) -> Array:
 
 def _counts_held_units(table: Table, name: str) -> bool:
     has_digits = matches(table.columns[name].drop_null()[:SAMPLE_CELLS], r"^\d+$").any()
-    return folded(name) == "unavailable" and bool(has_digits)
+    return fold_name(name) == "unavailable" and bool(has_digits)
 
 
 def _holds_stock_words(table: Table, name: str) -> bool:
@@ -129,7 +129,7 @@ def _holds_stock_words(table: Table, name: str) -> bool:
 
 
 def _names_warehouse(name: str) -> bool:
-    words = names.words(name)
+    words = names.split_words(name)
     has_stock_word = any(word in _STOCK_NAMES or word == "lager" for word in words)  # a bare Lager may name the place
     return has_stock_word and not any(map(_NO_WAREHOUSE.fullmatch, words))
 
@@ -141,7 +141,7 @@ def _is_mostly_readable(table: Table, name: str) -> bool:
 
 
 def _read_column(table: Table, name: str) -> Array:
-    values, index = distinct(table.columns[name])
+    values, index = factorize(table.columns[name])
     yes, no = (OUT, IN) if name in _SOLD_OUT_NAMES else (IN, OUT)
     numbers, _ = read_numbers(values, NumberStyle.COMMA_GROUPS)  # any style will do: only the sign counts
     status = np.where(numbers > 0, yes, no)
@@ -149,7 +149,9 @@ def _read_column(table: Table, name: str) -> Array:
         meaning = _read_word(values[position].as_py(), yes, no)
         if meaning is None:
             cure = "Write a count, yes or no, or 'in stock' or 'out of stock'; or rename the column if it is no stock."
-            raise bad_cell(table, name, int(np.argmax(index == position)), f"does not say what is in stock. {cure}")
+            raise make_cell_error(
+                table, name, int(np.argmax(index == position)), f"does not say what is in stock. {cure}"
+            )
         status[position] = meaning
     blank = no if _holds_only_ticks(values) else UNSTATED
     return spread(status, index, blank)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
 from nextlike.parsing.distinct import Distinct
-from nextlike.parsing.groups import firsts
+from nextlike.parsing.groups import mark_firsts
 from nextlike.parsing.table import TEXT
 from nextlike.parsing.values import matches, to_numpy, try_cast
 from nextlike.sources.formats.spelling import as_text, from_pandas, objects_as_text
@@ -123,7 +123,7 @@ def distinct_ids(column: pa.Array) -> Distinct:
     if not floated.any() or matches(ids.values.filter(~floated), r"^[0-9]+[.,][0-9]+$").any():
         return ids
     merged = Distinct.of(unfloated(ids.values)).index
-    return Distinct(ids.values.filter(firsts(merged)), ids.spread(merged))
+    return Distinct(ids.values.filter(mark_firsts(merged)), ids.spread(merged))
 
 
 def _find_floated(texts: pa.Array) -> Array:

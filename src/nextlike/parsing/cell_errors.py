@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
-from nextlike.parsing.findings import shortened
+from nextlike.parsing.findings import quote_short
 from nextlike.parsing.table import Table
 
 
 class BadCell(NextlikeError):
-    """A value that cannot be parsed. Raised inside `located`, it gains its file, line and column.
+    """A value that cannot be parsed. Raised inside `locate_errors`, it gains its file, line and column.
 
     Args:
         value: The cell's text.
@@ -21,7 +21,7 @@ class BadCell(NextlikeError):
     """
 
     def __init__(self, value: str, problem: str) -> None:
-        super().__init__(f"{shortened(value)} {problem}")
+        super().__init__(f"{quote_short(value)} {problem}")
         self.value = value
         self.problem = problem
 
@@ -33,11 +33,11 @@ def refuse_any(values: pa.Array, bad: Array, problem: str) -> None:
 
 
 @contextmanager
-def located(table: Table, name: str) -> Iterator[pa.Array]:
+def locate_errors(table: Table, name: str) -> Iterator[pa.Array]:
     """Yield the column `name`, and report a `BadCell` from the block at the first row that holds its value.
 
     Example:
-        with located(table, "price") as column:
+        with locate_errors(table, "price") as column:
             refuse_any(column, prices < 0, "is negative. Correct it.")
     """
     column = table.columns[name]
@@ -45,10 +45,10 @@ def located(table: Table, name: str) -> Iterator[pa.Array]:
         yield column
     except BadCell as error:
         row = pc.index(column, error.value).as_py()
-        raise bad_cell(table, name, row, error.problem) from None
+        raise make_cell_error(table, name, row, error.problem) from None
 
 
-def bad_cell(table: Table, name: str, row: int, problem: str) -> NextlikeError:
+def make_cell_error(table: Table, name: str, row: int, problem: str) -> NextlikeError:
     """Make the error for the cell at `row` of the column `name`. `problem` is worded as for `BadCell`."""
-    value = shortened(table.columns[name][row].as_py())
+    value = quote_short(table.columns[name][row].as_py())
     return NextlikeError(f"{table.name}, {table.place(row)}, column {name!r}: {value} {problem}")

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from nextlike.errors import NextlikeError
 from nextlike.parsing.distinct import Distinct
-from nextlike.parsing.findings import listed
+from nextlike.parsing.findings import format_list
 from nextlike.parsing.names import Names, name_key
 from nextlike.parsing.table import Table
 from nextlike.parsing.values import to_numpy, try_cast
@@ -35,22 +35,24 @@ def find_column(columns: Iterable[str], name: str) -> str | None:
     return None
 
 
-def named_column(table: Table, name: str, option: str) -> str:
+def require_column(table: Table, name: str, option: str) -> str:
     """`find_column` for a name that the user gave with `option`, such as "--user-col". Refuse if there is none."""
     found = find_column(table.columns, name)
     if found is None:
-        raise NextlikeError(f"{option} names {name!r}, which is not a column of {table.name}. {columns_of(table)}")
+        raise NextlikeError(
+            f"{option} names {name!r}, which is not a column of {table.name}. {describe_columns(table)}"
+        )
     return found
 
 
-def columns_of(table: Table) -> str:
+def describe_columns(table: Table) -> str:
     """A sentence that lists the table's columns, for an error message."""
     if table.has_header:
-        return f"Its columns are {listed(table.columns, most=_MAX_COLUMNS_LISTED)}."
+        return f"Its columns are {format_list(table.columns, most=_MAX_COLUMNS_LISTED)}."
     return f"It has no header, so its columns are numbered 1 to {len(table.columns)}."
 
 
-def sample(column: pa.Array) -> Distinct:
+def sample_values(column: pa.Array) -> Distinct:
     """The distinct values of about `SAMPLE_ROWS` rows, spread evenly over the column."""
     step = len(column) // SAMPLE_ROWS
     if step > 1:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from nextlike.data.events import DAY, NO_TIME
 from nextlike.data.fields import Array
 from nextlike.parsing.clocks import parse_clock_text
-from nextlike.parsing.distinct import distinct, spread
+from nextlike.parsing.distinct import factorize, spread
 from nextlike.parsing.values import matches, rewrite, to_numpy, try_cast
 
 DAY_FIRST = "day-first"
@@ -99,7 +99,7 @@ class WrittenDates:
         *date_parts, clock_text = pc.extract_regex(text, _DATE).flatten()
         numbers, is_name, has_four_digits = zip(*map(_parse_date_part, date_parts), strict=True)
         clock_text = pc.if_else(pc.equal(clock_text, ""), "0", clock_text)  # a bare date is at midnight
-        clocks, codes = distinct(clock_text)
+        clocks, codes = factorize(clock_text)
         return cls(
             parts=np.stack(numbers),
             is_name=np.stack(is_name),
@@ -124,7 +124,7 @@ class WrittenDates:
         year = np.where(self.has_four_digits.any(axis=0), written_year, expanded_year)
         month = np.where(month_leads, first, second)
         day = np.select([year_leads, month_leads], [third, second], default=first)
-        midnight = midnights(year, month, day)
+        midnight = compute_midnights(year, month, day)
 
         is_valid = (midnight != NO_TIME) & (self.clock != NO_TIME) & (self.parts >= 0).all(axis=0)
         is_valid &= self.is_name.sum(axis=0) <= 1
@@ -133,7 +133,7 @@ class WrittenDates:
         return np.where(is_valid, midnight + self.clock, NO_TIME)
 
 
-def midnights(year: Array, month: Array, day: Array) -> Array:
+def compute_midnights(year: Array, month: Array, day: Array) -> Array:
     """The start of each date in microseconds since 1970, or NO_TIME if there is no such date."""
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     days = months.astype("datetime64[D]") + (day - 1)
@@ -143,7 +143,7 @@ def midnights(year: Array, month: Array, day: Array) -> Array:
 
 def _parse_date_part(part: pa.Array) -> tuple[Array, Array, Array]:
     """For each row: the part's number or -1, whether it is a name, and whether it has four digits."""
-    spellings, codes = distinct(part)
+    spellings, codes = factorize(part)
     numbers = [int(word) if word.isdecimal() else MONTHS.get(word, -1) for word in spellings.to_pylist()]
     return (
         spread(np.array(numbers, np.int64), codes, missing=-1),

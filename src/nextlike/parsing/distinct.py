@@ -13,11 +13,11 @@ from nextlike.data.fields import Array
 from nextlike.parsing.values import blank_missing, matches, to_numpy
 
 
-def distinct(column: pa.Array) -> tuple[pa.Array, Array]:
+def factorize(column: pa.Array) -> tuple[pa.Array, Array]:
     """The column's values in order of first appearance, and each row's code: its index into them, or -1 for null.
 
     Example:
-        distinct(pa.array(["b", "a", None, "b"]))  # ["b", "a"], [0, 1, -1, 0]
+        factorize(pa.array(["b", "a", None, "b"]))  # ["b", "a"], [0, 1, -1, 0]
     """
     encoded = pc.dictionary_encode(column)
     return encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
@@ -27,7 +27,7 @@ def spread(per_value: Array, codes: Array, missing: float) -> Array:
     """Expand one result for each distinct value to one for each row.
 
     Args:
-        per_value: A result for each of the values that `distinct` gave.
+        per_value: A result for each of the values that `factorize` gave.
         codes: The codes that it gave.
         missing: The result for a row whose code is -1.
     """
@@ -35,7 +35,7 @@ def spread(per_value: Array, codes: Array, missing: float) -> Array:
     return np.concatenate([per_value, last_entry])[codes]
 
 
-def counted_values(values: Array, given: Array, times: Array | None) -> tuple[Array, Array]:
+def count_values(values: Array, given: Array, times: Array | None) -> tuple[Array, Array]:
     """The distinct values, sorted, and their counts.
 
     Args:
@@ -64,7 +64,7 @@ class Distinct:
     @classmethod
     def of(cls, column: pa.Array) -> Self:
         """Encode a column of text. NA, null and the like count as missing."""
-        values, codes = distinct(column)
+        values, codes = factorize(column)
         is_real_value = to_numpy(blank_missing(values).is_valid())
         return cls(values=values, index=codes).where(is_real_value)
 

@@ -25,24 +25,24 @@ class Finding:
     option: str | None = None
 
 
-def file_notes(table: Table) -> list[Finding]:
+def report_file_notes(table: Table) -> list[Finding]:
     """The notes from reading the table, as findings."""
     return [Finding("file", note) for note in table.notes]
 
 
-def about_rows(topic: str, table: Table, rows: Array, what: str) -> list[Finding]:
-    """A finding about the table's rows at the indices `rows`, worded by `rows_in_words`. None if there are no rows."""
+def report_rows(topic: str, table: Table, rows: Array, what: str) -> list[Finding]:
+    """A finding about the table's rows at the indices `rows`, worded by `describe_rows`. None if there are no rows."""
     if not len(rows):
         return []
-    return [Finding(topic, rows_in_words(table, count=len(rows), first=int(rows.min()), what=what))]
+    return [Finding(topic, describe_rows(table, count=len(rows), first=int(rows.min()), what=what))]
 
 
-def rows_in_words(table: Table, count: int, first: int, what: str) -> str:
+def describe_rows(table: Table, count: int, first: int, what: str) -> str:
     """Such as "5 rows dropped, the first on line 12", where `what` is "dropped" and `first` is a row's index."""
-    return f"{counted(count, 'row')} {what}, the first on {table.place(first)}"
+    return f"{format_count(count, 'row')} {what}, the first on {table.place(first)}"
 
 
-def listed(values: Iterable[object], most: int = LISTED) -> str:
+def format_list(values: Iterable[object], most: int = LISTED) -> str:
     """Join the first `most` values with commas, and count the rest: "a, b and 3 more"."""
     words = [str(value) for value in values]
     text = ", ".join(words[:most])
@@ -51,13 +51,13 @@ def listed(values: Iterable[object], most: int = LISTED) -> str:
     return text
 
 
-def counted(count: int, noun: str) -> str:
+def format_count(count: int, noun: str) -> str:
     """Put a count before a noun: "1 row", "1,200 rows"."""
     ending = "" if count == 1 else "s"
     return f"{count:,} {noun}{ending}"
 
 
-def shortened(text: str) -> str:
+def quote_short(text: str) -> str:
     """Quote text from the data for a message, and cut it if it is long."""
     if len(text) > _MAX_QUOTED_LENGTH:
         text = text[: _MAX_QUOTED_LENGTH - len("...")] + "..."

@@ -8,11 +8,11 @@ from nextlike.data.fields import Array
 _INT64_BITS = 63
 
 
-def groups(*keys: Array) -> Array:
+def number_groups(*keys: Array) -> Array:
     """Give rows whose keys are all equal one number, counting from 0 in order of first appearance.
 
     Example:
-        groups(np.array([7, 7, 3, 7]), np.array([1, 2, 1, 1]))  # [0, 1, 2, 0]
+        number_groups(np.array([7, 7, 3, 7]), np.array([1, 2, 1, 1]))  # [0, 1, 2, 0]
     """
     group: Array = pd.factorize(keys[0])[0]
     for key in keys[1:]:
@@ -21,20 +21,20 @@ def groups(*keys: Array) -> Array:
     return group
 
 
-def firsts(group: Array) -> Array:
-    """A mask of the first row of each group. The groups must be numbered by first appearance, as `groups` does."""
+def mark_firsts(group: Array) -> Array:
+    """A mask of the first row of each group. Groups must be numbered as `number_groups` does."""
     highest_so_far = np.maximum.accumulate(group)
     return np.diff(highest_so_far, prepend=-1) > 0
 
 
-def changes(*keys: Array) -> Array:
+def mark_changes(*keys: Array) -> Array:
     """A mask of the rows that differ in some key from the row before. The first row does."""
     changed = np.ones(len(keys[0]), bool)
     changed[1:] = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
     return changed
 
 
-def stable_order(key: Array) -> Array:
+def argsort_stable(key: Array) -> Array:
     """The same as `np.argsort(key, kind="stable")` for integers, and usually many times faster."""
     lowest = int(key.min(initial=0))
     key_bits = (int(key.max(initial=0)) - lowest).bit_length()
@@ -47,7 +47,7 @@ def stable_order(key: Array) -> Array:
     return packed & (2**row_bits - 1)
 
 
-def sorted_by(*keys: Array) -> Array:
+def argsort_by(*keys: Array) -> Array:
     """The indices that sort the rows by the first key, then by the second, and so on. Ties keep their order.
 
     Unlike `np.lexsort`, it sorts by a key only the rows that are still tied, and only if they are out of order.
@@ -72,8 +72,8 @@ def sorted_by(*keys: Array) -> Array:
 
 
 def _sort_within_runs(values: Array, starts_run: Array) -> Array:
-    by_value = stable_order(values)
+    by_value = argsort_stable(values)
     if not starts_run[1:].any():
         return by_value
     run_numbers = starts_run.cumsum()[by_value]
-    return by_value[stable_order(run_numbers)]
+    return by_value[argsort_stable(run_numbers)]

@@ -23,14 +23,14 @@ def name_key(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
-def folded(name: str) -> str:
+def fold_name(name: str) -> str:
     """`name_key`, also without accents, a unit in brackets or RecBole's `:token`: "Quantité (kg)" gives "quantite"."""
     bare_name = _SUFFIX.sub("", name)
     decomposed = unicodedata.normalize("NFKD", bare_name.casefold())
     return "".join(filter(str.isalnum, decomposed))
 
 
-def words(name: str) -> list[str]:
+def split_words(name: str) -> list[str]:
     """Split a name into lower-case words and numbers: "movieId_2" gives ["movie", "id", "2"]."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return re.findall(r"[^\W\d_]+|\d+", spaced.casefold())
@@ -38,7 +38,7 @@ def words(name: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Names:
-    """The column names that suggest one role. Names are `folded` before they are matched.
+    """The column names that suggest one role. Names are `fold_name` before they are matched.
 
     Attributes:
         tiers: From the most certain to the least. Each is a string of stems, which are regular expressions, separated
@@ -54,7 +54,7 @@ class Names:
 
     def rank(self, name: str) -> Rank | None:
         """The first tier and form that `name` matches, or None."""
-        key = folded(name)
+        key = fold_name(name)
         for tier, stems in enumerate(self.tiers):
             any_stem = f"(?:{'|'.join(stems.split())})"
             for form, pattern in enumerate(self.forms):
@@ -186,17 +186,17 @@ _STATISTIC = re.compile("rating|review|vote|stars|likes|popularity|^score$|(?:av
 
 def is_id_name(name: str) -> bool:
     """Whether the name says that its column holds ids, as `store_id` and `isbn` do."""
-    return bool(_ID_WORDS.intersection(words(name)) or _ID_ENDING.search(folded(name)))
+    return bool(_ID_WORDS.intersection(split_words(name)) or _ID_ENDING.search(fold_name(name)))
 
 
 def is_other_date(name: str) -> bool:
     """Whether the name is that of a date other than the event's, such as `birth_date` or `shipped_at`."""
-    return bool(_OTHER_DATE.search(folded(name)))
+    return bool(_OTHER_DATE.search(fold_name(name)))
 
 
 def is_statistic_name(name: str) -> bool:
     """Whether the name is that of a summary of users' feedback, such as `average_rating` or `votes`."""
-    return bool(_STATISTIC.search(folded(name)))
+    return bool(_STATISTIC.search(fold_name(name)))
 
 
 # Names that mark a row as the header.

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextlike.data.fields import Array
-from nextlike.parsing.cell_errors import BadCell, located, refuse_any
-from nextlike.parsing.distinct import distinct, spread
+from nextlike.parsing.cell_errors import BadCell, locate_errors, refuse_any
+from nextlike.parsing.distinct import factorize, spread
 from nextlike.parsing.table import Table
 from nextlike.parsing.values import blank_missing, matches, rewrite, to_numpy, try_cast
 
@@ -37,8 +37,8 @@ class NumberStyle(StrEnum):
 
 def parse_numbers(table: Table, name: str) -> Array:
     """Parse the column `name` as float64, with NaN where a value is missing. Refuse a value that is no number."""
-    with located(table, name) as column:
-        values, codes = distinct(blank_missing(column))
+    with locate_errors(table, name) as column:
+        values, codes = factorize(blank_missing(column))
         numbers, _ = read_numbers(values)
         refuse_any(values, ~np.isfinite(numbers), "is not a number. Correct it, or leave the cell empty.")
     return spread(numbers, codes, missing=np.nan)

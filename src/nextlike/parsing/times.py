@@ -14,10 +14,10 @@ from nextlike.data.events import DAY, NO_TIME
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.parsing import unix_times
-from nextlike.parsing.cell_errors import BadCell, located, refuse_any
+from nextlike.parsing.cell_errors import BadCell, locate_errors, refuse_any
 from nextlike.parsing.clocks import read_clocks
 from nextlike.parsing.dates import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, WrittenDates, read_iso
-from nextlike.parsing.distinct import distinct, spread
+from nextlike.parsing.distinct import factorize, spread
 from nextlike.parsing.table import TEXT, Table
 from nextlike.parsing.unix_times import COMPACT, EPOCH, EXCEL, PER_SECOND, POSITION
 from nextlike.parsing.values import blank_missing, matches, to_numpy, try_cast
@@ -49,8 +49,8 @@ def detect_time_format(table: Table, name: str, given: str | None = None) -> str
     """
     if given is not None:
         return _check_given_format(given)
-    with located(table, name) as column:
-        return format_of(blank_missing(column).drop_null(), name)
+    with locate_errors(table, name) as column:
+        return detect_format(blank_missing(column).drop_null(), name)
 
 
 def parse_times(table: Table, name: str, time_format: str) -> Array:
@@ -59,7 +59,7 @@ def parse_times(table: Table, name: str, time_format: str) -> Array:
     Example:
         parse_times(table, "date", detect_time_format(table, "date"))
     """
-    with located(table, name) as column:
+    with locate_errors(table, name) as column:
         return read_times(blank_missing(column), time_format)
 
 
@@ -100,7 +100,7 @@ def looks_like_time(column: pa.Array) -> bool:
     return bool(is_time.mean() >= _NEARLY_ALL)
 
 
-def format_of(values: pa.Array, name: str) -> str:
+def detect_format(values: pa.Array, name: str) -> str:
     """`detect_time_format` for bare `values`, none of them missing. `name` is their column's."""
     if len(values) == 0 or read_iso(values) is not None:
         return DATE
@@ -155,7 +155,7 @@ def _read_by_name(values: pa.Array, time_format: str) -> Array:
     iso_times = read_iso(values) if is_calendar(time_format) else None
     if iso_times is not None:
         return iso_times
-    spellings, codes = distinct(values)
+    spellings, codes = factorize(values)
     if time_format == CLOCK:
         return _read_times_of_day(spellings)[codes]
     return _read_numbers_and_dates(spellings, time_format)[codes]
@@ -185,7 +185,7 @@ def _read_numbers(values: pa.Array, numbers: Array, time_format: str) -> Array:
         time_format = _choose_numeric_format(values, numbers, time_format)
     if time_format != COMPACT:
         return unix_times.to_microseconds(values, numbers, time_format)
-    digits, codes = distinct(unix_times.format_compact(numbers))
+    digits, codes = factorize(unix_times.format_compact(numbers))
     instants = WrittenDates.split(digits).to_instants(YEAR_FIRST)
     times = spread(instants, codes, missing=NO_TIME)
     refuse_any(values, times == NO_TIME, _UNREADABLE)
@@ -244,7 +244,7 @@ def _detect_order(values: pa.Array, dates: WrittenDates) -> str:
 
 
 def _read_by_pattern(column: pa.Array, pattern: str) -> Array:
-    values, codes = distinct(column)
+    values, codes = factorize(column)
     with_digits = pc.if_else(matches(values, r"\d"), values, None)  # pandas would read "now" from the clock
     try:
         parsed = pd.to_datetime(to_numpy(with_digits), format=pattern, utc=True, errors="coerce")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from nextlike.errors import NextlikeError
-from nextlike.sources.paths import resolved
+from nextlike.sources.paths import resolve_path
 
 _ACCESS_LIST = "system.posix_acl_access"
 _UNCHANGED = -1
@@ -59,7 +59,7 @@ def explain_denial(verb: str, path: str | os.PathLike[str], obstacle: Path | Non
         obstacle: The file or folder whose permissions are shown. By default, the deepest visible part of `path`.
     """
     if obstacle is None:
-        file = resolved(path)
+        file = resolve_path(path)
         # Path.exists would raise inside a folder that cannot be searched.
         obstacle = next(part for part in (file, *file.parents) if os.path.exists(part))  # noqa: PTH110
     return NextlikeError(

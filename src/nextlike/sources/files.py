@@ -8,7 +8,7 @@ from nextlike.parsing.table import Table
 from nextlike.sources.base import ReadHints, SourceReader
 from nextlike.sources.formats.base import explain_read_errors
 from nextlike.sources.formats.registry import read_stream
-from nextlike.sources.paths import expanded
+from nextlike.sources.paths import expand_path
 
 
 class FileReader(SourceReader):
@@ -18,7 +18,7 @@ class FileReader(SourceReader):
         return isinstance(source, str | os.PathLike)
 
     def read(self, source: str | os.PathLike[str], hints: ReadHints) -> Iterator[Table]:
-        path = expanded(source)
+        path = expand_path(source)
         with explain_read_errors(path):
             stream = path.open("rb")
         with stream:
@@ -28,4 +28,4 @@ class FileReader(SourceReader):
         return os.fspath(source)
 
     def list_files(self, source: str | os.PathLike[str]) -> list[Path]:
-        return [expanded(source)]
+        return [expand_path(source)]

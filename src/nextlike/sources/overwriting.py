@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from nextlike.errors import NextlikeError
 from nextlike.sources.access import explain_denial
-from nextlike.sources.paths import expanded
+from nextlike.sources.paths import expand_path
 
 
 class FileKind(StrEnum):
@@ -32,7 +32,7 @@ _MAX_HEADER_BYTES = 100_000_000
 
 def identify_file(path: str | os.PathLike[str]) -> FileKind:
     """Tell what a file holds from its first bytes. A damaged model, or one of a newer format, is still a model."""
-    file = expanded(path)
+    file = expand_path(path)
     try:
         if not file.is_file() or not file.stat().st_size:
             return FileKind.NOTHING

@@ -49,7 +49,7 @@ class Places:
         return self.places[piece](row - self.starts[piece])
 
 
-def joined(pieces: Iterable[Table]) -> Table:
+def join_pieces(pieces: Iterable[Table]) -> Table:
     """Concatenate the pieces that `read_pieces` gave into one table."""
     tables = list(pieces)
     if len(tables) == 1:

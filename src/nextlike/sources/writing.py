@@ -18,7 +18,7 @@ from nextlike.sources.formats.grid import name_columns
 from nextlike.sources.formats.spelling import from_pandas
 from nextlike.sources.formats.writers import WRITERS, write_delimited
 from nextlike.sources.overwriting import FileKind, check_replaceable
-from nextlike.sources.paths import resolved
+from nextlike.sources.paths import resolve_path
 from nextlike.sources.scratch import remove_abandoned, scratch_beside
 
 TABLE_SUFFIXES = (*WRITERS, ".csv.gz", ".tsv.gz", ".jsonl.gz")
@@ -99,7 +99,7 @@ def check_writable(path: str | os.PathLike[str], suffixes: Collection[str] | Non
             database or a workbook, whatever its name.
     """
     with _explain_write_errors(path):
-        target = resolved(path)
+        target = resolve_path(path)
         if target.is_dir() or os.fspath(path).endswith(os.sep):
             raise NextlikeError(f"{path} is a folder. Name a file in it.")
         if target.exists() and not target.is_file():
@@ -131,7 +131,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             temporary.write_text(html)
     """
     check_writable(path)
-    target = resolved(path)
+    target = resolve_path(path)
     remove_abandoned(target)  # first, since what a killed run left may be what fills the disk
     with _explain_write_errors(path), scratch_beside(target) as temporary:
         temporary.touch(exist_ok=False)

@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from nextlike.errors import NextlikeError
-from nextlike.sources.paths import resolved
+from nextlike.sources.paths import resolve_path
 from nextlike.sources.scratch import LOCK_MODE
 
 LONGEST_NAME = 60  # characters; at four bytes each, the lock's name still fits in 255
@@ -26,7 +26,7 @@ def locked(path: str | os.PathLike[str], notify: Callable[[str], None]) -> Itera
 
     The lock is an empty file beside it, and ends with its process.
     """
-    lock_file = _get_lock_path(resolved(path))
+    lock_file = _get_lock_path(resolve_path(path))
     holder = (os.getpid(), threading.get_ident(), lock_file)
     if holder in _held:
         yield
@@ -47,7 +47,7 @@ def locked(path: str | os.PathLike[str], notify: Callable[[str], None]) -> Itera
 
 def is_locked(path: str | os.PathLike[str]) -> bool:
     """Whether somebody holds `path` just now."""
-    lock_file = _get_lock_path(resolved(path))
+    lock_file = _get_lock_path(resolve_path(path))
     try:
         if lock_file.exists():
             with FileLock(lock_file, timeout=0, mode=LOCK_MODE):

@@ -13,7 +13,7 @@ from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.ingest.packing import Arrays
 from nextlike.sources.access import explain_denial
-from nextlike.sources.paths import expanded
+from nextlike.sources.paths import expand_path
 from nextlike.sources.writing import replacing
 from nextlike.storage.migrations import migrate
 
@@ -41,7 +41,7 @@ def _repeats_a_row(array: Array) -> bool:
 
 def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
     """Return the file's description and arrays, migrated to today's format."""
-    file = expanded(path)
+    file = expand_path(path)
     try:
         if not file.is_file():
             raise NextlikeError(f"There is no model file {path}. Make one with: nextlike fit DATA -o {path}")
@@ -75,10 +75,10 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
 
 def read_array(path: str | os.PathLike[str], name: str) -> Array | None:
     """Read one array and not the rest. None if there is no such model file, or it has no such array."""
-    if not expanded(path).is_file():
+    if not expand_path(path).is_file():
         return None
     try:
-        with safe_open(expanded(path), "np", backend="pread") as opened:
+        with safe_open(expand_path(path), "np", backend="pread") as opened:
             return opened.get_tensor(name)
     except SafetensorError:
         return None

@@ -14,8 +14,8 @@ from nextlike.data.fields import Array
 from nextlike.ingest.catalogue.conditions import Condition, Conditions, parse_conditions
 from nextlike.ingest.catalogue.filter_column import FilterColumn
 from nextlike.ingest.features.coders import Coder
-from nextlike.parsing.distinct import Distinct, counted_values
-from nextlike.parsing.groups import changes
+from nextlike.parsing.distinct import Distinct, count_values
+from nextlike.parsing.groups import mark_changes
 from nextlike.parsing.table import TEXT
 from nextlike.parsing.values import to_numpy
 
@@ -79,10 +79,10 @@ class Catalogue:
 def find_commonest_texts(texts: Distinct, item: Array, items: int, row_counts: Array | None = None) -> pa.Array:
     """For each of `items` codes, the text that most of its rows have. A row counts once, or as `row_counts` says."""
     given = texts.index >= 0
-    pairs, counts = counted_values(item * np.int64(len(texts)) + texts.index, given, row_counts)
+    pairs, counts = count_values(item * np.int64(len(texts)) + texts.index, given, row_counts)
     owner, text = np.divmod(pairs, max(len(texts), 1))
     order = np.lexsort((-counts, owner))
-    best = order[changes(owner[order])]
+    best = order[mark_changes(owner[order])]
     index = np.full(items, -1)
     index[owner[best]] = text[best]
     return texts.values.take(pa.array(index, mask=index < 0))

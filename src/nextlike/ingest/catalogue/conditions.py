@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nextlike.errors import NextlikeError
 from nextlike.ingest.vocabulary import as_texts
 from nextlike.parsing.columns import find_column
-from nextlike.parsing.findings import listed, shortened
+from nextlike.parsing.findings import format_list, quote_short
 
 Conditions = Mapping[str, object] | Sequence[str]
 
@@ -28,7 +28,7 @@ class Condition(NamedTuple):
 
     def refusal(self, problem: str) -> NextlikeError:
         written = f"{self.column}{self.operator}{self.value or ''}"
-        return NextlikeError(f"--where {shortened(written)} {problem}")
+        return NextlikeError(f"--where {quote_short(written)} {problem}")
 
 
 def parse_conditions(given: Conditions, columns: Collection[str]) -> list[Condition]:
@@ -42,7 +42,7 @@ def parse_conditions(given: Conditions, columns: Collection[str]) -> list[Condit
 def _parse_text(text: object, columns: Collection[str]) -> Condition:
     if not isinstance(text, str) or not _SIGN.search(text):
         raise NextlikeError(
-            f"--where {shortened(str(text))} is no condition. Write a column, one of {' '.join(OPERATORS)} and a "
+            f"--where {quote_short(str(text))} is no condition. Write a column, one of {' '.join(OPERATORS)} and a "
             f"value, {_EXAMPLE}."
         )
     sign = _find_sign(text, columns)
@@ -77,7 +77,8 @@ def _parse_entry(key: str, value: object, columns: Collection[str]) -> Iterator[
     for written, operands in comparisons.items():
         if written not in _SIGNS or isinstance(operands, Mapping):
             raise NextlikeError(
-                f"--where cannot compare {column} by {shortened(str(written))}. Give one of {' '.join(OPERATORS)} and "
+                f"--where cannot compare {column} by {quote_short(str(written))}. "
+                f"Give one of {' '.join(OPERATORS)} and "
                 'a value, as in {"price": {"<=": 5}}.'
             )
         values = list(operands) if isinstance(operands, Iterable) and not isinstance(operands, str) else [operands]
@@ -91,11 +92,11 @@ def _require_column(name: str, columns: Collection[str]) -> str:
     # `find_column` overlooks punctuation, but in `genres~=Horror` the mark was meant as part of the sign.
     if column is not None and _STRAY_SIGN.search(name) and name.strip().casefold() != column.casefold():
         raise NextlikeError(
-            f"--where has an unknown sign after {column}, in {shortened(name)}. Use one of {' '.join(OPERATORS)}."
+            f"--where has an unknown sign after {column}, in {quote_short(name)}. Use one of {' '.join(OPERATORS)}."
         )
     if column is None:
-        cure = f"Choose from {listed(columns, 40)}." if columns else "Fit with --item-features."
+        cure = f"Choose from {format_list(columns, 40)}." if columns else "Fit with --item-features."
         raise NextlikeError(
-            f"--where names {shortened(name.strip())}, which is not a column of the model's items. {cure}"
+            f"--where names {quote_short(name.strip())}, which is not a column of the model's items. {cure}"
         )
     return column

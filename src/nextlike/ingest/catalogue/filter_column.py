@@ -12,8 +12,8 @@ from nextlike.ingest.catalogue.scales import NumberScale, Scale, read_scale
 from nextlike.ingest.features.coders import Coder
 from nextlike.ingest.features.guess import is_code
 from nextlike.parsing.cell_errors import BadCell
-from nextlike.parsing.distinct import distinct, spread
-from nextlike.parsing.findings import counted, listed, shortened
+from nextlike.parsing.distinct import factorize, spread
+from nextlike.parsing.findings import format_count, format_list, quote_short
 from nextlike.parsing.numbers import is_numeric
 from nextlike.parsing.values import matches
 
@@ -28,7 +28,7 @@ class FilterColumn:
     def __init__(self, name: str, cells: pa.Array, coder: Coder | None) -> None:
         self._name = name
         self._coder = coder
-        self._cells, self._index = distinct(cells)
+        self._cells, self._index = factorize(cells)
         self._searches: dict[tuple[str, ...], Array] = {}
 
     def find_equal(self, conditions: list[Condition], notes: list[str]) -> Array:
@@ -57,8 +57,8 @@ class FilterColumn:
         except BadCell as bad:
             raise condition.refusal(f"cannot be compared: {bad}") from None
         if isinstance(scale, NumberScale) and scale.words:
-            left_out = f"{counted(len(scale.words), 'value')} of {self._name} left out for being no number"
-            notes.append(f"{left_out}, such as {shortened(scale.words[0])}")
+            left_out = f"{format_count(len(scale.words), 'value')} of {self._name} left out for being no number"
+            notes.append(f"{left_out}, such as {quote_short(scale.words[0])}")
         compare, bound = {
             "<": (np.less, low),
             "<=": (np.less_equal, high),
@@ -73,10 +73,10 @@ class FilterColumn:
         value = condition.value or ""
         if re.match(_STARTS_WITH_SIGN, value) and not self._has_signs:
             raise condition.refusal(
-                f"looks for the text {shortened(value)}, and no cell starts with a sign. To compare, write the sign "
+                f"looks for the text {quote_short(value)}, and no cell starts with a sign. To compare, write the sign "
                 """alone, as in 'price>=5' or {"price": {">=": 5}}."""
             )
-        return f"no item has {shortened(value)} in {self._name}"
+        return f"no item has {quote_short(value)} in {self._name}"
 
     def _search(self, values: tuple[str, ...]) -> Array:
         """Which distinct cells hold any of these texts, whole or as an entry of a list."""
@@ -108,13 +108,13 @@ class FilterColumn:
             return self._scale
         if isinstance(self._scale, BadCell):
             raise condition.refusal(
-                f"cannot be compared: {self._name} holds {shortened(self._scale.value)}, which is no clear number or "
+                f"cannot be compared: {self._name} holds {quote_short(self._scale.value)}, which is no clear number or "
                 "date. In the item features, write numbers as 1234.5 and dates as 2024-01-31."
             )
-        examples = listed(map(shortened, self._cells[:3].to_pylist()))
+        examples = format_list(map(quote_short, self._cells[:3].to_pylist()))
         holds = f"holds words, such as {examples}" if examples else "is empty"
         literal = f"{self._name}={condition.operator}{condition.value}"
-        cure = f"For that very text, write {shortened(literal)}." if self._has_signs else "Use = or !=."
+        cure = f"For that very text, write {quote_short(literal)}." if self._has_signs else "Use = or !=."
         raise condition.refusal(f"needs numbers or dates, and {self._name} {holds}. {cure}")
 
     def _cells_of(self, scale: Scale, chosen_points: Array) -> Array:

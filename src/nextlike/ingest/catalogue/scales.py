@@ -13,7 +13,7 @@ from nextlike.ingest.features.coders import Coder, DateCoder, NumberCoder
 from nextlike.parsing.cell_errors import BadCell
 from nextlike.parsing.numbers import NumberStyle, read_numbers
 from nextlike.parsing.table import TEXT
-from nextlike.parsing.times import DATE, format_of, is_calendar, looks_like_time, parse_instant, read_times
+from nextlike.parsing.times import DATE, detect_format, is_calendar, looks_like_time, parse_instant, read_times
 from nextlike.parsing.values import blank_missing, matches, to_numpy
 
 _ROUNDING = 1e-15  # 12.3% and 0.123 may differ in their last bit
@@ -89,7 +89,7 @@ def read_scale(name: str, cells: pa.Array, coder: Coder | None) -> Scale | None:
         words = texts.filter(unread).to_pylist()
         return NumberScale(numbers, cell, found_style if style == NumberStyle.PLAIN else style, in_percent, words)
     if looks_like_time(texts):
-        time_format = format_of(texts, name)
+        time_format = detect_format(texts, name)
         return DateScale(read_times(texts, time_format), cell, time_format)
     return None
 

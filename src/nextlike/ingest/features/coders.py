@@ -12,7 +12,7 @@ from nextlike.data.events import DAY
 from nextlike.data.fields import Array
 from nextlike.parsing.cell_errors import refuse_any
 from nextlike.parsing.clocks import HOUR
-from nextlike.parsing.distinct import distinct
+from nextlike.parsing.distinct import factorize
 from nextlike.parsing.numbers import NumberStyle, read_numbers
 from nextlike.parsing.times import is_calendar, read_times
 from nextlike.parsing.values import matches, to_numpy
@@ -212,7 +212,7 @@ def split_lists(values: pa.Array, separator: str) -> tuple[pa.Array, Array]:
 
 def distinct_entries(lists: pa.Array, entries: pa.Array) -> tuple[pa.Array, Array, Array]:
     """The spellings of the flattened `entries`, and each pair of a list and a spelling once. Empty ones are dropped."""
-    spellings, codes = distinct(pc.if_else(pc.equal(entries, ""), None, entries))
+    spellings, codes = factorize(pc.if_else(pc.equal(entries, ""), None, entries))
     owner = to_numpy(pc.list_parent_indices(lists))
     owner, codes = unique_pairs(owner[codes >= 0], codes[codes >= 0])
     return spellings, owner, codes
@@ -283,7 +283,7 @@ def _calendar_parts(times: Array, format: str) -> tuple[Array, Array, Array]:
 
 def _fit_vocabulary(values: pa.Array, counts: Array) -> tuple[pa.Array, bool]:
     """The values that are not rare, commonest first and then by spelling, and whether any were left out."""
-    spellings, codes = distinct(values)
+    spellings, codes = factorize(values)
     tally = pa.table({"value": spellings, "rows": np.bincount(codes, counts, len(spellings))})
     common = tally.filter(pc.field("rows") >= MIN_ROWS).sort_by([("rows", "descending"), ("value", "ascending")])
     vocabulary = common["value"].combine_chunks()[:MAX_CATEGORIES]

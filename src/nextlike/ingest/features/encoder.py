@@ -11,10 +11,10 @@ from nextlike.data.fields import Array, Fields, Layout
 from nextlike.errors import NextlikeError
 from nextlike.ingest.features.coders import FIRST, MISSING, Coder
 from nextlike.ingest.features.guess import LeftOut, fit_column
-from nextlike.parsing.cell_errors import located
-from nextlike.parsing.columns import columns_of, find_column
-from nextlike.parsing.distinct import distinct, spread
-from nextlike.parsing.findings import listed
+from nextlike.parsing.cell_errors import locate_errors
+from nextlike.parsing.columns import describe_columns, find_column
+from nextlike.parsing.distinct import factorize, spread
+from nextlike.parsing.findings import format_list
 from nextlike.parsing.table import Table
 from nextlike.parsing.values import blank_missing
 
@@ -54,8 +54,8 @@ class FeatureEncoder:
         left_out = {}
         chosen = None if rows is None else np.arange(len(table))[rows]
         for name in names:
-            with located(table, _require_column(table, name)) as cells:
-                values, codes = distinct(blank_missing(cells if chosen is None else cells.take(chosen)))
+            with locate_errors(table, _require_column(table, name)) as cells:
+                values, codes = factorize(blank_missing(cells if chosen is None else cells.take(chosen)))
                 counts = np.bincount(codes + 1, minlength=1)
                 has_missing = bool(counts[0])
                 coder = fit_column(name, values, counts[1:], has_missing, text_model, time_format)
@@ -90,8 +90,8 @@ class FeatureEncoder:
             name = find_column(table.columns, column.name) if optional else _require_column(table, column.name)
             if name is not None:
                 own = slice(slot, slot + column.coder.slots)
-                with located(table, name) as cells:
-                    values, codes = distinct(blank_missing(cells))
+                with locate_errors(table, name) as cells:
+                    values, codes = factorize(blank_missing(cells))
                     if len(values):
                         tokens, weights = column.coder.encode(values)
                         encoded.tokens[:, own] = spread(tokens.astype(np.int32), codes, MISSING)
@@ -108,14 +108,14 @@ class FeatureEncoder:
         groups: dict[str, list[str]] = {}
         for name, label in labels.items():
             groups.setdefault(label, []).append(name)
-        return "; ".join(f"{label}: {listed(names)}" for label, names in groups.items()) or "none"
+        return "; ".join(f"{label}: {format_list(names)}" for label, names in groups.items()) or "none"
 
 
 def _require_column(table: Table, name: str) -> str:
     found = find_column(table.columns, name)
     if found is None:
         raise NextlikeError(
-            f"{table.name} has no column {name!r}, which the model uses. {columns_of(table)} "
+            f"{table.name} has no column {name!r}, which the model uses. {describe_columns(table)} "
             "Add the column; its cells may be empty."
         )
     return found

@@ -24,10 +24,10 @@ from nextlike.ingest.features.coders import (
 from nextlike.ingest.features.text import UNSPACED_SCRIPTS, SentenceCoder, WordCoder
 from nextlike.parsing.cell_errors import BadCell
 from nextlike.parsing.dates import DAY_FIRST, MONTH_FIRST
-from nextlike.parsing.distinct import distinct
-from nextlike.parsing.names import ITEM, TITLE, USER, folded, is_id_name, words
+from nextlike.parsing.distinct import factorize
+from nextlike.parsing.names import ITEM, TITLE, USER, fold_name, is_id_name, split_words
 from nextlike.parsing.numbers import read_numbers
-from nextlike.parsing.times import AmbiguousDates, format_of, looks_like_time
+from nextlike.parsing.times import AmbiguousDates, detect_format, looks_like_time
 from nextlike.parsing.values import matches, to_numpy
 
 _CODE_WORDS = {"code", "no", "nr", "zip", "zipcode", "postcode", "postal", "postalcode", "plz", "fips", "phone"}
@@ -78,15 +78,15 @@ def is_code(name: str, values: pa.Array) -> bool:
         return False
     ranks = (USER.rank(name), ITEM.rank(name))
     surely_user_or_item = any(rank is not None and rank[0] == 0 for rank in ranks)
-    if is_id_name(name) or surely_user_or_item or _CODE_WORDS.intersection(words(name)[-1:]):
+    if is_id_name(name) or surely_user_or_item or _CODE_WORDS.intersection(split_words(name)[-1:]):
         return True
-    if _ROW_NUMBER.fullmatch(folded(name)) and matches(values, r"^\d+$").all():
+    if _ROW_NUMBER.fullmatch(fold_name(name)) and matches(values, r"^\d+$").all():
         return True
     return not has_time_name(name) and bool(matches(values, r"^0\d{3,}$|^\d{17,}$").any())
 
 
 def has_time_name(name: str) -> bool:
-    return bool(_TIME_NAME.search(" ".join(words(name))))
+    return bool(_TIME_NAME.search(" ".join(split_words(name))))
 
 
 def _fit_dates(name: str, values: pa.Array, counts: Array, time_format: str | None) -> DateCoder | None:
@@ -97,7 +97,7 @@ def _fit_dates(name: str, values: pa.Array, counts: Array, time_format: str | No
     if not looks_like_time(values.sort()):
         return None
     try:
-        format = format_of(values, name)
+        format = detect_format(values, name)
     except AmbiguousDates as doubt:
         if time_format not in (DAY_FIRST, MONTH_FIRST):
             raise BadCell(doubt.value, f"{doubt.problem} Or write the dates as 2024-01-31.") from None
@@ -135,7 +135,7 @@ def _find_list_separator(values: pa.Array, counts: Array) -> str | None:
         entries, owner = split_lists(values, separator)
         if len(entries) == 0:
             continue
-        _, codes = distinct(entries)
+        _, codes = factorize(entries)
         recurs = np.bincount(codes, counts[owner])[codes] >= MIN_ROWS
         if np.average(recurs, weights=counts[owner]) >= min_recurring and _mean_words(entries) <= 3.5:
             return separator

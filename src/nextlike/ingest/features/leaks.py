@@ -10,10 +10,10 @@ import pyarrow as pa
 from nextlike.data.fields import Array
 from nextlike.ingest.features.guess import is_code
 from nextlike.parsing.cell_errors import BadCell
-from nextlike.parsing.distinct import distinct, spread
+from nextlike.parsing.distinct import factorize, spread
 from nextlike.parsing.numbers import is_numeric, read_numbers
 from nextlike.parsing.table import Table
-from nextlike.parsing.times import format_of, looks_like_time, read_times
+from nextlike.parsing.times import detect_format, looks_like_time, read_times
 from nextlike.parsing.values import blank_missing
 
 MAX_ERROR_SHARE = 0.1  # of those made by always answering with the commoner label
@@ -42,7 +42,7 @@ def find_leaks(table: Table, names: Sequence[str], label: Array) -> list[Leak]:
         return []
     leaks = []
     for name in names:
-        values, codes = distinct(blank_missing(table.columns[name].filter(labelled)))
+        values, codes = factorize(blank_missing(table.columns[name].filter(labelled)))
         rules = {"by being missing": _errors_by_group(codes < 0, label)}
         ranks = _rank_values(name, values)
         if ranks is not None:
@@ -64,7 +64,7 @@ def _rank_values(name: str, values: pa.Array) -> Array | None:
         if is_numeric(values[:100]):
             return np.unique(read_numbers(values)[0], return_inverse=True)[1]
         if looks_like_time(values):
-            return np.unique(read_times(values, format_of(values, name)), return_inverse=True)[1]
+            return np.unique(read_times(values, detect_format(values, name)), return_inverse=True)[1]
     except BadCell:
         pass  # the encoder reports it
     return None

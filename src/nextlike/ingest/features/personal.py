@@ -8,9 +8,9 @@ from nextlike.data.events import pack_pairs
 from nextlike.data.fields import Array
 from nextlike.ingest.features.guess import has_time_name
 from nextlike.parsing import names
-from nextlike.parsing.columns import sample
+from nextlike.parsing.columns import sample_values
 from nextlike.parsing.distinct import Distinct
-from nextlike.parsing.groups import stable_order
+from nextlike.parsing.groups import argsort_stable
 from nextlike.parsing.table import Table
 
 _CONTACT_WORD = re.compile(
@@ -32,11 +32,11 @@ _MAX_CHANGE_RATIO = 0.1  # how often a user's rows may differ, as a share of how
 
 def is_contact_column(table: Table, name: str) -> bool:
     """A name, phone, email, street address, card or the like. `phone` holding yes and no is a feature."""
-    cells = sample(table.columns[name])
-    words = names.words(name)
+    cells = sample_values(table.columns[name])
+    words = names.split_words(name)
     if cells.share_matching(_EMAIL) > 0.5 or (name in _PERSONS_NAME and len(cells) > 1):
         return True
-    is_named = any(map(_CONTACT_WORD.fullmatch, words)) or bool(_LAST_DIGITS.search(names.folded(name)))
+    is_named = any(map(_CONTACT_WORD.fullmatch, words)) or bool(_LAST_DIGITS.search(names.fold_name(name)))
     return is_named and not _is_amount_name(name) and _holds_numbers(cells)
 
 
@@ -48,7 +48,7 @@ def describes_users(table: Table, name: str, user: Array) -> bool:
 
 def is_personal_number(table: Table, name: str, user: Array | None) -> bool:
     """Whatever its name: long numbers, such as phones or loyalty cards, that no two of `user` share."""
-    cells = sample(table.columns[name])
+    cells = sample_values(table.columns[name])
     is_long = cells.share_matching(_LONG_NUMBER) > 0.9 and cells.share_matching(_AMOUNT) == 0
     if not is_long or _is_amount_name(name) or has_time_name(name):
         return False
@@ -72,11 +72,11 @@ def _share_of_one_user(cells: Distinct, user: Array, min_rows: int) -> float:
 
 
 def is_postal_column(name: str) -> bool:
-    return any(map(_POSTAL_WORD.fullmatch, [*names.words(name), names.folded(name)]))
+    return any(map(_POSTAL_WORD.fullmatch, [*names.split_words(name), names.fold_name(name)]))
 
 
 def _is_amount_name(name: str) -> bool:
-    return bool(_AMOUNT_WORDS.intersection(names.words(name)))
+    return bool(_AMOUNT_WORDS.intersection(names.split_words(name)))
 
 
 def _holds_numbers(cells: Distinct) -> bool:
@@ -87,7 +87,7 @@ def _is_constant_by_user(cells: Distinct, user: Array) -> bool:
     """Whether two rows of one user differ far less often than two rows at random do."""
     rows = np.flatnonzero((cells.index >= 0) & (user >= 0))
     rows = np.random.default_rng(0).permutation(rows)  # or the lines of one order would always be neighbours
-    rows = rows[stable_order(user[rows])]
+    rows = rows[argsort_stable(user[rows])]
     same_user = user[rows[1:]] == user[rows[:-1]]
     differs = cells.index[rows[1:]] != cells.index[rows[:-1]]
     by_chance = 1 - np.sum(np.square(cells.counts / max(cells.counts.sum(), 1)))

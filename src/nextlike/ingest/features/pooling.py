@@ -10,7 +10,7 @@ from nextlike.data.fields import Array
 from nextlike.ingest.features.guess import is_code
 from nextlike.parsing import names
 from nextlike.parsing.distinct import Distinct
-from nextlike.parsing.groups import firsts, groups
+from nextlike.parsing.groups import mark_firsts, number_groups
 from nextlike.parsing.numbers import is_numeric, parse_numbers
 from nextlike.parsing.table import TEXT, Table
 from nextlike.parsing.times import looks_like_time
@@ -18,8 +18,8 @@ from nextlike.parsing.times import looks_like_time
 
 def pool_rows(table: Table, codes: Array) -> tuple[Table, Array]:
     """One row for each distinct value of the rows' `codes`, and its code."""
-    group = groups(codes)
-    first_rows = np.flatnonzero(firsts(group))
+    group = number_groups(codes)
+    first_rows = np.flatnonzero(mark_firsts(group))
     if len(first_rows) == len(table):
         return table, codes
     columns = {name: _pool_column(table, name, group, len(first_rows)) for name in table.columns}
@@ -35,7 +35,7 @@ def _pool_column(table: Table, name: str, group: Array, group_count: int) -> pa.
         rows = np.flatnonzero(cells.index >= 0)
         sort_key = parse_numbers(table, name)[rows]
     else:
-        rows = np.flatnonzero((cells.index >= 0) & firsts(groups(group, cells.index)))
+        rows = np.flatnonzero((cells.index >= 0) & mark_firsts(number_groups(group, cells.index)))
         sort_key = rows
     rows = rows[np.lexsort((sort_key, group[rows]))]
     values = column.take(rows)

@@ -14,7 +14,7 @@ from nextlike.ingest.labels.scale import USUAL_SCALES, scale_top
 from nextlike.ingest.labels.words import Stage, parse_stage, parse_yes_no
 from nextlike.ingest.options import Command
 from nextlike.parsing import names
-from nextlike.parsing.findings import listed
+from nextlike.parsing.findings import format_list
 
 _NEGATED = re.compile(r"<|(not?|non)\b")
 
@@ -42,7 +42,7 @@ class LabelColumn(ABC):
 
     def _ask_for_rule(self, values: list[str], example: str) -> NextlikeError:
         return NextlikeError(
-            f"{self.description} has {len(values):,} values ({listed(values)}). Say which count as yes, "
+            f"{self.description} has {len(values):,} values ({format_list(values)}). Say which count as yes, "
             f"for example{self.command.format_with(like=example)}{self.hint}"
         )
 

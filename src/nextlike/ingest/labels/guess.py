@@ -21,8 +21,8 @@ from nextlike.ingest.labels.rules import (
 from nextlike.ingest.labels.scale import rating_scale
 from nextlike.ingest.labels.words import label_key, parse_yes_no
 from nextlike.ingest.options import Command
-from nextlike.parsing.distinct import counted_values
-from nextlike.parsing.findings import listed
+from nextlike.parsing.distinct import count_values
+from nextlike.parsing.findings import format_list
 from nextlike.parsing.numbers import is_numeric
 from nextlike.parsing.table import Table
 from nextlike.parsing.values import matches
@@ -43,14 +43,14 @@ def fit_like_rule(
     cells = read_words(table, name, command.options.unrated)
     if not len(cells):
         return None
-    counts = cells.counts if row_counts is None else counted_values(cells.index, cells.index >= 0, row_counts)[1]
+    counts = cells.counts if row_counts is None else count_values(cells.index, cells.index >= 0, row_counts)[1]
     column = LABEL_COLUMNS[kind](name, f"Column {name} of {table.name}", command)
     # A few words among many numbers are mistakes, which `read_ratings` reports with their row.
     is_mostly_digits = counts[matches(cells.values, r"^[-+]?[0-9.,]+$")].sum() > 0.9 * counts.sum()
     if not (is_mostly_digits or is_numeric(cells.values)):
         return _fit_word_rule(cells.values.to_pylist(), counts, column)
     ratings = read_ratings(table, name, command.options.unrated)
-    values, counts = counted_values(ratings, ~np.isnan(ratings), row_counts)
+    values, counts = count_values(ratings, ~np.isnan(ratings), row_counts)
     return _fit_rating_rule(values, counts, column) if len(values) else None
 
 
@@ -120,6 +120,6 @@ def _parse_liked_words(rule: str, spellings: dict[str, str], column: LabelColumn
     words = [rule] if is_one_label else [part.strip() for part in rule.split(",")]
     for word in words:
         if label_key(word) not in spellings:
-            choices = listed(sorted(spellings.values()))
+            choices = format_list(sorted(spellings.values()))
             raise NextlikeError(f"{column.description} never holds {word!r}. Give --like one or more of: {choices}.")
     return [spellings[label_key(word)] for word in words]

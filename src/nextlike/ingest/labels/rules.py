@@ -12,9 +12,9 @@ from nextlike.data.events import LEVELS, Kind
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.ingest.labels.words import Stage, label_key, parse_stage
-from nextlike.parsing.cell_errors import bad_cell
+from nextlike.parsing.cell_errors import make_cell_error
 from nextlike.parsing.distinct import Distinct
-from nextlike.parsing.findings import Finding, about_rows, listed
+from nextlike.parsing.findings import Finding, format_list, report_rows
 from nextlike.parsing.numbers import parse_numbers
 from nextlike.parsing.table import Table
 from nextlike.parsing.values import to_numpy
@@ -89,7 +89,7 @@ class RatingRule:
         if is_outside.any():
             trained = f"{self.steps[0]:g} to {highest:g}"
             problem = f"is outside the model's rating scale, {trained}. Convert the ratings, or fit the model again."
-            raise bad_cell(table, self.column, int(is_outside.argmax()), problem)
+            raise make_cell_error(table, self.column, int(is_outside.argmax()), problem)
 
 
 @dataclass(frozen=True)
@@ -113,14 +113,14 @@ class WordRule:
         unseen = np.flatnonzero(cells.spread(index < 0, False))
         if len(unseen) and self.form == "classes":
             raise _unseen_label_error(table, self.column, int(unseen[0]), self.values)
-        findings = about_rows("like", table, unseen, "with an event type that training did not have: never a like")
+        findings = report_rows("like", table, unseen, "with an event type that training did not have: never a like")
         respelled = [
             f"{text} as {self.values[at]}"
             for text, at in zip(texts, index, strict=True)
             if at >= 0 and text != self.values[at]
         ]
         if respelled:
-            findings.append(Finding("like", f"in column {self.column}, read {listed(respelled)}"))
+            findings.append(Finding("like", f"in column {self.column}, read {format_list(respelled)}"))
         likes = np.array([value in self.likes for value in self.values] + [False])
         liked = cells.spread(likes[index].astype(np.int8))
         kinds = [_KINDS.get(parse_stage(text), Kind.TAKEN) if self.form == "events" else Kind.TAKEN for text in texts]
@@ -164,4 +164,6 @@ def parse_option_number(text: str) -> float:
 
 
 def _unseen_label_error(table: Table, name: str, row: int, known: list[str]) -> NextlikeError:
-    return bad_cell(table, name, row, f"is a label that training did not have. Write it as one of: {listed(known)}.")
+    return make_cell_error(
+        table, name, row, f"is a label that training did not have. Write it as one of: {format_list(known)}."
+    )

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from nextlike.parsing.names import folded
+from nextlike.parsing.names import fold_name
 
 
 class Stage(IntEnum):
@@ -42,14 +42,14 @@ _ANSWERS |= dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False
 
 def parse_stage(value: str) -> Stage | None:
     """The stage that an event type names, or None for an unknown word."""
-    return _STAGES.get(folded(value))
+    return _STAGES.get(fold_name(value))
 
 
 def parse_yes_no(value: str) -> bool | None:
     """Whether the value says yes or no; None if it says neither."""
     if value in _ANSWERS:
         return _ANSWERS[value]
-    return _ANSWERS.get(folded(value)) if value[:1].isalpha() else None
+    return _ANSWERS.get(fold_name(value)) if value[:1].isalpha() else None
 
 
 def label_key(value: str) -> str:

@@ -25,7 +25,7 @@ from nextlike.ingest.logs.report import IngestReport
 from nextlike.ingest.packing import Arrays, nested, unnested
 from nextlike.ingest.vocabulary import Vocabulary, distinct_ids
 from nextlike.parsing.distinct import Distinct
-from nextlike.parsing.groups import sorted_by
+from nextlike.parsing.groups import argsort_by
 from nextlike.parsing.table import TEXT, Table
 from nextlike.parsing.values import to_numpy
 from nextlike.runtime.thread_pool import Map
@@ -164,7 +164,7 @@ class _Joiner:
         is_anonymous = np.concatenate(self._is_anonymous)
         first_rows = np.concatenate(self._first_user_rows)
         ids = pa.concat_arrays(self._user_ids).take(np.argsort(first_rows[~is_anonymous]))
-        return Vocabulary(ids), sorted_by(is_anonymous, first_rows)
+        return Vocabulary(ids), argsort_by(is_anonymous, first_rows)
 
     def _reorder(self, user_order: Array, item_codes: Array, parallel_map: Map) -> Iterator[Arrays]:
         """The stored columns in their final order and codes, a block of whole histories at a time."""
@@ -178,7 +178,7 @@ class _Joiner:
             basket = np.cumsum(stored.pop("opens_basket")[rows]) - 1
             item = item_codes[stored.pop("item")[rows]]
             # A basket is sorted by its items' codes, which have just changed.
-            order = sorted_by(basket, item)
+            order = argsort_by(basket, item)
             rows = rows[order]
             columns = {name: _take(column, rows) for name, column in stored.items()}
             return columns | {"user": (user + users[0] + 1).astype(np.int32), "basket": basket, "item": item[order]}

@@ -6,7 +6,7 @@ import numpy as np
 
 from nextlike.data.events import NO_TIME, SECOND, Events, Kind
 from nextlike.data.fields import Array
-from nextlike.parsing.groups import changes, groups, sorted_by
+from nextlike.parsing.groups import argsort_by, mark_changes, number_groups
 
 SESSION_GAP = 30 * 60 * SECOND
 
@@ -22,13 +22,13 @@ def join_funnels(events: Events, session: Array, *, by_gap: bool) -> tuple[Event
     if by_gap:
         session = np.where(session >= 0, session, -_number_sessions_by_gap(events))
     events, keep = _label_funnels(events, session)
-    order = sorted_by(events.user, events.time, events.basket)
+    order = argsort_by(events.user, events.time, events.basket)
     kept = order[keep[order]]
     return events[kept], kept
 
 
 def _number_sessions_by_gap(events: Events) -> Array:
-    opens_session = changes(events.user)
+    opens_session = mark_changes(events.user)
     opens_session[1:] |= events.time[1:] > events.time[:-1] + SESSION_GAP
     session = opens_session.cumsum()
     is_revisit = events.taken & (events.level > 0) & ~events.labelled
@@ -36,7 +36,7 @@ def _number_sessions_by_gap(events: Events) -> Array:
     if continues_funnel.any():
         # A stored funnel stays whole, though the impressions that kept its session going are no longer stored.
         rows = np.flatnonzero(events.in_history)
-        rows = rows[sorted_by(events.user[rows], events.item[rows])]
+        rows = rows[argsort_by(events.user[rows], events.item[rows])]
         opener = np.maximum.accumulate(np.where(continues_funnel[rows], 0, np.arange(len(rows))))
         session[rows] = session[rows[opener]]
     return session
@@ -49,11 +49,11 @@ def _label_funnels(events: Events, session: Array) -> tuple[Events, Array]:
     next-item target with no label. A funnel of impressions alone keeps the first, as one negative label.
     """
     rows = np.flatnonzero(events.kind <= Kind.SHOWN)
-    funnel = groups(events.user[rows], session[rows], events.item[rows])
+    funnel = number_groups(events.user[rows], session[rows], events.item[rows])
     is_shown = events.kind[rows] == Kind.SHOWN
-    order = sorted_by(funnel, is_shown, events.time[rows], events.level[rows])
+    order = argsort_by(funnel, is_shown, events.time[rows], events.level[rows])
     rows, is_shown = rows[order], is_shown[order]
-    opens = changes(funnel[order])
+    opens = mark_changes(funnel[order])
     opener = rows[opens][opens.cumsum() - 1]
 
     label = events.label.copy()

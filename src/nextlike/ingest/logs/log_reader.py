@@ -23,7 +23,7 @@ from nextlike.ingest.logs.returns import undo_returned_purchases
 from nextlike.ingest.packing import Arrays
 from nextlike.ingest.schema import Schema
 from nextlike.ingest.vocabulary import Vocabulary
-from nextlike.parsing.groups import changes, groups
+from nextlike.parsing.groups import mark_changes, number_groups
 
 _MAX_INT = np.iinfo(np.int64).max
 
@@ -122,7 +122,7 @@ class LogReader:
         rows = np.flatnonzero(self.order >= 0)
         if not len(rows) or not self.has_times:
             return self.line_time
-        order = groups(self.owner[rows], self.order[rows])
+        order = number_groups(self.owner[rows], self.order[rows])
         line_time = self.line_time[rows]
         earliest = _find_minima(order, np.where(line_time == NO_TIME, _MAX_INT, line_time), len(rows))
         time = self.line_time.copy()
@@ -200,7 +200,7 @@ class LogReader:
     def _number_anonymous(self, user: Array, rows: Array, start: int) -> int:
         """Give each anonymous visit a code in `user`, from `start`. Returns the count of all codes."""
         is_anonymous = user == UNKNOWN
-        visit = groups(self.owner[rows[is_anonymous]])
+        visit = number_groups(self.owner[rows[is_anonymous]])
         user[is_anonymous] = start + visit
         visits = int(visit.max(initial=-1)) + 1
         self.report.record_anonymous(rows[is_anonymous], visits)
@@ -219,7 +219,7 @@ class LogReader:
         keys = [events.user, events.time, events.basket, events.item, events.kind]
         if self._has_event_types:
             keys.append(events.level)
-        opens_event = changes(*keys)
+        opens_event = mark_changes(*keys)
         reason = "merged with another line of the same item in the same basket"
         if opens_event.all():
             self.report.record("merged", rows[:0], reason)

@@ -14,7 +14,7 @@ from nextlike.ingest.logs.dedup import DedupIndex, guess_overlap
 from nextlike.ingest.schema import Schema
 from nextlike.parsing import names
 from nextlike.parsing.findings import Finding
-from nextlike.parsing.groups import firsts, groups
+from nextlike.parsing.groups import mark_firsts, number_groups
 
 
 class CombinedEvents:
@@ -93,7 +93,7 @@ class CombinedEvents:
         if not (user >= named).any() or not (visit >= 0).any():
             return
         rows = np.flatnonzero(visit >= 0)
-        group = groups(visit[rows])
+        group = number_groups(visit[rows])
         is_anonymous = user[rows] >= named
 
         def lowest_in_visit(codes: Array, among: Array) -> Array:
@@ -121,8 +121,8 @@ class CombinedEvents:
         """Move the later lines of a stored order to its time and basket."""
         later_orders = np.unique(self.order[self.new])
         rows = np.flatnonzero((self.order >= 0) & np.isin(self.order, later_orders))
-        order = groups(self._owner[rows], self.order[rows])
-        first_row = rows[firsts(order)][order]
+        order = number_groups(self._owner[rows], self.order[rows])
+        first_row = rows[mark_firsts(order)][order]
         continues = (rows >= len(self.stored)) & (first_row < len(self.stored))
         for column in (self.events.time, self.events.basket):
             column[rows[continues]] = column[first_row[continues]]

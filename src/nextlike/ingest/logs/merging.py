@@ -16,7 +16,7 @@ from nextlike.ingest.logs.matching import CombinedEvents
 from nextlike.ingest.logs.ordering import argsort_events, number_baskets
 from nextlike.ingest.logs.ratings import find_replaced_ratings
 from nextlike.ingest.logs.returns import undo_returned_purchases
-from nextlike.parsing.findings import Finding, counted
+from nextlike.parsing.findings import Finding, format_count
 
 
 class Merged(NamedTuple):
@@ -157,4 +157,4 @@ def _report_late_events(events: Events, is_new: Array) -> list[Finding]:
     latest_stored = np.full(events.users, NO_TIME)
     np.maximum.at(latest_stored, events.user[~is_new], events.time[~is_new])
     late = int(np.count_nonzero(events.time[is_new] < latest_stored[events.user[is_new]]))
-    return [Finding("late", f"{counted(late, 'late event')} put before stored ones, by time")] if late else []
+    return [Finding("late", f"{format_count(late, 'late event')} put before stored ones, by time")] if late else []

@@ -9,7 +9,7 @@ from nextlike.data.repeats import REPEAT_THRESHOLD, typical_share
 from nextlike.ingest.logs.owners import read_ids
 from nextlike.ingest.schema import Schema
 from nextlike.parsing.distinct import Distinct
-from nextlike.parsing.groups import changes, sorted_by
+from nextlike.parsing.groups import argsort_by, mark_changes
 from nextlike.parsing.table import Table
 
 
@@ -39,6 +39,6 @@ def find_replaced_ratings(user: Array, item: Array, time: Array, rated: Array) -
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if len(repeated):
         rows = np.flatnonzero(rated & pd.Index(pair).isin(repeated))
-        rows = rows[sorted_by(pair[rows], time[rows])]
-        replaced[rows[:-1]] = ~changes(pair[rows])[1:]
+        rows = rows[argsort_by(pair[rows], time[rows])]
+        replaced[rows[:-1]] = ~mark_changes(pair[rows])[1:]
     return replaced

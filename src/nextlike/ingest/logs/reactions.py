@@ -9,7 +9,7 @@ from nextlike.ingest.labels.words import label_key, parse_yes_no
 from nextlike.ingest.logs.owners import read_ids
 from nextlike.ingest.roles.cancellations import flag_rows, in_any_row, says_cancelled, says_unpaid
 from nextlike.ingest.schema import Schema
-from nextlike.parsing.groups import groups
+from nextlike.parsing.groups import number_groups
 from nextlike.parsing.numbers import parse_numbers
 from nextlike.parsing.table import Table
 
@@ -38,8 +38,8 @@ def read_statuses(
 ) -> tuple[Array, Array]:
     """Which rows the status `columns` call cancelled, and which unpaid. `order` is -1 for a row with no order id."""
     stands_alone = (order < 0) & (time == NO_TIME)
-    order = groups(owner, order, time, np.where(stands_alone, np.arange(len(table)), -1))
+    order = number_groups(owner, order, time, np.where(stands_alone, np.arange(len(table)), -1))
     cancelled = flag_rows(says_cancelled, table, columns, order)
     # One cancelled line stands for all of that item in its order, since some logs have a row for each status.
-    cancelled = in_any_row(cancelled, groups(order, item))
+    cancelled = in_any_row(cancelled, number_groups(order, item))
     return cancelled, flag_rows(says_unpaid, table, columns, order)

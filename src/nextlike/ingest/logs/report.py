@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.ingest.roles.roles import Roles
-from nextlike.parsing.findings import Finding, counted, rows_in_words
+from nextlike.parsing.findings import Finding, describe_rows, format_count
 from nextlike.parsing.table import Table
 
 _ANONYMOUS = "anonymous"
@@ -67,7 +67,7 @@ class IngestReport:
         )
 
     def findings(self, table: Table, roles: Roles) -> list[Finding]:
-        summary = f"{counted(self.rows, 'row')} read"
+        summary = f"{format_count(self.rows, 'row')} read"
         if self._dropped:
             summary += f"; {_describe(table, _sum_counts(self._dropped.values()), 'dropped')}"
         findings = [Finding("rows", summary), *self.notes]
@@ -89,4 +89,4 @@ def _sum_counts(counts: Collection[_RowCount]) -> _RowCount:
 
 
 def _describe(table: Table, count: _RowCount, reason: str) -> str:
-    return rows_in_words(table, count.rows, count.first_row, reason)
+    return describe_rows(table, count.rows, count.first_row, reason)

@@ -9,7 +9,7 @@ from nextlike.data.fields import Array
 from nextlike.ingest.labels.words import label_key, parse_yes_no
 from nextlike.ingest.roles.roles import Roles
 from nextlike.parsing import names
-from nextlike.parsing.columns import sample
+from nextlike.parsing.columns import sample_values
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.table import Table
 from nextlike.parsing.values import matches
@@ -54,7 +54,7 @@ def find_status_columns(table: Table, roles: Roles) -> list[str]:
         flags = [name for name in roles.free if name in _FLAG]
         found = [name for name in roles.free if name in found or name in flags]
     # What holds for most rows is no exception: in a log of loans, everything is returned.
-    return [name for name in found if says_cancelled(name, sample(table.columns[name])).mean() <= 0.5]
+    return [name for name in found if says_cancelled(name, sample_values(table.columns[name])).mean() <= 0.5]
 
 
 def is_flag_column(name: str) -> bool:
@@ -69,7 +69,7 @@ def _is_order_status(table: Table, name: str, has_orders: bool) -> bool:
     if rank is None:
         return False
     # A bare status may be a subscriber's or a series', and `state` is more often a place.
-    tells_of_sales = any(value in _SOLD for value in sample(table.columns[name]).values[:100].to_pylist())
+    tells_of_sales = any(value in _SOLD for value in sample_values(table.columns[name]).values[:100].to_pylist())
     return (tells_of_sales and not names.RATING.among(table.columns)) or (has_orders and rank[0] == 0)
 
 
@@ -79,7 +79,7 @@ def flag_rows(test: StatusTest, table: Table, columns: list[str], order: Array) 
     # Some shops give an order's status on its first line only, and leave it blank on the others.
     continues = np.zeros(len(table), bool)
     for name, column in cells.items():
-        if name not in _FLAG and not names.folded(name).startswith(("refund", "return")):
+        if name not in _FLAG and not names.fold_name(name).startswith(("refund", "return")):
             given = column.index >= 0
             continues |= ~given & in_any_row(given, order)
     flagged = np.zeros(len(table), bool)
@@ -117,5 +117,5 @@ def says_unpaid(name: str, cells: Distinct) -> Array:
 
 
 def _is_cancelled(status: str) -> bool:
-    words = [names.folded(word) for word in names.words(status)]
+    words = [names.fold_name(word) for word in names.split_words(status)]
     return any(map(_CANCELLED_WORD.fullmatch, words)) and not any(map(_HEDGING_WORD.fullmatch, words))

@@ -1,7 +1,7 @@
 """Tests of what a column holds, shared by the guesses of roles."""
 
 from nextlike.ingest.labels.words import label_key, parse_yes_no
-from nextlike.parsing.columns import is_mostly_distinct, sample
+from nextlike.parsing.columns import is_mostly_distinct, sample_values
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.numbers import is_numeric
 from nextlike.parsing.table import Table
@@ -10,11 +10,11 @@ FEW_VALUES = 64  # a column with more distinct values is no label and no categor
 
 
 def holds_numbers(table: Table, name: str) -> bool:
-    return is_numeric(sample(table.columns[name]).values)
+    return is_numeric(sample_values(table.columns[name]).values)
 
 
 def holds_yes_or_no(table: Table, name: str) -> bool:
-    values = sample(table.columns[name]).values
+    values = sample_values(table.columns[name]).values
     if not 0 < len(values) <= FEW_VALUES:
         return False
     return all(parse_yes_no(label_key(value)) is not None for value in values.to_pylist())

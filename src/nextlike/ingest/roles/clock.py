@@ -9,9 +9,9 @@ from nextlike.data.events import DAY, NO_TIME, SECOND
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.parsing import names
-from nextlike.parsing.cell_errors import bad_cell
+from nextlike.parsing.cell_errors import make_cell_error
 from nextlike.parsing.clocks import HOUR, MINUTE
-from nextlike.parsing.dates import MONTHS, midnights
+from nextlike.parsing.dates import MONTHS, compute_midnights
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.numbers import is_numeric, parse_numbers
 from nextlike.parsing.table import Table
@@ -121,7 +121,7 @@ def _read_dates(table: Table, columns: dict[str, str]) -> Array:
         ]
     )
     missing = np.isnan(parts).any(axis=0)
-    days = midnights(*np.where(missing, 1, parts).astype(np.int64))
+    days = compute_midnights(*np.where(missing, 1, parts).astype(np.int64))
     _refuse_any(table, days == NO_TIME, columns.get("day", ""), "day of that month")
     return np.where(missing, NO_TIME, days)
 
@@ -142,4 +142,4 @@ def _read_date_part(table: Table, name: str, part: str) -> Array:
 def _refuse_any(table: Table, wrong: Array, name: str, what: str) -> None:
     if wrong.any():
         problem = f"is no {what}. Correct it, or choose other columns with --time-col."
-        raise bad_cell(table, name, int(wrong.argmax()), problem)
+        raise make_cell_error(table, name, int(wrong.argmax()), problem)

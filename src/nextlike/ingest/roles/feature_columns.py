@@ -6,7 +6,7 @@ from nextlike.ingest.features.personal import describes_users, is_contact_column
 from nextlike.ingest.roles.cell_tests import FEW_VALUES, seldom_repeats
 from nextlike.ingest.roles.roles import Roles
 from nextlike.parsing import names
-from nextlike.parsing.columns import is_link, is_mostly_distinct, is_row_number, sample
+from nextlike.parsing.columns import is_link, is_mostly_distinct, is_row_number, sample_values
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.numbers import is_numeric
 from nextlike.parsing.table import Table
@@ -50,7 +50,7 @@ def _list_possible_features(table: Table, roles: Roles) -> list[str]:
 
 def _is_detail(table: Table, name: str) -> bool:
     """Whether the column holds numbers or a few categories that vary, and no ids, links or times."""
-    cells = sample(table.columns[name])
+    cells = sample_values(table.columns[name])
     is_id = names.is_id_name(name) or name in names.USER or name in names.ITEM or name in names.BASKET
     is_category = len(cells) <= FEW_VALUES and not is_mostly_distinct(cells)
     varies = len(cells) + (cells.index < 0).any() > 1

@@ -13,7 +13,7 @@ from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.roles.table_columns import guess_table_roles
 from nextlike.ingest.roles.time_columns import guess_log_time, parse_time_option
 from nextlike.parsing import names
-from nextlike.parsing.columns import named_column
+from nextlike.parsing.columns import require_column
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.findings import Finding
 from nextlike.parsing.table import Table
@@ -67,10 +67,10 @@ def _read_given_roles(table: Table, options: ReadOptions, ignored: list[str]) ->
         given = getattr(options, f"{role}_col")
         if given is not None:
             option = flag(f"{role}_col")
-            column = named_column(table, given, option)
+            column = require_column(table, given, option)
             setattr(roles, role, column)
             claims.append((column, option))
-    roles.context = list(dict.fromkeys(named_column(table, name, "--context") for name in options.context))
+    roles.context = list(dict.fromkeys(require_column(table, name, "--context") for name in options.context))
     if options.time_col is not None:
         roles.time = parse_time_option(table, options.time_col)
     claims += [(name, "--context") for name in roles.context]

@@ -6,7 +6,7 @@ from nextlike.ingest.options import ReadOptions
 from nextlike.ingest.roles.cell_tests import FEW_VALUES, holds_numbers, holds_two_values
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.roles.time_columns import numbers_each_users_rows
-from nextlike.parsing.columns import is_row_number, sample
+from nextlike.parsing.columns import is_row_number, sample_values
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.numbers import is_numeric, parse_numbers
 from nextlike.parsing.table import Table
@@ -46,7 +46,7 @@ def _find_date_column(table: Table, free: list[str], id_count: int) -> str | Non
 
 
 def _looks_like_log(table: Table, ids: list[str], rest: list[str], *, has_time: bool, has_label: bool) -> bool:
-    if any(sample(table.columns[name]).share_matching(_FRACTION) > 0.5 for name in ids):
+    if any(sample_values(table.columns[name]).share_matching(_FRACTION) > 0.5 for name in ids):
         return False
     if len(table) > _TINY_LOG_ROWS and any(holds_two_values(table, name) for name in ids):
         return False
@@ -69,7 +69,7 @@ def _ends_with_positions(table: Table, rest: list[str], user: str) -> bool:
 
 
 def _assign_value_column(table: Table, roles: Roles, name: str, options: ReadOptions) -> None:
-    cells = sample(table.columns[name])
+    cells = sample_values(table.columns[name])
     is_whole = cells.share_matching(r"^\d+$") == 1
     if is_whole and np.nanmax(parse_numbers(table, name)) > _MAX_RATING and options.like is None:
         roles.strength = roles.strength or name

@@ -4,10 +4,10 @@ from nextlike.errors import NextlikeError
 from nextlike.ingest.options import Command
 from nextlike.ingest.roles.roles import Roles
 from nextlike.parsing import names
-from nextlike.parsing.columns import sample
+from nextlike.parsing.columns import sample_values
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.findings import Finding
-from nextlike.parsing.groups import groups
+from nextlike.parsing.groups import number_groups
 from nextlike.parsing.table import Table
 
 _MAX_CATEGORIES = 15
@@ -39,7 +39,7 @@ def find_order_column(roles: Roles) -> str | None:
 
 def find_line_column(roles: Roles) -> str | None:
     """The column that numbers an order's lines. `Lineitem sku` is spelled like one, but names a product."""
-    found = [name for name in names.LINE.among(roles.free) if not names.folded(name).endswith("sku")]
+    found = [name for name in names.LINE.among(roles.free) if not names.fold_name(name).endswith("sku")]
     return found[0] if roles.basket and found else None
 
 
@@ -66,14 +66,14 @@ def _choose_column(table: Table, free: list[str], usual_names: names.Names, role
 
 
 def _measure_blank_share(table: Table, name: str) -> float:
-    return float((sample(table.columns[name]).index < 0).mean())
+    return float((sample_values(table.columns[name]).index < 0).mean())
 
 
 def _is_category(table: Table, name: str) -> bool:
-    return len(sample(table.columns[name])) < min(_MAX_CATEGORIES, len(table) / _MIN_ROWS_A_CATEGORY)
+    return len(sample_values(table.columns[name])) < min(_MAX_CATEGORIES, len(table) / _MIN_ROWS_A_CATEGORY)
 
 
 def _are_one_to_one(table: Table, first: str, second: str) -> bool:
-    first_groups = groups(Distinct.of(table.columns[first]).index)
-    second_groups = groups(Distinct.of(table.columns[second]).index)
+    first_groups = number_groups(Distinct.of(table.columns[first]).index)
+    second_groups = number_groups(Distinct.of(table.columns[second]).index)
     return bool((first_groups == second_groups).all())

@@ -12,7 +12,7 @@ from nextlike.ingest.roles.cell_tests import FEW_VALUES, holds_numbers, holds_ye
 from nextlike.ingest.roles.id_columns import find_order_column
 from nextlike.ingest.roles.roles import Roles
 from nextlike.parsing import names
-from nextlike.parsing.columns import columns_of, sample
+from nextlike.parsing.columns import describe_columns, sample_values
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.table import Table
 
@@ -30,7 +30,7 @@ def guess_log_columns(table: Table, roles: Roles, options: ReadOptions) -> None:
 
 def _find_strength_column(table: Table, roles: Roles) -> str | None:
     candidates = names.STRENGTH.among(roles.free)
-    return next((name for name in candidates if sample(table.columns[name]).share_matching(r"\d")), None)
+    return next((name for name in candidates if sample_values(table.columns[name]).share_matching(r"\d")), None)
 
 
 def _find_click_column(table: Table, roles: Roles) -> str | None:
@@ -57,7 +57,7 @@ def _mean_texts_an_id(texts: Array, ids: Array) -> float:
 def _find_label_column(table: Table, roles: Roles, like: str | None) -> str | None:
     """The likeliest column of ratings or event types. One that holds a word of the `like` option comes first."""
     columns = roles.free + ([roles.clicked] if roles.clicked else [])
-    sampled = {name: sample(table.columns[name]).values for name in columns}
+    sampled = {name: sample_values(table.columns[name]).values for name in columns}
     words = {name: values.to_pylist() for name, values in sampled.items() if len(values) <= FEW_VALUES}
     candidates = _rank_label_columns(table, roles, columns, words)
     if like is not None:
@@ -67,7 +67,7 @@ def _find_label_column(table: Table, roles: Roles, like: str | None) -> str | No
         if not candidates:
             raise NextlikeError(
                 f"--like is a rule on a column of ratings or event types, and none was found in {table.name}. "
-                f"Name it with --label-col. {columns_of(table)}"
+                f"Name it with --label-col. {describe_columns(table)}"
             )
     return candidates[0] if candidates else None
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from nextlike.ingest.data_kind import LOG, DataKind
-from nextlike.parsing.findings import Finding, listed
+from nextlike.parsing.findings import Finding, format_list
 
 # Each role that one column fills, and the option that names the column.
 OPTIONS = {
@@ -54,7 +54,7 @@ class Roles:
 
     def shown(self, *columns: str) -> str:
         """The columns' names for a message."""
-        return listed(columns if self.has_header else [f"column {name}" for name in columns], 40)
+        return format_list(columns if self.has_header else [f"column {name}" for name in columns], 40)
 
     def findings(self) -> list[Finding]:
         found = []

@@ -8,7 +8,7 @@ from nextlike.ingest.roles.feature_columns import assign_context, find_personal_
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.roles.time_columns import guess_table_time
 from nextlike.parsing import names
-from nextlike.parsing.columns import columns_of, is_mostly_distinct, is_row_number
+from nextlike.parsing.columns import describe_columns, is_mostly_distinct, is_row_number
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.findings import Finding
 from nextlike.parsing.table import Table
@@ -66,7 +66,7 @@ def _refuse_unknown_layout(
     examples = [name for name in examples if name not in names.TIME and name not in names.RATING]
     cure = {f"{role}_col": name for role, name in zip(missing, [*examples, "COLUMN", "COLUMN"], strict=False)}
     return NextlikeError(
-        f"Cannot tell which column of {table.name} is the {' and which the '.join(missing)}. {columns_of(table)} "
+        f"Cannot tell which column of {table.name} is the {' and which the '.join(missing)}. {describe_columns(table)} "
         f"For a log, name {'them' if len(missing) > 1 else 'it'}, for example{command.format_with(**cure)}\n"
         "For a plain table, name its yes/no column with --label-col."
     )

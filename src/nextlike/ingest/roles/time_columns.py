@@ -6,9 +6,9 @@ from nextlike.errors import NextlikeError
 from nextlike.ingest.options import Command
 from nextlike.ingest.roles.cell_tests import holds_numbers
 from nextlike.parsing import names
-from nextlike.parsing.columns import find_column, named_column, sample
+from nextlike.parsing.columns import find_column, require_column, sample_values
 from nextlike.parsing.distinct import Distinct
-from nextlike.parsing.groups import firsts, groups
+from nextlike.parsing.groups import mark_firsts, number_groups
 from nextlike.parsing.table import Table
 from nextlike.parsing.times import looks_like_time
 
@@ -20,7 +20,7 @@ _FINER_THAN_A_DAY = r"[1-9]\d?:\d\d|:0?[1-9]|^\d{9,}(\.\d+)?$"
 def parse_time_option(table: Table, option: str) -> list[str]:
     """The columns that `--time-col` names: one, or several joined by + or a comma."""
     parts = [option] if find_column(table.columns, option) else re.split("[+,]", option)
-    return [named_column(table, part, "--time-col") for part in parts]
+    return [require_column(table, part, "--time-col") for part in parts]
 
 
 def guess_log_time(table: Table, free: list[str], user: str | None, command: Command) -> list[str]:
@@ -50,9 +50,11 @@ class _TimeCandidates:
     """The filled columns among `free`, sorted by what they could give to the time."""
 
     def __init__(self, table: Table, free: list[str]) -> None:
-        filled = [name for name in free if len(sample(table.columns[name]))]
+        filled = [name for name in free if len(sample_values(table.columns[name]))]
         self.table = table
-        self.times_of_day = [name for name in filled if sample(table.columns[name]).share_matching(_TIME_OF_DAY) > 0.9]
+        self.times_of_day = [
+            name for name in filled if sample_values(table.columns[name]).share_matching(_TIME_OF_DAY) > 0.9
+        ]
         self.others = [name for name in filled if name not in self.times_of_day]
         self.dates = [name for name in self.others if not names.is_other_date(name) and _holds_dates(table, name)]
         self.named_dates = names.TIME.among(self.dates)
@@ -66,7 +68,7 @@ class _TimeCandidates:
         return self.add_time_of_day(dates[0]) if dates else []
 
     def add_time_of_day(self, time: str) -> list[str]:
-        if sample(self.table.columns[time]).share_matching(_FINER_THAN_A_DAY) > 0:
+        if sample_values(self.table.columns[time]).share_matching(_FINER_THAN_A_DAY) > 0:
             return [time]
         rest = [name for name in self.others if name != time and name not in self.dates]
         return [time, *_find_time_of_day(self.table, rest, self.times_of_day)]
@@ -77,13 +79,13 @@ def numbers_each_users_rows(table: Table, name: str, user: str) -> bool:
     cells = Distinct.of(table.columns[name])
     if cells.share_matching(r"^\d+$") < 1:
         return False
-    pairs = groups(Distinct.of(table.columns[user]).index, cells.index)
-    return bool(firsts(pairs).all())
+    pairs = number_groups(Distinct.of(table.columns[user]).index, cells.index)
+    return bool(mark_firsts(pairs).all())
 
 
 def _holds_dates(table: Table, name: str) -> bool:
     """A number can be an id as well as an epoch, so it needs a name that speaks of time."""
-    has_time_name = name in names.TIME or any(map(_TIME_WORD.search, names.words(name)))
+    has_time_name = name in names.TIME or any(map(_TIME_WORD.search, names.split_words(name)))
     return (has_time_name or not holds_numbers(table, name)) and looks_like_time(table.columns[name])
 
 

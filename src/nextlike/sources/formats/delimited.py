@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from nextlike.errors import NextlikeError
-from nextlike.parsing.findings import counted, shortened
+from nextlike.parsing.findings import format_count, quote_short
 from nextlike.parsing.table import TEXT, NoRows, Table
 from nextlike.sources.formats.base import FileFormat, InputFile
 from nextlike.sources.formats.dialect import (
@@ -129,7 +129,7 @@ class _Parser:
                     guarded_cells += count
             yield Part(columns, place=lines)
         if guarded_cells:
-            notes.append(f"Removed the apostrophe that guards a formula from {counted(guarded_cells, 'cell')}.")
+            notes.append(f"Removed the apostrophe that guards a formula from {format_count(guarded_cells, 'cell')}.")
 
     def _parse_block(self, block: Block, has_quotes: bool) -> tuple[list[pa.Array], _LineNumbers]:
         raw_columns, skipped_rows = self._call_arrow(block, has_quotes)
@@ -190,8 +190,8 @@ class _Parser:
 
     def _explain_ragged(self, line: int, content: str, found: int, expected: int) -> NextlikeError:
         cure = "Put quotes around a cell that holds the separator" if found > expected else "Complete the row"
-        shown = shortened(content.replace(UNIT_SEPARATOR, "::"))
+        shown = quote_short(content.replace(UNIT_SEPARATOR, "::"))
         return NextlikeError(
-            f"{self.name}, line {line}: found {counted(found, 'field')} where the table has {expected}: "
+            f"{self.name}, line {line}: found {format_count(found, 'field')} where the table has {expected}: "
             f"{shown}. {cure}, or delete the line."
         )

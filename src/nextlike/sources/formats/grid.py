@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextlike.errors import NextlikeError
-from nextlike.parsing.findings import counted
+from nextlike.parsing.findings import format_count
 from nextlike.parsing.names import name_key
 from nextlike.parsing.table import NoRows, Table
 from nextlike.parsing.values import to_numpy
@@ -64,9 +64,9 @@ def build_tables(name: str, header: Row | None, parts: Iterable[Part], notes: li
 
     notes = list(notes)
     if empty_rows:
-        notes.append(f"Skipped {counted(empty_rows, 'empty row')}.")
+        notes.append(f"Skipped {format_count(empty_rows, 'empty row')}.")
     if header_repeats:
-        notes.append(f"Skipped {counted(header_repeats, 'repeat')} of the header, the first on {first_repeat}.")
+        notes.append(f"Skipped {format_count(header_repeats, 'repeat')} of the header, the first on {first_repeat}.")
     part, keep = pending
     last_row = len(keep) - 1 - int(keep[::-1].argmax())
     if _is_total(part.columns, last_row):

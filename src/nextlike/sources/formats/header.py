@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import median_high
 
-from nextlike.parsing.findings import counted, shortened
+from nextlike.parsing.findings import format_count, quote_short
 from nextlike.parsing.names import name_key
 from nextlike.parsing.values import MISSING
 from nextlike.sources.formats.grid import NUMBER_OR_DATE, Row
@@ -43,15 +43,15 @@ def find_table_start(rows: Sequence[Row], known_names: Collection[str]) -> Table
     notes = []
     titles = [row for row in rows[:start] if any(row)]
     if titles:
-        first_title = shortened(" ".join(cell for cell in titles[0] if cell))
-        notes.append(f"Skipped {counted(len(titles), 'line')} above the table, starting with {first_title}.")
+        first_title = quote_short(" ".join(cell for cell in titles[0] if cell))
+        notes.append(f"Skipped {format_count(len(titles), 'line')} above the table, starting with {first_title}.")
 
     has_header = _is_header(rows, start, known_keys)
     if has_header is None:
         # Words above words: tables usually have a header, and lists of ids usually do not.
         has_header = len(rows[start]) > 1
         if has_header:
-            notes.append(f"Took the first row, {shortened(', '.join(rows[start]))}, for the columns' names.")
+            notes.append(f"Took the first row, {quote_short(', '.join(rows[start]))}, for the columns' names.")
     return TableStart(row=start, has_header=has_header, notes=notes)
 
 

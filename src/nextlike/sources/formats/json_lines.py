@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from nextlike.errors import NextlikeError
-from nextlike.parsing.findings import shortened
+from nextlike.parsing.findings import quote_short
 from nextlike.parsing.table import TEXT, NoRows, Table
 from nextlike.parsing.values import to_numpy
 from nextlike.sources.formats.base import FileFormat, InputFile
@@ -120,7 +120,7 @@ def _parse_json(name: str, text: bytes, first_line: int) -> Any:
 def _convert_records(name: str, records: list[Any], place: Callable[[int], str]) -> Table:
     for row, record in enumerate(records):
         if not isinstance(record, dict):
-            raise NextlikeError(f"{name}, {place(row)}: {shortened(json.dumps(record))} is no object. {_CURE}")
+            raise NextlikeError(f"{name}, {place(row)}: {quote_short(json.dumps(record))} is no object. {_CURE}")
     records = [_flatten_record(record) for record in records]
     keys = list(dict.fromkeys(key for record in records for key in record))
     check_width(name, len(keys))

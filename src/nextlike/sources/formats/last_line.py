@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextlike.parsing.cell_errors import bad_cell
+from nextlike.parsing.cell_errors import make_cell_error
 from nextlike.parsing.table import Table
 from nextlike.parsing.times import looks_like_time
 from nextlike.parsing.values import rewrite
@@ -38,7 +38,7 @@ def refuse_cut_cell(table: Table, last_bytes: bytes) -> None:
     name = list(table.columns)[-1]
     cells = table.columns[name][-_ROWS_COMPARED:]
     if cells[-1].is_valid and _is_last_cut(cells.drop_null()):
-        raise bad_cell(table, name, len(table) - 1, _PROBLEM)
+        raise make_cell_error(table, name, len(table) - 1, _PROBLEM)
 
 
 def _is_last_cut(cells: pa.Array) -> bool:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextlike.errors import NextlikeError
-from nextlike.parsing.findings import shortened
+from nextlike.parsing.findings import quote_short
 from nextlike.sources.formats.text import MAX_LINE_BYTES, Block
 
 _UNCLOSED = r'"[^"]*(?:""[^"]*)*'
@@ -92,7 +92,7 @@ class QuoteChecker:
         if not self._may_be_unquoted:
             cell = block.data[offset : block.data.find(b"\n", offset)].decode()
             raise NextlikeError(
-                f"{self._name}, line {line}: the quote that opens {shortened(cell)} is not closed at the end of its "
+                f"{self._name}, line {line}: the quote that opens {quote_short(cell)} is not closed at the end of its "
                 'cell. Close it, and write a quote inside a quoted cell twice ("").'
             )
         self._is_unquoted = True

@@ -8,7 +8,7 @@ import pandas as pd
 TEXT_DTYPE = pd.Index([""]).dtype  # `str` in pandas 3, and `object` before
 
 
-def frame_of(columns: dict[str, Any]) -> pd.DataFrame:
+def make_frame(columns: dict[str, Any]) -> pd.DataFrame:
     """Make a frame, without copying, from NumPy or pandas arrays of equal length. An array of objects is text."""
     typed = {name: _set_text_dtype(values) for name, values in columns.items()}
     return pd.DataFrame(typed, copy=False)

@@ -10,7 +10,7 @@ from nextlike.parsing.table import Table
 from nextlike.sources.formats.zones import normalise_zone
 
 
-def integer_columns(table: Table) -> set[str]:
+def find_integer_columns(table: Table) -> set[str]:
     """The names of the columns that were integers in the source. A text file has none."""
     if table.typed is None:
         return set()
@@ -28,7 +28,7 @@ def _holds_integers(dtype: Any) -> bool:
     return pd.api.types.is_integer_dtype(values)
 
 
-def as_given(table: Table) -> pd.DataFrame:
+def restore_types(table: Table) -> pd.DataFrame:
     """The table as a pandas frame, in the types that the source had. Those of a text file are text."""
     if isinstance(table.typed, pd.DataFrame):
         return table.typed

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from nextlike.parsing.findings import counted
+from nextlike.parsing.findings import format_count
 from nextlike.parsing.table import TEXT
 from nextlike.sources.formats.formulas import guard_formulas
 from nextlike.sources.formats.spelling import format_values
@@ -88,7 +88,7 @@ def write_delimited(
     if not guarded_cells:
         return []
     return [
-        f"Put an apostrophe before {counted(guarded_cells, 'cell')} that a spreadsheet would run as a formula. "
+        f"Put an apostrophe before {format_count(guarded_cells, 'cell')} that a spreadsheet would run as a formula. "
         "Parquet and JSON Lines output is exact."
     ]
 
