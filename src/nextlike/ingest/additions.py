@@ -80,7 +80,8 @@ def _refuse_renamed_column(table: Table, roles: Roles) -> None:
     if missing and unknown:
         raise NextlikeError(
             f"{table.name} lacks the column {roles.shown(missing[0])}, and has {format_list(unknown)}, "
-            f"which training did not. If that is the same column, name it {missing[0]}. If not, add an empty column of that name."
+            f"which training did not. If that is the same column, name it {missing[0]}. "
+            "If not, add an empty column of that name."
         )
 
 
