@@ -39,8 +39,10 @@ def use_own_state() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(_PROCESS_STATE)
         stack.enter_context(limit_torch_threads())
-        stack.enter_context(torch.inference_mode(False))
-        stack.enter_context(torch.enable_grad())
+        if torch.is_inference_mode_enabled():
+            stack.enter_context(torch.inference_mode(False))
+        if not torch.is_grad_enabled():
+            stack.enter_context(torch.enable_grad())
         for device_type in ("cpu", "cuda"):
             if torch.is_autocast_enabled(device_type):
                 stack.enter_context(torch.autocast(device_type, enabled=False))

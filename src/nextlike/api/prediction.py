@@ -49,7 +49,8 @@ def predict_in_chunks(model: InferenceModel, rows: Source, history: Any) -> Iter
         while kept_as in piece.frame.columns:
             kept_as += "_given"
         row_notes.add(piece, [] if kept_as == "like" else [f"the rows' own column like is kept as {kept_as}"])
-        yield piece.frame.rename(columns={"like": kept_as}).assign(like=like)
+        frame = piece.frame if kept_as == "like" else piece.frame.rename(columns={"like": kept_as})
+        yield frame.assign(like=like)
     note(row_notes.texts())
 
 

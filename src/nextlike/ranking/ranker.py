@@ -88,6 +88,11 @@ class Ranker:
             return vectors
 
     @cached_property
+    def vector_lengths(self) -> Tensor:
+        """[items], never 0."""
+        return self.vectors.norm(dim=1).clamp(min=1e-12)
+
+    @cached_property
     def recommendable(self) -> Array:
         """Which items have events or features."""
         return (self.statistics.item_counts > 0) | self.model.item_weights.any(1).cpu().numpy()

@@ -21,7 +21,7 @@ def similar(ranker: Ranker, items: Array, k: int) -> list[Array]:
     """The k nearest neighbours of each of the `items`: the index in `items`, the rank, the code and the cosine."""
     vectors = ranker.vectors
     unlisted = torch.from_numpy(~ranker.recommendable)
-    lengths = vectors.norm(dim=1).clamp_(min=1e-12)
+    lengths = ranker.vector_lengths
     size = choose_chunk_size(len(vectors))
     parts = []
     for start in range(0, max(len(items), 1), size):
