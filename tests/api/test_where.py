@@ -161,7 +161,7 @@ def test_conditions_follow_an_update():
 def test_a_column_is_parsed_once(monkeypatch):
     conditions = ["price<=5", "genres!=Horror", "added>2024-01-01"]
     before = allowed(conditions)
-    for name in ("distinct", "read_scale", "matches", "is_numeric"):
+    for name in ("factorize", "read_scale", "matches", "is_numeric"):
         monkeypatch.setattr(filter_column, name, None)
     assert allowed(conditions) == before == "b"
     assert allowed("price>5") == "e"

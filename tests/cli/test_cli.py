@@ -295,7 +295,9 @@ def test_ctrl_c_keeps_the_earlier_model(model, tmp_path):
     try:
         next(line for line in running.stderr if line.startswith("model "))
         running.send_signal(signal.SIGINT)
-        assert (running.communicate(timeout=60), running.returncode) == (("", ""), 130)
+        assert running.communicate(timeout=60) == ("", "")
+        # CPython ends by the signal itself if that arrived inside `exec`, as in an import. A shell shows 130 for both.
+        assert running.returncode in (130, -signal.SIGINT)
     finally:
         running.kill()
     assert (Path("model").read_bytes(), len(list(tmp_path.iterdir()))) == (before, 1)
