@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from nextlike.runtime.random_streams import uniform
+from nextlike.runtime.random_streams import draw_table, uniform
 
 COARSE_SCALES = ((3, 1.5), (9, 0.5))  # each scale's number of points, and its weight
 FINE_WEIGHT = 0.2
@@ -128,7 +128,7 @@ class IdEmbedding(RowTable):
     known: Tensor
 
     def __init__(self, count: int, width: int, spread: float, dropout: float, *, sparse_gradients: bool) -> None:
-        super().__init__(torch.empty(count, width).normal_(std=spread), sparse_gradients=sparse_gradients)
+        super().__init__(draw_table(count, width, spread), sparse_gradients=sparse_gradients)
         self.dropout = dropout
         self.register_buffer("known", torch.zeros(count, dtype=torch.bool))
 

@@ -22,6 +22,7 @@ RANDOM_FUNCTIONS = frozenset(
 
 _thread = threading.local()
 _run_generator: ContextVar[torch.Generator | None] = ContextVar("run_generator", default=None)
+_loading: ContextVar[bool] = ContextVar("loading", default=False)
 
 
 def reseed(seed: int, device: torch.device) -> None:
@@ -62,6 +63,21 @@ def draw_from_run_generator() -> Iterator[None]:
     """In this block, new layers draw their weights from the run generator and not from PyTorch's global one."""
     with _PassGenerator(get_run_generator()):
         yield
+
+
+@contextmanager
+def expect_saved_weights() -> Iterator[None]:
+    """Tell the layers built in this block that saved weights will replace theirs."""
+    token = _loading.set(True)
+    try:
+        yield
+    finally:
+        _loading.reset(token)
+
+
+def draw_table(rows: int, width: int, spread: float) -> Tensor:
+    """Normal initial weights for a large table; zeros, which cost far less, if saved ones will replace them."""
+    return torch.zeros(rows, width) if _loading.get() else torch.empty(rows, width).normal_(std=spread)
 
 
 class _PassGenerator(TorchFunctionMode):

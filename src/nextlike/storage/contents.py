@@ -19,6 +19,7 @@ from nextlike.models.ensemble import build_model
 from nextlike.models.registry import UnknownModelError, get_model_class
 from nextlike.ranking.ranker import Ranker
 from nextlike.ranking.saving import pack_blend, pack_signals, unpack_blend
+from nextlike.runtime.random_streams import expect_saved_weights
 from nextlike.settings import list_settings
 from nextlike.storage.model_file import explain_misfit, read_model, write_model
 from nextlike.storage.preprocessor_schema import PREPROCESSOR
@@ -143,7 +144,8 @@ def _build_network(contents: FileContents) -> Model:
     model_class = get_model_class(name)
     settings = _build_settings(model_class.Settings, contents.ranker.settings)
     try:
-        model = build_model(model_class, settings, contents.ranker.sizes)
+        with expect_saved_weights():
+            model = build_model(model_class, settings, contents.ranker.sizes)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise SchemaError(f"the model {name!r} cannot be built with its settings ({error})") from error
     _load_weights(model, contents.network, "network")
