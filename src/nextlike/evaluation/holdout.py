@@ -127,7 +127,8 @@ class Holdout:
         basket = np.cumsum(events.opens)
         baskets_after_first = basket - basket[events.offsets[events.user]]
         weight = (decay**baskets_after_first + 1e-6).astype(np.float32)
-        return sparse.csr_array((weight, (events.user, events.item)), shape=self.wanted.shape).minimum(1)
+        weights = sparse.csr_array((weight, (events.user, events.item)), shape=self.wanted.shape)
+        return weights.minimum(np.float32(1))  # with a plain 1, SciPy 1.14 returns float64
 
     @cached_property
     def labelled(self) -> Events:
