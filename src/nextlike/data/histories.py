@@ -1,13 +1,20 @@
 """Users' histories and features, and views of a subset of their events."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from nextlike.data.events import Events, spans
+from nextlike.data.events import NO_TIME, Events, spans
 from nextlike.data.fields import Array, Fields
+
+
+class RequestTimes(NamedTuple):
+    """When each user is asked about."""
+
+    time: Array  # int64 microseconds; NO_TIME is the newest time that the model knows
+    given: bool  # whether the request named the times, so that they say when the users came back
 
 
 @dataclass(frozen=True)
@@ -17,12 +24,21 @@ class Histories:
     events: Events
     fields: Fields  # user features, a row a user
     codes: Array  # each user's code in the model's vocabulary; UNKNOWN for a visitor or an anonymous basket
+    # None asks about everyone at the newest time that the model knows.
+    asked: RequestTimes | None = field(default=None, metadata={"stored": False})
 
     def __len__(self) -> int:
         return self.events.users
 
     def select(self, users: Array) -> Self:
-        return type(self)(self.events.of_users(users), self.fields[users], self.codes[users])
+        asked = None if self.asked is None else self.asked._replace(time=self.asked.time[users])
+        return type(self)(self.events.of_users(users), self.fields[users], self.codes[users], asked)
+
+    def at_last_events(self) -> Self:
+        """The same histories, each asked about at its own last known time."""
+        time = np.full(len(self), NO_TIME)
+        np.maximum.at(time, self.events.user, self.events.time)
+        return replace(self, asked=RequestTimes(time, given=False))
 
     def where(self, keep: Array | slice) -> Self:
         """The same users, with only the chosen events."""

@@ -209,7 +209,7 @@ class Record(StoredType):
 
     def list_fields(self, python_class: type) -> set[str]:
         """The fields that need a key. To store other ones, override this, `get_field` and `build`."""
-        return {field.name for field in fields(python_class)}
+        return {field.name for field in fields(python_class) if field.metadata.get("stored", True)}
 
     def get_field(self, value: Any, field: str) -> Any:
         return getattr(value, field)
