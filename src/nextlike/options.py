@@ -23,8 +23,24 @@ from nextlike.errors import NextlikeError
 
 Options: TypeAlias = Mapping[str, Any]  # the value of every option of one call, by name
 Form = Literal[
-    "plain", "integer", "text", "texts", "id", "ids", "path", "items", "history", "conditions", "settings", "python"
+    "plain",
+    "integer",
+    "text",
+    "texts",
+    "id",
+    "ids",
+    "path",
+    "items",
+    "history",
+    "time",
+    "conditions",
+    "settings",
+    "python",
 ]
+
+
+class InlineText(str):
+    """Text that is the value itself, where plain text could name a file. The server's clients cannot name files."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +75,7 @@ Id: TypeAlias = Annotated[Any, Option("id", "ID")]
 Users: TypeAlias = Annotated[Any, Option("ids", "ID", flags=("--user",))]
 Items: TypeAlias = Annotated[Any, Option("items", "F")]  # item ids, (user, item) pairs, or a table of either
 History: TypeAlias = Annotated[Any, Option("history", "ID,ID,...")]
+Time: TypeAlias = Annotated[Any, Option("time", "TIME|F")]  # one time, or a table or mapping of user and time
 Conditions: TypeAlias = Annotated[Mapping[str, object] | Sequence[str] | None, Option("conditions", "COLUMN=VALUE")]
 Settings: TypeAlias = Annotated[Mapping[str, object] | None, Option("settings", "KEY=VALUE", flags=("--set",))]
 Count: TypeAlias = Annotated[int, Option(metavar="N", flags=("-k",), minimum=1, http_maximum=1_000)]

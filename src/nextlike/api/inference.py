@@ -14,6 +14,7 @@ from nextlike.api.isolation import isolate
 from nextlike.api.later_events import evaluate_on
 from nextlike.api.parts import Parts
 from nextlike.api.summary import Evaluation
+from nextlike.api.timed_lists import make_lists
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.cutoffs import parse_cutoffs
@@ -50,7 +51,9 @@ def recommend_in_chunks(model: InferenceModel, options: Options, shard: tuple[in
 def _make_lists(model: InferenceModel, options: Options, chunks: slice, most_users: int) -> Iterator[pd.DataFrame]:
     model.parts.policy.require_log("recommend")
     preprocessor, histories, ranker = model.parts
-    users = model.find_query_users(options["users"], options["history"], options["events"], options["all"])
+    users = model.find_query_users(
+        options["users"], options["history"], options["events"], options["all"], options["at"]
+    )
     request = make_request(
         preprocessor, ranker.model.learns, options, k=options["k"], names=users.names, users=users.codes
     )
@@ -58,7 +61,7 @@ def _make_lists(model: InferenceModel, options: Options, chunks: slice, most_use
     list_length = min(options["k"], len(preprocessor.items))
     chunk_size = min(max(ROWS_A_CHUNK // list_length, 1), most_users)
     for chunk in users.chunks(chunk_size)[chunks]:
-        lists = ranker.lists(users.source, request.for_users(chunk), users.rows[chunk], user_states)
+        lists = make_lists(model.parts, users, chunk, request, user_states)
         user_ids = users.names.ids(users.codes[chunk[lists.user]])
         scores = {"score": lists.score}
         if LIKE in ranker.model.learns:
@@ -85,7 +88,8 @@ def explain(model: InferenceModel, options: Options) -> pd.DataFrame:
         raise NextlikeError("This model has no next-item score to explain. Fit fatrec on a log.")
     if item is None or (user is None and history is None):
         raise NextlikeError("explain needs an item, and a user or a history.")
-    person = model.find_query_users(None if user is None else [user], history).histories
+    users = model.find_query_users(None if user is None else [user], history, at=options["at"])
+    person = users.select_one(model.parts.preprocessor.schema)
     [item_code] = _find_item_codes(model.parts, [item])
     causes, effect = reasons.reasons(model.parts.ranker, person, int(item_code), options["k"])
     ranks = np.arange(1, len(causes) + 1)
@@ -107,7 +111,9 @@ def list_catalogue(model: InferenceModel) -> pd.DataFrame:
 def evaluate(model: InferenceModel, data: Source, options: Options, steering: Options) -> Evaluation:
     began = time.monotonic()
     with collect_notes() as notes:
-        metrics = evaluate_on(data, model.parts, parse_cutoffs(options["k"]), steering)
+        metrics = evaluate_on(
+            data, model.parts, parse_cutoffs(options["k"]), steering, at_next_event=options["at_next_event"]
+        )
     seconds = {"total": round(time.monotonic() - began, 2)}
     evaluation = Evaluation(model=model.name, seconds=seconds, **metrics)
     evaluation.notes = notes

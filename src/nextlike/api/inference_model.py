@@ -9,6 +9,7 @@ from nextlike.api.parts import Parts
 from nextlike.api.query_users import QueryUsers
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
+from nextlike.ingest.request_times import UserTimes, read_request_times
 from nextlike.sources.console import note
 from nextlike.sources.reading import Source
 
@@ -21,23 +22,33 @@ class InferenceModel(NamedTuple):
     get_user_states: Callable[[], Array | None]  # they are computed on first use
 
     def find_query_users(
-        self, users: Any = None, history: Any = None, events: Source | None = None, everyone: bool = False
+        self,
+        users: Any = None,
+        history: Any = None,
+        events: Source | None = None,
+        everyone: bool = False,
+        at: Any = None,
     ) -> QueryUsers:
-        """The users that a call asks about, with their histories."""
+        """The users that a call asks about, with their histories and the time of the request."""
         preprocessor, histories, ranker = self.parts
         ways_given = [users is not None or history is not None, events is not None, bool(everyone)]
-        if sum(ways_given) != 1:
+        times = None if at is None else read_request_times(at, preprocessor.schema)
+        if isinstance(times, UserTimes) and not any(ways_given):
+            users = times.user.drop_null()
+        elif sum(ways_given) != 1:
             raise NextlikeError("Say for whom, with one of --user, --history, --events and --all.")
         if (history is not None or events is not None) and not ranker.model.reads_history:
             note([f"{self.name} reads no history, so the one given changes no probability"])
         if everyone:
-            return query_users.select_everyone(preprocessor, histories)
-        if events is not None:
-            return query_users.read_from_log(preprocessor, histories, events)
-        if users is None:
+            found = query_users.select_everyone(preprocessor, histories)
+        elif events is not None:
+            found = query_users.read_from_log(preprocessor, histories, events)
+        elif users is None:
             found = query_users.make_visitor(preprocessor, histories)
         else:
             found = query_users.select_users(preprocessor, histories, users)
+        if times is not None:
+            found = query_users.set_times(found, times)
         return found if history is None else query_users.append_history(preprocessor, found, history)
 
 

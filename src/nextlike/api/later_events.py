@@ -7,8 +7,8 @@ import numpy as np
 from nextlike.api.controls import make_request
 from nextlike.api.parts import Parts
 from nextlike.api.policies import get_policy
-from nextlike.api.query_users import stored_codes
-from nextlike.data.events import Events
+from nextlike.api.query_users import ask_at, stored_codes
+from nextlike.data.events import NO_TIME, Events
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView, Histories
 from nextlike.errors import NextlikeError
@@ -19,6 +19,8 @@ from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.metrics import Metrics
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.preprocessor import Preprocessor
+from nextlike.ingest.request_times import require_times
+from nextlike.ingest.schema import Schema
 from nextlike.ingest.vocabulary import Vocabulary
 from nextlike.models.base import NEXT
 from nextlike.options import Options
@@ -29,7 +31,7 @@ from nextlike.sources.reading import Source
 
 
 def evaluate_on(
-    source: Source, parts: Parts, cutoffs: Cutoffs, steering: Options
+    source: Source, parts: Parts, cutoffs: Cutoffs, steering: Options, *, at_next_event: bool = False
 ) -> dict[str, Metrics | dict[str, Metrics]]:
     """The metrics on a file's unseen events. `steering` holds the options of `recommend` to make the lists with."""
     preprocessor, histories, ranker = parts
@@ -37,8 +39,14 @@ def evaluate_on(
         raise NextlikeError(
             f"This model is evaluated on likes and not on lists, so leave out {format_list(list(steering))}."
         )
-    events, names = read_unseen(source, parts.dataset(), repeats=ranker.model.sizes.repeats)
+    if at_next_event:
+        parts.policy.require_log("be asked at a user's next event")
+        require_times(preprocessor.schema, "--at-next-event")
+    events, names = read_unseen(source, parts.dataset(), repeats=ranker.model.sizes.repeats, needs_times=at_next_event)
     holdout = make_holdout(events, preprocessor, histories)
+    if at_next_event:
+        holdout = ask_at_next_events(holdout, preprocessor.schema)
+        note(["each user was asked at the time of their first held-out event"])
     request = DEFAULT_REQUEST
     if steering:
         assert holdout.source_users is not None
@@ -50,19 +58,28 @@ def evaluate_on(
     return {"data": parts.policy.count_later_data(events, events.users), "test": test, "baselines": baselines}
 
 
-def read_unseen(source: Source, stored: Dataset, *, repeats: bool) -> tuple[Events, Vocabulary]:
+def read_unseen(
+    source: Source, stored: Dataset, *, repeats: bool, needs_times: bool = False
+) -> tuple[Events, Vocabulary]:
     """The named users' events of a file, less the stored ones. `evaluate` and `fit --test` both test on these.
 
     Args:
         source: A file or a frame.
         stored: The model's data.
         repeats: Whether users often return to an item.
+        needs_times: Refuse a file that lacks the time columns.
 
     Returns:
         The events, and their users' ids: the model's, and then the new ones.
     """
     preprocessor = stored.preprocessor
     parsed = preprocessor.read_events(source)
+    absent = [name for name in preprocessor.schema.clock.columns if name not in parsed.table.columns]
+    if needs_times and absent:
+        raise NextlikeError(
+            f"{parsed.table.name} lacks {format_list(absent)}, so it does not say when users came back. "
+            "Add the column, or leave out --at-next-event."
+        )
     note_reading(parsed.findings)
     events, is_known = get_policy(preprocessor).select_test_events(stored, parsed, repeats=repeats)
     return replace(_drop_known(events, is_known), users=len(parsed.users)), parsed.users
@@ -78,6 +95,15 @@ def make_holdout(events: Events, preprocessor: Preprocessor, histories: Historie
     held = EventView(replace(before, events=events))
     tests_rows = get_policy(preprocessor).tests_rows
     return Holdout.for_test(EventView(before), held, items, table=tests_rows, returning_only=False)
+
+
+def ask_at_next_events(holdout: Holdout, schema: Schema) -> Holdout:
+    """The same holdout, with each user asked at the time of their first held-out interaction."""
+    targets = holdout.events[holdout.events.taken]
+    users, first_rows = np.unique(targets.user, return_index=True)
+    times = np.full(len(holdout.before), NO_TIME)
+    times[users] = targets.time[first_rows]
+    return replace(holdout, before=ask_at(holdout.before, times, schema))
 
 
 def compute_metrics(

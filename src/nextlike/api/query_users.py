@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from nextlike.data.events import BLOCK, UNKNOWN, Events
+from nextlike.data.events import BLOCK, NO_TIME, UNKNOWN, Events
 from nextlike.data.fields import Array
-from nextlike.data.histories import Histories
+from nextlike.data.histories import Histories, RequestTimes
 from nextlike.errors import NextlikeError
 from nextlike.ingest.id_lists import as_id_list
 from nextlike.ingest.later_files import require_header
+from nextlike.ingest.logs.cutting import cut_events
 from nextlike.ingest.logs.parsed import ParsedBatch
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.request_history import read_history
+from nextlike.ingest.request_times import UserTimes
+from nextlike.ingest.schema import Schema
 from nextlike.ingest.vocabulary import Vocabulary
 from nextlike.parsing.findings import format_count, format_list
 from nextlike.parsing.table import NoRows
@@ -30,10 +33,18 @@ class QueryUsers:
     rows: Array  # each user's row in `source`
     names: Vocabulary  # the model's users, and any new ones that were asked about
     codes: Array  # each user's code in `names`; UNKNOWN for a visitor
+    at: Array | None = None  # the time that the request names for each user, or NO_TIME; `source` is not cut there yet
+    has_times: bool = True  # False if row numbers stand in for the times of `source`
 
     @property
     def histories(self) -> Histories:
         return self.source.select(self.rows)
+
+    def select_one(self, schema: Schema) -> Histories:
+        """The history of the only user, as it was at the time of the request."""
+        if self.at is None or self.at[0] == NO_TIME:
+            return self.histories
+        return ask_at(self.histories, self.at, schema, has_times=self.has_times)
 
     def chunks(self, most: int) -> list[Array]:
         """Split the users' positions, in order, into one or more chunks of about equal work and about `most` users."""
@@ -46,6 +57,36 @@ class QueryUsers:
         chunk_count = math.ceil(work[-1])
         cuts = np.searchsorted(work, np.arange(1, chunk_count) * work[-1] / chunk_count, "right")
         return [chunk for chunk in np.split(positions, cuts) if len(chunk)]
+
+
+def ask_at(histories: Histories, times: Array, schema: Schema, *, has_times: bool = True) -> Histories:
+    """The histories as they were at the times that a request names.
+
+    Args:
+        histories: Whole histories.
+        times: One for each user. NO_TIME keeps a history whole.
+        schema: The training data's.
+        has_times: False if row numbers stand in for the events' times. Such events are taken to have just happened.
+    """
+    events = histories.events
+    if has_times:
+        events = cut_events(events, times, schema)
+    elif schema.clock.calendar:
+        last_rows = events.offsets[events.user + 1] - 1
+        events = replace(events, time=events.time - events.time[last_rows] + times[events.user])
+    asked = RequestTimes(times, given=True) if schema.clock.calendar else None
+    return replace(histories, events=events, asked=asked)
+
+
+def set_times(query_users: QueryUsers, times: int | UserTimes) -> QueryUsers:
+    """Give each user the time that the request names for them."""
+    if not isinstance(times, UserTimes):
+        return replace(query_users, at=np.full(len(query_users.codes), times))
+    if UNKNOWN in query_users.codes:
+        raise NextlikeError("--at names users, and a visitor has no id. Give it one time.")
+    at, notes = times.look_up(query_users.names, query_users.codes)
+    note(notes)
+    return replace(query_users, at=at)
 
 
 def stored_codes(preprocessor: Preprocessor, codes: Array) -> Array:
@@ -90,10 +131,19 @@ def append_history(preprocessor: Preprocessor, query_users: QueryUsers, history:
     """Add the events of `history` after the one user's own."""
     if len(query_users.codes) != 1:
         raise NextlikeError("A history belongs to one person. Give one user with it, or none.")
-    person = query_users.histories
-    given = read_history(history, preprocessor.schema, preprocessor.items, person.events)
+    schema = preprocessor.schema
+    person = query_users.select_one(schema)
+    at = NO_TIME if query_users.at is None else int(query_users.at[0])
+    given = read_history(history, schema, preprocessor.items, person.events, until=at)
     note_reading(given.findings)
-    return replace(query_users, source=replace(person, events=given.events), rows=np.zeros(1, np.int64))
+    person = replace(person, events=given.events)
+    if at != NO_TIME and given.has_row_times:
+        person = ask_at(person, np.array([at]), schema, has_times=False)
+    elif at == NO_TIME and given.last_time != NO_TIME and schema.clock.calendar:
+        is_stored = query_users.rows[0] != UNKNOWN
+        if not is_stored or given.last_time > query_users.source.events.newest_time:
+            person = replace(person, asked=RequestTimes(np.array([given.last_time]), given=False))
+    return replace(query_users, source=person, rows=np.zeros(1, np.int64), at=None)
 
 
 def named_events(parsed: ParsedBatch) -> Events:
@@ -120,10 +170,13 @@ def read_from_log(preprocessor: Preprocessor, histories: Histories, source: Sour
     note_reading(parsed.findings)
     events = named_events(parsed)
     codes = np.unique(events.user)
+    has_times = all(name in parsed.table.columns for name in preprocessor.schema.clock.columns)
+    rows = stored_codes(preprocessor, np.arange(events.users))
+    log_histories = Histories(events, histories.fields[rows], histories.codes[rows])
+    if has_times and preprocessor.calendar:
+        log_histories = log_histories.at_last_events()
     known = events.item < len(preprocessor.items)
     if not known.all():
         note([f"{format_count(int(np.count_nonzero(~known)), 'event')} with an unknown item left out of the histories"])
-        events = events[known]
-    rows = stored_codes(preprocessor, np.arange(events.users))
-    log_histories = Histories(events, histories.fields[rows], histories.codes[rows])
-    return QueryUsers(source=log_histories, rows=codes, names=parsed.users, codes=codes)
+        log_histories = log_histories.where(known)
+    return QueryUsers(source=log_histories, rows=codes, names=parsed.users, codes=codes, has_times=has_times)

@@ -23,6 +23,7 @@ from nextlike.options import (
     Seen,
     Share,
     Table,
+    Time,
     Users,
     check_keywords,
     collect_options,
@@ -47,7 +48,7 @@ LocalSwitch = Annotated[bool, Option(http=False)]
 UserTable = Annotated[Any, Option("path", "F", flags=("--users",))]
 
 # The other options of `recommend` filter or re-rank the lists, and `evaluate` takes them too.
-NOT_STEERING = ("users", "k", "history", "events", "all")
+NOT_STEERING = ("users", "k", "history", "events", "all", "at")
 
 
 class Recommender:
@@ -93,6 +94,7 @@ class Recommender:
         history: History = None,
         events: Table | None = None,
         all: LocalSwitch = False,
+        at: Time = None,
         among: Items = None,
         exclude: Items = None,
         where: Conditions = None,
@@ -111,6 +113,9 @@ class Recommender:
                 `event`, `time`, `quantity` and `basket`.
             events: A log whose users get lists, from the histories in it.
             all: Recommend for every stored user.
+            at: The time of the request, or a file of each `user` and their `time`. Events after it are left out of
+                the histories. Python also takes a datetime, a frame or a mapping. With no other choice of users,
+                those that it names get the lists.
             among: Only these items. Give ids, (user, item) pairs, or a file or frame of either, whose stock column
                 is honoured.
             exclude: Never these items. It takes the same forms as `among`.
@@ -211,7 +216,9 @@ class Recommender:
 
         return inference.find_similar(self._for_inference, items, options)
 
-    def explain(self, user: Id = None, item: Id = None, k: Count = 5, *, history: History = None) -> pd.DataFrame:
+    def explain(
+        self, user: Id = None, item: Id = None, k: Count = 5, *, history: History = None, at: Time = None
+    ) -> pd.DataFrame:
         """Name the history items whose removal lowers an item's score most.
 
         Args:
@@ -219,6 +226,7 @@ class Recommender:
             item: The item whose score to explain.
             k: The most history items to name.
             history: A visitor's items, oldest first. With `user`, they follow that user's own.
+            at: The time of the request. Events after it are left out of the history.
 
         Returns:
             A frame of `rank`, `item`, `effect` (the fall in the score) and `title`.
@@ -274,12 +282,16 @@ class Recommender:
 
         return vectors.get_user_vectors(self._parts)
 
-    def evaluate(self, data: Table, *, k: ListLengths = None, **steering: Any) -> Evaluation:
+    def evaluate(
+        self, data: Table, *, k: ListLengths = None, at_next_event: bool = False, **steering: Any
+    ) -> Evaluation:
         """Measure the model on data that it has not seen, beside simple baselines.
 
         Args:
             data: A file or a frame of later events, or of more rows of a table.
             k: The list lengths to score, such as 5,20; 10 by default.
+            at_next_event: Ask for each user's list at the time of their first event in the data, as a live site does.
+                The model then knows when they came back, so compare such figures only with their like.
             **steering: The keywords of `recommend` that filter or re-rank, such as `where` and `tail`. The lists are
                 made with them, and the baselines' lists with the same filters.
 
@@ -290,7 +302,7 @@ class Recommender:
         from nextlike.api import inference
 
         known = [name for name in list_options(Recommender.recommend) if name not in NOT_STEERING]
-        check_keywords("evaluate", steering, ["k", *known])
+        check_keywords("evaluate", steering, ["k", "at_next_event", *known])
         steering = drop_defaults(Recommender.recommend, collect_options(Recommender.recommend, steering))
         return inference.evaluate(self._for_inference, data, options, steering)
 

@@ -95,7 +95,7 @@ def explain(model: ModelFile, *, output: Output = None, as_json: AsJson = False,
 
     if options["item"] is None:
         raise NextlikeError("Name the item to explain, with --item ID.")
-    check_output(output, model)
+    check_output(output, model, *list_inputs(Recommender.explain, options))
     show([load(model).explain(**options)], output, as_json)
 
 

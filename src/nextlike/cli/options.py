@@ -26,6 +26,7 @@ AsJson = Annotated[bool, option("--json", help="Print one JSON object.")]
 MoreUsers = Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)]  # as in `--user 1 2 3`
 
 REPEATED_FORMS = ("texts", "ids", "conditions", "settings")
+FILE_FORMS = ("path", "items", "time")
 
 
 def with_options_of(function: Callable[..., Any], leave_out: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -116,4 +117,4 @@ def _parse_setting(text: str) -> tuple[str, str]:
 def list_inputs(function: Callable[..., Any], options: dict[str, Any]) -> list[str]:
     """The files that a command's options name, which its output must not replace."""
     declared = list_options(function)
-    return [value for name, value in options.items() if value and declared[name].option.form in ("path", "items")]
+    return [value for name, value in options.items() if value and declared[name].option.form in FILE_FORMS]

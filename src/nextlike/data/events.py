@@ -93,6 +93,10 @@ class Events:
         return np.searchsorted(self.user, np.arange(self.users + 1, dtype=np.int32))
 
     @cached_property
+    def newest_time(self) -> int:
+        return int(self.time.max(initial=NO_TIME))
+
+    @cached_property
     def opens(self) -> Array:
         """Which events are the first of a basket."""
         opens = np.ones(len(self), bool)

@@ -36,9 +36,11 @@ _SHAPE = f"Give item ids, or objects with `item` and any of {', '.join(KEYS[1:])
 class History:
     events: Events  # all of user 0, oldest first
     findings: list[Finding]
+    last_time: int = NO_TIME  # the latest that an entry states
+    has_row_times: bool = False  # whether row numbers stand in for the times of `events`
 
 
-def read_history(history: Any, schema: Schema, items: Vocabulary, past: Events) -> History:
+def read_history(history: Any, schema: Schema, items: Vocabulary, past: Events, until: int = NO_TIME) -> History:
     """Read a request's history, and append it to the user's stored events.
 
     Args:
@@ -46,6 +48,7 @@ def read_history(history: Any, schema: Schema, items: Vocabulary, past: Events) 
         schema: The training data's, by which ratings, event types and times are read.
         items: The model's items. Others are left out, with a finding.
         past: A stored user's events, or none for a visitor.
+        until: Entries after this time are left out. NO_TIME keeps all.
     """
     entries = _list_entries(history)
     if not isinstance(entries, Table):
@@ -57,9 +60,17 @@ def read_history(history: Any, schema: Schema, items: Vocabulary, past: Events) 
     if list(columns) == ["item"]:
         added, findings = _read_plain_ids(columns["item"].to_pylist(), items, past)
         return History(_append(past, added), ignored + findings)
-    added, findings = _read_objects(replace(entries, columns=columns), schema, items, follows_stored=len(past) > 0)
+    entries = replace(entries, columns=columns)
+    time, last_time = None, NO_TIME
+    if "time" in columns:
+        time, stated_time = _read_times(entries, schema)
+        kept = np.arange(len(time)) if until == NO_TIME else np.flatnonzero(stated_time <= until)
+        if not len(kept):
+            return History(past, ignored)
+        entries, time, last_time = entries.only(kept), time[kept], int(stated_time[kept].max())
+    added, findings = _read_objects(entries, time, schema, items, follows_stored=len(past) > 0)
     events = _revise_past(past, added, schema) if len(past) else added
-    return History(events, ignored + findings)
+    return History(events, ignored + findings, last_time, has_row_times=time is None and not len(past))
 
 
 def _append(past: Events, added: Events) -> Events:
@@ -171,15 +182,12 @@ def _read_plain_ids(ids: Any, items: Vocabulary, past: Events) -> tuple[Events, 
 
 
 def _read_objects(
-    table: Table, schema: Schema, items: Vocabulary, follows_stored: bool
+    table: Table, time: Array | None, schema: Schema, items: Vocabulary, follows_stored: bool
 ) -> tuple[Events, list[Finding]]:
     """By the rules of a later log, as if the entries were the rows of one user."""
     table, log_schema = _as_log(table, schema)
     batch = RowBatch.whole(table)
-    time = None
-    if "time" in table.columns:
-        time = _read_times(table, schema)
-    elif schema.file_order or schema.clock.columns:
+    if time is None and (schema.file_order or schema.clock.columns):
         time = batch.row_times()
     # With vocabularies of its own, a request does not pay for extending those of a large model.
     parsed = read_batch(batch, log_schema, time)
@@ -193,15 +201,18 @@ def _read_objects(
     return events[codes != UNKNOWN], parsed.findings + _report_unknown(unknown)
 
 
-def _read_times(table: Table, schema: Schema) -> Array:
-    """An entry with no time comes just after the timed entry before it, or else just before the first."""
+def _read_times(table: Table, schema: Schema) -> tuple[Array, Array]:
+    """Each entry's time, and the stated time that it goes by.
+
+    An entry with no time comes just after the timed entry before it, or else just before the first.
+    """
     time = parse_times(table, "time", schema.clock.instant_format)
     timed = time != NO_TIME
     row = np.arange(len(time))
     neighbour = np.maximum.accumulate(np.where(timed, row, timed.argmax()))
     basket = read_ids(table, "basket").index
     timed_by_basket = (basket >= 0) & np.isin(basket, basket[timed])  # the reader gives these their basket's time
-    return np.where(timed | timed_by_basket, time, time[neighbour] + (row - neighbour))
+    return np.where(timed | timed_by_basket, time, time[neighbour] + (row - neighbour)), time[neighbour]
 
 
 def _report_unknown(ids: list[Any]) -> list[Finding]:

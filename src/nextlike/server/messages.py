@@ -2,7 +2,8 @@
 
 A request's options come from the signature of the library's method.
 
-The library reads a string given for `among`, `exclude` or rows as a path. Here they can only be lists.
+The library reads a string given for `among`, `exclude` or rows as a path. Here they can only be lists, and
+`at` can only be a time.
 """
 
 import math
@@ -26,7 +27,7 @@ from pydantic import (
 from pydantic_core.core_schema import custom_error_schema
 
 from nextlike.api.recommender import Recommender
-from nextlike.options import Form, Parameter, list_options
+from nextlike.options import Form, InlineText, Parameter, list_options
 
 MOST_BODY_BYTES = 2**20
 MOST_HISTORY = 2_000
@@ -86,6 +87,17 @@ Plain = Annotated[
 ]
 
 
+def _mark_inline(time: object) -> object:
+    return InlineText(time) if isinstance(time, str) else time
+
+
+Time = Annotated[
+    Text | int | float,
+    _with_one_error("Give one time: ISO 8601, or as in the training log"),
+    AfterValidator(_mark_inline),
+]
+
+
 class HistoryEntry(RequestBody):
     """An item, and how the user interacted with it. Values are written as in the training log."""
 
@@ -116,6 +128,7 @@ TYPES_BY_FORM: dict[Form, Any] = {
     "id": Id,
     "items": Items,
     "history": History,
+    "time": Time,
     "conditions": Conditions,
 }
 
