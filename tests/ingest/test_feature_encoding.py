@@ -206,7 +206,7 @@ def test_a_missing_column(mixed):
     encoder = FeatureEncoder.fit(table(**mixed), ["price", "colour"])
     with pytest.raises(NextlikeError, match="no column 'price'"):
         encoder.encode(table(COLOUR=["red"]))
-    assert encoder.encode(table(COLOUR=["red"]), optional=True).weights.tolist() == [[0, 0, 0, 1]]
+    assert encoder.encode(table(COLOUR=["red"]), optional=encoder.names).weights.tolist() == [[0, 0, 0, 1]]
 
 
 def reloaded(encoder):

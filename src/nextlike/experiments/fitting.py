@@ -71,6 +71,7 @@ def fit(
     label_col: Column = None,
     basket_col: Column = None,
     strength_col: Column = None,
+    item_feature_col: Columns = (),
     ignore: Columns = (),
     like: LikeRule = None,
     context: Columns = (),
@@ -111,6 +112,7 @@ def fit(
         label_col: The rating, event type or yes/no column.
         basket_col: The order column.
         strength_col: The quantity or play-count column.
+        item_feature_col: Columns of the log that describe the item, beside those that are guessed to.
         ignore: Columns to leave out.
         like: What counts as a like: 3.5+, or purchase,cart.
         context: Columns that are known before the event.

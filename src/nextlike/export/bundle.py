@@ -72,12 +72,14 @@ def _check_portable(preprocessor: Preprocessor, inputs: dict[str, Input]) -> lis
         texts += [name for name, kind in encoder.kinds.items() if kind not in manifest.PORTABLE_KINDS]
     if texts and not preprocessor.kind.optional_features:
         raise NextlikeError(
-            f"This model reads free text ({format_list(texts)}), which only nextlike can encode. "
+            f"This model reads free text or vectors ({format_list(texts)}), which only nextlike can encode. "
             f"Fit it with --ignore {texts[0]} to export it, or use nextlike serve."
         )
     if not inputs:
         raise NextlikeError("This model knows nothing but its users, so without them there is nothing to export.")
-    return [f"only nextlike can encode free text, so the export leaves {format_list(texts)} blank"] if texts else []
+    if not texts:
+        return []
+    return [f"only nextlike can encode free text and vectors, so the export leaves {format_list(texts)} blank"]
 
 
 def _write_graph(

@@ -10,12 +10,13 @@ from nextlike.errors import NextlikeError
 from nextlike.ingest.dataset import Dataset, pad_fields, shift_anonymous_users
 from nextlike.ingest.labels.scale import require_same_labels
 from nextlike.ingest.later_files import read_later, require_header
+from nextlike.ingest.log_features import list_log_features, update_log_features
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.removal import keep_users
 from nextlike.ingest.roles.cancellations import is_flag_column
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.schema import Schema
-from nextlike.ingest.side_files import SideFeatures, read_later_side
+from nextlike.ingest.side_files import LaterFeatures, SideFeatures, read_later_side
 from nextlike.ingest.stored import view_stored
 from nextlike.parsing.findings import Finding, format_list
 from nextlike.parsing.table import NoRows, Table
@@ -49,10 +50,13 @@ def add_events(stored: Dataset, source: Source) -> Addition:
     merged = view_stored(stored).merge(parsed)
     titles = parsed.choose_titles()
     catalogue = preprocessor.catalogue if titles is None else preprocessor.catalogue.fill_titles(titles)
+    extended = Preprocessor(parsed.schema, parsed.users, parsed.items, catalogue, merged.dedup)
+    item_fields = pad_fields(stored.item_fields, len(parsed.items))
+    extended, item_fields = update_log_features(extended, item_fields, parsed, stored.events)
     grown = Dataset(
-        preprocessor=Preprocessor(parsed.schema, parsed.users, parsed.items, catalogue, merged.dedup),
+        preprocessor=extended,
         events=merged.events,
-        item_fields=pad_fields(stored.item_fields, len(parsed.items)),
+        item_fields=item_fields,
         user_fields=pad_fields(stored.user_fields, merged.events.users),
         findings=parsed.findings + merged.findings,
     )
@@ -97,9 +101,10 @@ def add_features(stored: Dataset, item_features: Source | None, user_features: S
 
 def _add_item_features(dataset: Dataset, source: Source) -> Dataset:
     preprocessor = dataset.preprocessor
-    side, has_row = _read_features(source, "item", preprocessor)
-    catalogue = preprocessor.catalogue.overlay(side.columns, side.title, has_row)
-    fields = _overlay_fields(dataset.item_fields, side.fields, has_row)
+    later = _read_features(source, "item", preprocessor)
+    side = later.side
+    catalogue = preprocessor.catalogue.overlay(side.columns, side.title, later.has_row)
+    fields = _overlay_fields(dataset.item_fields, later)
     if fields is dataset.item_fields and catalogue.equals(preprocessor.catalogue):
         return dataset
     return replace(
@@ -112,9 +117,10 @@ def _add_item_features(dataset: Dataset, source: Source) -> Dataset:
 
 def _add_user_features(dataset: Dataset, source: Source) -> Dataset:
     preprocessor = dataset.preprocessor
-    side, has_row = _read_features(source, "user", preprocessor)
+    later = _read_features(source, "user", preprocessor)
+    side = later.side
     earlier = dataset.user_fields[: len(preprocessor.users)]
-    fields = _overlay_fields(earlier, side.fields, has_row)
+    fields = _overlay_fields(earlier, later)
     if fields is earlier:
         return dataset
     events = shift_anonymous_users(dataset.events, len(preprocessor.users), len(side.vocabulary))
@@ -127,8 +133,8 @@ def _add_user_features(dataset: Dataset, source: Source) -> Dataset:
     )
 
 
-def _read_features(source: Source, role: str, preprocessor: Preprocessor) -> tuple[SideFeatures, Array]:
-    """The features in a later "item" or "user" file, and which codes it has a row for."""
+def _read_features(source: Source, role: str, preprocessor: Preprocessor) -> LaterFeatures:
+    """The features in a later "item" or "user" file."""
     id_column = getattr(preprocessor.schema.roles, role)
     encoder = preprocessor.schema.encoders.get(role)
     if id_column is None or (encoder is None and role == "user"):
@@ -138,15 +144,21 @@ def _read_features(source: Source, role: str, preprocessor: Preprocessor) -> tup
         table = read_later(source, preprocessor.schema)
     except NoRows:
         blank = Fields.blank(len(known), encoder.layout if encoder else None)
-        return SideFeatures(known, blank), np.zeros(len(known), bool)
+        rows, slots = blank.weights.shape
+        return LaterFeatures(SideFeatures(known, blank), np.zeros(rows, bool), np.zeros(slots, bool))
     attributes = list(preprocessor.catalogue.attributes) if role == "item" else []
     forgotten = preprocessor.dedup.forgotten if role == "user" else None
-    return read_later_side(table, role, id_column, known, encoder, attributes, forgotten)
+    from_log = list_log_features(preprocessor.schema.roles) if role == "item" else []
+    return read_later_side(table, role, id_column, known, encoder, attributes, forgotten, from_log)
 
 
-def _overlay_fields(earlier: Fields, later: Fields, has_row: Array) -> Fields:
-    """The later rows where there are some, and else the earlier. Returns `earlier` itself if that changes nothing."""
-    code = np.arange(len(later))
-    fields = Fields.concatenate([earlier, later])[np.where(has_row, len(earlier) + code, code)]
+def _overlay_fields(earlier: Fields, later: LaterFeatures) -> Fields:
+    """The later cells where there are some, and else the earlier. Returns `earlier` itself if that changes nothing."""
+    given = later.side.fields
+    padded = pad_fields(earlier, len(given))
+    is_given = later.has_row[:, None] & later.has_slot
+    tokens = np.where(is_given, given.tokens, padded.tokens)
+    weights = np.where(is_given, given.weights, padded.weights)
+    fields = Fields(tokens, weights, earlier.layout)
     is_same = np.array_equal(fields.tokens, earlier.tokens) and np.array_equal(fields.weights, earlier.weights)
     return earlier if is_same else fields

@@ -20,6 +20,7 @@ from nextlike.ingest.catalogue.catalogue import Catalogue, pad_texts
 from nextlike.ingest.data_kind import LOG
 from nextlike.ingest.fitting import fit_and_read
 from nextlike.ingest.forgotten import ForgottenUsers
+from nextlike.ingest.log_features import fit_log_features
 from nextlike.ingest.logs.batches import BatchedLog, SmallLog
 from nextlike.ingest.options import Command, ReadOptions
 from nextlike.ingest.preprocessor import Preprocessor
@@ -92,6 +93,9 @@ def read_dataset(
         catalogue=_build_catalogue(parsed.titles, item_side),
         dedup=replace(parsed.dedup, forgotten=forgotten),
     )
+    preprocessor, item_fields, item_column_findings = fit_log_features(
+        preprocessor, item_side.fields, parsed.item_values, len(items), options
+    )
     findings = [
         *report_file_notes(log.outline),
         *roles.findings(),
@@ -99,9 +103,10 @@ def read_dataset(
         *_warn_about_ids(preprocessor),
         *log_findings,
         *item_side.findings,
+        *item_column_findings,
         *user_side.findings,
     ]
-    return Dataset(preprocessor, events, item_side.fields, pad_fields(user_side.fields, events.users), findings)
+    return Dataset(preprocessor, events, item_fields, pad_fields(user_side.fields, events.users), findings)
 
 
 def shift_anonymous_users(events: Events, old_start: int, new_start: int) -> Events:

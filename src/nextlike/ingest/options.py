@@ -20,6 +20,7 @@ class ReadOptions:
     label_col: str | None = None
     basket_col: str | None = None
     strength_col: str | None = None
+    item_feature_col: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     like: str | None = None
     context: tuple[str, ...] = ()

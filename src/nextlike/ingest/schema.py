@@ -75,7 +75,8 @@ class Schema:
         """Each row's features of one group of `encoders`, or blank ones if there is no such encoder."""
         if group not in self.encoders:
             return Fields.blank(len(table))
-        return self.encoders[group].encode(table, optional=self.roles.kind.optional_features)
+        encoder = self.encoders[group]
+        return encoder.encode(table, optional=encoder.names if self.roles.kind.optional_features else ())
 
     def with_fields(self, events: Events, table: Table, rows: Array) -> Events:
         """The events with their context and details, given the row that each came from."""

@@ -1,5 +1,6 @@
 """Files of item or user features, joined to the log's ids. Here `role` is "item" or "user"."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from nextlike.errors import NextlikeError
 from nextlike.ingest.features.encoder import FeatureEncoder
 from nextlike.ingest.features.personal import is_contact_column, is_personal_number
 from nextlike.ingest.features.pooling import pool_rows
+from nextlike.ingest.features.vectors import VectorCoder, join_numbered_columns
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.hashing import hash_texts
 from nextlike.ingest.options import ReadOptions
@@ -42,6 +44,12 @@ class SideFeatures:
     title: str | None = None  # which of the `columns` holds titles
     findings: list[Finding] = field(default_factory=list)
     encoder: FeatureEncoder | None = None
+
+
+class LaterFeatures(NamedTuple):
+    side: SideFeatures
+    has_row: Array  # which codes the file has a row for
+    has_slot: Array  # which slots of the fields it has a column for
 
 
 class _JoinedRows(NamedTuple):
@@ -83,21 +91,37 @@ def read_side(
             f"{format_list(known.texts[:3].to_pylist())}. {describe_columns(table)} "
             f"Give {option} a file that has these ids in a column named {log_column if table.has_header else role}."
         )
+    table = join_numbered_columns(table, [name for name in table.columns if name != key and name not in ignored])
     rows = _join_rows(table, key, role, known, forgotten)
     usable = [name for name in table.columns if name != key and name not in ignored]
-    reasons = {name: _find_reason_to_leave_out(rows.table, name, role) for name in usable}
-    features = [name for name in usable if not reasons[name]]
-    encoder = FeatureEncoder.fit(rows.table, features, text_model=options.text_model, time_format=options.time_format)
+    encoder, reasons = fit_side_encoder(rows.table, usable, role, options)
 
     coverage = f"{(rows.codes < len(known)).sum():,} of {len(known) - 1:,} {role}s"
     if len(rows.vocabulary) > len(known):
         coverage += f", and {len(rows.vocabulary) - len(known):,} more"
     findings = [Finding(topic, f"{table.name} by {key} covers {coverage}: {encoder.describe()}", "--ignore")]
-    for reason in dict.fromkeys(filter(None, reasons.values())):
-        left_out = format_list(name for name in usable if reasons[name] == reason)
+    for reason in dict.fromkeys(reasons.values()):
+        left_out = format_list(name for name in reasons if reasons[name] == reason)
         findings.append(Finding(topic, f"left out, as {reason}: {left_out}"))
-    attributes = {name: name for name in usable if reasons[name] != "links"}
+    vectors = [name for name, kind in encoder.kinds.items() if kind == VectorCoder.kind]  # too long to keep as text
+    attributes = {name: name for name in usable if reasons.get(name) != "links" and name not in vectors}
     return _arrange_by_code(rows, encoder, attributes, findings)
+
+
+def fit_side_encoder(
+    table: Table, columns: list[str], role: str, options: ReadOptions
+) -> tuple[FeatureEncoder, dict[str, str]]:
+    """An encoder of those `columns` that can be features, and why each other one cannot. `table` has a row an id."""
+    reasons = {}
+    for name in columns:
+        reason = _find_reason_to_leave_out(table, name, role)
+        if reason:
+            reasons[name] = reason
+    features = [name for name in columns if name not in reasons]
+    encoder = FeatureEncoder.fit(
+        table, features, text_model=options.text_model, time_format=options.time_format, vectors=True
+    )
+    return encoder, reasons
 
 
 def read_later_side(
@@ -108,12 +132,15 @@ def read_later_side(
     encoder: FeatureEncoder | None,
     stored_attributes: list[str],
     forgotten: ForgottenUsers | None = None,
-) -> tuple[SideFeatures, Array]:
-    """Read an update's feature file by the stored `encoder`. Also returns which codes the file has a row for.
+    from_log: Collection[str] = (),
+) -> LaterFeatures:
+    """Read an update's feature file by the stored `encoder`.
 
-    `stored_attributes` are the columns that the model keeps as text. The other arguments are those of `read_side`.
+    `stored_attributes` are the columns that the model keeps as text. The features `from_log` came from the training
+    log, so the file need not have them. The other arguments are those of `read_side`.
     """
     encoded_names = encoder.names if encoder else []
+    table = join_numbered_columns(table, list(table.columns), known=encoded_names)
     used = [find_column(table.columns, name) for name in stored_attributes + encoded_names]
     rest = replace(table, columns={name: column for name, column in table.columns.items() if name not in used})
     key = _find_later_id_column(rest, role, log_column, known)
@@ -123,14 +150,23 @@ def read_later_side(
     later_names = {name: find_column(table.columns, name) for name in stored_attributes}
     attributes = {name: later for name, later in later_names.items() if later}
     findings = []
-    if encoder is None:
+    given = [name for name in encoded_names if name not in from_log or find_column(table.columns, name)]
+    only_from_log = bool(from_log) and set(encoded_names) <= set(from_log)
+    if encoder is None or only_from_log:
         for name in rest.columns:
             if name != key and not is_link(sample_values(rows.table.columns[name])):
                 attributes[name] = name
+    unused = [name for name in attributes if name not in stored_attributes]
+    if encoder is None:
         text = f"the model was fitted without {role} features, so {table.name} serves for titles and --where only"
         findings.append(Finding(f"{role} features", text))
-    side = _arrange_by_code(rows, encoder or FeatureEncoder((), {}), attributes, findings)
-    return side, np.bincount(rows.codes, minlength=len(rows.vocabulary)) > 0
+    elif unused:
+        text = f"the model was fitted without {format_list(unused)}, which will serve for titles and --where only"
+        findings.append(Finding(f"{role} features", text))
+    encoder = encoder or FeatureEncoder((), {})
+    side = _arrange_by_code(rows, encoder, attributes, findings, optional=from_log)
+    has_row = np.bincount(rows.codes, minlength=len(rows.vocabulary)) > 0
+    return LaterFeatures(side, has_row, encoder.mark_slots(given))
 
 
 def find_id_column(table: Table, role: str, log_column: str, known: Vocabulary) -> str | None:
@@ -189,12 +225,18 @@ def _join_rows(table: Table, key: str, role: str, known: Vocabulary, forgotten: 
 
 
 def _arrange_by_code(
-    rows: _JoinedRows, encoder: FeatureEncoder, attributes: dict[str, str], findings: list[Finding]
+    rows: _JoinedRows,
+    encoder: FeatureEncoder,
+    attributes: dict[str, str],
+    findings: list[Finding],
+    optional: Collection[str] = (),
 ) -> SideFeatures:
-    """`attributes` maps the name of each column to keep as text to its name in the file."""
+    """`attributes` maps each column to keep as text to its name in the file. The file may lack `optional` features."""
     row_of_code = np.full(len(rows.vocabulary), -1)
     row_of_code[rows.codes] = np.arange(len(rows.codes))
-    with_blank_last = Fields.concatenate([encoder.encode(rows.table), Fields.blank(1, encoder.layout)])
+    with_blank_last = Fields.concatenate(
+        [encoder.encode(rows.table, optional=optional), Fields.blank(1, encoder.layout)]
+    )
     texts = {name: rows.table.columns[name_in_file] for name, name_in_file in attributes.items()}
     index = pa.array(row_of_code, mask=row_of_code < 0)
     return SideFeatures(

@@ -9,6 +9,7 @@ from nextlike.ingest.data_kind import LOG, LOG_AS_ROWS, TABLE
 from nextlike.ingest.features.coders import CategoryCoder, DateCoder, ListCoder, NumberCoder
 from nextlike.ingest.features.encoder import FeatureColumn, FeatureEncoder
 from nextlike.ingest.features.text import SentenceCoder, WordCoder
+from nextlike.ingest.features.vectors import VectorCoder
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.labels.rules import RatingRule, WordRule
 from nextlike.ingest.logs.dedup import DedupIndex
@@ -70,6 +71,8 @@ ROLES = RolesRecord(
     Key("time", COLUMNS, "Columns that make up the time."),
     Key("context", COLUMNS, "Features known before an event."),
     Key("details", COLUMNS, "Features known only after it."),
+    Key("item_columns", COLUMNS, "Columns that describe the item, and are item features.", older=[]),
+    Key("shared_item_columns", COLUMNS, "Those of them that only fill the blanks of the item file.", older=[]),
     Key("personal", COLUMNS, "Columns about a person, which are left out.", older=[]),
     Key("ignored", COLUMNS, "Columns that were ignored on request."),
     Key("is_table", Json(bool), "Whether the data is a plain table, not a log."),
@@ -151,6 +154,12 @@ CODERS = (
         Key("mean", NumericArray("float", "width"), "The mean of its vectors."),
         Key("axes", NumericArray("float", "width, dimensions"), "Their scaled principal components."),
         Key("fingerprint", Nullable(NumericArray("float", "probes, width")), "Its vectors of fixed texts.", older=None),
+    ),
+    Record(
+        "vector",
+        VectorCoder,
+        Key("mean", NumericArray("float", "width"), "The mean of the given vectors."),
+        Key("axes", NumericArray("float", "width, dimensions"), "Their scaled principal components."),
     ),
 )
 

@@ -1,6 +1,6 @@
 """Feature columns of a table, typed without options and encoded as `Fields`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Self
@@ -11,6 +11,7 @@ from nextlike.data.fields import Array, Fields, Layout
 from nextlike.errors import NextlikeError
 from nextlike.ingest.features.coders import FIRST, MISSING, Coder
 from nextlike.ingest.features.guess import LeftOut, fit_column
+from nextlike.ingest.features.vectors import VectorCoder
 from nextlike.parsing.cell_errors import locate_errors
 from nextlike.parsing.columns import describe_columns, find_column
 from nextlike.parsing.distinct import factorize, spread
@@ -40,6 +41,7 @@ class FeatureEncoder:
         rows: Array | None = None,
         text_model: str | None = None,
         time_format: str | None = None,
+        vectors: bool = False,
     ) -> Self:
         """Guess each column's type, and fit its coder.
 
@@ -49,6 +51,7 @@ class FeatureEncoder:
             rows: The only rows to learn from, as indices or a mask. By default all.
             text_model: A sentence-transformers model for prose. By default its words are hashed.
             time_format: Settles dates such as 01/02/2024.
+            vectors: Whether lists of equally many numbers are embeddings.
         """
         columns = []
         left_out = {}
@@ -58,7 +61,8 @@ class FeatureEncoder:
                 values, codes = factorize(blank_missing(cells if chosen is None else cells.take(chosen)))
                 counts = np.bincount(codes + 1, minlength=1)
                 has_missing = bool(counts[0])
-                coder = fit_column(name, values, counts[1:], has_missing, text_model, time_format)
+                vector_coder = VectorCoder.fit(values) if vectors else None
+                coder = vector_coder or fit_column(name, values, counts[1:], has_missing, text_model, time_format)
             if isinstance(coder, LeftOut):
                 left_out[name] = coder.value
             else:
@@ -82,12 +86,17 @@ class FeatureEncoder:
         ]
         return Layout(tuple(coder.slots for coder in coders), starts[-1], tuple(scales))
 
-    def encode(self, table: Table, *, optional: bool = False) -> Fields:
-        """Encode every row of the table. With `optional`, a column that the table lacks is left blank."""
+    def mark_slots(self, names: Collection[str]) -> Array:
+        """A mask of the slots that these columns fill."""
+        return np.repeat(np.array([name in names for name in self.names], bool), self.layout.slots)
+
+    def encode(self, table: Table, *, optional: Collection[str] = ()) -> Fields:
+        """Encode every row of the table. Those of the `optional` columns that it lacks are left blank."""
         encoded = Fields.blank(len(table), self.layout)
         slot = first_token = 0
         for column in self.columns:
-            name = find_column(table.columns, column.name) if optional else _require_column(table, column.name)
+            is_optional = column.name in optional
+            name = find_column(table.columns, column.name) if is_optional else _require_column(table, column.name)
             if name is not None:
                 own = slice(slot, slot + column.coder.slots)
                 with locate_errors(table, name) as cells:

@@ -31,6 +31,7 @@ from nextlike.parsing.times import AmbiguousDates, detect_format, looks_like_tim
 from nextlike.parsing.values import matches, to_numpy
 
 _CODE_WORDS = {"code", "no", "nr", "zip", "zipcode", "postcode", "postal", "postalcode", "plz", "fips", "phone"}
+_CODE_WORDS |= {"category", "subcategory", "genre", "brand", "manufacturer", "vendor", "department", "aisle"}
 _ROW_NUMBER = re.compile(r"|unnamed\d*|index|idx|row|rownumber|rownum|rownames")
 _TIME_NAME = re.compile(r"date|datum|time|stamp|epoch|birth|created|updated|\b(?:at|ts|dob|day)$")
 _MAX_STRAY_TEXT = 0.05

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from nextlike.data.fields import Array
 from nextlike.ingest.features.guess import is_code
+from nextlike.ingest.features.vectors import find_vector_length
 from nextlike.parsing import names
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.groups import mark_firsts, number_groups
@@ -27,7 +28,7 @@ def pool_rows(table: Table, codes: Array) -> tuple[Table, Array]:
 
 
 def _pool_column(table: Table, name: str, group: Array, group_count: int) -> pa.Array:
-    """Of numbers the median, of titles and dates the first, and of anything else a list of the different values."""
+    """Of numbers the median, of titles, dates and vectors the first, and of the rest a list of the values."""
     column = table.columns[name]
     cells = Distinct.of(column)
     is_amount = is_numeric(cells.values) and not is_code(name, cells.values)
@@ -43,7 +44,7 @@ def _pool_column(table: Table, name: str, group: Array, group_count: int) -> pa.
     counts = np.diff(offsets)
     if is_amount:
         return values.take(pa.array(offsets[:-1] + (counts - 1) // 2, mask=counts == 0))
-    if name in names.TITLE or looks_like_time(column):
+    if name in names.TITLE or looks_like_time(column) or find_vector_length(cells.values):
         return values.take(pa.array(offsets[:-1], mask=counts == 0))
     lists = pa.LargeListArray.from_arrays(offsets, values, mask=pa.array(counts == 0))
     return pc.binary_join(lists, pa.scalar("|", TEXT))

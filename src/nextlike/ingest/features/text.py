@@ -23,11 +23,10 @@ from nextlike.ingest.features.coders import (
     find_sorted,
     fold_text,
 )
+from nextlike.ingest.features.vectors import PCA_SAMPLE, fit_axes
 
 WORD_SLOTS = 20
 MAX_WORD_TOKENS = 32_768
-SENTENCE_DIMENSIONS = 32
-PCA_SAMPLE = 2_000
 UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}]"  # each character counts as a word
 # Model files hold the vectors of these, so they must never change.
 PROBES = (
@@ -93,12 +92,8 @@ class SentenceCoder(Coder):
         _load_sentence_model.cache_clear()  # its weights may have changed since this process loaded it
         step = math.ceil(len(values) / PCA_SAMPLE)
         vectors = _embed_sentences(model, values.sort()[::step])
-        mean = vectors.mean(axis=0)
-        _, spreads, axes = np.linalg.svd(vectors - mean, full_matrices=False)
-        kept = min(SENTENCE_DIMENSIONS, max(len(vectors) - 1, 1))
-        norm = np.sqrt(np.square(spreads[:kept]).sum() / len(vectors)) or 1.0
-        scaled_axes = np.ascontiguousarray(axes[:kept].T / norm, np.float32)
-        return cls(model, mean, scaled_axes, _load_sentence_model(model).fingerprint)
+        mean, axes = fit_axes(vectors)
+        return cls(model, mean, axes, _load_sentence_model(model).fingerprint)
 
     @property
     def slots(self) -> int:

@@ -6,7 +6,7 @@ anonymous users after the named ones.
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from nextlike.data.fields import Array, Fields
 from nextlike.ingest.catalogue.catalogue import find_commonest_texts
 from nextlike.ingest.large.column_file import ColumnFiles
 from nextlike.ingest.logs.dedup import DedupIndex
+from nextlike.ingest.logs.item_values import LatestValues
 from nextlike.ingest.logs.lines import join_line_tables
 from nextlike.ingest.logs.parsed import ParsedBatch, ParsedLog, find_time_span
 from nextlike.ingest.logs.report import IngestReport
@@ -45,6 +46,7 @@ class BatchEvents:
     first_user_rows: Array  # from code 1
     first_item_rows: Array
     title_counts: pa.Table | None
+    item_values: dict[str, LatestValues]
     time_span: Array
     report: IngestReport
 
@@ -58,6 +60,7 @@ class BatchEvents:
             first_user_rows=parsed.first_user_rows[1:],
             first_item_rows=parsed.first_item_rows[1:],
             title_counts=_count_titles(parsed),
+            item_values=parsed.read_item_values(),
             time_span=parsed.time_span,
             report=parsed.report.renumber(parsed.batch.row_numbers),
         )
@@ -92,6 +95,7 @@ class _Joiner:
         self._line_tables: list[Array] = []
         self._time_spans: list[Array] = []
         self._title_counts: list[pa.Table] = []
+        self._item_values: dict[str, list[LatestValues]] = {}  # by positions in the list of items
 
     def add(self, batch: BatchEvents) -> None:
         self.report.add(batch.report)
@@ -109,6 +113,8 @@ class _Joiner:
             self._add_title_counts(batch.title_counts)
         self._layouts = {group: getattr(events, group).layout for group in _FIELD_GROUPS}
         item_positions = self._add_items(batch.item_ids, batch.first_item_rows)
+        for name, values in batch.item_values.items():
+            self._add_item_values(name, replace(values, item=item_positions[values.item - 1]))
         columns = _flatten(events) | nested("marks", batch.dedup.marks)
         columns["item"] = item_positions[events.item - 1]
         self._unordered.append(columns)
@@ -132,6 +138,12 @@ class _Joiner:
         if sum(map(len, pending)) > 2 * len(summed):  # seldom enough for the work to stay linear
             self._title_counts = [_sum_title_counts(self._title_counts)]
 
+    def _add_item_values(self, name: str, values: LatestValues) -> None:
+        parts = self._item_values.setdefault(name, [])
+        parts.append(values)
+        if sum(map(len, parts[1:])) > 2 * len(parts[0]):
+            parts[:] = [LatestValues.join(parts)]
+
     def finish(self, ordered: ColumnFiles, parallel_map: Map) -> ParsedLog:
         items, item_codes = self._number_items()
         users, user_order = self._number_users()
@@ -147,6 +159,7 @@ class _Joiner:
             items=items,
             dedup=DedupIndex(unnested("marks", arrays), fingerprints, join_line_tables(self._line_tables)),
             titles=self._choose_titles(items),
+            item_values=self._choose_item_values(item_codes, len(items)),
             time_span=find_time_span(np.concatenate(self._time_spans)),
             report=self.report,
         )
@@ -197,6 +210,13 @@ class _Joiner:
         for group, layout in self._layouts.items():
             columns[group] = Fields(arrays[f"{group}.tokens"], arrays[f"{group}.weights"], layout)
         return Events(users, **columns)
+
+    def _choose_item_values(self, item_codes: Array, items: int) -> dict[str, pa.Array]:
+        chosen = {}
+        for name, parts in self._item_values.items():
+            coded = [replace(part, item=item_codes[part.item]) for part in parts]
+            chosen[name] = LatestValues.join(coded).choose(items)
+        return chosen
 
     def _choose_titles(self, items: Vocabulary) -> pa.Array | None:
         if not self._title_counts:

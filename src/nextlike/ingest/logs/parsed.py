@@ -12,6 +12,7 @@ from nextlike.ingest.catalogue.catalogue import find_commonest_texts
 from nextlike.ingest.hashing import hash_rows
 from nextlike.ingest.logs.batches import RowBatch
 from nextlike.ingest.logs.dedup import DedupIndex, fingerprint
+from nextlike.ingest.logs.item_values import LatestValues
 from nextlike.ingest.logs.report import IngestReport
 from nextlike.ingest.packing import Arrays
 from nextlike.ingest.schema import Schema
@@ -72,6 +73,19 @@ class ParsedBatch:
         titles = self.read_titles()
         return None if titles is None else find_commonest_texts(titles, self.events.item, len(self.items))
 
+    def read_item_values(self) -> dict[str, LatestValues]:
+        """Of each item column that the rows have."""
+        names = [name for name in self.schema.roles.item_columns if name in self.table.columns]
+        if not names:
+            return {}
+        columns = {name: self.table.columns[name] for name in names}
+        row = self.batch.row_numbers[self.rows]
+        return LatestValues.of_columns(columns, self.rows, item=self.events.item, time=self.events.time, row=row)
+
+    def choose_item_values(self) -> dict[str, pa.Array]:
+        """For each item column that the rows have, a cell for each item code."""
+        return {name: values.choose(len(self.items)) for name, values in self.read_item_values().items()}
+
 
 @dataclass(frozen=True)
 class ParsedLog:
@@ -82,6 +96,7 @@ class ParsedLog:
     items: Vocabulary
     dedup: DedupIndex
     titles: pa.Array | None  # for each item code
+    item_values: dict[str, pa.Array]  # of each item column, for each item code
     time_span: Array
     report: IngestReport
 
@@ -94,6 +109,7 @@ class ParsedLog:
             items=parsed.items,
             dedup=parsed.build_dedup_index().keep_latest_rows(),
             titles=parsed.choose_titles(),
+            item_values=parsed.choose_item_values(),
             time_span=parsed.time_span,
             report=parsed.report,
         )

@@ -8,6 +8,7 @@ from nextlike.ingest.roles.cell_tests import holds_two_values, seldom_repeats
 from nextlike.ingest.roles.feature_columns import assign_context, assign_details, find_personal_columns
 from nextlike.ingest.roles.headerless import guess_by_position
 from nextlike.ingest.roles.id_columns import find_line_column, guess_id_columns
+from nextlike.ingest.roles.item_columns import find_item_columns
 from nextlike.ingest.roles.log_columns import guess_log_columns
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.roles.table_columns import guess_table_roles
@@ -44,6 +45,7 @@ def find_roles(table: Table, command: Command, ignored: list[str], tabular: bool
     else:
         guess_by_position(table, roles, options)
     if not _is_log(table, roles, options):
+        _refuse_item_columns(roles)
         return roles, [guess_table_roles(table, roles, command)]
 
     guess_log_columns(table, roles, options)
@@ -51,6 +53,7 @@ def find_roles(table: Table, command: Command, ignored: list[str], tabular: bool
         roles.time = guess_log_time(table, roles.free + roles.context, roles.user, command)
     has_yes_no_label = roles.label is not None and holds_two_values(table, roles.label)
     if tabular and has_yes_no_label:
+        _refuse_item_columns(roles)
         _complete_as_rows(table, roles, options)
         return roles, [_READ_AS_ROWS, *findings]
     _complete_as_log(table, roles, reads_history=not tabular)
@@ -71,15 +74,26 @@ def _read_given_roles(table: Table, options: ReadOptions, ignored: list[str]) ->
             setattr(roles, role, column)
             claims.append((column, option))
     roles.context = list(dict.fromkeys(require_column(table, name, "--context") for name in options.context))
+    item_columns = [require_column(table, name, "--item-feature-col") for name in options.item_feature_col]
+    roles.item_columns = list(dict.fromkeys(item_columns))
     if options.time_col is not None:
         roles.time = parse_time_option(table, options.time_col)
     claims += [(name, "--context") for name in roles.context]
+    claims += [(name, "--item-feature-col") for name in roles.item_columns]
     claims += [(name, "--time-col") for name in roles.time if name not in roles.context]
     first_claims: dict[str, str] = {}
     for name, option in claims:
         if first_claims.setdefault(name, option) != option:
             raise NextlikeError(f"{first_claims[name]} and {option} both name the column {name}. Give it one role.")
     return roles
+
+
+def _refuse_item_columns(roles: Roles) -> None:
+    if roles.item_columns:
+        raise NextlikeError(
+            "--item-feature-col is for logs. This data is read as a table, whose columns are features already, so "
+            "leave it out."
+        )
 
 
 def _is_log(table: Table, roles: Roles, options: ReadOptions) -> bool:
@@ -111,6 +125,8 @@ def _complete_as_log(table: Table, roles: Roles, *, reads_history: bool) -> None
     roles.kind = LOG
     roles.status = find_status_columns(table, roles)
     roles.line = find_line_column(roles)
+    item_columns = {*roles.item_columns, *find_item_columns(table, roles)}
+    roles.item_columns = [name for name in roles.columns if name in item_columns]
     roles.personal = find_personal_columns(table, roles, postal_codes=True, long_numbers=True)
     if reads_history:
         assign_details(table, roles)

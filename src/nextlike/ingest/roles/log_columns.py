@@ -24,7 +24,8 @@ def guess_log_columns(table: Table, roles: Roles, options: ReadOptions) -> None:
     roles.basket = roles.basket or find_order_column(roles)
     roles.strength = roles.strength or _find_strength_column(table, roles)
     roles.clicked = _find_click_column(table, roles)
-    roles.title = next((name for name in names.TITLE.among(roles.free) if _holds_titles(table, name, roles)), None)
+    titles = names.TITLE.among(roles.free + roles.item_columns)
+    roles.title = next((name for name in titles if _holds_titles(table, name, roles)), None)
     roles.label = roles.label or _find_label_column(table, roles, options.like)
 
 

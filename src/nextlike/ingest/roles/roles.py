@@ -36,6 +36,8 @@ class Roles:
     time: list[str] = field(default_factory=list)
     context: list[str] = field(default_factory=list)
     details: list[str] = field(default_factory=list)
+    item_columns: list[str] = field(default_factory=list)  # describe the item, so they are item features
+    shared_item_columns: list[str] = field(default_factory=list)  # those of them that `--item-features` has too
     personal: list[str] = field(default_factory=list)  # left out, since the model would store their values
     ignored: list[str] = field(default_factory=list)
     kind: DataKind = LOG
@@ -44,7 +46,7 @@ class Roles:
     def free(self) -> list[str]:
         """The columns that have no role yet."""
         taken = {getattr(self, role) for role in OPTIONS}
-        taken.update(self.status, self.time, self.context, self.details, self.personal, self.ignored)
+        taken.update(self.status, self.time, self.context, self.details, self.item_columns, self.personal, self.ignored)
         return [name for name in self.columns if name not in taken]
 
     @property
