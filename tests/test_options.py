@@ -79,11 +79,11 @@ def test_one_declaration_reaches_all_three_interfaces(capsys):
 
 def test_the_three_interfaces_give_the_same_list(cli, tmp_path):
     model = rich_fit()
-    options = {"k": 4, "history": ["i01", "i02"], "seen": "include", "rank_by": "both", "tail": 0.5}
+    options = {"k": 4, "history": ["i01", "i02"], "seen": "include", "rank_by": "like", "tail": 0.5}
     expected = model.recommend(**options)["item"].tolist()
     assert expected != model.recommend(k=4, history=["i01", "i02"])["item"].tolist()
     model.save("m.nextlike")
-    words = ["-k", 4, "--history", "i01,i02", "--seen", "include", "--rank-by", "both", "--tail", 0.5]
+    words = ["-k", 4, "--history", "i01,i02", "--seen", "include", "--rank-by", "like", "--tail", 0.5]
     assert cli("recommend", "m.nextlike", *words).csv()["item"].tolist() == expected
     (tmp_path / "served").mkdir()
     with serving(model, tmp_path / "served") as server:

@@ -83,7 +83,7 @@ ListLengths: TypeAlias = Annotated[int | str | Sequence[int] | None, Option("tex
 Share: TypeAlias = Annotated[float, Option(metavar="X", minimum=0, maximum=1)]
 Seed: TypeAlias = Annotated[int, Option(metavar="N")]
 Seen: TypeAlias = Literal["auto", "exclude", "include", "only"]
-RankBy: TypeAlias = Literal["next", "like", "both"]
+RankBy: TypeAlias = Literal["auto", "next", "like", "both"]
 
 
 @dataclass(frozen=True)

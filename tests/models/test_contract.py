@@ -169,6 +169,8 @@ def test_evaluate_scores_what_recommend_and_predict_answer(name):
     if NEXT in MODELS[name].tasks:
         own = lists.user.map(lists.merge(later).set_index("user").score)
         rank = (lists.score >= own).groupby(lists.user).sum()
+        if name == "fatrec":  # its default order is not that of the score
+            rank = model.recommend(all=True, k=100).merge(later)["rank"]
         assert figures["ndcg@10"] == pytest.approx(((rank <= 10) / np.log2(rank + 1)).mean())
     if LIKE in MODELS[name].tasks:
         like = model.predict(later).like.to_numpy()
@@ -188,7 +190,7 @@ def test_an_answer_does_not_depend_on_who_shares_the_batch(name):
 
 @listing
 def test_scores_are_log_probabilities_over_the_whole_catalogue(name):
-    lists = default_fit(name).recommend("u01", k=100, seen="include")
+    lists = default_fit(name).recommend("u01", k=100, seen="include", rank_by="next")
     assert sorted(lists.item) == ITEMS
     assert np.exp(lists.score).sum() == pytest.approx(1, abs=1e-4)
     assert lists.score.is_monotonic_decreasing
@@ -315,7 +317,8 @@ def test_test_events_decide_nothing(name, tmp_path):
     def choices(model):
         training, (description, arrays) = model.inspect()["training"], saved(model, tmp_path)
         blend = {key: array for key, array in arrays.items() if key.startswith("blend.")}
-        return [training["validation"], training["best_epoch"], description["ranker"]["calibration"], blend]
+        like = [description["ranker"]["calibration"], (description["like_stack"] or {}).get("weights")]
+        return [training["validation"], training["best_epoch"], like, blend]
 
     assert altered.evaluation["test"] != usual.evaluation["test"]
     np.testing.assert_equal(choices(altered), choices(usual))

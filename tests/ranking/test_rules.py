@@ -85,7 +85,8 @@ def assert_measured_as_served(**options):
     [
         {"tail": 1},
         {"rank_by": "like"},
-        {"rank_by": "both", "tail": 0.5},
+        {"rank_by": "next"},
+        {"rank_by": "both", "tail": 1},
         {"where": ["genre=Horror"]},
         {"seen": "only"},
         {"among": ["i01", "i05", "i09"], "exclude": ["i05"]},

@@ -11,7 +11,7 @@ from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.vocabulary import Vocabulary
-from nextlike.models.base import LIKE, NEXT
+from nextlike.models.base import LIKE, NEXT, Model
 from nextlike.options import Options
 from nextlike.parsing.findings import format_count, format_list
 from nextlike.parsing.values import to_numpy
@@ -25,22 +25,25 @@ SHORTLIST = 100
 
 
 def make_request(
-    preprocessor: Preprocessor, learns: frozenset[str], options: Options, *, k: int, names: Vocabulary, users: Array
+    preprocessor: Preprocessor, model: Model, options: Options, *, k: int, names: Vocabulary, users: Array
 ) -> Request:
     """The request that the options describe.
 
     Args:
         preprocessor: The model's.
-        learns: The model's tasks.
+        model: The network.
         options: `among`, `exclude`, `where`, `seen`, and each rule's option. Any may be absent.
         k: The most items in a list.
         names: The ids of the model's users, and of any new ones that are asked about.
         users: The code in `names` of each user who gets a list.
     """
+    learns = model.learns
     shortlist = None
+    options = {"rank_by": "auto", **options}
     if NEXT not in learns:
         options = {**options, "rank_by": "like"}  # such a model has nothing else to rank by
-    rules = make_rules(options, RuleContext(LIKE in learns, partial(_get_item_column, preprocessor)))
+    context = RuleContext(LIKE in learns, partial(_get_item_column, preprocessor), model.orders_by_like)
+    rules = make_rules(options, context)
     filters = _make_filters(preprocessor, options, names, users)
     if NEXT not in learns and options.get("among") is None and not options.get("where"):
         shortlist = max(SHORTLIST, int(k))

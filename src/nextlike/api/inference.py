@@ -54,9 +54,7 @@ def _make_lists(model: InferenceModel, options: Options, chunks: slice, most_use
     users = model.find_query_users(
         options["users"], options["history"], options["events"], options["all"], options["at"]
     )
-    request = make_request(
-        preprocessor, ranker.model.learns, options, k=options["k"], names=users.names, users=users.codes
-    )
+    request = make_request(preprocessor, ranker.model, options, k=options["k"], names=users.names, users=users.codes)
     user_states = model.get_user_states() if users.source is histories else None
     list_length = min(options["k"], len(preprocessor.items))
     chunk_size = min(max(ROWS_A_CHUNK // list_length, 1), most_users)

@@ -25,7 +25,7 @@ from nextlike.ingest.vocabulary import Vocabulary
 from nextlike.models.base import NEXT
 from nextlike.options import Options
 from nextlike.parsing.findings import format_count, format_list
-from nextlike.ranking.pipeline import DEFAULT_REQUEST, Request
+from nextlike.ranking.pipeline import Request
 from nextlike.sources.console import note, note_reading
 from nextlike.sources.reading import Source
 
@@ -47,11 +47,11 @@ def evaluate_on(
     if at_next_event:
         holdout = ask_at_next_events(holdout, preprocessor.schema)
         note(["each user was asked at the time of their first held-out event"])
-    request = DEFAULT_REQUEST
+    request = None
     if steering:
         assert holdout.source_users is not None
         users = holdout.source_users[holdout.listed_users]
-        request = make_request(preprocessor, ranker.model.learns, steering, k=max(cutoffs), names=names, users=users)
+        request = make_request(preprocessor, ranker.model, steering, k=max(cutoffs), names=names, users=users)
     test, baselines = compute_metrics(holdout, parts, cutoffs, request)
     if not test:
         raise NextlikeError("The data has no labelled row or taken item to judge by. Give it the training columns.")
@@ -107,7 +107,7 @@ def ask_at_next_events(holdout: Holdout, schema: Schema) -> Holdout:
 
 
 def compute_metrics(
-    holdout: Holdout, parts: Parts, cutoffs: Cutoffs, request: Request = DEFAULT_REQUEST
+    holdout: Holdout, parts: Parts, cutoffs: Cutoffs, request: Request | None = None
 ) -> tuple[Metrics, dict[str, Metrics]]:
     """The model's and the baselines', on what `make_holdout` gave."""
     preprocessor, histories, ranker = parts

@@ -22,6 +22,7 @@ from nextlike.evaluation.blend_fitting import fit_blend
 from nextlike.evaluation.calibration import Calibrating, find_shift, like_calibration
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.importance import permutation_importance
+from nextlike.evaluation.like_stacking import fit_like_stack
 from nextlike.evaluation.metrics import Metrics
 from nextlike.evaluation.predictions import like_logits
 from nextlike.evaluation.validation import validation_metrics, validation_noise
@@ -29,6 +30,7 @@ from nextlike.models import get_model_class
 from nextlike.models.base import LIKE, NEXT, Model
 from nextlike.models.ensemble import build_model
 from nextlike.ranking.blend import Blend
+from nextlike.ranking.like_stack import LikeStack
 from nextlike.ranking.ranker import Ranker
 from nextlike.training.device import use_device
 from nextlike.training.loop import Curve, Deadline, Hooks, Trainer
@@ -124,8 +126,9 @@ class TrainingRun:
             return Outcome(data.ranker(model), trainer.curve, test={}, baselines={}, importance=[])
 
         self._report_progress("Calibrating and testing")
-        blend, calibration = self._calibrate(data, model, validation)
-        importance = permutation_importance(data.ranker(model, blend, calibration), validation)
+        blend = self._fit_blend(data, model, validation)
+        calibration, stack = self._calibrate(data, model, validation)
+        importance = permutation_importance(data.ranker(model, blend, calibration, stack), validation)
         known_items = data.statistics.item_counts > 0
         del data  # a large log's counts are too large to hold twice
         # Stored events are tested before the refit trains on them. A test file scores the finished model.
@@ -133,18 +136,26 @@ class TrainingRun:
         if not tests_finished_model:
             data = self._training_data(up_to=self.plan.last_part_before_test)
             data.show(model, rng)
-            metrics, baselines = self._test(data.ranker(model, blend, calibration), data)
+            stack = data.recount_like_stack(stack, self.problem)
+            metrics, baselines = self._test(data.ranker(model, blend, calibration, stack), data)
             del data
 
         all_data = self._training_data(up_to=TEST)
         all_data.show(model, rng)
+        stack = all_data.recount_like_stack(stack, self.problem)
         refit_deadline = self.deadline - SAVING_SHARE * counting_seconds
         if tests_finished_model:
             refit_deadline -= TEST_VALIDATIONS * self._validation_seconds
         calibration = self._refit_and_recalibrate(
-            trainer, all_data, refit_deadline, calibration=calibration, validation=validation, known_items=known_items
+            trainer,
+            all_data,
+            refit_deadline,
+            calibration=calibration,
+            stack=stack,
+            validation=validation,
+            known_items=known_items,
         )
-        ranker = all_data.ranker(model.cpu(), blend, calibration)
+        ranker = all_data.ranker(model.cpu(), blend, calibration, stack)
         if tests_finished_model:
             self._report_progress("Testing")
             metrics, baselines = self._test(ranker, all_data)
@@ -184,18 +195,25 @@ class TrainingRun:
             self._report_epoch(trainer.curve)  # it was cut short
         self._stop_requested = False  # the refit still runs
 
-    def _calibrate(self, data: TrainingData, model: Model, validation: Holdout) -> tuple[Blend | None, Calibration]:
-        """Fit the blend of the network with the signals, and the like's calibration, on the validation events."""
+    def _fit_blend(self, data: TrainingData, model: Model, validation: Holdout) -> Blend | None:
+        """Fit the blend of the network with the signals on the validation events."""
         ranker = data.ranker(model)
         blend = None
         if model.fixed_blend and data.signals:
             blend = Blend.fixed(data.signals, model.fixed_blend)
         elif model.uses_memory and NEXT in model.learns:
             blend = fit_blend(replace(ranker, signals=data.signals), validation)
-        calibration = (1.0, 0.0)
-        if self.plan.calibrating != Calibrating.AFTER_REFIT and validation.tests_likes(model):
-            calibration = like_calibration(like_logits(ranker, validation), validation.labelled.label)
-        return blend, calibration
+        return blend
+
+    def _calibrate(self, data: TrainingData, model: Model, validation: Holdout) -> tuple[Calibration, LikeStack | None]:
+        """Fit the like's calibration on the validation events, together with its stack if the model has a memory."""
+        ranker = data.ranker(model)
+        can_calibrate = self.plan.calibrating != Calibrating.AFTER_REFIT and validation.tests_likes(model)
+        if model.uses_memory and LIKE in model.learns:
+            return fit_like_stack(ranker, data.start_like_stack(self.problem), validation if can_calibrate else None)
+        if can_calibrate:
+            return like_calibration(like_logits(ranker, validation), validation.labelled.label), None
+        return (1.0, 0.0), None
 
     def _test(self, ranker: Ranker, known: TrainingData) -> tuple[Metrics, dict[str, Metrics]]:
         """Return the test metrics of the model and of the baselines, which learn from the same `known` events."""
@@ -213,21 +231,23 @@ class TrainingRun:
         deadline: float,
         *,
         calibration: Calibration,
+        stack: LikeStack | None,
         validation: Holdout,
         known_items: Array,
     ) -> Calibration:
         """Refit on all events, and return the calibration that suits the refitted model."""
         model = trainer.model
+        make_ranker = partial(all_data.ranker, model, None, calibration, stack)
         if self.plan.calibrating == Calibrating.AFTER_REFIT and LIKE in model.learns:
             self._refit(trainer, all_data, deadline)
-            return self._match_real_rate(all_data.ranker(model))
+            return self._match_real_rate(make_ranker())
         if self.plan.calibrating == Calibrating.THROUGH_REFIT and validation.tests_likes(model):
             # The refit trains on every label, so none is left to calibrate on. Keep the mean like from before it.
             sample = validation.as_future(known_items)
-            logits = like_logits(all_data.ranker(model, None, calibration), sample)
+            logits = like_logits(make_ranker(), sample)
             rate = float(expit(logits).mean())
             self._refit(trainer, all_data, deadline)
-            return _match_rate(all_data.ranker(model, None, calibration), sample, rate)
+            return _match_rate(make_ranker(), sample, rate)
         self._refit(trainer, all_data, deadline)
         return calibration
 

@@ -60,7 +60,9 @@ class RebuiltModel:
 
     def to_parts(self, preprocessor: Preprocessor) -> Parts:
         histories = self.problem.policy.select_stored(self.problem.histories)
-        ranker = self.training_data.ranker(self.model.cpu(), self._old_ranker.blend, self._old_ranker.calibration)
+        old = self._old_ranker
+        like_stack = self.training_data.recount_like_stack(old.like_stack, self.problem)
+        ranker = self.training_data.ranker(self.model.cpu(), old.blend, old.calibration, like_stack)
         return Parts(preprocessor, histories, ranker)
 
 

@@ -99,7 +99,7 @@ class Recommender:
         exclude: Items = None,
         where: Conditions = None,
         seen: Seen = "auto",
-        rank_by: RankBy = "next",
+        rank_by: RankBy = "auto",
         tail: Share = 0.0,
     ) -> pd.DataFrame:
         """List the top k items for stored users, for a visitor, or for the users of a log.
@@ -123,7 +123,8 @@ class Recommender:
                 them, or a mapping such as `{"price": {"<=": 5}}`.
             seen: What to do with items that are already in the user's history. "auto" excludes them unless the
                 training log has repeats.
-            rank_by: Sort by P(next), by P(like) or by their product.
+            rank_by: Sort by P(next), by P(like) or by their product. "auto" is the model's own order: for the default
+                model with likes, the product, with the neighbours of disliked items pushed down.
             tail: How far to favour rarer items, from 0 to 1.
 
         Returns:

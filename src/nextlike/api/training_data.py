@@ -11,6 +11,7 @@ from nextlike.data.samplers import LastStepSampler, RowSampler, Sampler, Shard, 
 from nextlike.data.statistics import Statistics
 from nextlike.models.base import Model
 from nextlike.ranking.blend import Blend
+from nextlike.ranking.like_stack import LikeStack
 from nextlike.ranking.ranker import Ranker
 from nextlike.signals import Signals, fit_signals, update_signals
 from nextlike.signals.base import TrainingEvents
@@ -33,16 +34,33 @@ class TrainingData(NamedTuple):
         signals = fit_signals(events) if earlier is None else update_signals(earlier, events)
         return cls(view, statistics, signals)
 
-    def ranker(self, model: Model, blend: Blend | None = None, calibration: tuple[float, float] = (1, 0)) -> Ranker:
-        return Ranker(model, self.statistics, self.signals if blend else None, blend, calibration)
+    def ranker(
+        self,
+        model: Model,
+        blend: Blend | None = None,
+        calibration: tuple[float, float] = (1, 0),
+        like_stack: LikeStack | None = None,
+    ) -> Ranker:
+        return Ranker(model, self.statistics, self.signals if blend else None, blend, calibration, like_stack)
+
+    def start_like_stack(self, problem: Problem) -> LikeStack:
+        return LikeStack.start(self.view, problem.item_fields, self._get_cooccurrence().neighbours["around"])
+
+    def recount_like_stack(self, stack: LikeStack | None, problem: Problem) -> LikeStack | None:
+        """The stack's weights on the rates of these events. A model without a stack stays so."""
+        if stack is None:
+            return None
+        return stack.recount(self.view, problem.item_fields, self._get_cooccurrence().neighbours["around"])
+
+    def _get_cooccurrence(self) -> Cooccurrence:
+        assert self.signals is not None
+        cooccurrence = self.signals[Cooccurrence.name]
+        assert isinstance(cooccurrence, Cooccurrence)
+        return cooccurrence
 
     def show(self, model: Model, rng: np.random.Generator) -> None:
         """Give the model the statistics and the item graph of these events."""
-        graph = sparse.csr_array((0, 0))
-        if self.signals is not None:
-            cooccurrence = self.signals[Cooccurrence.name]
-            assert isinstance(cooccurrence, Cooccurrence)
-            graph = cooccurrence.item_graph()
+        graph = sparse.csr_array((0, 0)) if self.signals is None else self._get_cooccurrence().item_graph()
         model.observe(self.statistics, graph, rng)
 
     def make_sampler(self, trainer: Trainer, problem: Problem) -> Sampler:

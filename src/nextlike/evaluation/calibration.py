@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 
 from nextlike.data.fields import Array
 
-CALIBRATION_PRIOR = 10.0  # pulls slope and intercept to 1 and 0, which matters only with few labels
+CALIBRATION_PRIOR = 10.0  # pulls the weights to their priors, which matters only with few labels
 NEWTON_STEPS = 30
 LONGEST_STEP = 0.3
 LEAST_SLOPE = 0.01  # calibration must not reverse the order
@@ -22,17 +22,21 @@ class Calibrating(Enum):
 
 
 def like_calibration(logits: Array, liked: Array) -> tuple[float, float]:
-    """The slope and intercept of Platt scaling, by damped Newton steps."""
+    """The slope and intercept of Platt scaling."""
     inputs = np.stack([logits, np.ones(len(logits))], axis=1)
-    neutral = np.array([1.0, 0.0])
-    fitted = neutral.copy()
+    slope, intercept = fit_logistic(inputs, liked, prior=np.array([1.0, 0.0])).tolist()
+    return max(slope, LEAST_SLOPE), intercept
+
+
+def fit_logistic(inputs: Array, liked: Array, prior: Array) -> Array:
+    """The weights of a logistic regression on [rows, features], pulled to `prior`, by damped Newton steps."""
+    fitted = prior.copy()
     for _ in range(NEWTON_STEPS):
         like = expit(inputs @ fitted)
-        gradient = inputs.T @ (liked - like) - CALIBRATION_PRIOR * (fitted - neutral)
-        curvature = (inputs.T * like * (1 - like)) @ inputs + CALIBRATION_PRIOR * np.eye(2)
+        gradient = inputs.T @ (liked - like) - CALIBRATION_PRIOR * (fitted - prior)
+        curvature = (inputs.T * like * (1 - like)) @ inputs + CALIBRATION_PRIOR * np.eye(len(prior))
         fitted += np.clip(np.linalg.solve(curvature, gradient), -LONGEST_STEP, LONGEST_STEP)
-    slope, intercept = fitted.tolist()
-    return max(slope, LEAST_SLOPE), intercept
+    return fitted
 
 
 def find_shift(logits: Array, rate: float) -> float:

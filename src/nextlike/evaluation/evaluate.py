@@ -33,7 +33,7 @@ def evaluate_with_baselines(
     holdout: Holdout,
     signals: Signals | None,
     cutoffs: Cutoffs = DEFAULT_CUTOFFS,
-    request: Request = DEFAULT_REQUEST,
+    request: Request | None = None,
 ) -> tuple[MethodResult, dict[str, Metrics]]:
     """The model's result, and the metrics of each baseline at the model's tasks.
 
@@ -43,7 +43,9 @@ def evaluate_with_baselines(
         signals: For the baselines that make lists, fitted on the events before the held-out ones. None skips those.
         cutoffs: The list lengths to compute metrics at.
         request: The filters and re-ranking rules. Its users are the rows of `holdout.listed`, and its k is ignored.
+            None gives the model's default lists.
     """
+    request = request or ranker.default_request
     model = ranker.model
     baselines = evaluate_baselines(
         holdout,
@@ -62,13 +64,13 @@ def evaluate_model(
     ranker: Ranker,
     holdout: Holdout,
     cutoffs: Cutoffs = DEFAULT_CUTOFFS,
-    request: Request = DEFAULT_REQUEST,
+    request: Request | None = None,
     *,
     likes: bool = True,
 ) -> MethodResult:
     """The model's result at each task that the held-out events can test. `likes=False` leaves out that task."""
     model = ranker.model
-    request = replace(request, k=max(cutoffs))
+    request = replace(request or ranker.default_request, k=max(cutoffs))
     lists, like = predict(
         ranker, holdout, request, lists=holdout.tests_lists(model), likes=likes and holdout.tests_likes(model)
     )

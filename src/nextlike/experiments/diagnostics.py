@@ -54,7 +54,8 @@ def _tail_trade_off(ranker: Ranker, holdout: Holdout, cutoff: int) -> list[Metri
     sample = holdout.sample(TAIL_USERS, len(holdout.events))
     points = []
     for tail in TAILS:
-        result = evaluate.evaluate_model(ranker, sample, (cutoff,), Request(rules=(Tail(tail),)), likes=False)
+        request = Request(rules=(Tail(tail), *ranker.default_request.rules))
+        result = evaluate.evaluate_model(ranker, sample, (cutoff,), request, likes=False)
         points.append({"tail": tail} | result.metrics)
     return points
 
@@ -71,7 +72,7 @@ def _make_example(ranker: Ranker, holdout: Holdout, preprocessor: Preprocessor, 
     """Describe one user's latest items and their list, with a reason for each recommendation."""
     histories = holdout.listed.select(np.array([user]))
     history = histories.events.item[histories.events.taken]
-    lists = ranker.lists(histories, Request(SHOWN_ITEMS))
+    lists = ranker.lists(histories, Request(SHOWN_ITEMS, rules=ranker.default_request.rules))
     recommendations = []
     for item, like, title in zip(lists.item, lists.like, _titles(preprocessor, lists.item), strict=True):
         reason_items = reasons(ranker, histories, int(item), 1)[0]

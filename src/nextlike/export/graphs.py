@@ -1,5 +1,7 @@
 """What `Ranker` does for one request, as modules that can be traced. They join the twins of its stages."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -16,14 +18,16 @@ from nextlike.export.inputs import Given, pad_front
 from nextlike.ingest.schema import Schema
 from nextlike.models.base import LIKE, NEXT, State
 from nextlike.ranking.filtering import mask_seen_twin
+from nextlike.ranking.like_stack import LikeStackTwin
 from nextlike.ranking.ranker import MAX_LOGIT, Ranker
+from nextlike.ranking.rules.rank_by import CANDIDATES_PER_PLACE, DISLIKE_PENALTY, FEWEST_CANDIDATES
 from nextlike.ranking.scoring import ScoringTwin
 from nextlike.ranking.selection import log_softmax_twin, top_k_twin
 
 # Every output in order: the tasks that a model must have for it, and what it means.
 OUTPUTS = {
     "scores": ({NEXT}, "log P(next) of every item, by code; minus infinity for one that is not to be listed."),
-    "top_items": ({NEXT}, "The codes of the k best items, best first; fewer if fewer can be listed."),
+    "top_items": ({NEXT}, "The codes of the k best items, in the model's default order; fewer if fewer can be listed."),
     "top_scores": ({NEXT}, "Their log P(next)."),
     "top_likes": ({NEXT, LIKE}, "Their calibrated P(like)."),
     "likes": ({LIKE}, "The calibrated P(like) of each row."),
@@ -39,9 +43,10 @@ class Graph(nn.Module):
         self.vectors = nn.Buffer(ranker.vectors.clone())
         self.outputs = {name: meaning for name, (tasks, meaning) in OUTPUTS.items() if tasks <= self.model.learns}
 
-    def predict_likes(self, state: State | None, candidates: Candidates) -> Tensor:
+    def predict_likes(self, state: State | None, candidates: Candidates, stacked: Tensor | float = 0.0) -> Tensor:
+        """`stacked` is what the like's stack adds to each logit."""
         slope, intercept = self.calibration
-        logits = self.model.like(state, candidates, self.vectors) * slope + intercept
+        logits = self.model.like(state, candidates, self.vectors) * slope + intercept + stacked
         return logits.clamp(-MAX_LOGIT, MAX_LOGIT).sigmoid()
 
 
@@ -86,6 +91,7 @@ class HistoryGraph(Graph):
         self.reader = HistoryReader(schema)
         self.timeline = TimelineTwin(ranker.statistics, visitor, window=ranker.window, ordered=self.model.sizes.ordered)
         self.seen = ranker.default_seen
+        self.stack = None if ranker.like_stack is None else LikeStackTwin(ranker.like_stack, ranker.statistics)
         if NEXT in self.model.learns:
             self.scoring = ScoringTwin(self.model, self.vectors, ranker.recommendable, ranker.signals, ranker.blend)
 
@@ -95,19 +101,29 @@ class HistoryGraph(Graph):
         state = self.model.encode(last_step.history, self.vectors)
 
         outputs = {}
-        top_items = torch.zeros(1, dtype=torch.int64)  # never empty, even for a model that makes no lists
+        best_items = torch.zeros(1, dtype=torch.int64)  # never empty, even for a model that makes no lists
         if NEXT in self.model.learns:
-            scores = self._score(events, state)
-            top_items, listed = top_k_twin(scores, given["k"])
-            outputs = {"scores": scores, "top_items": top_items[listed], "top_scores": scores[top_items[listed]]}
+            scores = outputs["scores"] = self._score(events, state)
+            count = given["k"]
+            if self.model.orders_by_like:
+                count = (CANDIDATES_PER_PLACE * count).clamp(min=FEWEST_CANDIDATES)
+            best_items, listed = top_k_twin(scores, count)
         if LIKE in self.model.learns:
             # One pass of the head serves the list, with its context blank, and then the candidates.
             candidates = given["candidates"].clamp(min=UNKNOWN)
-            context = _prepend_blank_rows(_read_context(given, candidates), top_items)
-            rows = self.timeline.candidates(last_step, torch.cat([top_items, candidates]), context)
-            likes = self.predict_likes(state, rows)
-            outputs["likes"] = likes[positions(candidates) + top_items.shape[0]]
-            if NEXT in self.model.learns:
+            context = _prepend_blank_rows(_read_context(given, candidates), best_items)
+            items = torch.cat([best_items, candidates])
+            stacked = dislike = torch.zeros_like(items, dtype=torch.float32)
+            if self.stack is not None:
+                stacked, dislike = self.stack(events, items)
+            likes = self.predict_likes(state, self.timeline.candidates(last_step, items, context), stacked)
+            outputs["likes"] = likes[positions(candidates) + best_items.shape[0]]
+        if self.model.orders_by_like:
+            change = likes.log() - DISLIKE_PENALTY * dislike.square()
+            listed = _order_best(scores[best_items] + change[positions(best_items)], given["k"])
+        if NEXT in self.model.learns:
+            outputs |= {"top_items": best_items[listed], "top_scores": scores[best_items[listed]]}
+            if LIKE in self.model.learns:
                 outputs["top_likes"] = likes[listed]
         return tuple(outputs[name] for name in self.outputs)
 
@@ -121,6 +137,13 @@ class HistoryGraph(Graph):
         user_vector = self.model.query(state)[0].index_select(0, state.history.length - 1)
         scores = self.scoring(user_vector, events)
         return log_softmax_twin(mask_seen_twin(scores, events, self.seen))
+
+
+def _order_best(sort_keys: Tensor, k: Tensor) -> Tensor:
+    """The positions of the k best keys that are not masked, best first."""
+    order = sort_keys.argsort(descending=True)
+    is_listed = (sort_keys[order] > -math.inf) & (positions(order) < k)
+    return order[is_listed.nonzero()[:, 0]]
 
 
 def _read_context(given: Given, items: Tensor) -> Tokens:

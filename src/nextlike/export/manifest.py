@@ -25,6 +25,7 @@ def describe_model(preprocessor: Preprocessor, ranker: Ranker, inputs: dict[str,
         manifest |= {"window": model.settings.window, "ordered": model.sizes.ordered}
     if NEXT in model.learns:
         manifest["seen"] = ranker.default_seen
+        manifest["orders_by_like"] = model.orders_by_like
     if LIKE in model.learns:
         slope, intercept = ranker.calibration
         manifest["calibration"] = {"slope": slope, "intercept": intercept}

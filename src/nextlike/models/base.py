@@ -157,6 +157,11 @@ class Model(nn.Module):
     def uses_memory(self) -> bool:
         return False
 
+    @property
+    def orders_by_like(self) -> bool:
+        """Whether its lists are by default ordered by P(next) times P(like), and not by P(next) alone."""
+        return False
+
     def filter_kernel(self) -> Tensor | None:
         """[lag, width] of the learned filter whose output is added to its input, if the model has one."""
         return None

@@ -42,6 +42,10 @@ class Ensemble(Model):
     def uses_memory(self) -> bool:
         return self.members[0].uses_memory
 
+    @property
+    def orders_by_like(self) -> bool:
+        return self.members[0].orders_by_like
+
     def filter_kernel(self) -> Tensor | None:
         return self.members[0].filter_kernel()
 

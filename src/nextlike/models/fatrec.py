@@ -11,7 +11,7 @@ from nextlike.layers.filter import CausalFilter
 from nextlike.layers.gated import GatedAttention, GatedFeedForward
 from nextlike.layers.precision import full_precision
 from nextlike.layers.transformer import Block
-from nextlike.models.base import NEXT, Sizes, State, list_ensemble_upgrades
+from nextlike.models.base import LIKE, NEXT, Sizes, State, list_ensemble_upgrades
 from nextlike.models.like_head import ArfmSettings
 from nextlike.models.next_item import NextItemModel
 from nextlike.models.sequence import LARGE_CATALOGUE, LARGE_LOG, LONG_HISTORY, SMALL_LOG, TransformerSettings
@@ -26,6 +26,7 @@ class FatRec(NextItemModel):
         projection: bool = setting(True, "A linear map after the encoder, so that a to b can differ from b to a.")
         decoder_layers: int = setting(0, "Decoder blocks; 0 switches the decoder off.", maximum=32)
         like_head: str = setting("arfm", "The kind of like head.", choices=("arfm", "mlp"))
+        like_order: bool = setting(True, "By default, order lists by P(next) times P(like).", older=False)
 
     @classmethod
     def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
@@ -75,6 +76,10 @@ class FatRec(NextItemModel):
         self.encoder = nn.Sequential(*blocks, settings.build_final_norm())
         self.projection = _build_linear(settings.width, nn.init.eye_) if settings.projection else nn.Identity()
         self.decoder = nn.ModuleList(settings.build_blocks(decoder_layers, cross=True))
+
+    @property
+    def orders_by_like(self) -> bool:
+        return self.settings.like_order and self.learns == {NEXT, LIKE}
 
     def head_settings(self) -> ArfmSettings | None:
         return self.settings if self.settings.like_head == "arfm" else None

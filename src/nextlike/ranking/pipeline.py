@@ -57,7 +57,7 @@ def rank(
         normalise: Whether to return the scores as log probabilities. Of the request, only `seen` changes those.
         held_out: In evaluation, the pairs that count as hits, as user * items + item. They lose every tie.
     """
-    query = Query(histories, request.filters)
+    query = Query(histories, request.filters, request.k)
     scores = scorer.score(query)
 
     seen = filtering.resolve_seen(query.filters.seen, repeats=scorer.repeats)

@@ -20,8 +20,11 @@ from nextlike.models.base import LIKE, NEXT, Model, State
 from nextlike.ranking.blend import Blend
 from nextlike.ranking.chunking import map_chunks
 from nextlike.ranking.filtering import resolve_seen
+from nextlike.ranking.like_cache import LikeCache
+from nextlike.ranking.like_stack import HistorySummary, LikeStack
 from nextlike.ranking.pipeline import Request, rank
-from nextlike.ranking.scorer import Scorer
+from nextlike.ranking.rules.rank_by import RankByProduct
+from nextlike.ranking.scorer import Likes, Scorer
 from nextlike.ranking.scoring import CatalogueScoring, Retrieved
 from nextlike.signals import Signals
 from nextlike.signals.query import Query
@@ -74,7 +77,8 @@ class Ranker:
     statistics: Statistics
     signals: Signals | None = None
     blend: Blend | None = None  # None ranks by the network alone
-    calibration: tuple[float, float] = (1.0, 0.0)  # slope and intercept of the like logit
+    calibration: tuple[float, float] = (1.0, 0.0)  # slope and intercept of the head's like logit
+    like_stack: LikeStack | None = None  # adds to that logit
 
     @cached_property
     def vectors(self) -> Tensor:
@@ -111,6 +115,11 @@ class Ranker:
         """Whether lists "include" or "exclude" the user's own items by default."""
         return resolve_seen("auto", repeats=self.model.sizes.repeats)
 
+    @property
+    def default_request(self) -> Request:
+        """How lists are made if no option is given."""
+        return Request(rules=(RankByProduct(),) if self.model.orders_by_like else ())
+
     def lists(
         self, histories: Histories, request: Request, users: Array | None = None, user_states: Array | None = None
     ) -> Lists:
@@ -120,9 +129,10 @@ class Ranker:
 
     def _list_chunk(self, request: Request, users: Array, encoded: EncodedUsers) -> Lists:
         learns = self.model.learns
-        ranked = rank(self.make_scorer(encoded), encoded.histories, request.for_users(users), normalise=NEXT in learns)
-        if LIKE in learns:
-            like = expit(self._compute_like_logits(encoded, ranked.user, ranked.item))
+        scorer = self.make_scorer(encoded)
+        ranked = rank(scorer, encoded.histories, request.for_users(users), normalise=NEXT in learns)
+        if scorer.likes is not None:
+            like = expit(scorer.likes(ranked.user, ranked.item).logit)
         else:
             like = np.full(len(ranked.item), np.nan)
         score = ranked.score if NEXT in learns else np.log(like)
@@ -130,11 +140,14 @@ class Ranker:
 
     def make_scorer(self, encoded: EncodedUsers) -> Scorer:
         """The model as `pipeline.rank` takes it, for these users."""
+        likes = None
+        if LIKE in self.model.learns:
+            likes = LikeCache(partial(self._compute_likes, encoded, self._summarise(encoded)))
         return Scorer(
             score=partial(self.score, encoded),
             item_counts=self.statistics.item_counts,
             repeats=self.model.sizes.repeats,
-            like_logits=partial(self._compute_like_logits, encoded),
+            likes=likes,
         )
 
     @torch.inference_mode()
@@ -154,7 +167,7 @@ class Ranker:
     ) -> Array:
         """The calibrated like logit of each pair of a row of `histories` and an item. The pairs are in any order."""
         if not self.model.reads_history:
-            return self._compute_like_logits(EncodedUsers(histories), user, item, context)
+            return self._compute_likes(EncodedUsers(histories), None, user, item, context).logit
         logits = np.empty(len(user), np.float32)
         order = np.argsort(user, kind="stable")
         distinct_users, starts = np.unique(user[order], return_index=True)
@@ -163,17 +176,30 @@ class Ranker:
         def fill_chunk(users: Array, encoded: EncodedUsers) -> None:
             positions, row = spans(starts[users], stops[users])
             pairs = order[positions]
-            logits[pairs] = self._compute_like_logits(encoded, row, item[pairs], context[pairs])
+            likes = self._compute_likes(encoded, self._summarise(encoded), row, item[pairs], context[pairs])
+            logits[pairs] = likes.logit
 
         self.map_encoded(fill_chunk, histories, distinct_users, user_states)
         return logits
 
+    def _summarise(self, encoded: EncodedUsers) -> HistorySummary | None:
+        if self.like_stack is None:
+            return None
+        return HistorySummary(self.like_stack, self.statistics, encoded.histories.events)
+
     @torch.inference_mode()
-    def _compute_like_logits(
-        self, encoded: EncodedUsers, user: Array, item: Array, context: Fields | None = None
-    ) -> Array:
+    def _compute_likes(
+        self,
+        encoded: EncodedUsers,
+        summary: HistorySummary | None,
+        user: Array,
+        item: Array,
+        context: Fields | None = None,
+    ) -> Likes:
         histories, statistics = encoded.histories, self.statistics
+        slope, intercept = self.calibration
         logits = np.empty(len(user), np.float32)
+        dislike = np.zeros(len(user), np.float32)
         for start in range(0, len(user), CANDIDATES_AT_ONCE):
             part = slice(start, start + CANDIDATES_AT_ONCE)
             users, items = user[part], item[part]
@@ -184,9 +210,11 @@ class Ranker:
                 slot, record = encoded.slot[users], encoded.record[users]
                 candidates = build_step_candidates(histories, statistics, users, items, fields, slot, record)
             candidates = to_device(candidates, self.model.device)
-            logits[part] = self.model.like(encoded.state, candidates, self.vectors).cpu().numpy()
-        slope, intercept = self.calibration
-        return (logits * slope + intercept).clip(-MAX_LOGIT, MAX_LOGIT)
+            logits[part] = self.model.like(encoded.state, candidates, self.vectors).cpu().numpy() * slope + intercept
+            if self.like_stack is not None and summary is not None:
+                features, dislike[part] = summary.describe(users, items)
+                logits[part] += self.like_stack.combine(features)
+        return Likes(logits.clip(-MAX_LOGIT, MAX_LOGIT), dislike)
 
     @torch.inference_mode()
     def encode(self, histories: Histories) -> EncodedUsers:

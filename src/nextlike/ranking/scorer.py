@@ -9,8 +9,15 @@ from nextlike.data.fields import Array
 from nextlike.signals.query import Query
 
 
+class Likes(NamedTuple):
+    """An entry for each pair of a user and an item."""
+
+    logit: Array  # calibrated
+    dislike: Array  # 0, or more if the user disliked the item's neighbours
+
+
 class Scorer(NamedTuple):
     score: Callable[[Query], Tensor]  # a new [users, items]; minus infinity for what cannot be recommended
     item_counts: Array  # each item's interactions in training
     repeats: bool  # whether a user's own items are listed by default
-    like_logits: Callable[[Array, Array], Array] | None = None  # for pairs of the query's users and items
+    likes: Callable[[Array, Array], Likes] | None = None  # for pairs of the query's users and items

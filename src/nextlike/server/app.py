@@ -77,7 +77,7 @@ def _build_private_routes(live: LiveModel) -> APIRouter:
     @router.post("/recommend", response_model=messages.Recommendations)
     async def recommend(query: messages.Recommend) -> Json:
         """The next items for a stored user, a visitor's history, or a user and their latest items."""
-        if query.rank_by != "next":
+        if query.rank_by in ("like", "both"):
             return await respond(slow, answers.recommend, query)
         if query.history is not None:
             return await respond(quick, answers.recommend, query)

@@ -46,6 +46,7 @@ class Query:
 
     histories: Histories
     filters: Filters = NO_FILTERS
+    k: int = 10  # the most items in a list
 
     @property
     def users(self) -> int:

@@ -105,6 +105,7 @@ def _collect_contents(fitted: FittedModel) -> FileContents:
         statistics=ranker.statistics,
         signals=pack_signals(ranker.signals) if ranker.signals else {},
         blend=pack_blend(ranker.blend) if ranker.blend else {},
+        like_stack=ranker.like_stack,
         histories=fitted.histories,
         user_states=fitted.user_states,
     )
@@ -134,7 +135,7 @@ def _build_ranker(contents: FileContents) -> Ranker:
             signals, blend = unpack_blend(contents.blend, contents.signals)
         except ValueError as error:
             raise SchemaError(str(error)) from error
-    return Ranker(model, contents.statistics, signals, blend, contents.ranker.calibration)
+    return Ranker(model, contents.statistics, signals, blend, contents.ranker.calibration, contents.like_stack)
 
 
 def _build_network(contents: FileContents) -> Model:

@@ -10,10 +10,12 @@ from typing import Any
 from nextlike.data.events import Events
 from nextlike.data.fields import Array, Fields, Layout
 from nextlike.data.histories import Histories
+from nextlike.data.like_rates import LikeRates
 from nextlike.data.statistics import Statistics
 from nextlike.ingest.packing import Arrays
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models.base import Sizes
+from nextlike.ranking.like_stack import LikeStack
 from nextlike.storage.preprocessor_schema import PREPROCESSOR
 from nextlike.storage.stored_types import Json, Key, NamedArrays, Nullable, NumericArray, Record
 
@@ -41,6 +43,7 @@ class FileContents:
     statistics: Statistics
     signals: Arrays
     blend: Arrays
+    like_stack: LikeStack | None
     histories: Histories
     user_states: Array | None
 
@@ -74,7 +77,7 @@ RANKER = Record(
     RankerOptions,
     Key("settings", Json(dict[str, bool | float | str]), "The model's settings, under their `--set` names."),
     Key("sizes", SIZES, "The shape of the data."),
-    Key("calibration", Json(tuple[float, float]), "Slope and intercept for the like logit."),
+    Key("calibration", Json(tuple[float, float]), "Slope and intercept for the head's like logit."),
 )
 
 STATISTICS = Record(
@@ -84,6 +87,26 @@ STATISTICS = Record(
     Key("user_counts", NumericArray("int", "users"), "Events of each user."),
     Key("target_encoding", NumericArray("float", "folds, items, 4"), "Out-of-fold label statistics of each item."),
     Key("typical", NumericArray("float", "3"), "Mean grade, its standard deviation, and the like rate."),
+)
+
+LIKE_RATES = Record(
+    "like rates",
+    LikeRates,
+    Key("item_bias", NumericArray("float", "items"), "Each item's bias, in logits."),
+    Key("column_bias", NumericArray("float", "items"), "The bias of its columns' values."),
+    Key("column_count", NumericArray("float", "items"), "How common those values are."),
+    Key("likes_per_trial", Json(float), "Likes for each rating, impression or funnel."),
+    Key("carts_per_trial", Json(float), "Likewise, steps between the view and the like."),
+)
+
+LIKE_STACK = Record(
+    "like stack",
+    LikeStack,
+    Key("has_funnels", Json(bool), "Whether the log has funnels or impressions, and not ratings."),
+    Key("weights", Json(dict[str, float]), "Each feature's weight in the like logit, by name."),
+    Key("rates", LIKE_RATES, "The items' smoothed rates."),
+    Key("neighbours", NumericArray("int", "items, neighbours"), "Each item, and those that it co-occurs with most."),
+    Key("similarity", NumericArray("float", "items, neighbours"), "Their weights, from 0 to 1."),
 )
 
 FEATURES = Record(
@@ -131,6 +154,7 @@ MODEL_FILE = Record(
     Key("statistics", STATISTICS, "Counts and means of the training events."),
     Key("signals", NamedArrays(), "Each signal's arrays, under its name."),
     Key("blend", NamedArrays(), "The weight of the network and of each signal's features, by name."),
+    Key("like_stack", Nullable(LIKE_STACK), "What is added to the head's like logit.", older=None),
     Key("histories", HISTORIES, "The users' events and features."),
     Key("user_states", Nullable(NumericArray("float", "users, width")), "Cached encodings of the histories."),
 )

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from nextlike.ranking.rules.base import Rule, RuleContext
-from nextlike.ranking.rules.rank_by import RankBy
+from nextlike.ranking.rules.rank_by import RankByLike, RankByProduct
 from nextlike.ranking.rules.tail import Tail
 
 # In the order in which they are applied.
 RULES: list[type[Rule]] = [
-    RankBy,
+    RankByLike,
     Tail,
+    RankByProduct,
 ]
 
 

@@ -1,0 +1,208 @@
+"""The stacked like: what rates and the user's own reactions add to the logit of the network's head."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from nextlike.data.events import UNKNOWN, Events, Kind, pack_pairs
+from nextlike.data.fields import Array, Fields
+from nextlike.data.histories import EventView
+from nextlike.data.like_rates import PRIOR_COUNT, LikeRates, compute_odds_ratio, mark_outcomes
+from nextlike.data.statistics import ALL_FOLDS, PRIOR_EVENTS, Statistics
+from nextlike.data.tensor_events import TensorEvents
+
+# Each feature's weight before validation has a say. The head and the bias model start with half the vote each.
+HEAD_PRIOR = 0.5
+RATE_PRIORS = {"user_bias": 0.5, "item_bias": 0.5, "column_bias": 0.5, "column_count": 0.0, "newcomer": 0.0}
+FUNNEL_PRIORS = {"user_carts": 0.0, "own_events": 0.0, "own_carts": 0.0, "own_likes": 0.0}
+RATING_PRIORS = {"similar_ratings": 0.5}
+
+NEIGHBOURS = 32
+SHARPNESS = 4  # the power of a neighbour's similarity, as a share of the nearest one's
+NEIGHBOUR_SHRINKAGE = 0.5  # a mean over neighbours is shrunk as if so many more had been rated as usual
+MILD_DISLIKE = 0.5  # standard deviations below the mean rating; up to there, a dislike pushes nothing down
+ROWS_AT_ONCE = 50_000
+
+
+class Evidence(NamedTuple):
+    """An entry for each pair of a user and an item."""
+
+    features: dict[str, Array]
+    dislike: Array  # how far the user's ratings of the item's neighbours fell below a mild dislike
+
+
+@dataclass(frozen=True, eq=False)
+class LikeStack:
+    """Rates of the items, and a weight for each feature. It holds nothing of any user.
+
+    In a log of funnels or impressions, a history counts by what the user did with the item itself. In a log of ratings,
+    it counts by how they rated the item's neighbours.
+    """
+
+    has_funnels: bool
+    weights: dict[str, float]
+    rates: LikeRates
+    neighbours: Array  # [items, neighbours]: the item itself, and those that it co-occurs with most
+    similarity: Array  # [items, neighbours], from 0 to 1
+
+    @classmethod
+    def start(cls, view: EventView, item_fields: Fields, graph: sparse.csr_array) -> Self:
+        """Count the events of `view`, whose co-occurrence is `graph`. The weights are the priors."""
+        has_funnels = view.any(lambda block: (block.kind == Kind.FOLLOW_UP.value) | (block.kind == Kind.SHOWN.value))
+        priors = RATE_PRIORS | (FUNNEL_PRIORS if has_funnels else RATING_PRIORS)
+        neighbours, similarity = _find_neighbours(graph, count=0 if has_funnels else NEIGHBOURS)
+        return cls(has_funnels, priors, LikeRates.of(view, item_fields), neighbours, similarity)
+
+    def recount(self, view: EventView, item_fields: Fields, graph: sparse.csr_array) -> Self:
+        """The same weights, on the rates of other events."""
+        neighbours, similarity = _find_neighbours(graph, count=0 if self.has_funnels else NEIGHBOURS)
+        return replace(self, rates=LikeRates.of(view, item_fields), neighbours=neighbours, similarity=similarity)
+
+    @cached_property
+    def expected_likes(self) -> Array:
+        return self.rates.compute_expected_likes()
+
+    def combine(self, features: dict[str, Array]) -> Array:
+        """What the features add to the logit."""
+        weights = np.array([self.weights.get(name, 0.0) for name in features], np.float32)
+        return weights @ np.array(list(features.values()), np.float32)
+
+
+class HistorySummary:
+    """Some users' histories, summed up once for the stack's features of any items."""
+
+    def __init__(self, stack: LikeStack, statistics: Statistics, events: Events) -> None:
+        self._stack = stack
+        outcomes = mark_outcomes(events)
+
+        def sum_by_user(values: Array) -> Array:
+            return np.bincount(events.user, values, events.users)
+
+        trials = sum_by_user(outcomes.trial)
+        expected_likes = sum_by_user(outcomes.trial * stack.expected_likes[events.item])
+        self._user_features = {
+            "user_bias": np.log(compute_odds_ratio(sum_by_user(outcomes.like), trials, expected_likes)),
+            "newcomer": trials == 0,
+        }
+
+        if stack.has_funnels:
+            expected_carts = trials * stack.rates.carts_per_trial
+            cart_ratio = (sum_by_user(outcomes.cart) + PRIOR_COUNT) / (expected_carts + PRIOR_COUNT)
+            self._user_features["user_carts"] = np.log(cart_ratio)
+            values = [events.seen & (events.item != UNKNOWN), outcomes.cart, outcomes.like]
+        else:
+            is_rated = outcomes.trial & events.seen
+            grade = np.where(is_rated, statistics.standardize(events.grade), 0)
+            residual = is_rated * (grade - statistics.of_items(events.item, ALL_FOLDS)[:, 0])
+            user_mean = sum_by_user(residual) / (sum_by_user(is_rated) + PRIOR_EVENTS)
+            dislike = np.maximum(-grade - MILD_DISLIKE, 0) * ~outcomes.like
+            values = [is_rated, residual - is_rated * user_mean[events.user], dislike]
+
+        # The sums of those values for each pair of a user and an item. One more pair stands for all that never met.
+        pairs, pair_of_event = np.unique(pack_pairs(events.user, events.item), return_inverse=True)
+        self._pairs = np.append(pairs, np.iinfo(np.int64).max)
+        self._sums = np.array([np.bincount(pair_of_event, column, len(self._pairs)) for column in values], np.float32)
+
+    def describe(self, user: Array, item: Array) -> Evidence:
+        """The features of these pairs."""
+        stack, rates = self._stack, self._stack.rates
+        features = {name: values[user] for name, values in self._user_features.items()}
+        features["item_bias"] = rates.item_bias[item]
+        features["column_bias"] = rates.column_bias[item]
+        features["column_count"] = rates.column_count[item]
+
+        pairs = pack_pairs(user[:, None], stack.neighbours[item])
+        position = self._pairs.searchsorted(pairs)
+        weight = stack.similarity[item] * (self._pairs[position] == pairs)
+        sums = np.einsum("vpn,pn->vp", self._sums.take(position, axis=1), weight)
+        if stack.has_funnels:
+            features["own_events"], features["own_carts"], features["own_likes"] = np.log1p(sums)
+            return Evidence(features, dislike=np.zeros(len(item), np.float32))
+        features["similar_ratings"], dislike = sums[1:] / (sums[0] + NEIGHBOUR_SHRINKAGE)
+        return Evidence(features, dislike)
+
+
+class LikeStackTwin(nn.Module):
+    """`HistorySummary` and `LikeStack.combine` for one user, in operations that can be exported to ONNX."""
+
+    def __init__(self, stack: LikeStack, statistics: Statistics) -> None:
+        super().__init__()
+        self.has_funnels, self.weights = stack.has_funnels, stack.weights
+        self.carts_per_trial = stack.rates.carts_per_trial
+        self.mean, self.deviation, _ = map(float, statistics.typical)
+        item_features = {name: getattr(stack.rates, name) for name in ("item_bias", "column_bias", "column_count")}
+        every_item = np.arange(len(stack.neighbours))
+        self.item_logits = nn.Buffer(torch.tensor(stack.combine(item_features)))
+        self.item_means = nn.Buffer(torch.tensor(statistics.of_items(every_item, ALL_FOLDS)[:, 0]))
+        self.expected_likes = nn.Buffer(torch.tensor(stack.expected_likes))
+        self.neighbours = nn.Buffer(torch.tensor(stack.neighbours))
+        self.similarity = nn.Buffer(torch.tensor(stack.similarity))
+
+    def forward(self, events: TensorEvents, item: Tensor) -> tuple[Tensor, Tensor]:
+        """What the stack adds to each item's logit, and its `Evidence.dislike`."""
+        outcomes = mark_outcomes(events)
+        trial, like, cart = (mask.float() for mask in outcomes)
+        trials = trial.sum()
+        expected_likes = (trial * self.expected_likes.index_select(0, events.item)).sum()
+        features = {
+            "user_bias": compute_odds_ratio(like.sum(), trials, expected_likes).log(),
+            "newcomer": (trials == 0).float(),
+        }
+
+        if self.has_funnels:
+            features["user_carts"] = ((cart.sum() + PRIOR_COUNT) / (trials * self.carts_per_trial + PRIOR_COUNT)).log()
+            for name, values in (("own_events", events.seen.float()), ("own_carts", cart), ("own_likes", like)):
+                features[name] = (self._sum_over_neighbours(events, values, item) + 1).log()
+            dislike = torch.zeros_like(item, dtype=torch.float32)
+        else:
+            is_rated = outcomes.trial & events.seen
+            rated = is_rated.float()
+            grade = torch.where(is_rated, ((events.grade - self.mean) / self.deviation).clamp(-6.0, 6.0), 0)
+            residual = rated * (grade - self.item_means.index_select(0, events.item))
+            residual = residual - rated * residual.sum() / (rated.sum() + PRIOR_EVENTS)
+            event_dislike = (-grade - MILD_DISLIKE).clamp(min=0.0) * (1 - like)
+            total_weight = self._sum_over_neighbours(events, rated, item) + NEIGHBOUR_SHRINKAGE
+            features["similar_ratings"] = self._sum_over_neighbours(events, residual, item) / total_weight
+            dislike = self._sum_over_neighbours(events, event_dislike, item) / total_weight
+
+        logits = self.item_logits.index_select(0, item)
+        for name, values in features.items():
+            logits = logits + self.weights.get(name, 0.0) * values
+        return logits, dislike
+
+    def _sum_over_neighbours(self, events: TensorEvents, values: Tensor, item: Tensor) -> Tensor:
+        by_item = torch.zeros_like(self.item_logits).index_add(0, events.item, values)
+        neighbours = self.neighbours.index_select(0, item).long()
+        return (by_item[neighbours] * self.similarity.index_select(0, item)).sum(1)
+
+
+def _find_neighbours(graph: sparse.csr_array, count: int) -> tuple[Array, Array]:
+    """Each item and its `count` strongest neighbours, with their weights. A row with fewer is padded with weight 0."""
+    items = graph.shape[0]
+    row_lengths = np.diff(graph.indptr)
+    longest = int(row_lengths.max(initial=0))
+    count = min(count, longest)
+    neighbours = np.zeros((items, 1 + count), np.int32)
+    similarity = np.zeros((items, 1 + count), np.float32)
+    neighbours[:, 0] = np.arange(items)
+    similarity[:, 0] = 1
+    if not count:
+        return neighbours, similarity
+
+    for start in range(0, items, ROWS_AT_ONCE):
+        rows = slice(start, min(start + ROWS_AT_ONCE, items))
+        is_entry = np.arange(longest) < row_lengths[rows, None]
+        entries = np.where(is_entry, graph.indptr[rows, None] + np.arange(longest), 0)
+        is_other_item = is_entry & (graph.indices[entries] != neighbours[rows, :1])
+        strength = graph.data[entries] * is_other_item
+        strongest = np.argpartition(-strength, count - 1, axis=1)[:, :count]
+        strongest.sort(axis=1)  # lookups in ascending order are quicker
+        relative_strength = strength / np.maximum(strength.max(1, keepdims=True), 1e-30)
+        neighbours[rows, 1:] = graph.indices[np.take_along_axis(entries, strongest, 1)]
+        similarity[rows, 1:] = np.take_along_axis(relative_strength, strongest, 1) ** SHARPNESS
+    return neighbours, similarity
