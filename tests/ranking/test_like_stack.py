@@ -72,6 +72,15 @@ def test_what_was_left_in_a_cart_is_likelier_to_be_bought():
     assert carted > 1.5 * viewed
 
 
+def test_purchases_that_nobody_looked_at_first_do_not_inflate_the_like():
+    log, truth = funnel(effects=0)
+    log = log.drop(columns=["device", "dwell"])
+    unviewed = log[log.event == "purchase"].sample(frac=0.8, random_state=0)
+    unviewed = unviewed.assign(item=unviewed.item + 100, time=unviewed.time + 1)
+    like = fit_log(pd.concat([log, unviewed]), BARELY_TRAINED).predict(truth[["user", "item"]]).like
+    assert like.mean() == pytest.approx(truth.chance.mean(), rel=0.15)
+
+
 def test_the_rates_follow_an_update_and_a_forget(tmp_path):
     model = fit_log(clean(), BARELY_TRAINED)
     weights = model._ranker.like_stack.weights

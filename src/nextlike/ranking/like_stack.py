@@ -19,7 +19,7 @@ from nextlike.data.tensor_events import TensorEvents
 # Each feature's weight before validation has a say. The head and the bias model start with half the vote each.
 HEAD_PRIOR = 0.5
 RATE_PRIORS = {"user_bias": 0.5, "item_bias": 0.5, "column_bias": 0.5, "column_count": 0.0, "newcomer": 0.0}
-FUNNEL_PRIORS = {"user_carts": 0.0, "own_events": 0.0, "own_carts": 0.0, "own_likes": 0.0}
+FUNNEL_PRIORS = {"user_trials": 0.0, "user_carts": 0.0, "own_events": 0.0, "own_carts": 0.0, "own_likes": 0.0}
 RATING_PRIORS = {"similar_ratings": 0.5}
 
 NEIGHBOURS = 32
@@ -94,6 +94,7 @@ class HistorySummary:
             expected_carts = trials * stack.rates.carts_per_trial
             cart_ratio = (sum_by_user(outcomes.cart) + PRIOR_COUNT) / (expected_carts + PRIOR_COUNT)
             self._user_features["user_carts"] = np.log(cart_ratio)
+            self._user_features["user_trials"] = np.log1p(trials) / 2
             values = [events.seen & (events.item != UNKNOWN), outcomes.cart, outcomes.like]
         else:
             is_rated = outcomes.trial & events.seen
@@ -156,6 +157,7 @@ class LikeStackTwin(nn.Module):
 
         if self.has_funnels:
             features["user_carts"] = ((cart.sum() + PRIOR_COUNT) / (trials * self.carts_per_trial + PRIOR_COUNT)).log()
+            features["user_trials"] = (trials + 1).log() / 2
             for name, values in (("own_events", events.seen.float()), ("own_carts", cart), ("own_likes", like)):
                 features[name] = (self._sum_over_neighbours(events, values, item) + 1).log()
             dislike = torch.zeros_like(item, dtype=torch.float32)
