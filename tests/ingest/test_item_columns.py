@@ -169,6 +169,15 @@ def test_a_later_item_file_need_not_have_them():
     assert features_of(model, "new") == before
 
 
+def test_numbered_categories_are_codes_unless_the_model_took_them_for_numbers():
+    log = funnel().drop(columns=["category", "price"])
+    items = pd.DataFrame({"item": [f"i{number}" for number in range(40)], "category": np.arange(40) % 4})
+    assert "category: category" in said(read(log, items), "item features")
+    model = counter(log, item_features=items.assign(category=items.category + 0.5))
+    model.update(item_features=pd.DataFrame({"item": "i0", "category": [7, 8, 9]}))
+    assert allowed(model, "category>4") == allowed(model, "category=8") == {"i0"}
+
+
 def test_events_need_not_have_them():
     model, log = quick_fit(funnel()), funnel()[:50]
     assert_same(model.recommend(events=log), model.recommend(events=log.drop(columns=["category", "price"])))

@@ -10,6 +10,7 @@ import pyarrow as pa
 from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
+from nextlike.ingest.features.coders import NumberCoder
 from nextlike.ingest.features.encoder import FeatureEncoder
 from nextlike.ingest.features.personal import is_contact_column, is_personal_number
 from nextlike.ingest.features.pooling import pool_rows
@@ -146,7 +147,8 @@ def read_later_side(
     key = _find_later_id_column(rest, role, log_column, known)
     if key is None:
         raise NextlikeError(f"No column of {table.name} holds {role} ids. {describe_columns(table)} Name one `{role}`.")
-    rows = _join_rows(table, key, role, known, forgotten)
+    amounts = [name for name, kind in encoder.kinds.items() if kind == NumberCoder.kind] if encoder else []
+    rows = _join_rows(table, key, role, known, forgotten, amounts)
     later_names = {name: find_column(table.columns, name) for name in stored_attributes}
     attributes = {name: later for name, later in later_names.items() if later}
     findings = []
@@ -204,7 +206,14 @@ def _count_known(column: pa.Array, known: Vocabulary) -> int:
     return int(np.count_nonzero(known.codes(column.unique())))
 
 
-def _join_rows(table: Table, key: str, role: str, known: Vocabulary, forgotten: ForgottenUsers | None) -> _JoinedRows:
+def _join_rows(
+    table: Table,
+    key: str,
+    role: str,
+    known: Vocabulary,
+    forgotten: ForgottenUsers | None,
+    amounts: Collection[str] = (),
+) -> _JoinedRows:
     """Give each row the code of its id in the `key` column, and pool the rows of one id."""
     ids = distinct_ids(table.columns[key])
     if forgotten:  # their features stay out until they have events again
@@ -220,7 +229,7 @@ def _join_rows(table: Table, key: str, role: str, known: Vocabulary, forgotten: 
     findings = report_file_notes(table)
     findings += report_rows(topic, table, blank, f"of {table.name} skipped for having no {role}")
     findings += report_rows(topic, table, repeated, f"of {table.name} pooled with an earlier row of the same {role}")
-    table, codes = pool_rows(table.only(np.flatnonzero(has_id)), codes[has_id])
+    table, codes = pool_rows(table.only(np.flatnonzero(has_id)), codes[has_id], amounts)
     return _JoinedRows(table, codes, vocabulary, findings)
 
 

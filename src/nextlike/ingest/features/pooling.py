@@ -1,5 +1,6 @@
 """Pool a feature file that has several rows for an id, such as one for each tag, into one row for each."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from nextlike.data.fields import Array
 from nextlike.ingest.features.guess import is_code
 from nextlike.ingest.features.vectors import find_vector_length
 from nextlike.parsing import names
+from nextlike.parsing.columns import find_column
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.groups import mark_firsts, number_groups
 from nextlike.parsing.numbers import is_numeric, parse_numbers
@@ -17,21 +19,25 @@ from nextlike.parsing.table import TEXT, Table
 from nextlike.parsing.times import looks_like_time
 
 
-def pool_rows(table: Table, codes: Array) -> tuple[Table, Array]:
-    """One row for each distinct value of the rows' `codes`, and its code."""
+def pool_rows(table: Table, codes: Array, amounts: Collection[str] = ()) -> tuple[Table, Array]:
+    """One row for each distinct value of the rows' `codes`, and its code.
+
+    The columns `amounts` are numbers to a fitted model, whatever their names suggest.
+    """
     group = number_groups(codes)
     first_rows = np.flatnonzero(mark_firsts(group))
     if len(first_rows) == len(table):
         return table, codes
-    columns = {name: _pool_column(table, name, group, len(first_rows)) for name in table.columns}
+    columns = {name: _pool_column(table, name, group, len(first_rows), amounts) for name in table.columns}
     return replace(table.only(first_rows), columns=columns), codes[first_rows]
 
 
-def _pool_column(table: Table, name: str, group: Array, group_count: int) -> pa.Array:
+def _pool_column(table: Table, name: str, group: Array, group_count: int, amounts: Collection[str]) -> pa.Array:
     """Of numbers the median, of titles, dates and vectors the first, and of the rest a list of the values."""
     column = table.columns[name]
     cells = Distinct.of(column)
-    is_amount = is_numeric(cells.values) and not is_code(name, cells.values)
+    may_be_amount = find_column(amounts, name) is not None or not is_code(name, cells.values)
+    is_amount = may_be_amount and is_numeric(cells.values)
     if is_amount:
         rows = np.flatnonzero(cells.index >= 0)
         sort_key = parse_numbers(table, name)[rows]

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from nextlike.data.fields import Array
 from nextlike.parsing.distinct import factorize
-from nextlike.parsing.groups import argsort_by, mark_changes, number_groups
+from nextlike.parsing.groups import argsort_by, argsort_stable, mark_changes, number_groups
 from nextlike.parsing.values import blank_missing, to_numpy
 
 LATEST = 5
@@ -31,12 +31,15 @@ class LatestValues:
         cls, columns: dict[str, pa.Array], cells: Array, *, item: Array, time: Array, row: Array
     ) -> dict[str, Self]:
         """Of each of the `columns`. The arrays have an entry for each event, and `cells` says where its cells are."""
-        order = argsort_by(item, time, row)
+        order = argsort_stable(cells)
+        order = order[argsort_by(time[order])]  # which is quick if the rows were in order of time
+        order = order[argsort_stable(item[order])]
+        sorted_cells, sorted_item = cells[order], item[order]
         found = {}
         for name, column in columns.items():
             is_filled = to_numpy(blank_missing(column).is_valid())
-            filled = order[is_filled[cells[order]]]
-            kept = filled[_mark_latest(item[filled])]
+            filled = slice(None) if is_filled.all() else is_filled[sorted_cells]
+            kept = order[filled][_mark_latest(sorted_item[filled])]
             found[name] = cls(item[kept], time[kept], row[kept], column.take(cells[kept]))
         return found
 
