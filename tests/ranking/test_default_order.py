@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from simulators import fit_log
 
-from nextlike.models.like_head import LikeHead
+from nextlike.models.small_batch_head import SmallBatchHead
 
 SERIES, PARTS = 50, 3
 
@@ -72,13 +72,13 @@ def test_a_narrow_filter_still_fills_the_list():
 
 
 def test_the_head_runs_once_and_not_on_the_catalogue(monkeypatch):
-    model, sizes, forward = fitted(), [], LikeHead.forward
+    model, sizes, forward = fitted(), [], SmallBatchHead.__call__
 
     def count_rows(head, state, candidates, vectors):
         sizes.append(len(candidates.item))
         return forward(head, state, candidates, vectors)
 
-    monkeypatch.setattr(LikeHead, "forward", count_rows)
+    monkeypatch.setattr(SmallBatchHead, "__call__", count_rows)
     model.recommend(1)
     assert sizes == [50]
 

@@ -65,7 +65,7 @@ class Statistics:
 
     def standardize(self, grade: Array) -> Array:
         mean, deviation, _ = self.typical
-        return np.clip((grade - mean) / deviation, -6, 6)
+        return np.minimum(np.maximum((grade - mean) / deviation, -6), 6)
 
     @cached_property
     def popularity(self) -> Array:

@@ -1,5 +1,6 @@
 """The interface that every model has, and the settings that every model shares."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -185,6 +186,10 @@ class Model(nn.Module):
     def like(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
         """Return a like logit for each candidate. `state` is None for a model that reads no history."""
         raise NotImplementedError
+
+    def freeze_like(self) -> Callable[[State | None, Candidates, Tensor], Tensor]:
+        """Return `like`, or a quicker function with the same results that holds until the weights change."""
+        return self.like
 
     def user_state(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
         """Return one cacheable row a slot, with all that `query` and `like` need; None if they need other steps."""

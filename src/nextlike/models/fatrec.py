@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from nextlike.data.batch import History
+from nextlike.data.batch import Candidates, History
 from nextlike.layers.filter import CausalFilter
 from nextlike.layers.gated import GatedAttention, GatedFeedForward
 from nextlike.layers.precision import full_precision
@@ -15,6 +15,7 @@ from nextlike.models.base import LIKE, NEXT, Sizes, State, list_ensemble_upgrade
 from nextlike.models.like_head import ArfmSettings
 from nextlike.models.next_item import NextItemModel
 from nextlike.models.sequence import LARGE_CATALOGUE, LARGE_LOG, LONG_HISTORY, SMALL_LOG, TransformerSettings
+from nextlike.models.small_batch_head import SmallBatchHead
 from nextlike.settings import setting
 
 
@@ -105,6 +106,11 @@ class FatRec(NextItemModel):
         for block in self.decoder:
             decoded = block(decoded, state.outputs)
         return super().query(state._replace(outputs=decoded))
+
+    def freeze_like(self) -> Callable[[State | None, Candidates, Tensor], Tensor]:
+        if self.head.arfm is None or self.device.type != "cpu":
+            return self.like
+        return SmallBatchHead(self.head, self.head.arfm)
 
     def user_state(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
         return None if self.decoder else super().user_state(state, slot, vectors)

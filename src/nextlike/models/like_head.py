@@ -18,6 +18,7 @@ from nextlike.settings import setting
 FIELD_WIDTH = 12
 HIDDEN = 48
 TASTE_SHRINKAGE = 20  # events; a short history's taste stays near zero
+AFFINITY_SCALE = 8
 DROPOUT = 0.5  # on the learned inputs, which would overfit long before the next-item task does
 
 
@@ -91,7 +92,7 @@ class LikeHead(nn.Module):
             parts.append(self.context(*candidates.context).flatten(1))
         fields = torch.cat(parts, 1)
 
-        linear_inputs = torch.cat([candidates.statistics, affinity.mean(1, keepdim=True) * 8], dim=1)
+        linear_inputs = torch.cat([candidates.statistics, affinity.mean(1, keepdim=True) * AFFINITY_SCALE], dim=1)
         first_order = self.linear(linear_inputs).squeeze(1)
         if self.mlp is not None:
             return first_order + self.mlp(fields).squeeze(1)

@@ -9,10 +9,11 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from nextlike.data.events import UNKNOWN, Events, Kind, pack_pairs
+from nextlike.data.events import UNKNOWN, Events, Kind
 from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import EventView
 from nextlike.data.like_rates import PRIOR_COUNT, LikeRates, compute_odds_ratio, mark_outcomes
+from nextlike.data.pair_index import PairIndex
 from nextlike.data.statistics import ALL_FOLDS, PRIOR_EVENTS, Statistics
 from nextlike.data.tensor_events import TensorEvents
 
@@ -97,17 +98,17 @@ class HistorySummary:
             self._user_features["user_trials"] = np.log1p(trials) / 2
             values = [events.seen & (events.item != UNKNOWN), outcomes.cart, outcomes.like]
         else:
-            is_rated = outcomes.trial & events.seen
+            is_rated = outcomes.trial & (events.kind != Kind.SHOWN.value)
             grade = np.where(is_rated, statistics.standardize(events.grade), 0)
             residual = is_rated * (grade - statistics.of_items(events.item, ALL_FOLDS)[:, 0])
             user_mean = sum_by_user(residual) / (sum_by_user(is_rated) + PRIOR_EVENTS)
             dislike = np.maximum(-grade - MILD_DISLIKE, 0) * ~outcomes.like
             values = [is_rated, residual - is_rated * user_mean[events.user], dislike]
 
-        # The sums of those values for each pair of a user and an item. One more pair stands for all that never met.
-        pairs, pair_of_event = np.unique(pack_pairs(events.user, events.item), return_inverse=True)
-        self._pairs = np.append(pairs, np.iinfo(np.int64).max)
-        self._sums = np.array([np.bincount(pair_of_event, column, len(self._pairs)) for column in values], np.float32)
+        self._pairs = PairIndex(events, items=len(stack.neighbours))
+        slot = self._pairs.find(events.user, events.item)
+        sums = [np.bincount(slot, column, len(events) + 1) for column in values]
+        self._sums = np.array(sums, np.float32).T.copy()  # [slots, values]
 
     def describe(self, user: Array, item: Array) -> Evidence:
         """The features of these pairs."""
@@ -117,10 +118,9 @@ class HistorySummary:
         features["column_bias"] = rates.column_bias[item]
         features["column_count"] = rates.column_count[item]
 
-        pairs = pack_pairs(user[:, None], stack.neighbours[item])
-        position = self._pairs.searchsorted(pairs)
-        weight = stack.similarity[item] * (self._pairs[position] == pairs)
-        sums = np.einsum("vpn,pn->vp", self._sums.take(position, axis=1), weight)
+        slot = self._pairs.find(user[:, None], stack.neighbours.take(item, axis=0))
+        weights = stack.similarity.take(item, axis=0)
+        sums = np.matmul(weights[:, None], self._sums.take(slot, axis=0))[:, 0].T
         if stack.has_funnels:
             features["own_events"], features["own_carts"], features["own_likes"] = np.log1p(sums)
             return Evidence(features, dislike=np.zeros(len(item), np.float32))

@@ -10,7 +10,7 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
-from nextlike.data.batch import to_device
+from nextlike.data.batch import Candidates, to_device
 from nextlike.data.events import spans
 from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import Histories
@@ -105,6 +105,10 @@ class Ranker:
     def scoring(self) -> CatalogueScoring:
         with torch.inference_mode():
             return CatalogueScoring(self.model, self.vectors, self.recommendable, self.signals, self.blend)
+
+    @cached_property
+    def _like(self) -> Callable[[State | None, Candidates, Tensor], Tensor]:
+        return self.model.freeze_like()
 
     @property
     def window(self) -> int:
@@ -210,7 +214,7 @@ class Ranker:
                 slot, record = encoded.slot[users], encoded.record[users]
                 candidates = build_step_candidates(histories, statistics, users, items, fields, slot, record)
             candidates = to_device(candidates, self.model.device)
-            logits[part] = self.model.like(encoded.state, candidates, self.vectors).cpu().numpy() * slope + intercept
+            logits[part] = self._like(encoded.state, candidates, self.vectors).cpu().numpy() * slope + intercept
             if self.like_stack is not None and summary is not None:
                 features, dislike[part] = summary.describe(users, items)
                 logits[part] += self.like_stack.combine(features)

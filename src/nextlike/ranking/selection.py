@@ -15,6 +15,11 @@ LOWEST = np.finfo(np.float32).min
 
 def top_k(scores: Tensor, k: int) -> tuple[Array, Array, Array]:
     """The row, rank from 1 and item of each row's k best, leaving out what is masked. Ties go to the lower code."""
+    if scores.shape[0] == 1:  # the usual request, in half the operations
+        values = scores.numpy()
+        item = (values[0] >= _find_threshold(values, k)[0]).nonzero()[0]
+        item = item[(-values[0, item]).argsort(kind="stable")[:k]]
+        return np.zeros(len(item), np.int64), np.arange(1, len(item) + 1), item
     parts, first_row = [], 0
     for tile in map(Tensor.numpy, split_into_tiles(scores)):
         pairs = np.flatnonzero(tile >= _find_threshold(tile, k))
@@ -60,6 +65,10 @@ def exp_(values: Tensor) -> Tensor:
 
 def logsumexp_rows(scores: Tensor) -> Array:
     """Each row's logsumexp. torch's own copies all the scores, and wakes its threads for one short row."""
+    if scores.shape[0] == 1:
+        values = scores.numpy()
+        peak = np.maximum(values.max(1), np.float32(-1e30))
+        return peak + np.log(np.exp(values - peak).sum(1) + np.float32(1e-30))
     totals = []
     for tile in split_into_tiles(scores):
         peak = np.maximum(tile.numpy().max(1), np.float32(-1e30))

@@ -1,0 +1,96 @@
+"""The ARFM like head in NumPy, for the few candidates of one request.
+
+On 50 rows the head's time goes to calling its 50 operations, and NumPy's calls cost a third of PyTorch's.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from nextlike.data.batch import Candidates
+from nextlike.data.fields import Array
+from nextlike.data.statistics import ITEM_STATISTICS
+from nextlike.layers.crossing import Arfm
+from nextlike.models.base import State
+from nextlike.models.like_head import AFFINITY_SCALE, LikeHead, compute_taste
+
+MOST_ROWS = 256  # on more, PyTorch is as fast
+
+
+class _Linear(NamedTuple):
+    weight: Array  # [inputs, outputs]
+    bias: Array
+
+    @classmethod
+    def of(cls, layer: nn.Module) -> Self:
+        assert isinstance(layer, nn.Linear)
+        return cls(_transpose(layer), layer.bias.detach().numpy().copy())
+
+    def apply(self, values: Array) -> Array:
+        return values.dot(self.weight) + self.bias
+
+
+class SmallBatchHead:
+    """A snapshot of a trained head on the CPU. Calling it gives what the head gives outside training."""
+
+    def __init__(self, head: LikeHead, arfm: Arfm) -> None:
+        self._head = head
+        self._context = head.context if head.context.columns else None
+        self._projections = [_transpose(projection) for projection in head.projections]
+        self._first_order = _Linear.of(head.linear)
+        self._hidden, self._hidden_output = _Linear.of(arfm.hidden[0]), _Linear.of(arfm.hidden[-1])
+        self._gate = [_Linear.of(layer) for layer in arfm.gate or ()]
+        self._output = _Linear.of(arfm.out)
+        self._has_residual = arfm.residual
+
+        # With these, a part that is switched off needs no branch.
+        entries = arfm.entries.numpy()
+        other_fields = entries.T @ entries - np.eye(entries.shape[1], dtype=np.float32)
+        self._half_of_others = other_fields * (0.5 if arfm.fm else 0.0)
+        aging = arfm.sides if arfm.strength is None else arfm.sides * arfm.strength.detach().sigmoid()[:, None]
+        self._aging = aging.numpy() * (0.0 if arfm.aging == "off" else 1.0)
+
+    def __call__(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
+        slot = candidates.slot.numpy()
+        if state is None or len(slot) > MOST_ROWS:
+            return self._head(state, candidates, vectors)
+        item = vectors.numpy()[candidates.vector.numpy()]
+        width = item.shape[1]
+        norms = np.sqrt(np.einsum("ij,ij->i", item, item))
+        item *= (width**0.5 / (norms + 1e-6))[:, None]
+        user = state.outputs.numpy().reshape(-1, width)[slot]
+        taste = compute_taste(state.history, vectors) if state.taste is None else state.taste
+        affinity = taste.numpy()[slot] * item
+        statistics = candidates.statistics.numpy()
+
+        inputs = (user, statistics[:, ITEM_STATISTICS:], item, statistics[:, :ITEM_STATISTICS], user * item, affinity)
+        parts = [values.dot(projection) for values, projection in zip(inputs, self._projections, strict=True)]
+        if self._context is not None:
+            parts.append(self._context(*candidates.context).flatten(1).numpy())
+        fields = np.concatenate(parts, axis=1)
+
+        mean_affinity = affinity.sum(1, keepdims=True) * (AFFINITY_SCALE / width)
+        first_order = self._first_order.apply(np.concatenate([statistics, mean_affinity], axis=1))
+        logits = first_order + self._apply_arfm(fields, candidates.aging.numpy())
+        return torch.from_numpy(logits[:, 0])
+
+    def _apply_arfm(self, fields: Array, counts: Array) -> Array:
+        mixed = self._hidden_output.apply(np.maximum(self._hidden.apply(fields), 0))
+        mixed += fields * fields.dot(self._half_of_others)
+        if self._has_residual:
+            mixed += fields
+        np.maximum(mixed, 0, out=mixed)
+        if self._gate:
+            gate = mixed
+            for layer in self._gate:
+                gate = layer.apply(gate)
+            mixed *= 0.5 + 0.5 * np.tanh(0.5 * gate)  # the sigmoid, which SciPy computes without SIMD
+        mixed *= 1 - counts.dot(self._aging)
+        return self._output.apply(mixed)
+
+
+def _transpose(layer: nn.Module) -> Array:
+    assert isinstance(layer, nn.Linear)
+    return layer.weight.detach().numpy().T.copy()
