@@ -1,6 +1,6 @@
 """ARFM and its baselines on tables.
 
-python benchmarks/tables.py default boosted throughput paper ablation [--movielens FOLDER] [--peers FOLDER]
+python benchmarks/tables.py default throughput paper ablation [--movielens FOLDER] [--peers FOLDER]
 
 `--movielens` names a folder in MovieLens 1M's format, which MovieLens 10M shares.
 """
@@ -58,27 +58,6 @@ def default(args: argparse.Namespace) -> Rows:
         metrics = like_metrics(test["rating"] >= 3, model.predict(test)["like"])
         always = (test["rating"] >= 3).mean()
         yield {"case": "arfm"} | metrics | {"always yes": always, "seconds": model.evaluation["seconds"]["total"]}
-
-
-def boosted(args: argparse.Namespace) -> Rows:
-    """Many-valued categories: ml-latest-small as user, item, hour, weekday, first genre and year of release."""
-    log = corpora.ml_small(args.data)
-    films = pd.read_csv(args.data / "ml-latest-small/movies.csv", index_col="movieId").loc[log["item"]]
-    when = pd.to_datetime(log["time"], unit="s").dt
-    table = log[["user", "item"]].assign(
-        hour=when.strftime("h%H"),
-        weekday=when.day_name(),
-        genre=films["genres"].str.split("|").str[0].to_numpy(),
-        release=("y" + films["title"].str.extract(r"\((\d{4})\)", expand=False).fillna("")).to_numpy(),
-        liked=(log["rating"] >= 3.5).astype(int),
-    )
-    train, test = split_80_20(table)
-    for seed in range(args.seeds):
-        model = nextlike.fit(train, model="arfm", label_col="liked", seed=seed, quiet=True)
-        metrics = like_metrics(test["liked"] > 0, model.predict(test)["like"])
-        yield {"case": "arfm"} | metrics | {"seconds": model.evaluation["seconds"]["total"]}
-    answer = run_peer(install_peer("lightgbm", args.peers), "lightgbm_table", train=train, test=test)
-    yield {"case": "LightGBM"} | like_metrics(test["liked"] > 0, answer["like"]) | {"seconds": answer["seconds"]}
 
 
 def throughput(args: argparse.Namespace) -> Rows:
@@ -164,7 +143,7 @@ def ablation(args: argparse.Namespace) -> Rows:
             yield row
 
 
-PARTS = {part.__name__: part for part in (default, boosted, throughput, paper, ablation)}
+PARTS = {part.__name__: part for part in (default, throughput, paper, ablation)}
 
 if __name__ == "__main__":
     parser = make_parser(__doc__, PARTS)
