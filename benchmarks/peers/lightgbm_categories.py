@@ -7,7 +7,13 @@ import time
 import lightgbm
 from category_rows import read_rows
 
-SHARED = {"objective": "binary", "learning_rate": 0.05, "feature_fraction": 0.7, "min_data_per_group": 20, "verbose": -1}
+SHARED = {
+    "objective": "binary",
+    "learning_rate": 0.05,
+    "feature_fraction": 0.7,
+    "min_data_per_group": 20,
+    "verbose": -1,
+}
 
 rows, label, _ = read_rows()
 trials = []

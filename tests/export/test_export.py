@@ -210,8 +210,9 @@ def test_a_shop_gets_the_same_lists(timed, ask, cli):
 
 def test_a_table_gets_the_same_likes_and_an_earlier_export_is_replaced(ask, tmp_path, caplog):
     frame = customers(900)[0].assign(user=np.arange(900) % 40 + np.arange(900) // 800 * 5, item=np.arange(900) % 7)
-    settings = {"crosses": True, "members": 2}
+    settings = {"crosses": True, "combinations": 64, "members": 2}
     model = fit_table(frame[:600], settings, model="arfm", label_col="churn", user_col="user", item_col="item")
+    model._ranker.model.members[0].count_network.share.fill_(0.5)  # validation may have switched the counts off
     (target := tmp_path / "export").mkdir(mode=0o700)
     (target / "old.json").touch()
     (target / "manifest.json").write_text(json.dumps({"nextlike_export": 1, "files": ["manifest.json", "old.json"]}))

@@ -33,6 +33,10 @@ def _describe_personal_data(parts: Parts) -> str:
         sentences = ["The model file holds no histories."]
     if "row" in preprocessor.dedup.marks:
         sentences.append("It has hashes of the table's rows, which can confirm that a given row was in the data.")
+    if parts.ranker.statistics.combinations is not None:
+        sentences.append(
+            "It counts labels by hashes of several columns' values, which can give a rare row's label away."
+        )
     if preprocessor.dedup.forgotten:
         forgotten = format_count(len(preprocessor.dedup.forgotten), "forgotten user")
         sentences.append(f"It has hashes of {forgotten}, from which a short id can be guessed.")

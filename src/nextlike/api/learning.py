@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,13 @@ from scipy.special import expit
 from nextlike.api.callbacks import Callback, Epoch, InternalCallback, RunInfo
 from nextlike.api.plan import Plan
 from nextlike.api.training_data import TrainingData
+from nextlike.data.combinations import CombinationCounts
 from nextlike.data.fields import Array
 from nextlike.data.splits import TEST, TRAIN, VALIDATION, default_rule, split
 from nextlike.evaluation import evaluate
 from nextlike.evaluation.blend_fitting import fit_blend
 from nextlike.evaluation.calibration import Calibrating, find_shift, like_calibration
+from nextlike.evaluation.count_share import fit_count_share
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.importance import permutation_importance
 from nextlike.evaluation.like_stacking import fit_like_stack
@@ -163,14 +165,26 @@ class TrainingRun:
 
     def _training_data(self, up_to: int) -> TrainingData:
         events = self.problem.up_to(self.plan.part, up_to)
-        return TrainingData.of(self.problem, events, self.model_class)
+        return TrainingData.of(self.problem, events, self.model_class).count_combinations(self._combinations)
+
+    @cached_property
+    def _combinations(self) -> CombinationCounts | None:
+        """The combinations of columns that the model reads the counts of, chosen once, on the training rows."""
+        limit = self.model_class.limit_combinations(self.settings)
+        if not limit:
+            return None
+        sizes = self.problem.sizes
+        training = self.problem.up_to(self.plan.part, TRAIN)
+        return CombinationCounts.choose(training, limit, has_users=sizes.users > 1, has_items=sizes.items > 1)
 
     def _should_stop(self) -> bool:
         return self._stop_requested or self._interrupted()
 
     def _train(self, trainer: Trainer, data: TrainingData, validation: Holdout, deadline: Deadline) -> None:
         def validate(averaged_model: Model) -> float:
-            self._validation_metrics = validation_metrics(data.ranker(averaged_model), validation)
+            ranker = data.ranker(averaged_model)
+            fit_count_share(ranker, validation)
+            self._validation_metrics = validation_metrics(ranker, validation)
             return self._validation_metrics["score"]
 
         def end_epoch(trainer: Trainer) -> None:

@@ -23,6 +23,8 @@ from nextlike.settings import parse_settings
 BATCH_PER_PROCESS = 2048
 MIN_STEPS_PER_EPOCH = 400
 
+CATEGORY_SAMPLE = 1_000_000  # the events in which categories are counted
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -72,7 +74,15 @@ class Problem:
             user_fields=self.histories.fields.layout,
             context=events.context.layout,
             details=events.details.layout,
+            categories=self._count_categories(),
         )
+
+    def _count_categories(self) -> int:
+        """Count the values of the context's columns of one slot. A number, a date or a text takes more."""
+        context = self.histories.events.context[:CATEGORY_SAMPLE]
+        slots = np.array(context.layout.slots, int)
+        is_category = np.repeat(slots == 1, slots)
+        return len(np.unique(context.tokens[:, is_category]))
 
     def _typical_steps(self) -> int:
         """Return the median, over events, of how many baskets the event's user has."""

@@ -49,6 +49,7 @@ class RebuiltModel:
 
         all_events = EventView(self.problem.histories)
         data = TrainingData.of(self.problem, all_events, type(old_model.members[0]), parts.ranker.signals)
+        data = data.count_combinations(parts.ranker.statistics.combinations)
         user_counts = _scatter_counts(data.statistics.user_counts, user_rows, sizes.users)
         statistics = replace(data.statistics, user_counts=user_counts)
         statistics = parts.policy.update_statistics(parts.ranker.statistics, statistics, kept_rows, self.new_share)

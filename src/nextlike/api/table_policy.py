@@ -30,7 +30,7 @@ class TablePolicy:
     compared_models = ("arfm", "deepfm", "fm", "wide-deep")
     tests_rows = True
     optional_context = False
-    left_after_forgetting = "their share of the items' counts"
+    left_after_forgetting = "their share of the counts of items and of other columns' values"
 
     # Refusals
 
@@ -104,11 +104,15 @@ class TablePolicy:
         old_item_counts = np.pad(old.item_counts, (0, len(new.item_counts) - len(old.item_counts)))
         old_user_counts = np.zeros(len(new.user_counts), old.user_counts.dtype)
         old_user_counts[kept_rows] = old.user_counts[kept_rows]
+        combinations = new.combinations
+        if combinations is not None and old.combinations is not None:
+            combinations = combinations.add(old.combinations.keep_users(kept_rows))
         return replace(
             new,
             item_counts=new.item_counts + old_item_counts,
             user_counts=new.user_counts + old_user_counts,
             typical=old.typical + new_share * (new.typical - old.typical),
+            combinations=combinations,
         )
 
     def choose_rate_share(self, new_share: float) -> float:

@@ -1,11 +1,13 @@
 """Events with what is counted from them: what a model trains on, and what it ranks with."""
 
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from nextlike.api.problem import Problem
+from nextlike.data.combinations import CombinationCounts
 from nextlike.data.histories import EventView
 from nextlike.data.samplers import LastStepSampler, RowSampler, Sampler, Shard, WindowSampler
 from nextlike.data.statistics import Statistics
@@ -33,6 +35,12 @@ class TrainingData(NamedTuple):
         events = TrainingEvents(view, problem.item_fields, ordered=problem.ordered, calendar=problem.calendar)
         signals = fit_signals(events) if earlier is None else update_signals(earlier, events)
         return cls(view, statistics, signals)
+
+    def count_combinations(self, chosen: CombinationCounts | None) -> Self:
+        """Add the counts of the `chosen` combinations of columns in these events, if there are any."""
+        if chosen is None:
+            return self
+        return self._replace(statistics=replace(self.statistics, combinations=chosen.count(self.view)))
 
     def ranker(
         self,

@@ -53,7 +53,9 @@ class Candidates(NamedTuple):
     user: Tensor  # the user's code
     user_fields: Tokens
     context: Tokens
-    statistics: Tensor  # [candidates, ITEM_STATISTICS + USER_STATISTICS], for a model that reads histories
+    # [candidates, ITEM_STATISTICS + USER_STATISTICS] for a model that reads histories; for another, any counts of
+    # combinations, as [candidates, 2, combinations]
+    statistics: Tensor
     aging: Tensor  # [candidates, 2]: user activity and item popularity, from 0 to 1
 
 

@@ -13,6 +13,7 @@ import torch
 from nextlike.data import events as event_store
 from nextlike.data.batch import Batch
 from nextlike.data.batch_builders import RowBatchBuilder, WindowBatchBuilder
+from nextlike.data.combinations import leave_own_label_out
 from nextlike.data.events import Kind, spans
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView, every
@@ -104,6 +105,8 @@ class RowSampler(BlockSampler):
             rows = np.array([self._usable.argmax()])
         events = histories.events[rows]
         candidates = build_row_candidates(histories, self.statistics, events.user, events.item, events.context)
+        if self.statistics.combinations is not None:
+            leave_own_label_out(candidates.statistics, events.label)
         candidates = candidates._replace(slot=candidates.item)  # unused, but gathered like every column
         return RowBatchBuilder(candidates, events.label, self.shard.device, optional_context=self.optional_context)
 

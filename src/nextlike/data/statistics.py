@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from nextlike.data.combinations import CombinationCounts
 from nextlike.data.events import UNKNOWN, Events, Kind
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView
@@ -24,6 +25,7 @@ class Statistics:
     # [FOLDS + 1, items, ITEM_STATISTICS]: bias beyond its raters' means, mean grade, like rate, log count
     target_encoding: Array
     typical: Array  # the grades' mean and standard deviation, and the share of events that are liked
+    combinations: CombinationCounts | None = None  # for a model of rows that asks for them
 
     @classmethod
     def of(cls, view: EventView, items: int, named_users: int, *, reactions: bool = True) -> Self:

@@ -155,7 +155,7 @@ def build_row_candidates(
     code = histories.codes[user].astype(np.int64)
     activity = statistics.activity(statistics.user_counts[code] if counts is None else counts)
     items = torch.from_numpy(item.astype(np.int64))
-    return Candidates(
+    candidates = Candidates(
         slot=torch.empty(0, dtype=torch.int64),
         item=items,
         vector=items,
@@ -165,3 +165,6 @@ def build_row_candidates(
         statistics=torch.empty(len(item), 0),
         aging=torch.from_numpy(np.array([activity, statistics.popularity[item]]).T.copy()),
     )
+    if statistics.combinations is None:
+        return candidates
+    return candidates._replace(statistics=statistics.combinations.look_up(candidates))

@@ -1,12 +1,14 @@
 """What `Ranker` does for one request, as modules that can be traced. They join the twins of its stages."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from nextlike.data.batch import Candidates, Tokens
+from nextlike.data.combinations import CombinationCountsTwin
 from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Fields
 from nextlike.data.histories import Histories
@@ -56,7 +58,10 @@ class RowGraph(Graph):
     def __init__(self, ranker: Ranker, users: Histories) -> None:
         super().__init__(ranker)
         user = np.arange(len(users))
-        every_user = build_row_candidates(users, ranker.statistics, user, np.zeros_like(user), Fields.blank(len(user)))
+        combinations = ranker.statistics.combinations
+        self.combinations = None if combinations is None else CombinationCountsTwin(combinations)
+        statistics = replace(ranker.statistics, combinations=None)  # they are looked up for each row, not each user
+        every_user = build_row_candidates(users, statistics, user, np.zeros_like(user), Fields.blank(len(user)))
         self.rows = nn.Buffer(every_user.user)  # after a `forget`, a user's row is not their code
         self.user_tokens = nn.Buffer(every_user.user_fields.tokens)
         self.user_weights = nn.Buffer(every_user.user_fields.weights)
@@ -79,6 +84,8 @@ class RowGraph(Graph):
             statistics=zeros,
             aging=torch.stack([self.activity.index_select(0, user), self.popularity.index_select(0, item)], dim=1),
         )
+        if self.combinations is not None:
+            candidates = candidates._replace(statistics=self.combinations(candidates))
         return (self.predict_likes(None, candidates)[1:],)  # less the padding
 
 

@@ -34,6 +34,7 @@ class Sizes:
     user_fields: Layout
     context: Layout  # features known before an event
     details: Layout  # features known only after it
+    categories: int = 0  # distinct values in the context's category columns, together
 
 
 class State(NamedTuple):
@@ -96,6 +97,11 @@ class Model(nn.Module):
     def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
         """Return default settings that suit data of these `sizes`, by name. The user's `--set` overrides them."""
         return {}
+
+    @classmethod
+    def limit_combinations(cls, settings: Any) -> int:
+        """Return how many combinations of columns a model of rows wants counted, in `Candidates.statistics`."""
+        return 0
 
     @classmethod
     def upgrades(cls, sizes: Sizes) -> list[dict[str, Any]]:

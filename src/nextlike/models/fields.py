@@ -15,6 +15,7 @@ from nextlike.layers.embeddings import IdEmbedding
 from nextlike.models.base import LIKE, Model, Sizes, State
 from nextlike.settings import setting
 
+MANY_VALUES = 1_000  # ids and categories, in all columns together
 MOST_PAIRS = 300  # of columns in the cross products; pairs with the user or the item come first
 MOST_DENSE_IDS = 100_000  # a longer embedding table gets sparse gradients
 FIRST_ORDER_SCALE = 2.0  # under one prior, a field's own weight may be larger than an entry of its vector
@@ -27,7 +28,7 @@ def _count_buckets(sizes: Sizes) -> int:
 def has_rare_values(sizes: Sizes) -> bool:
     """Whether there are so many ids and categories, for the rows, that a free embedding of each would memorise."""
     values = sizes.users + sizes.items + sizes.user_fields.tokens + sizes.item_fields.tokens + sizes.context.tokens
-    return values > max(1_000, sizes.events / 20)
+    return values > max(MANY_VALUES, sizes.events / 20)
 
 
 class FieldModel(Model):
@@ -180,10 +181,14 @@ class FieldModel(Model):
     def extra_losses(self, batch: Batch, state: State | None, vectors: Tensor) -> dict[str, Tensor]:
         if not self.settings.shrinkage:
             return {}
-        scales = {id(crosses.weight): crosses.scale for crosses in self.crosses}
+        scales = self._get_weight_scales()
         matrices = [weight for weight in self.parameters() if weight.ndim > 1 and weight.requires_grad]
         squares = [matrix.flatten() @ matrix.flatten() * scales.get(id(matrix), 1) ** 2 for matrix in matrices]
         return {"prior": torch.stack(squares).sum() * (self.settings.shrinkage / 2 / self.sizes.events)}
+
+    def _get_weight_scales(self) -> dict[int, float]:
+        """By a parameter's `id`, what it is multiplied by when it is used. The prior is on that product."""
+        return {id(crosses.weight): crosses.scale for crosses in self.crosses}
 
     def combine(self, fields: Tensor, first_order: Tensor, candidates: Candidates) -> Tensor:
         """Return a like logit for each row.

@@ -117,11 +117,14 @@ def _remove_users(contents: FileContents) -> FileContents:
         if is_user_tensor(name, tensor.shape, contents.ranker.sizes):
             network[name] = np.concatenate([tensor[:1], np.zeros_like(tensor[1:])])
     largest_count = contents.statistics.user_counts.max()  # the scale of user activity
+    statistics = replace(contents.statistics, user_counts=np.array([0, largest_count]))
+    if statistics.combinations is not None:
+        statistics = replace(statistics, combinations=statistics.combinations.keep_users(np.array([UNKNOWN])))
     return replace(
         contents,
         preprocessor=contents.preprocessor.without_users(),
         network=network,
-        statistics=replace(contents.statistics, user_counts=np.array([0, largest_count])),
+        statistics=statistics,
         histories=contents.histories.select(np.array([UNKNOWN])),
         user_states=None,
     )

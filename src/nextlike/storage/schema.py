@@ -7,6 +7,7 @@ To store a new field, add a `Key` with `older=`, the value that files without it
 from dataclasses import dataclass
 from typing import Any
 
+from nextlike.data.combinations import CombinationCounts
 from nextlike.data.events import Events
 from nextlike.data.fields import Array, Fields, Layout
 from nextlike.data.histories import Histories
@@ -70,6 +71,7 @@ SIZES = Record(
     Key("user_fields", LAYOUT, "The user features."),
     Key("context", LAYOUT, "The features known before an event."),
     Key("details", LAYOUT, "The features known after it."),
+    Key("categories", Json(int), "Distinct values in the context's category columns; 0 if not counted.", older=0),
 )
 
 RANKER = Record(
@@ -80,6 +82,17 @@ RANKER = Record(
     Key("calibration", Json(tuple[float, float]), "Slope and intercept for the head's like logit."),
 )
 
+COMBINATIONS = Record(
+    "combinations",
+    CombinationCounts,
+    Key("columns", NumericArray("int", "columns"), "The counted columns: 0 user, 1 item, 2 and up a context slot."),
+    Key("multipliers", NumericArray("int", "columns, combinations"), "Of the hash; 0 for a column that is left out."),
+    Key(
+        "keys", NumericArray("int", "keys"), "Ascending: the combination's number, its user, and a hash of its values."
+    ),
+    Key("counts", NumericArray("int", "keys, 2"), "Rows that are not liked, and rows that are."),
+)
+
 STATISTICS = Record(
     "statistics",
     Statistics,
@@ -87,6 +100,7 @@ STATISTICS = Record(
     Key("user_counts", NumericArray("int", "users"), "Events of each user."),
     Key("target_encoding", NumericArray("float", "folds, items, 4"), "Out-of-fold label statistics of each item."),
     Key("typical", NumericArray("float", "3"), "Mean grade, its standard deviation, and the like rate."),
+    Key("combinations", Nullable(COMBINATIONS), "A table's counts of combinations of values.", older=None),
 )
 
 LIKE_RATES = Record(
