@@ -11,6 +11,7 @@ rows, label, categories = read_rows()
 settings = {
     "cat_features": categories,
     "learning_rate": 0.08,  # about what it chooses for 1,000 rounds; fixed, so that the refit has the same
+    "max_ctr_complexity": 4,  # its default, which it would lower to 1 for a refit of under 200 rounds
     "thread_count": int(os.environ.get("OMP_NUM_THREADS", -1)),
     "verbose": False,
     "allow_writing_files": False,
