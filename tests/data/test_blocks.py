@@ -23,6 +23,7 @@ from nextlike.data.splits import TEST, Rule
 from nextlike.data.statistics import Statistics
 from nextlike.evaluation import holdout
 from nextlike.evaluation.baselines import fit_baseline_signals
+from nextlike.signals.base import TrainingEvents
 
 ITEMS = 40
 
@@ -55,7 +56,7 @@ def worked_out(view: EventView) -> dict:
     histories, events = view.whole, view.whole.events
     problem = Problem(histories, Fields.blank(ITEMS), len(histories), True, True, True, LogPolicy())
     statistics = Statistics.of(view, ITEMS, len(histories))
-    signals = fit_baseline_signals(view, ITEMS, ordered=True, calendar=True)
+    signals = fit_baseline_signals(TrainingEvents(view, problem.item_fields, ordered=True, calendar=True))
     rules = (Rule("last", 2), Rule("time", 0.2), Rule("midway", 0.2), Rule("random", 0.2))
     parts = {rule: splits.split(events, rule) for rule in rules}
     test = problem.test(parts[Rule("last", 2)])

@@ -9,7 +9,7 @@ from nextlike.api.parts import Parts
 from nextlike.api.policies import get_policy
 from nextlike.api.query_users import ask_at, stored_codes
 from nextlike.data.events import NO_TIME, Events
-from nextlike.data.fields import Array
+from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import EventView, Histories
 from nextlike.errors import NextlikeError
 from nextlike.evaluation import evaluate
@@ -26,6 +26,7 @@ from nextlike.models.base import NEXT
 from nextlike.options import Options
 from nextlike.parsing.findings import format_count, format_list
 from nextlike.ranking.pipeline import Request
+from nextlike.signals.base import TrainingEvents
 from nextlike.sources.console import note, note_reading
 from nextlike.sources.reading import Source
 
@@ -113,10 +114,9 @@ def compute_metrics(
     preprocessor, histories, ranker = parts
     items = len(preprocessor.items)
     signals = ranker.signals
-    if signals is None and holdout.tests_lists(ranker.model) and len(histories.events):
-        signals = fit_baseline_signals(
-            EventView(histories), items, ordered=preprocessor.ordered, calendar=preprocessor.calendar
-        )
+    if holdout.tests_lists(ranker.model) and len(histories.events):
+        events = TrainingEvents(EventView(histories), Fields.blank(items), preprocessor.ordered, preprocessor.calendar)
+        signals = fit_baseline_signals(events, signals)
     result, baselines = evaluate.evaluate_with_baselines(ranker, holdout, signals, cutoffs, request)
     return result.metrics, baselines
 

@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from nextlike.api.callbacks import Callback, Epoch, InternalCallback, RunInfo
 from nextlike.api.plan import Plan
-from nextlike.api.training_data import TrainingData
+from nextlike.api.training_data import TrainingData, choose_signals
 from nextlike.data.combinations import CombinationCounts
 from nextlike.data.fields import Array
 from nextlike.data.splits import TEST, TRAIN, VALIDATION, default_rule, split
@@ -165,7 +165,9 @@ class TrainingRun:
 
     def _training_data(self, up_to: int) -> TrainingData:
         events = self.problem.up_to(self.plan.part, up_to)
-        return TrainingData.of(self.problem, events, self.model_class).count_combinations(self._combinations)
+        kinds = choose_signals(self.model_class, self.settings, self.problem.sizes)
+        data = TrainingData.of(self.problem, events, self.model_class, signal_kinds=kinds)
+        return data.count_combinations(self._combinations)
 
     @cached_property
     def _combinations(self) -> CombinationCounts | None:
@@ -232,7 +234,8 @@ class TrainingRun:
     def _test(self, ranker: Ranker, known: TrainingData) -> tuple[Metrics, dict[str, Metrics]]:
         """Return the test metrics of the model and of the baselines, which learn from the same `known` events."""
         test = self.plan.make_test()
-        result, baselines = evaluate.evaluate_with_baselines(ranker, test, known.signals, self.plan.cutoffs)
+        signals = known.fit_baseline_signals() if test.tests_lists(ranker.model) else None
+        result, baselines = evaluate.evaluate_with_baselines(ranker, test, signals, self.plan.cutoffs)
         for internal_callback in self._internal_callbacks:
             internal_callback.on_tested(ranker, test, result)
         self._report_test(result.metrics, baselines)

@@ -31,7 +31,7 @@ class LogPolicy:
     splits_rows: bool = False  # whether a split treats events as separate rows, and keeps a row's copies together
 
     default_model = "fatrec"
-    compared_models = ("fatrec", "sasrec", "gru4rec", "din", "counter", "popular")
+    compared_models = ("fatrec", "sasrec", "gru4rec", "din", "ease", "counter", "popular")
     tests_rows = False  # whether a test samples rows, and not users
     optional_context = True  # whether training sometimes hides the context, since a request may lack it
     left_after_forgetting = "the ids of items that only they took"

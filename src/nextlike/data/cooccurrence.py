@@ -1,6 +1,6 @@
 """Count each item's strongest co-occurrence neighbours, within a budget of time and memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -69,6 +69,15 @@ def count_neighbours(view: EventView, counts: Array, *, ordered: bool) -> dict[s
             blocks[name].append(block)
     # Popping frees each relation's blocks as soon as they are joined.
     return {name: sparse.vstack(blocks.pop(name), format="csr") for name in relations}
+
+
+def join_relations(neighbours: Mapping[str, sparse.csr_array]) -> sparse.csr_array:
+    """One graph to start the item vectors from: "around" and "after" in equal parts."""
+    around = neighbours["around"]
+    if "after" not in neighbours or not around.nnz:
+        return around
+    after = neighbours["after"]
+    return around * (after.sum() / around.sum()) + after
 
 
 def _count_in_blocks(view: EventView, counts: Array, ordered: bool) -> Iterator[dict[str, sparse.csr_array]]:

@@ -1,6 +1,6 @@
 """The simple methods that a model has to beat to be worth shipping."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -9,16 +9,17 @@ from scipy.special import expit
 from torch import Tensor
 
 from nextlike.data.events import Events
-from nextlike.data.fields import Array, Fields
-from nextlike.data.histories import EventView
-from nextlike.models.counts import COUNTER_WEIGHTS
+from nextlike.data.fields import Array
+from nextlike.models.base import Sizes
+from nextlike.models.counts import COUNTER_WEIGHTS, EASE_WEIGHTS
 from nextlike.ranking.blend import NETWORK
 from nextlike.ranking.chunking import allocate_scores
 from nextlike.ranking.scorer import Scorer
 from nextlike.ranking.scoring import add_sparse_features, find_candidates
-from nextlike.signals import Signals, fit_signals
-from nextlike.signals.base import TrainingEvents
+from nextlike.signals import Signals
+from nextlike.signals.base import Signal, TrainingEvents
 from nextlike.signals.cooccurrence import Cooccurrence
+from nextlike.signals.ease import Ease
 from nextlike.signals.query import Query
 from nextlike.signals.repeats import Repeats
 from nextlike.signals.trend import Trend
@@ -29,22 +30,24 @@ TIE_BREAK = 1e-4  # a weight so small that it only orders items whose scores are
 OWN_ITEM_LEAD = 10  # puts every item of a user's own before all others
 
 
-def fit_baseline_signals(view: EventView, items: int, *, ordered: bool, calendar: bool) -> Signals:
-    """The signals that `make_list_baselines` needs, for a caller who has no model's."""
-    events = TrainingEvents(view, Fields.blank(items), ordered=ordered, calendar=calendar)
-    return fit_signals(events, [Cooccurrence, Trend, Repeats])
+def fit_baseline_signals(events: TrainingEvents, fitted: Signals | None = None) -> Signals:
+    """The signals that `make_list_baselines` needs. Those in `fitted`, which are of the same events, are reused."""
+    fitted = fitted or {}
+    kinds: list[type[Signal]] = [Cooccurrence, Trend, Repeats]
+    if not events.ordered:
+        kinds.append(Ease)
+    return {kind.name: fitted.get(kind.name) or kind.fit(events) for kind in kinds}
 
 
-def make_list_baselines(signals: Signals, item_counts: Array, *, repeats: bool) -> dict[str, Scorer]:
-    """The baselines that suit the log, by name. They list only items that have interactions."""
+def make_list_baselines(signals: Signals, item_counts: Array, sizes: Sizes) -> dict[str, Scorer]:
+    """The baselines that suit the log and whose signals are given, by name. They list only items with interactions."""
     trend = signals[Trend.name].item_features()
     popular = torch.from_numpy(np.where(item_counts > 0, trend["popularity"], -np.inf))
     recently_popular = popular + torch.from_numpy(trend["short_term"])
 
-    def score_by_cooccurrence(query: Query) -> Tensor:
-        scores = _repeat_for_users(popular * COUNTER_WEIGHTS[NETWORK], query)
-        candidates = find_candidates({Cooccurrence.name: signals[Cooccurrence.name]}, query)
-        add_sparse_features(scores, candidates, COUNTER_WEIGHTS)
+    def score_by_signal(name: str, weights: Mapping[str, float], query: Query) -> Tensor:
+        scores = _repeat_for_users(popular * weights[NETWORK], query)
+        add_sparse_features(scores, find_candidates({name: signals[name]}, query), weights)
         return scores
 
     def score_own_items(query: Query) -> Tensor:
@@ -54,15 +57,16 @@ def make_list_baselines(signals: Signals, item_counts: Array, *, repeats: bool) 
         scores.view(-1).numpy()[own.pairs] += own.values + OWN_ITEM_LEAD
         return scores
 
-    methods: dict[str, Callable[[Query], Tensor]] = {
-        "popular": partial(_repeat_for_users, popular),
-        "counter": score_by_cooccurrence,
-    }
+    methods: dict[str, Callable[[Query], Tensor]] = {"popular": partial(_repeat_for_users, popular)}
+    if Cooccurrence.name in signals:
+        methods["counter"] = partial(score_by_signal, Cooccurrence.name, COUNTER_WEIGHTS)
+    if Ease.name in signals and not sizes.ordered:
+        methods["ease"] = partial(score_by_signal, Ease.name, EASE_WEIGHTS)
     if trend["short_term"].any():
         methods["recently-popular"] = partial(_repeat_for_users, recently_popular)
-    if repeats:
+    if sizes.repeats:
         methods["buy-again"] = score_own_items
-    return {name: Scorer(score, item_counts, repeats) for name, score in methods.items()}
+    return {name: Scorer(score, item_counts, sizes.repeats) for name, score in methods.items()}
 
 
 def _repeat_for_users(item_scores: Tensor, query: Query) -> Tensor:

@@ -101,11 +101,13 @@ def evaluate_baselines(
     if signals is not None:
         constraints = tuple(rule for rule in request.rules if rule.applies_to_baselines)
         request = replace(request, k=max(cutoffs), rules=constraints)
-        for name, scorer in make_list_baselines(signals, item_counts, repeats=sizes.repeats).items():
+        for name, scorer in make_list_baselines(signals, item_counts, sizes).items():
             lists = predict_lists(scorer, holdout, request)
             results[name] = _measure_lists(
                 lists, holdout, item_counts, cutoffs, repeats=_allows_repeats(request, sizes)
             )
+        if "counter" in results and not sizes.ordered:
+            results["item-knn"] = results["counter"]  # with no order they are one method
     if likes:
         labelled, earlier = holdout.labelled, holdout.before.events
         liked = labelled.label > 0

@@ -15,6 +15,7 @@ from nextlike.evaluation.baselines import fit_baseline_signals
 from nextlike.evaluation.evaluate import MethodResult, evaluate_baselines
 from nextlike.experiments import bootstrap
 from nextlike.experiments.runs import Run
+from nextlike.signals.base import TrainingEvents
 
 SIMPLEST_BASELINES = ("popular", "bias", "base-rate")  # every method is compared with the one that has its metric
 LOWER_IS_BETTER = ("logloss", "ece", "gini")
@@ -61,16 +62,15 @@ class Standings:
         self.item_counts = Statistics.of(known_events, problem.sizes.items, problem.named_users).item_counts
         signals = None
         if self.methods_with(self.ndcg):
-            signals = fit_baseline_signals(
-                known_events, problem.sizes.items, ordered=problem.ordered, calendar=problem.calendar
-            )
+            events = TrainingEvents(known_events, problem.item_fields, problem.ordered, problem.calendar)
+            signals = fit_baseline_signals(events)
         has_likes = bool(self.methods_with("logloss"))
         baselines = evaluate_baselines(
             self.test, problem.sizes, self.item_counts, signals, likes=has_likes, cutoffs=plan.cutoffs
         )
         self.baselines = list(baselines)
         self.results |= {name: [result] for name, result in baselines.items()}
-        # `popular` and `counter` are models too. Running one adds its costs, and never changes the baseline's metrics.
+        # Some baselines are models too. Running one adds its costs, and never changes the baseline's metrics.
         self.runs = {
             name: [replace(run, result=baselines.get(name, run.result)) for run in runs[name]] for name in runs
         }

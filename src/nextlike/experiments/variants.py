@@ -15,6 +15,7 @@ from nextlike.models import get_model_class
 from nextlike.settings import parse_settings
 
 NEEDS_LIKES = ("din",)
+FOR_NO_ORDER = ("ease",)
 VARIANT_SEPARATOR = re.compile(r",(?![^,:]*=)")  # a comma that no KEY=VALUE follows
 
 
@@ -47,7 +48,12 @@ def _parse_variant(name: str) -> Variant:
 def choose_default_variants(dataset: Dataset) -> list[Variant]:
     """Return the models to compare when the user names none."""
     names = get_policy(dataset.preprocessor).compared_models
-    return [Variant(name, name, {}) for name in names if dataset.preprocessor.has_like or name not in NEEDS_LIKES]
+    left_out: list[str] = []
+    if not dataset.preprocessor.has_like:
+        left_out += NEEDS_LIKES
+    if dataset.preprocessor.ordered:
+        left_out += FOR_NO_ORDER
+    return [Variant(name, name, {}) for name in names if name not in left_out]
 
 
 def make_plans(

@@ -124,6 +124,11 @@ class Model(nn.Module):
         return 1.0
 
     @classmethod
+    def has_memory(cls, settings: Any) -> bool:
+        """Whether its next-item logits are blended with signals."""
+        return cls.fixed_blend is not None
+
+    @classmethod
     def learnable(cls, settings: Any, sizes: Sizes) -> frozenset[str]:
         """Return the tasks that the data has targets for and that the settings leave on."""
         possible = cls.tasks if sizes.has_like else cls.tasks - {LIKE}
@@ -162,7 +167,7 @@ class Model(nn.Module):
 
     @property
     def uses_memory(self) -> bool:
-        return False
+        return self.has_memory(self.settings)
 
     @property
     def orders_by_like(self) -> bool:

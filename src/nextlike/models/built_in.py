@@ -5,7 +5,7 @@ from nextlike.models.arfm import Arfm, ArfmPaper
 from nextlike.models.base import Model
 from nextlike.models.bst import Bst
 from nextlike.models.cl4srec import Cl4sRec
-from nextlike.models.counts import Counter, Popular
+from nextlike.models.counts import Counter, Ease, ItemKnn, Popular
 from nextlike.models.deep_crossing import DeepCrossing
 from nextlike.models.deepfm import DeepFm
 from nextlike.models.dien import Dien
@@ -31,6 +31,8 @@ MODELS: dict[str, type[Model]] = {
     "bst": Bst,
     "din": Din,
     "dien": Dien,
+    "ease": Ease,
+    "item-knn": ItemKnn,
     "counter": Counter,
     "popular": Popular,
     "arfm": Arfm,

@@ -1,4 +1,4 @@
-"""The two baselines that only count: the bestseller list, and the memory term alone."""
+"""The models with no network: the bestseller list, and those that rank by one signal with fixed weights."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +14,11 @@ from nextlike.data.statistics import Statistics
 from nextlike.models.base import NEXT, Model, Sizes, State
 from nextlike.settings import setting
 
+POPULARITY_WEIGHT = 1e-4  # these models' network is the popularity, which only breaks ties
+EASE_WEIGHTS = {"network": POPULARITY_WEIGHT, "ease.score": 1.0}
+ITEM_KNN_WEIGHTS = {"network": POPULARITY_WEIGHT, "cooccurrence.around": 1.0}
 COUNTER_WEIGHTS = {
-    "network": 1e-4,  # the popularity, which only breaks ties
+    "network": POPULARITY_WEIGHT,
     "cooccurrence.around": 1.0,
     "cooccurrence.after": 1.0,
     "cooccurrence.before": 0.2,
@@ -59,6 +62,10 @@ class Popular(Model):
 class Counter(Popular):
     fixed_blend = COUNTER_WEIGHTS
 
-    @property
-    def uses_memory(self) -> bool:
-        return True
+
+class ItemKnn(Popular):
+    fixed_blend = ITEM_KNN_WEIGHTS
+
+
+class Ease(Popular):
+    fixed_blend = EASE_WEIGHTS

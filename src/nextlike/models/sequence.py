@@ -123,9 +123,9 @@ class SequenceModel(Model):
         self.item_bias = RowTable(torch.zeros(sizes.items, 1), sparse_gradients=True)
         self.register_buffer("prior", torch.zeros(sizes.items))
 
-    @property
-    def uses_memory(self) -> bool:
-        return self.settings.memory
+    @classmethod
+    def has_memory(cls, settings: Any) -> bool:
+        return settings.memory
 
     @classmethod
     def loss_weight(cls, settings: Any, task: str) -> float:

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping
 
 from nextlike.signals.base import Signal, TrainingEvents
 from nextlike.signals.cooccurrence import Cooccurrence
+from nextlike.signals.ease import Ease
 from nextlike.signals.repeats import Repeats
 from nextlike.signals.trend import Trend
 
-# Every new fit uses all of these. A saved model keeps those that it was fitted with.
+# A new fit with a memory uses these. A saved model keeps those that it was fitted with.
 SIGNALS: list[type[Signal]] = [
     Cooccurrence,
+    Ease,
     Trend,
     Repeats,
 ]

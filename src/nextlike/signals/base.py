@@ -7,8 +7,10 @@ from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 from torch import nn
 
+from nextlike.data.cooccurrence import count_neighbours
 from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import EventView
 from nextlike.signals.query import Query
@@ -31,6 +33,11 @@ class TrainingEvents:
     def item_counts(self) -> Array:
         """Each item's number of interactions."""
         return self.view.counts(lambda block: block.taken, "item", self.items)
+
+    @cached_property
+    def neighbours(self) -> dict[str, sparse.csr_array]:
+        """Each item's strongest co-occurrence neighbours, as [items, items] by relation."""
+        return count_neighbours(self.view, self.item_counts, ordered=self.ordered)
 
 
 class Prior(NamedTuple):
