@@ -181,6 +181,16 @@ def test_a_table_model_leaves_a_second_rating_unused(clicks):
     assert "unused food_rating [--context]" in " ".join(guesses(rated, model="arfm").split())
 
 
+def test_a_place_in_a_list_is_a_feature_even_if_each_user_saw_one_list():
+    rng = np.random.default_rng(0)
+    user, position = np.divmod(np.arange(1000), 10)
+    clicked = rng.random(1000) < np.where(position < 3, 0.8, 0.1)
+    shown = pd.DataFrame({"user": user, "item": rng.integers(50, size=1000), "position": position, "clicked": clicked})
+    model = fit_table(shown, model="arfm", label_col="clicked", split="random:0.1")
+    top, bottom = (model.predict(shown.assign(position=place))["like"].mean() for place in (0, 9))
+    assert top > bottom + 0.2
+
+
 def test_timed_clicks_read_as_a_table_are_split_by_time(clicks):
     assert nextlike.fit(clicks, model="arfm", dry_run=True, quiet=True).split == "time:0.1"
 

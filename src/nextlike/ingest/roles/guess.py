@@ -118,7 +118,8 @@ def _complete_as_rows(table: Table, roles: Roles, options: ReadOptions) -> None:
     if not options.strength_col:
         roles.strength = None  # a feature like any other
     roles.personal = find_personal_columns(table, roles, postal_codes=True, long_numbers=True)
-    assign_context(table, roles)
+    # A position may have been taken for the time, but an item's place in a list says much about a click.
+    assign_context(table, roles, also=names.POSITION.among(roles.time))
 
 
 def _complete_as_log(table: Table, roles: Roles, *, reads_history: bool) -> None:
