@@ -1,5 +1,7 @@
 """What `--minutes` buys, and the ensembles among it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -121,3 +123,12 @@ def test_stored_encodings_are_bounded_in_bytes(monkeypatch, tmp_path):
     for members in (1, 2):
         ensemble("fatrec", members).save(tmp_path / "model")
         assert ("user_states" in read_model(tmp_path / "model")[1]) == (members == 1)
+
+
+def test_only_a_network_that_ease_mostly_replaces_gets_fewer_epochs():
+    def count_epochs(name, **changed):
+        sizes = Sizes(100_000, 1000, 5000, 200, False, False, False, *[Layout()] * 4)
+        return MODELS[name].choose_defaults(replace(sizes, **changed))["epochs"]
+
+    assert 2 * count_epochs("fatrec") == count_epochs("fatrec", ordered=True) == count_epochs("sasrec")
+    assert count_epochs("fatrec", has_like=True) == count_epochs("sasrec", has_like=True)

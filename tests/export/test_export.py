@@ -156,6 +156,15 @@ def test_every_model_gives_the_same_answers(name, ask, tmp_path):
             assert_same_list(answer, model.recommend(user))
 
 
+def test_ease_gives_the_same_lists_in_a_log_with_no_order(ask, tmp_path):
+    model = quick_fit(ratings_log()[["user", "item"]], "ease")
+    model.export(tmp_path / "export")
+    histories = [["i07"], ["i03", "nonsense", "i09", "i03"], catalogue().item_id[:20].tolist()]
+    answers = ask(tmp_path / "export", [{"history": [{"item": item} for item in history]} for history in histories])
+    for history, answer in zip(histories, answers, strict=True):
+        assert_same_list(answer, model.recommend(history=history))
+
+
 def test_k_may_be_zero_or_larger_than_the_catalogue(rated, folder, ask):
     none, every = ask(folder, [{"k": 0, "rows": [{"item": "i01"}]}, {"k": 1000}])
     assert (none["top_items"], len(none["likes"]), every["likes"]) == ([], 1, [])

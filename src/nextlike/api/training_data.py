@@ -20,9 +20,12 @@ from nextlike.ranking.like_stack import LikeStack
 from nextlike.ranking.ranker import Ranker
 from nextlike.signals import SIGNALS, Signals, fit_signals, update_signals
 from nextlike.signals.base import Signal, TrainingEvents
+from nextlike.signals.ease import Ease
 from nextlike.signals.repeats import Repeats
 from nextlike.signals.trend import Trend
 from nextlike.training.loop import Trainer
+
+EASE_FEWEST_STEPS = 20  # in ordered histories of fewer baskets, EASE adds nothing to the co-occurrence
 
 
 def choose_signals(kind: type[Model], settings: Any, sizes: Sizes) -> list[type[Signal]]:
@@ -30,7 +33,8 @@ def choose_signals(kind: type[Model], settings: Any, sizes: Sizes) -> list[type[
     if not kind.has_memory(settings) or NEXT not in kind.learnable(settings, sizes):
         return []
     if not kind.fixed_blend:
-        return SIGNALS
+        has_short_sequences = sizes.ordered and sizes.typical_steps < EASE_FEWEST_STEPS
+        return [signal for signal in SIGNALS if not (signal is Ease and has_short_sequences)]
     # Every blend reads the repeats, and the trend is small and gives the baselines.
     names = {feature.partition(".")[0] for feature in kind.fixed_blend} | {Repeats.name, Trend.name}
     return [signal for signal in SIGNALS if signal.name in names]

@@ -19,23 +19,27 @@ from nextlike.data.item_blocks import Block, find_blocks, find_distinct
 from nextlike.runtime.thread_pool import thread_pool
 
 # The model. The exponents are those of degree normalisation, and the ridge's second part is EDLAE's.
-USER_EXPONENT = -0.5  # a user counts by this power of their number of items
+USER_EXPONENT = -0.35  # a user counts by this power of their number of items
 SOURCE_EXPONENT = 0.15  # a weight is multiplied by these powers of the two items' counts
 TARGET_EXPONENT = -0.15
-RIDGE_BY_HISTORY = 1.5  # times the length of a typical history
-RIDGE_BY_COUNT = 1.0  # times the item's own count
+RIDGE_BY_HISTORY = 17.0  # times the root of a typical history's length
+RIDGE_BY_COUNT = 3.0  # times what the item's count has over the median
 
 # The budget.
-MOST_NEIGHBOURS = 300
+NEIGHBOURS_BY_HISTORY = 8  # an item keeps this many weights for each item of a mean history, within NEIGHBOURS
+NEIGHBOURS = (100, 300)
+ENTRIES = 8_000_000  # or fewer, so that the matrix has this many, but never under FEWEST_NEIGHBOURS
 FEWEST_NEIGHBOURS = 16
-ENTRIES = 6_000_000  # of the matrix, as far as those two allow
 MOST_EVENTS = 20_000_000  # a larger log is fitted on a sample of its users
 OPERATIONS_AN_EVENT = 200_000
 FEWEST_OPERATIONS = 1.5e11  # about two seconds of one core
 LARGEST_INVERSE = 6_000
-BLOCK_SIZES = (240, 3_000)
+BLOCK_BY_HISTORY = 30  # a block has this many items for each item of a mean history, within BLOCK_SIZES
+BLOCK_SIZES = (900, 3_000)
+SMALLEST_BLOCK = 240  # the operations may allow fewer, down to this
 CORE_SHARE = 1 / 3  # of a block
-FEWEST_TARGETS = 3_000  # with few users, weights lead only to popular items: this many, or more in a long log
+FEWEST_TARGETS = 3_000  # with few users, weights lead only to this many of the most popular items
+TARGET_COUNT = 5  # and to any others with a higher count than this
 PAIRS_AN_EVENT = 400  # a block that would count more than its share of these pairs samples its users
 DENSE_SHARE = 1 / 20  # a user who has more of a block's items than this is quicker to count in a dense product
 ROWS_AT_ONCE = 1024
@@ -63,9 +67,11 @@ def fit_ease_weights(view: EventView, items: int, get_graph: Callable[[], sparse
         return sparse.csr_array((items, items), dtype=np.float32)
     by_item, typical_length = _weigh_users(histories)
     del histories
-    ridge = (RIDGE_BY_HISTORY * typical_length + RIDGE_BY_COUNT * by_item.power(2).sum(1)).astype(np.float32)
     counts = np.diff(by_item.indptr)
-    kept = int(np.clip(ENTRIES // np.count_nonzero(counts), FEWEST_NEIGHBOURS, MOST_NEIGHBOURS))
+    excess = np.maximum(counts - np.median(counts[counts > 0]), 0)
+    ridge = (RIDGE_BY_HISTORY * typical_length**0.5 + RIDGE_BY_COUNT * excess).astype(np.float32)
+    wanted = np.clip(NEIGHBOURS_BY_HISTORY * by_item.nnz // by_item.shape[1], *NEIGHBOURS)
+    kept = int(np.clip(ENTRIES // np.count_nonzero(counts), FEWEST_NEIGHBOURS, wanted))
     with thread_pool() as parallel_map:
         parts = list(parallel_map(lambda solve: solve(), _plan(by_item, ridge, kept, get_graph)))
     return _join_rows(parts, counts)
@@ -107,11 +113,13 @@ def _plan(
 
     if items <= LARGEST_INVERSE and items**3 <= operations:
         return [partial(_solve_block, by_item, ridge, kept, pairs, Block(by_count, context=by_count[:0]))]
-    targets = by_count[: max(FEWEST_TARGETS, np.count_nonzero(counts > 5))]
+    targets = by_count[: max(FEWEST_TARGETS, np.count_nonzero(counts > TARGET_COUNT))]
     if users * items * (users + 2 * len(targets)) <= operations:
         return _plan_by_users(by_item, ridge, kept, by_count, len(targets))
 
-    size = np.clip((operations / items / 3) ** 0.5, *BLOCK_SIZES)  # a block takes about 3 size² for each core item
+    wanted = np.clip(BLOCK_BY_HISTORY * by_item.nnz / users, *BLOCK_SIZES)
+    affordable = (operations / items / 3) ** 0.5  # a block takes about 3 size² operations for each core item
+    size = np.clip(affordable, SMALLEST_BLOCK, wanted)
     core_size = int(size * CORE_SHARE)
     blocks = find_blocks(get_graph(), counts, core_size=core_size, context_size=int(size) - core_size)
     return (partial(_solve_block, by_item, ridge, kept, pairs * core_size / items, block) for block in blocks)

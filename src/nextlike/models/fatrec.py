@@ -14,7 +14,14 @@ from nextlike.layers.transformer import Block
 from nextlike.models.base import LIKE, NEXT, Sizes, State, list_ensemble_upgrades
 from nextlike.models.like_head import ArfmSettings
 from nextlike.models.next_item import NextItemModel
-from nextlike.models.sequence import LARGE_CATALOGUE, LARGE_LOG, LONG_HISTORY, SMALL_LOG, TransformerSettings
+from nextlike.models.sequence import (
+    FEWEST_EPOCHS,
+    LARGE_CATALOGUE,
+    LARGE_LOG,
+    LONG_HISTORY,
+    SMALL_LOG,
+    TransformerSettings,
+)
 from nextlike.models.small_batch_head import SmallBatchHead
 from nextlike.settings import setting
 
@@ -33,7 +40,11 @@ class FatRec(NextItemModel):
     def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
         depth = 1 if sizes.events < LARGE_LOG else 2
         blocks = {"memory": True, "filter": sizes.ordered, "layers": depth, "heads": depth}
-        return super().choose_defaults(sizes) | blocks
+        defaults = super().choose_defaults(sizes) | blocks
+        has_only_sets = not (sizes.ordered or sizes.has_like or sizes.item_fields.slots)
+        if has_only_sets and SMALL_LOG <= sizes.events < LARGE_LOG:  # EASE then does most of the ranking
+            defaults["epochs"] = max(defaults["epochs"] // 2, FEWEST_EPOCHS)
+        return defaults
 
     @classmethod
     def upgrades(cls, sizes: Sizes) -> list[dict[str, Any]]:

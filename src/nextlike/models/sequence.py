@@ -24,6 +24,7 @@ from nextlike.settings import setting
 
 SMALL_LOG = 75_000  # events; below this there is time for a nearly full softmax, and a wider network gains nothing
 LARGE_LOG = 500_000  # events; below this a deeper network only costs time
+FEWEST_EPOCHS = 4  # unless the log is very large
 LONG_HISTORY = 100  # baskets
 LARGE_CATALOGUE = 500_000  # items; above this, the time to read every item's vector for one request sets the width
 
@@ -80,7 +81,7 @@ class SequenceModel(Model):
         targets = 1_600_000 if sizes.has_like else 2_000_000  # over all epochs
         if sizes.events < SMALL_LOG:
             targets = 600_000
-        passes = np.clip(targets // sizes.events, 4, 30)
+        passes = np.clip(targets // sizes.events, FEWEST_EPOCHS, 30)
         defaults: dict[str, Any] = {
             "width": 64,
             "dropout": 0.2,

@@ -8,7 +8,7 @@ from nextlike.signals.ease import Ease
 from nextlike.signals.repeats import Repeats
 from nextlike.signals.trend import Trend
 
-# A new fit with a memory uses these. A saved model keeps those that it was fitted with.
+# A new fit uses those that its model and its log call for. A saved model keeps those that it was fitted with.
 SIGNALS: list[type[Signal]] = [
     Cooccurrence,
     Ease,
