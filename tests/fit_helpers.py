@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from log_helpers import CASES
+from simulators import boutique
 
 import nextlike
 from nextlike.models import MODELS
@@ -97,3 +98,11 @@ def held(model, times=True) -> list[list[tuple]]:
     frame["name"] = [str(name) for name in preprocessor.users.ids(events.user)]
     frame["basket"] -= frame.groupby(events.user)["basket"].transform("min")
     return sorted(sorted(own.itertuples(index=False, name=None)) for _, own in frame.groupby(events.user))
+
+
+@cache
+def boutique_fit(**settings) -> nextlike.Recommender:
+    """The smallest model that has a learned ranker."""
+    log, items = boutique()
+    settings = {"epochs": 2, "window": 8, "width": 16} | settings
+    return nextlike.fit(log, item_features=items, split="last:1", settings=settings, quiet=True)

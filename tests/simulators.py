@@ -164,3 +164,22 @@ def leavers(users: int = 3000, items: int = 40, days: int = 60, seed: int = 0) -
 
 def leaver_chance(item):
     return np.where(item % 2, 0.16, 0.04)
+
+
+def boutique(users: int = 700, items: int = 300, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A log and its items. Each user keeps to a brand and a price, and each item sells for a few weeks of the year.
+
+    There are too few events an item for a network to learn either, so only the features and the time tell them.
+    """
+    rng = np.random.default_rng(seed)
+    brand, price, launch = rng.integers(0, 15, items), rng.random(items), rng.random(items) * 300
+    rows = []
+    for user in range(users):
+        liking = np.exp(3.0 * (brand == user % 15) - 4 * np.abs(price - rng.random()))
+        for day in np.sort(rng.random(6) * 300):
+            chance = liking * np.exp(-np.abs(day - launch) / 15)
+            item = rng.choice(items, p=chance / chance.sum())
+            liking[item] = 0
+            rows.append((f"u{user}", f"p{item}", 1_700_000_000 + int(day * 86_400)))
+    catalogue = pd.DataFrame({"item": [f"p{item}" for item in range(items)], "price": (price * 90 + 10).round(2)})
+    return pd.DataFrame(rows, columns=["user", "item", "time"]), catalogue.assign(brand=[f"b{each}" for each in brand])

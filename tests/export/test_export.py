@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from fit_helpers import DAY, START, catalogue, quick_fit
-from simulators import customers, fit_table
+from fit_helpers import DAY, START, boutique_fit, catalogue, quick_fit
+from simulators import boutique, customers, fit_table
 
 import nextlike
 from nextlike.export.bundle import UNTRACEABLE
@@ -126,6 +126,20 @@ def test_stored_users_get_the_same_lists_and_likes_from_their_full_histories(rat
     for user, answer in zip(histories, ask(folder, requests), strict=True):
         assert_same_list(answer, lists.get_group(user))
         assert answer["likes"] == pytest.approx(likes.get_group(user).tolist(), abs=1e-5)
+
+
+def test_the_learned_ranker_gives_the_same_lists_at_any_time(ask, tmp_path):
+    model, (log, _) = boutique_fit(), boutique()
+    model.export(tmp_path / "export", with_at=True)
+    asked = [(user, at) for user in ("u1", "u2", "u3") for at in (None, START - DAY, START + 150 * DAY, 2 * START)]
+    requests = [
+        {"history": records(log[(log.user == user) & (log.time <= (at or np.inf))])} | ({"at": at} if at else {})
+        for user, at in asked
+    ]
+    *answers, visitor = ask(tmp_path / "export", [*requests, {"history": [{"item": "p7"}]}])
+    for (user, at), answer in zip(asked, answers, strict=True):
+        assert_same_list(answer, model.recommend(user, at=at))
+    assert_same_list(visitor, model.recommend(history=["p7"]))
 
 
 # Tracing takes seconds, so each model is as small as it can be while it keeps every kind of layer.

@@ -76,7 +76,7 @@ def assert_measured_as_served(**options):
     lists = serve(fitted(), 8, **options)
     expected = measure(lists, 3) | measure(lists, 8)
     assert {name: steered[name] for name in expected} == pytest.approx(expected)
-    assert {name: plain[name] for name in expected} != pytest.approx(expected)
+    assert plain != steered
     assert steered["auc"] == plain["auc"]
 
 

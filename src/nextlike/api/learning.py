@@ -13,13 +13,13 @@ import torch
 from scipy.special import expit
 
 from nextlike.api.callbacks import Callback, Epoch, InternalCallback, RunInfo
+from nextlike.api.list_fitting import ListFitting, find_newest_time
 from nextlike.api.plan import Plan
 from nextlike.api.training_data import TrainingData, choose_signals
 from nextlike.data.combinations import CombinationCounts
 from nextlike.data.fields import Array
 from nextlike.data.splits import TEST, TRAIN, VALIDATION, default_rule, split
 from nextlike.evaluation import evaluate
-from nextlike.evaluation.blend_fitting import fit_blend
 from nextlike.evaluation.calibration import Calibrating, find_shift, like_calibration
 from nextlike.evaluation.count_share import fit_count_share
 from nextlike.evaluation.holdout import Holdout
@@ -29,11 +29,11 @@ from nextlike.evaluation.metrics import Metrics
 from nextlike.evaluation.predictions import like_logits
 from nextlike.evaluation.validation import validation_metrics, validation_noise
 from nextlike.models import get_model_class
-from nextlike.models.base import LIKE, NEXT, Model
+from nextlike.models.base import LIKE, Model
 from nextlike.models.ensemble import build_model
-from nextlike.ranking.blend import Blend
 from nextlike.ranking.like_stack import LikeStack
 from nextlike.ranking.ranker import Ranker
+from nextlike.signals import Signals
 from nextlike.training.device import use_device
 from nextlike.training.loop import Curve, Deadline, Hooks, Trainer
 from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
@@ -99,6 +99,7 @@ class TrainingRun:
         self._reported_epochs = 0
         self._validation_metrics: Metrics = {}  # of the latest epoch
         self._validation_seconds = 0.0
+        self._lasting_signals: Signals = {}
 
     def run(self) -> Outcome:
         """Train the model and, unless `validation_only`, calibrate, test and refit it."""
@@ -128,7 +129,9 @@ class TrainingRun:
             return Outcome(data.ranker(model), trainer.curve, test={}, baselines={}, importance=[])
 
         self._report_progress("Calibrating and testing")
-        blend = self._fit_blend(data, model, validation)
+        lists = ListFitting(self.plan, model)
+        lists.fit_on_validation(data)
+        blend = lists.blend
         calibration, stack = self._calibrate(data, model, validation)
         importance = permutation_importance(data.ranker(model, blend, calibration, stack), validation)
         known_items = data.statistics.item_counts > 0
@@ -140,6 +143,7 @@ class TrainingRun:
             data.show(model, rng)
             stack = data.recount_like_stack(stack, self.problem)
             metrics, baselines = self._test(data.ranker(model, blend, calibration, stack), data)
+            lists.refit_with_test(data)
             del data
 
         all_data = self._training_data(up_to=TEST)
@@ -166,7 +170,9 @@ class TrainingRun:
     def _training_data(self, up_to: int) -> TrainingData:
         events = self.problem.up_to(self.plan.part, up_to)
         kinds = choose_signals(self.model_class, self.settings, self.problem.sizes)
-        data = TrainingData.of(self.problem, events, self.model_class, signal_kinds=kinds)
+        kinds = [kind for kind in kinds if kind.name not in self._lasting_signals]
+        data = TrainingData.of(self.problem, events, self.model_class, self._lasting_signals, kinds)
+        self._lasting_signals = {name: signal for name, signal in data.signals.items() if not signal.reads_events}
         return data.count_combinations(self._combinations)
 
     @cached_property
@@ -211,16 +217,6 @@ class TrainingRun:
             self._report_epoch(trainer.curve)  # it was cut short
         self._stop_requested = False  # the refit still runs
 
-    def _fit_blend(self, data: TrainingData, model: Model, validation: Holdout) -> Blend | None:
-        """Fit the blend of the network with the signals on the validation events."""
-        ranker = data.ranker(model)
-        blend = None
-        if model.fixed_blend and data.signals:
-            blend = Blend.fixed(data.signals, model.fixed_blend)
-        elif model.uses_memory and NEXT in model.learns:
-            blend = fit_blend(replace(ranker, signals=data.signals), validation)
-        return blend
-
     def _calibrate(self, data: TrainingData, model: Model, validation: Holdout) -> tuple[Calibration, LikeStack | None]:
         """Fit the like's calibration on the validation events, together with its stack if the model has a memory."""
         ranker = data.ranker(model)
@@ -234,6 +230,9 @@ class TrainingRun:
     def _test(self, ranker: Ranker, known: TrainingData) -> tuple[Metrics, dict[str, Metrics]]:
         """Return the test metrics of the model and of the baselines, which learn from the same `known` events."""
         test = self.plan.make_test()
+        newest = find_newest_time(known)
+        if newest is not None:
+            test = test.asked_before_targets(newest)
         signals = known.fit_baseline_signals() if test.tests_lists(ranker.model) else None
         result, baselines = evaluate.evaluate_with_baselines(ranker, test, signals, self.plan.cutoffs)
         for internal_callback in self._internal_callbacks:

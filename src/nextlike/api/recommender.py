@@ -387,19 +387,20 @@ class Recommender:
         user_states = self._user_states if histories else None
         save_model(path, self._parts, self.evaluation, self._record, user_states, with_users=histories)
 
-    def export(self, folder: FilePath, *, users: bool = True) -> None:
+    def export(self, folder: FilePath, *, users: bool = True, with_at: bool = False) -> None:
         """Write an ONNX graph with all that it needs, and the vectors as Parquet.
 
         Args:
             folder: A new folder, or an earlier export.
             users: Include users' ids, vectors and features.
+            with_at: Give the graph one more input, `at`: the time of the request.
 
         Example:
             model.export("exported", users=False)
         """
         from nextlike.api.saving import export_model
 
-        export_model(folder, self._parts, self.evaluation["model"], with_users=users)
+        export_model(folder, self._parts, self.evaluation["model"], with_users=users, with_at=with_at)
 
     def __repr__(self) -> str:
         from nextlike.api.summary import in_words

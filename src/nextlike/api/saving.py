@@ -45,7 +45,7 @@ def load_model(path: FilePath) -> FittedModel:
 
 
 @isolate
-def export_model(folder: FilePath, parts: Parts, name: str, *, with_users: bool) -> None:
+def export_model(folder: FilePath, parts: Parts, name: str, *, with_users: bool, with_at: bool) -> None:
     from nextlike.export import bundle
 
-    bundle.export(name, parts.preprocessor, parts.histories, parts.ranker, folder, with_users)
+    bundle.export(name, parts.preprocessor, parts.histories, parts.ranker, folder, with_users, with_at)

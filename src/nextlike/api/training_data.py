@@ -55,13 +55,13 @@ class TrainingData(NamedTuple):
         earlier: Signals | None = None,
         signal_kinds: Iterable[type[Signal]] = (),
     ) -> Self:
-        """Count the events of `view` for a model of this kind. Update the `earlier` signals, or fit `signal_kinds`."""
+        """Count the events of `view` for a model of this kind. Update the `earlier` signals, and fit `signal_kinds`."""
         statistics = Statistics.of(view, len(problem.item_fields), problem.named_users, reactions=kind.reads_history)
         if not kind.reads_history:
             return cls(view, statistics, None, {})
         events = TrainingEvents(view, problem.item_fields, ordered=problem.ordered, calendar=problem.calendar)
         _ = events.neighbours  # `show` needs them, and a fit plans its time by how long this call takes
-        signals = fit_signals(events, signal_kinds) if earlier is None else update_signals(earlier, events)
+        signals = {**update_signals(earlier or {}, events), **fit_signals(events, signal_kinds)}
         return cls(view, statistics, events, signals)
 
     def fit_baseline_signals(self) -> Signals | None:

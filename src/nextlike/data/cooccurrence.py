@@ -126,7 +126,7 @@ def _sample_occurrences(
 ) -> Iterator[Occurrences]:
     """The transpose of a sample of `contents`, made in several sweeps so that it is never whole in memory."""
     rng = np.random.default_rng(0)
-    for low, high in _split_by_size(expected, OCCURRENCES_AT_ONCE):
+    for low, high in split_by_size(expected, OCCURRENCES_AT_ONCE):
         parts = []
         for start in range(0, contents.nnz, OCCURRENCES_AT_ONCE):
             item = contents.indices[start : start + OCCURRENCES_AT_ONCE]
@@ -138,13 +138,13 @@ def _sample_occurrences(
             parts.append((contents.data[entry] * item_weights[item], item - low, basket))
         weight, row, basket = map(np.concatenate, zip(*parts, strict=True))
         by_item = sparse.csr_array((weight, (row, basket)), shape=(high - low, contents.shape[0]))
-        for first, stop in _split_by_size(np.diff(by_item.indptr), block_size):
+        for first, stop in split_by_size(np.diff(by_item.indptr), block_size):
             starts = by_item.indptr[first : stop + 1]
             entries = slice(starts[0], starts[-1])
             yield Occurrences(low + first, starts - starts[0], by_item.indices[entries], by_item.data[entries])
 
 
-def _split_by_size(sizes: Array, total: float) -> Iterator[tuple[int, int]]:
+def split_by_size(sizes: Array, total: float) -> Iterator[tuple[int, int]]:
     """Consecutive ranges whose sizes add up to about `total` each."""
     cuts = np.flatnonzero(np.diff(sizes.cumsum() // total)) + 1
     return pairwise([0, *cuts.tolist(), len(sizes)])
@@ -159,10 +159,10 @@ def _count_relation(baskets: Baskets, relation: Relation, occurrences: Occurrenc
     weights = (occurrences.weight[:, None] * distance_weight)[same_user]
     starts = np.append(0, np.count_nonzero(same_user, axis=1).cumsum())[occurrences.starts].astype(np.int32)
     nearby = sparse.csr_array((weights, nearby_basket, starts), shape=(len(starts) - 1, baskets.contents.shape[0]))
-    return _keep_strongest(nearby @ baskets.contents, occurrences.first_item, relation.neighbours)
+    return keep_strongest(nearby @ baskets.contents, occurrences.first_item, relation.neighbours)
 
 
-def _keep_strongest(block: sparse.csr_array, first_item: int, count: int) -> sparse.csr_array:
+def keep_strongest(block: sparse.csr_array, first_item: int, count: int) -> sparse.csr_array:
     """Each row's `count` largest entries, leaving out the item itself."""
     sizes, starts, stops = np.diff(block.indptr), block.indptr[:-1], block.indptr[1:]
     row_item = np.arange(first_item, first_item + len(sizes), dtype=np.int32).repeat(sizes)

@@ -15,6 +15,7 @@ UNKNOWN = 0  # the code of a user or an item that is in no vocabulary
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
 NO_TIME = np.iinfo(np.int64).min
+LATEST = 2**62  # as the time of a request: after every event
 LEVELS = 32  # the most ratings or event types that are told apart, "none given" included
 BLOCK = 1_000_000  # about this many events are processed at once
 QUANTILE_SAMPLE = 2_000_000

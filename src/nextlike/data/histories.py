@@ -14,7 +14,10 @@ class RequestTimes(NamedTuple):
     """When each user is asked about."""
 
     time: Array  # int64 microseconds; NO_TIME is the newest time that the model knows
-    given: bool  # whether the request named the times, so that they say when the users came back
+    given: bool | Array  # for all or for each: whether the request named the time, so that it says when they came back
+
+    def select(self, users: Array) -> "RequestTimes":
+        return RequestTimes(self.time[users], self.given if isinstance(self.given, bool) else self.given[users])
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,13 @@ class Histories:
         return self.events.users
 
     def select(self, users: Array) -> Self:
-        asked = None if self.asked is None else self.asked._replace(time=self.asked.time[users])
+        asked = None if self.asked is None else self.asked.select(users)
         return type(self)(self.events.of_users(users), self.fields[users], self.codes[users], asked)
+
+    @property
+    def asked_times(self) -> Array:
+        """[users]: NO_TIME for one who is asked about at the newest time."""
+        return np.full(len(self), NO_TIME) if self.asked is None else self.asked.time
 
     def at_last_events(self) -> Self:
         """The same histories, each asked about at its own last known time."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from nextlike.data.events import UNKNOWN, Kind
+from nextlike.data.events import LATEST, NO_TIME, SECOND, UNKNOWN, Kind
 
 
 class TensorEvents(NamedTuple):
@@ -21,6 +21,7 @@ class TensorEvents(NamedTuple):
     strength: Tensor
     detail_tokens: Tensor
     detail_weights: Tensor
+    at: Tensor  # [1], and no column: the time that the request named, in float64 seconds, or NaN
 
     @property
     def taken(self) -> Tensor:
@@ -34,8 +35,13 @@ class TensorEvents(NamedTuple):
     def seen(self) -> Tensor:
         return self.in_history | (self.kind == int(Kind.UNDONE))
 
+    @property
+    def now(self) -> Tensor:
+        """[1]: as `Query.now`. With no time named, the user is asked as a stored one is."""
+        return torch.where(self.at.isnan(), LATEST, to_microseconds(self.at))
+
     def select(self, rows: Tensor) -> "TensorEvents":
-        return TensorEvents._make(column.index_select(0, rows) for column in self)
+        return TensorEvents._make([*(column.index_select(0, rows) for column in self[:-1]), self.at])
 
     def sum_by_basket(self, values: Tensor) -> Tensor:
         return torch.zeros_like(values).index_add(0, self.basket, values)
@@ -64,6 +70,24 @@ class TensorEvents(NamedTuple):
 def positions(values: Tensor) -> Tensor:
     """0, 1, 2 and so on, one for each value."""
     return torch.arange(values.shape[0])  # `len` would fix the length in the graph
+
+
+def to_microseconds(seconds: Tensor) -> Tensor:
+    """As `Events.time`."""
+    known = ~seconds.isnan()
+    return torch.where(known, (seconds.where(known, 0) * SECOND).round().long(), NO_TIME)
+
+
+def search_sorted(keys: Tensor, values: Tensor) -> Tensor:
+    """How many of the sorted `keys` lie below each value. ONNX has no such operator, so there it is a bisection."""
+    if not torch.compiler.is_exporting():
+        return torch.searchsorted(keys, values)
+    below = torch.zeros_like(values)
+    for power in reversed(range(len(keys).bit_length())):
+        more = below + 2**power
+        fits = (more <= len(keys)) & (keys[more.clamp(max=len(keys)) - 1] < values)
+        below = torch.where(fits, more, below)
+    return below
 
 
 def number_baskets(basket: Tensor) -> Tensor:

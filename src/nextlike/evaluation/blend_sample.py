@@ -40,10 +40,14 @@ class BlendSample(NamedTuple):
         return BlendInputs(self.linear, self.is_repeat.nonzero().squeeze(1), self.repeat)
 
 
+def weigh_targets(holdout: Holdout, *, ordered: bool) -> sparse.csr_array:
+    """[listed users, items]: how much each held-out pair counts in training."""
+    return holdout.weigh_wanted(LATER_BASKETS if ordered else 1)[:, : holdout.items]
+
+
 def sample_pairs(ranker: Ranker, holdout: Holdout) -> BlendSample:
     """Sample by the scores of the ranker's present blend."""
-    decay = LATER_BASKETS if ranker.model.sizes.ordered else 1
-    targets = holdout.weigh_wanted(decay)[:, : holdout.items]
+    targets = weigh_targets(holdout, ordered=ranker.model.sizes.ordered)
     # Drawn here, so that the threads' order does not matter.
     offsets = torch.rand(len(holdout.listed), 1, generator=get_run_generator())
 

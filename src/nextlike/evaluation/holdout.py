@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from nextlike.data.events import UNKNOWN, Events
+from nextlike.data.events import NO_TIME, UNKNOWN, Events
 from nextlike.data.fields import Array
-from nextlike.data.histories import EventView, Histories
+from nextlike.data.histories import EventView, Histories, RequestTimes
 from nextlike.data.splits import VALIDATION_USERS
 from nextlike.models.base import LIKE, NEXT, Model
 
@@ -79,6 +79,15 @@ class Holdout:
 
     def _held_view(self) -> EventView:
         return EventView(replace(self.before, events=self.events))
+
+    def asked_before_targets(self, newest: int) -> Self:
+        """Ask each user at their last event; or at the model's `newest` time, if their targets come after that."""
+        first_target = np.full(len(self.before), np.iinfo(np.int64).max)
+        np.minimum.at(first_target, self.events.user, self.events.time)
+        last_event = self.before.at_last_events().asked_times
+        time = np.where(first_target >= newest, np.maximum(last_event, newest), last_event)
+        time[first_target < last_event] = NO_TIME  # a random split has no time between history and targets
+        return replace(self, before=replace(self.before, asked=RequestTimes(time, given=False)))
 
     def as_future(self, known_items: Array) -> Self:
         """The labelled events as future requests will be: from stored users, and some for items that are unknown."""

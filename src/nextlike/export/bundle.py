@@ -13,7 +13,7 @@ from nextlike.errors import NextlikeError
 from nextlike.export import manifest, tables
 from nextlike.export.folder import FORMAT_KEY, MANIFEST, replacing_folder
 from nextlike.export.graphs import Graph, HistoryGraph, RowGraph
-from nextlike.export.inputs import Input, list_inputs
+from nextlike.export.inputs import AT, Input, list_inputs
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models.base import NEXT
 from nextlike.parsing.findings import format_list
@@ -34,6 +34,7 @@ def export(
     ranker: Ranker,
     path: str | os.PathLike[str],
     users: bool,
+    with_at: bool,
 ) -> None:
     """Replace the folder at `path` with an export of the model called `name`. `users=False` leaves out users' own."""
     if name in UNTRACEABLE:
@@ -44,6 +45,10 @@ def export(
     if not users:
         preprocessor = preprocessor.without_users()
     inputs = list_inputs(preprocessor, ranker.model)
+    if with_at:
+        if not (preprocessor.calendar and ranker.model.reads_history):
+            raise NextlikeError("This model reads no dates, so it has no use for `at`. Export it without --with-at.")
+        inputs["at"] = AT
     notes = _check_portable(preprocessor, inputs)
     with replacing_folder(path) as folder:
         outputs = _write_graph(preprocessor, histories, ranker, inputs, folder / "model.onnx")

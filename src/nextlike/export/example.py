@@ -60,6 +60,7 @@ class Exported:
             "levels": [self.manifest["levels"].get(event["type"], -1) if "type" in event else 0 for event in events],
             "kinds": [self.manifest["kinds"][event["kind"]] if "kind" in event else 0 for event in events],
             "strengths": [event.get("strength", 1) for event in events],
+            "at": request.get("at", np.nan),
             "k": request.get("k", 10),
             "users": [self.users.get(str(row.get("user")), 0) for row in rows],
             "candidates": [self.items.get(str(row.get("item")), 0) for row in rows],

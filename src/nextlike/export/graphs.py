@@ -24,6 +24,7 @@ from nextlike.ranking.like_stack import LikeStackTwin
 from nextlike.ranking.ranker import MAX_LOGIT, Ranker
 from nextlike.ranking.rules.rank_by import CANDIDATES_PER_PLACE, DISLIKE_PENALTY, FEWEST_CANDIDATES
 from nextlike.ranking.scoring import ScoringTwin
+from nextlike.ranking.second_stage import SecondStage
 from nextlike.ranking.selection import log_softmax_twin, top_k_twin
 
 # Every output in order: the tasks that a model must have for it, and what it means.
@@ -101,6 +102,10 @@ class HistoryGraph(Graph):
         self.stack = None if ranker.like_stack is None else LikeStackTwin(ranker.like_stack, ranker.statistics)
         if NEXT in self.model.learns:
             self.scoring = ScoringTwin(self.model, self.vectors, ranker.recommendable, ranker.signals, ranker.blend)
+        self.second_stage = None
+        if ranker.signals and ranker.blend and ranker.has_learned_ranker:
+            item_counts = ranker.statistics.item_counts
+            self.second_stage = SecondStage(self.model, self.vectors, item_counts, ranker.signals, ranker.blend)
 
     def forward(self, given: Given) -> tuple[Tensor, ...]:
         events = self.reader(given)
@@ -142,7 +147,9 @@ class HistoryGraph(Graph):
 
     def _score(self, events: TensorEvents, state: State) -> Tensor:
         user_vector = self.model.query(state)[0].index_select(0, state.history.length - 1)
-        scores = self.scoring(user_vector, events)
+        scores, features = self.scoring(user_vector, events)
+        if self.second_stage is not None:
+            scores = self.second_stage(scores, features, events)
         return log_softmax_twin(mask_seen_twin(scores, events, self.seen))
 
 

@@ -52,6 +52,7 @@ class HistoryReader(nn.Module):
             strength=torch.where(strength.abs() > 0, strength.abs(), 1),
             detail_tokens=detail_tokens,
             detail_weights=detail_weights,
+            at=given["at"][None] if "at" in given else torch.full((1,), torch.nan, dtype=torch.float64),
         )
 
     def _read_ratings(self, rating: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -27,6 +27,9 @@ class Input(NamedTuple):
         return torch.from_numpy(np.ones(shape, self.type))
 
 
+AT = Input("float64", (), "NaN", "The time of the request, in Unix seconds. Give no later events.")
+
+
 def list_inputs(preprocessor: Preprocessor, model: Model) -> dict[str, Input]:
     """The graph's inputs by name: only those that the training data had a column for."""
     inputs = _list_history_inputs(preprocessor) if model.reads_history else {}
@@ -53,7 +56,7 @@ def _list_history_inputs(preprocessor: Preprocessor) -> dict[str, Input]:
         "baskets": Input("int64", (EVENTS,), None, "Neighbours with equal numbers are one basket. Else 0, 1, 2..."),
     }
     if preprocessor.ordered:
-        inputs["times"] = Input("float64", (EVENTS,), "NaN", "Seconds. Only their differences count.")
+        inputs["times"] = Input("float64", (EVENTS,), "NaN", "Unix seconds, or the value of a counter.")
     if isinstance(rule, RatingRule):
         inputs["ratings"] = Input("float64", (EVENTS,), "NaN", f"The values of {rule.column}.")
     if isinstance(rule, WordRule):

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
+from nextlike.ranking.learned import RankerWeights
 from nextlike.runtime.random_streams import draw_from_run_generator
 from nextlike.signals import Signals
 from nextlike.signals.base import Prior
@@ -35,11 +36,13 @@ class Blend(nn.Module):
     Attributes:
         priors: The linear features' priors by name, in the order of `weights`. The network is first.
         repeat_inputs: The names of the repeat network's inputs, in order.
+        ranker: The weights of the learned ranker, which re-scores the blend's best items; or None.
     """
 
     @draw_from_run_generator()
     def __init__(self, signals: Signals) -> None:
         super().__init__()
+        self.ranker: RankerWeights | None = None
         self.priors = {NETWORK: NETWORK_PRIOR}
         for name, signal in signals.items():
             if name != Repeats.name:

@@ -26,6 +26,7 @@ from nextlike.ranking.pipeline import Request, rank
 from nextlike.ranking.rules.rank_by import RankByProduct
 from nextlike.ranking.scorer import Likes, Scorer
 from nextlike.ranking.scoring import CatalogueScoring, Retrieved
+from nextlike.ranking.second_stage import SecondStage, Shortlist
 from nextlike.signals import Signals
 from nextlike.signals.query import Query
 
@@ -107,6 +108,16 @@ class Ranker:
             return CatalogueScoring(self.model, self.vectors, self.recommendable, self.signals, self.blend)
 
     @cached_property
+    def second_stage(self) -> SecondStage:
+        assert self.signals is not None and self.blend is not None
+        with torch.inference_mode():
+            return SecondStage(self.model, self.vectors, self.statistics.item_counts, self.signals, self.blend)
+
+    @property
+    def has_learned_ranker(self) -> bool:
+        return self.blend is not None and self.blend.ranker is not None
+
+    @cached_property
     def _like(self) -> Callable[[State | None, Candidates, Tensor], Tensor]:
         return self.model.freeze_like()
 
@@ -160,7 +171,16 @@ class Ranker:
         if NEXT not in self.model.learns:
             alike = torch.where(torch.from_numpy(self.recommendable), 0.0, -torch.inf)
             return alike.repeat(len(encoded.histories), 1)
-        return self.scoring.score(self.retrieve(encoded, query))
+        if not self.has_learned_ranker:
+            return self.scoring.score(self.retrieve(encoded, query))
+        return self.second_stage.rescore(*self.make_shortlist(encoded, query))
+
+    def make_shortlist(self, encoded: EncodedUsers, query: Query | None = None) -> tuple[Tensor, Shortlist]:
+        """The blend's scores of all items, and its best ones as the learned ranker sees them."""
+        query = query or Query(encoded.histories)
+        retrieved = self.retrieve(encoded, query)
+        scores = self.scoring.score(retrieved, overwrite=False)
+        return scores, self.second_stage.make_shortlist(self.scoring, retrieved, scores, query)
 
     def retrieve(self, encoded: EncodedUsers, query: Query | None = None) -> Retrieved:
         """What the network and the signals say of these users. The default query has their histories and no filter."""
@@ -254,7 +274,7 @@ class Ranker:
         # Fill the caches now, or each thread would compute its own.
         items = len(self.vectors)
         if scored and NEXT in self.model.learns:
-            _ = self.scoring
+            _ = self.scoring, self.has_learned_ranker and self.second_stage
 
         def run_chunk(indices: Array, chunk: Histories) -> R:
             if user_states is None:

@@ -5,6 +5,8 @@ blend.weight.FEATURE         the feature's linear weight
 blend.repeat_linear.FEATURE  its weight in the repeat network's linear part
 blend.repeat_hidden.FEATURE  its weights in the repeat network's hidden layer
 blend.repeat_bias, blend.repeat_hidden_bias, blend.repeat_output
+blend.ranker.input.FEATURE   the learned ranker's range, mean, linear weight and hidden weights of the feature
+blend.ranker.bias, blend.ranker.output
 """
 
 from collections.abc import Mapping
@@ -15,6 +17,7 @@ from torch import Tensor
 
 from nextlike.data.fields import Array
 from nextlike.ranking.blend import NETWORK, Blend
+from nextlike.ranking.learned import RankerWeights
 from nextlike.signals import SIGNALS, Signals
 
 # Format 1 saved these by position. They are written out, since today's lists may change.
@@ -43,7 +46,10 @@ def pack_signals(signals: Signals) -> dict[str, Array]:
 
 def pack_blend(blend: Blend) -> dict[str, Array]:
     """The arrays that a file holds under "blend"."""
-    return {key: weights.numpy() for key, weights in _name_weights(blend).items()}
+    arrays = {key: weights.numpy() for key, weights in _name_weights(blend).items()}
+    if blend.ranker is not None:
+        arrays |= {f"ranker.{key}": array for key, array in blend.ranker.to_arrays().items()}
+    return arrays
 
 
 def unpack_blend(blend_arrays: Mapping[str, Array], signal_arrays: Mapping[str, Array]) -> tuple[Signals, Blend]:
@@ -56,7 +62,10 @@ def unpack_blend(blend_arrays: Mapping[str, Array], signal_arrays: Mapping[str, 
     signals = _unpack_signals({feature.partition(".")[0] for feature in features} - {NETWORK}, signal_arrays)
     blend = Blend(signals).requires_grad_(False).eval()
     weights = _name_weights(blend)
-    unknown = blend_arrays.keys() - weights.keys()
+    ranker_arrays = _select(blend_arrays, "ranker.")
+    if ranker_arrays:
+        blend.ranker = RankerWeights.from_arrays(ranker_arrays)
+    unknown = blend_arrays.keys() - weights.keys() - {f"ranker.{key}" for key in ranker_arrays}
     if unknown:
         raise ValueError(f"blend.{min(unknown)} is unknown")
     for key, tensor in weights.items():

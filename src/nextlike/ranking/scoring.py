@@ -1,4 +1,4 @@
-"""The score stage: the blend of the network and the signals, exactly, for every item of the catalogue."""
+"""The first stage: the blend of the network and the signals, exactly, for every item of the catalogue."""
 
 import math
 from collections.abc import Mapping
@@ -21,8 +21,11 @@ from nextlike.signals import Signals
 from nextlike.signals.base import SparseFeature
 from nextlike.signals.query import Query
 from nextlike.signals.repeats import IS_CANDIDATE, Repeats
+from nextlike.signals.trend import HALF_LIVES, Trend
 
 KEYS_AT_ONCE = 2048
+TIMED_FEATURES = [f"{Trend.name}.{name}" for name in HALF_LIVES]
+REPEAT_FEATURES = [f"{Repeats.name}.{name}" for name in (*Repeats.features, IS_CANDIDATE)]
 
 
 class Retrieved(NamedTuple):
@@ -30,6 +33,7 @@ class Retrieved(NamedTuple):
 
     products: Tensor  # [users, items]: the user's vector times the item's key
     candidates: Mapping[str, SparseFeature]  # by linear feature
+    period: Array | None = None  # [users]: the row of `Trend.by_period`, unless all are asked at the newest time
     shift: Array | None = None  # [users]: makes the network's logits comparable between users
     repeat_pairs: Array = np.zeros(0, np.int64)
     repeat_inputs: Tensor = torch.empty(0, 0)  # [the blend's repeat inputs, repeat pairs]
@@ -51,6 +55,11 @@ def find_candidates(signals: Signals, query: Query) -> dict[str, SparseFeature]:
     }
 
 
+def list_retrieved_features(blend: Blend, *, repeats: bool) -> list[str]:
+    """The names of all that the first stage knows of a pair."""
+    return [*blend.priors, *(REPEAT_FEATURES if repeats else ())]
+
+
 class CatalogueScoring:
     """`Blend` for every item. It is linear, so it takes one matrix product, one vector and a few sparse terms."""
 
@@ -62,6 +71,8 @@ class CatalogueScoring:
         self._weights = blend.named_weights() if blend else {NETWORK: 1.0}
         self._linear_signals = {name: signal for name, signal in signals.items() if name != Repeats.name}
         self._repeats = signals.get(Repeats.name) if model.sizes.repeats else None
+        trend = signals.get(Trend.name)
+        self._trend = trend if isinstance(trend, Trend) and trend.counts else None
         self._item_features = {
             f"{name}.{feature}": values
             for name, signal in self._linear_signals.items()
@@ -81,11 +92,21 @@ class CatalogueScoring:
     def _masked_bias(self) -> Tensor:
         return self._bias.masked_fill(self._unlisted, -torch.inf)
 
+    @cached_property
+    def _item_scores_by_period(self) -> Tensor:
+        """[periods, items]: `_item_scores`, with the trends of each period in place of the newest."""
+        assert self._trend is not None
+        weights = torch.tensor([self._weights[name] for name in TIMED_FEATURES])
+        trends = weights @ torch.from_numpy(self._trend.by_period)
+        return self._item_scores + (trends - trends[-1])
+
     def retrieve(self, user_vectors: Tensor, query: Query) -> Retrieved:
         """Ask the network about every item, and each signal for its candidates."""
         out = allocate_scores(len(user_vectors), len(self._bias)) if user_vectors.is_cpu else None
         products = torch.mm(user_vectors, self._keys, out=out).cpu()
         retrieved = Retrieved(products, find_candidates(self._linear_signals, query))
+        if self._trend is not None and query.histories.asked is not None:
+            retrieved = retrieved._replace(period=self._trend.find_periods(query.now))
         if self._repeats is None:
             return retrieved
 
@@ -110,13 +131,31 @@ class CatalogueScoring:
             rows[name][:] = candidates.at(pairs, products.size)
         for name, values in self._item_features.items():
             rows[name][:] = values[item]
+        if self._trend is not None and retrieved.period is not None:
+            for index, name in enumerate(TIMED_FEATURES):
+                rows[name][:] = self._trend.by_period[retrieved.period[user], index, item]
         return torch.from_numpy(features)
+
+    def all_features(self, retrieved: Retrieved, pairs: Array) -> Tensor:
+        """[`list_retrieved_features`, pairs]. Those of repeats are 0 for an item that is new to the user."""
+        linear = self.features(retrieved, pairs)
+        if self._repeats is None:
+            return linear
+        repeat = np.zeros((len(REPEAT_FEATURES), len(pairs)), np.float32)
+        if len(retrieved.repeat_pairs):
+            index = retrieved.repeat_pairs.searchsorted(pairs).clip(max=len(retrieved.repeat_pairs) - 1)
+            repeat[-1] = retrieved.repeat_pairs[index] == pairs
+            repeat[:-1] = retrieved.repeat_inputs.numpy()[: len(Repeats.features), index] * repeat[-1]
+        return torch.cat([linear, torch.from_numpy(repeat)])
 
     def score(self, retrieved: Retrieved, *, overwrite: bool = True) -> Tensor:
         """[users, items]. With `overwrite`, the scores take the place of the retrieved products."""
         products = retrieved.products
         out = products if overwrite else allocate_scores(*products.shape)
-        scores = torch.add(self._item_scores, products, alpha=self._weights[NETWORK], out=out)
+        item_scores = self._item_scores
+        if retrieved.period is not None:
+            item_scores = self._item_scores_by_period.index_select(0, torch.from_numpy(retrieved.period))
+        scores = torch.add(item_scores, products, alpha=self._weights[NETWORK], out=out)
         add_sparse_features(scores, retrieved.candidates, self._weights)
         if self._blend is not None and len(retrieved.repeat_pairs):
             bonus = self._blend.repeat_bonus(retrieved.repeat_inputs)
@@ -147,13 +186,13 @@ class ScoringTwin(nn.Module):
             if self.has_repeats or name != Repeats.name:
                 self.signals[name] = twin
 
-    def forward(self, user_vector: Tensor, events: TensorEvents) -> Tensor:
-        """[items], from [1, width]."""
+    def forward(self, user_vector: Tensor, events: TensorEvents) -> tuple[Tensor, Tensor]:
+        """The scores as [items], and what `all_features` gives for every item, from [1, width]."""
         logits = torch.addmm(self.bias, user_vector, self.keys)[0]
-        scores = logits if self.blend is None else self._apply_blend(self.blend, logits, events)
-        return scores.masked_fill(~self.recommendable, -math.inf)
+        scores, features = (logits, logits) if self.blend is None else self._apply_blend(self.blend, logits, events)
+        return scores.masked_fill(~self.recommendable, -math.inf), features
 
-    def _apply_blend(self, blend: Blend, logits: Tensor, events: TensorEvents) -> Tensor:
+    def _apply_blend(self, blend: Blend, logits: Tensor, events: TensorEvents) -> tuple[Tensor, Tensor]:
         features = {NETWORK: logits}
         if self.has_repeats:
             total = logits.masked_fill(~self.recommendable, -math.inf).logsumexp(0)
@@ -163,12 +202,14 @@ class ScoringTwin(nn.Module):
         zeros = torch.zeros_like(logits)
         linear = torch.stack([features.get(name, zeros) for name in blend.priors])
         if not self.has_repeats:
-            return blend(BlendInputs(linear, torch.empty(0, dtype=torch.int64), torch.empty(0)))
+            return blend(BlendInputs(linear, torch.empty(0, dtype=torch.int64), torch.empty(0))), linear
 
         # Every item gets a bonus, which keeps the shapes fixed. Those of other items than the user's go to "unknown".
-        repeat_index = torch.where(features[f"{Repeats.name}.{IS_CANDIDATE}"], positions(logits), UNKNOWN)
+        is_repeat = features[f"{Repeats.name}.{IS_CANDIDATE}"]
+        repeat_index = torch.where(is_repeat, positions(logits), UNKNOWN)
         repeat = torch.stack([features[f"{Repeats.name}.{name}"] for name in Repeats.features])
-        return blend(BlendInputs(linear, repeat_index, join_repeat_inputs(repeat, linear)))
+        scores = blend(BlendInputs(linear, repeat_index, join_repeat_inputs(repeat, linear)))
+        return scores, torch.cat([linear, repeat * is_repeat, is_repeat[None].float()])
 
 
 def _compute_keys(model: Model, vectors: Tensor) -> tuple[Tensor, Tensor]:

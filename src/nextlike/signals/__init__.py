@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from nextlike.signals.base import Signal, TrainingEvents
+from nextlike.signals.content import Content
 from nextlike.signals.cooccurrence import Cooccurrence
 from nextlike.signals.ease import Ease
 from nextlike.signals.repeats import Repeats
@@ -12,6 +13,7 @@ from nextlike.signals.trend import Trend
 SIGNALS: list[type[Signal]] = [
     Cooccurrence,
     Ease,
+    Content,
     Trend,
     Repeats,
 ]
@@ -20,7 +22,7 @@ Signals = Mapping[str, Signal]  # fitted ones, by name
 
 
 def fit_signals(events: TrainingEvents, kinds: Iterable[type[Signal]] = SIGNALS) -> Signals:
-    return {kind.name: kind.fit(events) for kind in kinds}
+    return {kind.name: kind.fit(events) for kind in kinds if kind.suits(events)}
 
 
 def update_signals(signals: Signals, events: TrainingEvents) -> Signals:

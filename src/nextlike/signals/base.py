@@ -13,6 +13,7 @@ from torch import nn
 from nextlike.data.cooccurrence import count_neighbours
 from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import EventView
+from nextlike.signals.describing import Describer, ItemTables
 from nextlike.signals.query import Query
 
 
@@ -70,6 +71,12 @@ class Signal(ABC):
 
     name: ClassVar[str]  # in model files, so it cannot change
     features: ClassVar[dict[str, Prior]]
+    reads_events: ClassVar[bool] = True  # if not, one fit serves all the parts of a split
+
+    @classmethod
+    def suits(cls, events: TrainingEvents) -> bool:
+        """Whether the data has what the signal reads. If not, a fit leaves it out."""
+        return True
 
     @classmethod
     @abstractmethod
@@ -80,6 +87,13 @@ class Signal(ABC):
         """A new signal for `events`, which are all that the model now holds: some may be new, and some forgotten."""
         return self.fit(events)
 
+    def with_later_events(self, view: EventView) -> Self:
+        """The signal with its counts continued through `view`, if they stop at a request's time. Nothing else may be.
+
+        The ranker is trained with it, so that each held-out basket is asked about with the counts of its own day.
+        """
+        return self
+
     def item_features(self) -> dict[str, Array]:
         """The features that are the same for every user, each as float32 [items]."""
         return {}
@@ -87,6 +101,10 @@ class Signal(ABC):
     def candidates(self, query: Query) -> dict[str, SparseFeature]:
         """The items that the signal retrieves for each user, with their values, by feature."""
         return {}
+
+    def describer(self, items: ItemTables) -> Describer | None:
+        """Further features for the learned ranker, which are computed for a user's best candidates alone."""
+        return None
 
     def to_arrays(self) -> dict[str, Array]:
         """What a model file holds of the signal. By default, its fields."""

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from nextlike.data.events import LATEST, NO_TIME
 from nextlike.data.fields import Array
 from nextlike.data.histories import Histories
 
@@ -51,6 +52,14 @@ class Query:
     @property
     def users(self) -> int:
         return len(self.histories)
+
+    @cached_property
+    def now(self) -> Array:
+        """[users]: counts cover the events before this time. A history's own last event is one of them."""
+        asked = self.histories.asked
+        if asked is None:
+            return np.full(self.users, LATEST)
+        return np.where(asked.time == NO_TIME, LATEST, asked.time + np.logical_not(asked.given))
 
     @cached_property
     def interactions(self) -> Interactions:

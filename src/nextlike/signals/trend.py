@@ -1,19 +1,28 @@
-"""Popularity and trend: how many interactions each item has, in all and lately."""
+"""Popularity and trend: how many interactions each item has, in all and lately, as of the request."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from nextlike.data.events import DAY, LATEST, NO_TIME
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView
-from nextlike.data.tensor_events import TensorEvents
+from nextlike.data.tensor_events import TensorEvents, search_sorted
+from nextlike.data.time_counts import BIN_LIMIT, TimeCounts
 from nextlike.signals.base import Prior, Signal, TrainingEvents
+from nextlike.signals.describing import Describer, ItemTables, Profiles, repeat_for_candidates
 
-HALF_LIVES = (1 / 100, 1 / 20)  # of the short and the long term, as shares of the time that the log covers
+HALF_LIVES = {"short_term": 1 / 100, "long_term": 1 / 20}  # as shares of the time that the log covers
 SMOOTHING = 0.2
+WINDOWS = (1, 7, 30, 180)  # days
+MOST_PERIODS = 128
+FEWEST_PERIODS = 4
+MOST_PAST_TRENDS = 2_000_000  # periods times items
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,58 +33,169 @@ class Trend(Signal):
     features: ClassVar[dict[str, Prior]] = {"popularity": Prior(), "short_term": Prior(), "long_term": Prior()}
 
     popularity: Array  # the log of the count
-    short_term: Array  # 0 in a log with no calendar
+    short_term: Array  # at the newest time; 0 in a log with no calendar
     long_term: Array
+    counts: TimeCounts | None = None  # for earlier times. Without them, every request is answered as of the newest.
+    span: float = 1.0  # the time that the log covers
 
     @classmethod
     def fit(cls, events: TrainingEvents) -> Self:
         counts = events.item_counts
-        trends = np.zeros((len(HALF_LIVES), events.items), np.float32)
-        if events.calendar and counts.any():
-            recent = _count_recent(events.view, events.items)
-            expected = counts * recent.sum(1, keepdims=True) / counts.sum()
-            trends[:] = np.log(recent + SMOOTHING) - np.log(expected + SMOOTHING)
         popularity = np.log(counts + 0.5).astype(np.float32)
-        return cls(popularity, short_term=trends[0], long_term=trends[1])
+        if not (events.calendar and counts.any()):
+            return cls(popularity, short_term=np.zeros_like(popularity), long_term=np.zeros_like(popularity))
+        now, span = _find_time_span(events.view)
+        short_term, long_term = _compare_with_expected(_count_recent(events.view, events.items, now, span), counts)
+        time_counts = None if now == NO_TIME else TimeCounts.count(events.view, counts, now - round(span), now)
+        return cls(popularity, short_term, long_term, time_counts, span)
+
+    def update(self, events: TrainingEvents) -> Self:
+        updated = self.fit(events)
+        return updated if self.counts else replace(updated, counts=None)  # its weights were fitted without them
+
+    def with_later_events(self, view: EventView) -> Self:
+        return replace(self, counts=self.counts.recount(view, len(self.popularity))) if self.counts else self
 
     def item_features(self) -> dict[str, Array]:
         return {"popularity": self.popularity, "short_term": self.short_term, "long_term": self.long_term}
 
+    def find_periods(self, now: Any) -> Any:
+        """The row of `by_period` for each time, as `Query.now` gives it. Takes an array or a tensor."""
+        assert self.counts is not None
+        earlier = ((now - self.counts.start).clip(min=0) // self._period_length).clip(max=self._periods - 1)
+        is_past = self.counts.is_past(now)
+        return earlier * is_past + self._periods * ~is_past
+
+    @cached_property
+    def by_period(self) -> Array:
+        """[periods + 1, 2, items]: the short and the long term at the start of each period, and at the newest time."""
+        assert self.counts is not None
+        items, length = len(self.popularity), self._period_length
+        item, bins = np.divmod(self.counts.keys, BIN_LIMIT)
+        time = (bins + 0.5) * self.counts.width
+        count = np.diff(self.counts.cumulative)
+        period = (time // length).astype(np.int64)
+        order = np.argsort(period, kind="stable")
+        by_period = np.split(order, period[order].searchsorted(np.arange(1, self._periods)))
+
+        half_lives = np.array(list(HALF_LIVES.values()))[:, None] * self.span
+        trends = np.zeros((self._periods + 1, len(HALF_LIVES), items), np.float32)
+        recent, totals = np.zeros((len(HALF_LIVES), items)), np.zeros(items)
+        for ended, rows in enumerate(by_period[:-1], start=1):
+            weights = count[rows] * np.exp2((time[rows] - ended * length) / half_lives)
+            recent = recent * np.exp2(-length / half_lives) + [np.bincount(item[rows], row, items) for row in weights]
+            totals += np.bincount(item[rows], count[rows], items)
+            trends[ended] = _compare_with_expected(recent, totals)
+        trends[-1] = self.short_term, self.long_term
+        return trends
+
+    @cached_property
+    def _period_length(self) -> int:
+        """A whole number of bins."""
+        assert self.counts is not None
+        periods = int(np.clip(MOST_PAST_TRENDS // len(self.popularity), FEWEST_PERIODS, MOST_PERIODS))
+        return (int(self.span) // self.counts.width // periods + 1) * self.counts.width
+
+    @cached_property
+    def _periods(self) -> int:
+        assert self.counts is not None
+        return min((self.counts.newest - self.counts.start) // self._period_length + 1, 4 * MOST_PERIODS)
+
+    def describer(self, items: ItemTables) -> Describer | None:
+        return TrendDescriber(self.counts) if self.counts else None
+
+    def to_arrays(self) -> dict[str, Array]:
+        arrays = self.item_features()
+        if self.counts:
+            arrays["span"] = np.asarray(self.span)
+            arrays |= {f"counts.{key.name}": np.asarray(getattr(self.counts, key.name)) for key in fields(TimeCounts)}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
+        trend = cls(arrays["popularity"], arrays["short_term"], arrays["long_term"])
+        if "span" not in arrays:
+            return trend
+        counts = TimeCounts(
+            start=int(arrays["counts.start"]),
+            width=int(arrays["counts.width"]),
+            newest=int(arrays["counts.newest"]),
+            keys=arrays["counts.keys"],
+            cumulative=arrays["counts.cumulative"],
+        )
+        return replace(trend, counts=counts, span=float(arrays["span"]))
+
     def twin(self) -> nn.Module:
-        return ItemFeaturesTwin(self)
+        return TrendTwin(self)
 
 
-class ItemFeaturesTwin(nn.Module):
-    """The twin of any signal that has only `item_features`."""
-
-    def __init__(self, signal: Signal) -> None:
+class TrendTwin(nn.Module):
+    def __init__(self, signal: Trend) -> None:
         super().__init__()
-        features = signal.item_features()
-        self.names = list(features)
-        self.values = nn.Buffer(torch.from_numpy(np.stack(list(features.values()))))
+        self.find_periods = signal.find_periods if signal.counts else None
+        self.popularity = nn.Buffer(torch.tensor(signal.popularity))
+        newest = np.array([[signal.short_term, signal.long_term]])
+        self.by_period = nn.Buffer(torch.from_numpy(signal.by_period if signal.counts else newest))
 
     def forward(self, events: TensorEvents) -> dict[str, Tensor]:
-        return dict(zip(self.names, self.values, strict=True))
+        period = self.find_periods(events.now) if self.find_periods else torch.zeros(1, dtype=torch.int64)
+        short_term, long_term = self.by_period.index_select(0, period)[0]
+        return {"popularity": self.popularity, "short_term": short_term, "long_term": long_term}
 
 
-def _count_recent(view: EventView, items: int) -> Array:
+class TrendDescriber(Describer):
+    """The candidate's interactions in windows that end at the request, and how long the user has been away."""
+
+    def __init__(self, counts: TimeCounts) -> None:
+        super().__init__()
+        self.names = [*(f"count_{days}_days" for days in WINDOWS), "count_so_far"]
+        self.names += ["is_timed", "days_until_return", "days_idle"]
+        self.counts = counts
+        self.keys = nn.Buffer(torch.from_numpy(counts.keys))
+        self.cumulative = nn.Buffer(torch.from_numpy(counts.cumulative))
+        # The first bin of each window, counted back from the request. The last one stands for the request itself.
+        lengths = [max(round(days * DAY / counts.width), 1) for days in WINDOWS]
+        self.bins_back = nn.Buffer(torch.tensor([*lengths, BIN_LIMIT, 0]))
+
+    def forward(self, profiles: Profiles, items: Tensor) -> list[Tensor]:
+        now, grid = profiles.now, self.counts
+        # The request's own bin may hold later events, so it does not count.
+        end = torch.where(grid.is_past(now), (now - grid.start).clamp(min=0) // grid.width, grid.bins)
+        edges = (end[:, None] - self.bins_back).clamp(0, BIN_LIMIT - 1)
+        before = self.cumulative[search_sorted(self.keys, edges[:, None] + items[:, :, None] * BIN_LIMIT)]
+        counts = (before[:, :, -1:] - before[:, :, :-1]).float().log1p()
+
+        has_time = grid.is_dated(profiles.last_time)
+        asked_at = now.masked_fill(now == LATEST, grid.newest)
+        days = (asked_at - profiles.last_time.where(has_time, asked_at)).clamp(min=0).float() / DAY
+        is_timed = (profiles.is_timed & has_time).float()
+        away = torch.stack([is_timed, is_timed * (days + 1e-3).log(), (1 - is_timed) * days.log1p()], dim=1)
+        return [counts, repeat_for_candidates(away, items)]
+
+
+def _compare_with_expected(recent: Array, counts: Array) -> Array:
+    """[half-lives, items]: the trends, from the decayed counts and the plain ones."""
+    expected = counts * recent.sum(1, keepdims=True) / max(counts.sum(), 1)
+    return (np.log(recent + SMOOTHING) - np.log(expected + SMOOTHING)).astype(np.float32)
+
+
+def _count_recent(view: EventView, items: int, now: int, span: float) -> Array:
     """[half-lives, items]: the counts, with each interaction decayed by its age."""
-    now, span = _find_time_span(view)
     recent = np.zeros((len(HALF_LIVES), items))
     for block, kept in view.marked():
         taken = kept & block.taken
         item = block.item[taken]
         age = (now - block.time[taken]) / span
-        for counts, half_life in zip(recent, HALF_LIVES, strict=True):
+        for counts, half_life in zip(recent, HALF_LIVES.values(), strict=True):
             np.add.at(counts, item, np.exp2(age / -half_life))
     return recent
 
 
 def _find_time_span(view: EventView) -> tuple[int, float]:
     """The time of the last interaction, and how long the log runs until then."""
-    now = np.iinfo(np.int64).min
+    now = NO_TIME
     for block, kept in view.marked():
-        now = block.time[kept & block.taken].max(initial=now)
+        now = int(block.time[kept & block.taken].max(initial=now))
     events = view.whole.events
     rows = events.sampled_rows()
     counted = events.taken[rows] if view.keep is None else events.taken[rows] & view.keep[rows]
@@ -83,4 +203,4 @@ def _find_time_span(view: EventView) -> tuple[int, float]:
     if not len(times):
         return now, 1
     start = np.quantile(times, 0.01)  # not the very first, so that a stray date in 1970 does not stretch the span
-    return now, max(now - start, 1)
+    return now, max(float(now - start), 1)

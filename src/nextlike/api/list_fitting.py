@@ -1,0 +1,65 @@
+"""Fit what turns the network's logits and the signals into lists: the blend, and then the learned ranker."""
+
+from dataclasses import replace
+
+from nextlike.api.plan import Plan
+from nextlike.api.training_data import TrainingData
+from nextlike.data.splits import TEST, VALIDATION
+from nextlike.evaluation.blend_fitting import fit_blend
+from nextlike.evaluation.holdout import Holdout
+from nextlike.evaluation.ranker_fitting import RankerSample, fit_ranker, sample_candidates
+from nextlike.evaluation.rolling import make_cases
+from nextlike.models.base import NEXT, Model
+from nextlike.ranking.blend import Blend
+from nextlike.ranking.ranker import Ranker
+from nextlike.signals.trend import Trend
+
+MOST_CASES = 8_000  # of each held-out part
+FEWEST_CASES = 2_000
+MOST_SCORES = 200_000_000  # cases times items
+
+
+class ListFitting:
+    """Each method takes `data` counted on the events before the part that it learns from."""
+
+    def __init__(self, plan: Plan, model: Model) -> None:
+        self.plan = plan
+        self.model = model
+        self.blend: Blend | None = None
+        self._samples: list[RankerSample] = []
+
+    def fit_on_validation(self, data: TrainingData) -> None:
+        model = self.model
+        if model.fixed_blend and data.signals:
+            self.blend = Blend.fixed(data.signals, model.fixed_blend)
+        elif model.uses_memory and NEXT in model.learns:
+            ranker, cases = self._prepare(data, VALIDATION)
+            self.blend = fit_blend(ranker, cases)
+            if getattr(model.settings, "ranker", True):
+                self._fit_ranker(replace(ranker, blend=self.blend), cases)
+
+    def refit_with_test(self, data: TrainingData) -> None:
+        """Once the test is over, the ranker learns from its events too, as the network does in its refit."""
+        if self._samples and (self.plan.part == TEST).any():
+            ranker, cases = self._prepare(data, TEST)
+            self._fit_ranker(replace(ranker, blend=self.blend), cases)
+
+    def _prepare(self, data: TrainingData, part: int) -> tuple[Ranker, Holdout]:
+        problem = self.plan.problem
+        most = min(max(MOST_SCORES // problem.sizes.items, FEWEST_CASES), MOST_CASES)
+        holdout = problem.test(self.plan.part, tested=part)
+        cases = make_cases(holdout, most, ordered=problem.ordered, newest=find_newest_time(data))
+        until_end = problem.up_to(self.plan.part, part)
+        signals = {name: signal.with_later_events(until_end) for name, signal in data.signals.items()}
+        return Ranker(self.model, data.statistics, signals), cases
+
+    def _fit_ranker(self, ranker: Ranker, cases: Holdout) -> None:
+        if self.blend is not None and len(cases.listed):
+            self._samples.append(sample_candidates(ranker, cases))
+            self.blend.ranker = fit_ranker(RankerSample.concatenate(self._samples), ranker.second_stage.features.names)
+
+
+def find_newest_time(data: TrainingData) -> int | None:
+    """The time of the last interaction, if the signals tell one time of a request from another."""
+    trend = data.signals.get(Trend.name)
+    return trend.counts.newest if isinstance(trend, Trend) and trend.counts else None

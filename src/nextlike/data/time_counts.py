@@ -1,0 +1,65 @@
+"""How many interactions each item had before any given time."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from nextlike.data.events import DAY, NO_TIME
+from nextlike.data.fields import Array
+from nextlike.data.histories import EventView
+
+MOST_BINS = 8192
+FEWEST_BINS = 32
+MOST_ENTRIES = 4_000_000  # a larger log gets wider bins
+BIN_LIMIT = 2**20  # no bin's number reaches this
+YEAR = 365 * DAY
+
+
+@dataclass(frozen=True, eq=False)
+class TimeCounts:
+    """A sparse histogram of items by time. Bin b starts at `start + b * width`, and bin 0 has earlier events too."""
+
+    start: int
+    width: int
+    newest: int  # the time of the last interaction
+    keys: Array  # sorted: item * BIN_LIMIT + bin, for each bin in which the item has interactions
+    cumulative: Array  # [keys + 1]: the interactions of all earlier keys
+
+    @classmethod
+    def count(cls, view: EventView, item_counts: Array, start: int, end: int) -> Self:
+        """Count the events in bins that divide the time from `start` to `end`."""
+        items = len(item_counts)
+        is_small = item_counts.sum() <= MOST_ENTRIES
+        bins = MOST_BINS if is_small else int(np.clip(MOST_ENTRIES // items, FEWEST_BINS, MOST_BINS))
+        nothing = np.zeros(0, np.int64)
+        grid = cls(start, width=(end - start) // bins + 1, newest=end, keys=nothing, cumulative=nothing)
+        return grid.recount(view, items)
+
+    def recount(self, view: EventView, items: int) -> Self:
+        """Count other events in the same bins."""
+        histogram = sparse.csr_array((items, BIN_LIMIT), dtype=np.int64)
+        newest = self.start
+        for block, kept in view.marked():
+            counted = kept & block.taken & (block.time != NO_TIME)
+            time = block.time[counted]
+            newest = int(time.max(initial=newest))
+            bins = ((time - self.start) // self.width).clip(0, BIN_LIMIT - 2)
+            histogram += sparse.csr_array((np.ones(len(bins), np.int64), (block.item[counted], bins)), histogram.shape)
+        histogram.sort_indices()
+        keys = np.arange(items).repeat(np.diff(histogram.indptr)) * BIN_LIMIT + histogram.indices
+        return replace(self, newest=newest, keys=keys, cumulative=np.append(0, histogram.data.cumsum()))
+
+    def is_dated(self, time: Any) -> Any:
+        """Whether each time is a date. Row numbers, which stand in for missing times, fall in 1970."""
+        return time > (YEAR if self.start > 2 * YEAR else NO_TIME)
+
+    def is_past(self, now: Any) -> Any:
+        """Whether a request at each time knows only some of the events. Takes an array or a tensor."""
+        return (now <= self.newest) & self.is_dated(now)
+
+    @property
+    def bins(self) -> int:
+        """How many bins it takes to hold the newest event."""
+        return min((self.newest - self.start) // self.width + 1, BIN_LIMIT - 1)
