@@ -18,7 +18,7 @@ from nextlike.signals.item_graph import SharesTwin, compute_shares, pack_graph, 
 from nextlike.signals.query import Interactions, Query
 
 DECAY = 0.85  # in a log with an order, a history item's weight is multiplied by this for each later basket
-FLOOR = 2e-3  # a smaller share of a user's scores tells little
+FLOOR = 5e-4  # a smaller share of a user's scores tells little
 
 
 @dataclass(frozen=True, eq=False)
