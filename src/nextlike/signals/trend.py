@@ -80,11 +80,11 @@ class Trend(Signal):
 
         half_lives = np.array(list(HALF_LIVES.values()))[:, None] * self.span
         trends = np.zeros((self._periods + 1, len(HALF_LIVES), items), np.float32)
-        recent, totals = np.zeros((len(HALF_LIVES), items)), np.zeros(items)
+        recent = np.zeros((len(HALF_LIVES), items))
+        totals = np.maximum(np.exp(self.popularity) - 0.5, 0)
         for ended, rows in enumerate(by_period[:-1], start=1):
             weights = count[rows] * np.exp2((time[rows] - ended * length) / half_lives)
             recent = recent * np.exp2(-length / half_lives) + [np.bincount(item[rows], row, items) for row in weights]
-            totals += np.bincount(item[rows], count[rows], items)
             trends[ended] = _compare_with_expected(recent, totals)
         trends[-1] = self.short_term, self.long_term
         return trends
