@@ -59,7 +59,8 @@ def unpack_blend(blend_arrays: Mapping[str, Array], signal_arrays: Mapping[str, 
         ValueError: With the name of what is unknown, missing or malformed.
     """
     features = _select(blend_arrays, "repeat_linear.").keys()  # every feature is an input of the repeat network
-    signals = _unpack_signals({feature.partition(".")[0] for feature in features} - {NETWORK}, signal_arrays)
+    names = {key.partition(".")[0] for key in (*features, *signal_arrays)} - {NETWORK}
+    signals = _unpack_signals(names, signal_arrays)
     blend = Blend(signals).requires_grad_(False).eval()
     weights = _name_weights(blend)
     ranker_arrays = _select(blend_arrays, "ranker.")

@@ -177,6 +177,8 @@ class ScoringTwin(nn.Module):
         self.blend, self.has_repeats = blend, model.sizes.repeats
         self.signals = nn.ModuleDict()
         for name, signal in (signals or {}).items():
+            if not signal.features:  # it only describes candidates
+                continue
             twin = signal.twin()
             if twin is None:
                 raise NextlikeError(

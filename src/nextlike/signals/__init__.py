@@ -6,6 +6,7 @@ from nextlike.signals.base import Signal, TrainingEvents
 from nextlike.signals.content import Content
 from nextlike.signals.cooccurrence import Cooccurrence
 from nextlike.signals.ease import Ease
+from nextlike.signals.placement import Placement
 from nextlike.signals.repeats import Repeats
 from nextlike.signals.trend import Trend
 
@@ -15,6 +16,7 @@ SIGNALS: list[type[Signal]] = [
     Ease,
     Content,
     Trend,
+    Placement,
     Repeats,
 ]
 
