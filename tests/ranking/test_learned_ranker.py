@@ -117,8 +117,8 @@ def test_later_events_change_no_feature(day, is_timed, seed):
     other_items = np.random.default_rng(seed).integers(1, len(items), len(events), np.int32)
     with torch.inference_mode():
         usual = describe(events.item)
-        assert torch.allclose(describe(np.where(events.time >= now, other_items, events.item)), usual, atol=1e-5)
-        assert day < 20 or not torch.allclose(describe(other_items), usual, atol=1e-5)
+        assert np.allclose(describe(np.where(events.time >= now, other_items, events.item)), usual, atol=1e-5)
+        assert day < 20 or not np.allclose(describe(other_items), usual, atol=1e-5)
 
 
 # Trap 13: a filter reaches retrieval.

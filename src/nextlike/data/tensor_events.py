@@ -78,18 +78,6 @@ def to_microseconds(seconds: Tensor) -> Tensor:
     return torch.where(known, (seconds.where(known, 0) * SECOND).round().long(), NO_TIME)
 
 
-def search_sorted(keys: Tensor, values: Tensor) -> Tensor:
-    """How many of the sorted `keys` lie below each value. ONNX has no such operator, so there it is a bisection."""
-    if not torch.compiler.is_exporting():
-        return torch.searchsorted(keys, values)
-    below = torch.zeros_like(values)
-    for power in reversed(range(len(keys).bit_length())):
-        more = below + 2**power
-        fits = (more <= len(keys)) & (keys[more.clamp(max=len(keys)) - 1] < values)
-        below = torch.where(fits, more, below)
-    return below
-
-
 def number_baskets(basket: Tensor) -> Tensor:
     """Number each run of equal values, from 0."""
     previous = basket.index_select(0, (positions(basket) - 1).clamp(min=0))

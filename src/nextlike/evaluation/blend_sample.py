@@ -78,7 +78,7 @@ def _sample_chunk(ranker: Ranker, encoded: EncodedUsers, targets: sparse.coo_arr
     listable_repeats = flat_scores[retrieved.repeat_pairs] > -np.inf
     sizes = np.bincount(pairs // items)
     return BlendSample(
-        linear=ranker.scoring.features(retrieved, pairs),
+        linear=torch.from_numpy(ranker.scoring.features(retrieved, pairs)),
         is_repeat=spread_over_pairs(retrieved.repeat_pairs[listable_repeats], np.array(True)),
         repeat=retrieved.repeat_inputs[:, torch.from_numpy(listable_repeats)],
         log_weight=torch.from_numpy(-np.log(probability)),

@@ -53,13 +53,12 @@ def sample_candidates(ranker: Ranker, cases: Holdout) -> RankerSample:
 
     def sample_chunk(users: Array, encoded: EncodedUsers) -> RankerSample:
         candidates = ranker.make_shortlist(encoded)[1]
-        weights = np.take_along_axis(targets[users].toarray(), candidates.items.numpy(), axis=1)
+        weights = np.take_along_axis(targets[users].toarray(), candidates.items, axis=1)
         totals = weights.sum(1, keepdims=True)
         weights *= np.minimum(totals, MOST_TARGETS) / np.maximum(totals, 1e-9)
-        fold = torch.from_numpy(source_users[users] % FOLDS)
-        sample = RankerSample(candidates.features, candidates.log_probability, torch.from_numpy(weights), fold)
-        has_target = torch.from_numpy(totals[:, 0] > 0.1)
-        return RankerSample._make(column[has_target] for column in sample)
+        columns = candidates.features, candidates.log_probability, weights, source_users[users] % FOLDS
+        has_target = totals[:, 0] > 0.1
+        return RankerSample._make(torch.from_numpy(column[has_target]) for column in columns)
 
     return RankerSample.concatenate(ranker.map_encoded(sample_chunk, cases.listed, scored=True))
 

@@ -24,7 +24,7 @@ from nextlike.ranking.like_stack import LikeStackTwin
 from nextlike.ranking.ranker import MAX_LOGIT, Ranker
 from nextlike.ranking.rules.rank_by import CANDIDATES_PER_PLACE, DISLIKE_PENALTY, FEWEST_CANDIDATES
 from nextlike.ranking.scoring import ScoringTwin
-from nextlike.ranking.second_stage import SecondStage
+from nextlike.ranking.second_stage import SecondStage, SecondStageTwin
 from nextlike.ranking.selection import log_softmax_twin, top_k_twin
 
 # Every output in order: the tasks that a model must have for it, and what it means.
@@ -105,7 +105,8 @@ class HistoryGraph(Graph):
         self.second_stage = None
         if ranker.signals and ranker.blend and ranker.has_learned_ranker:
             item_counts = ranker.statistics.item_counts
-            self.second_stage = SecondStage(self.model, self.vectors, item_counts, ranker.signals, ranker.blend)
+            stage = SecondStage(self.model, self.vectors, item_counts, ranker.signals, ranker.blend)
+            self.second_stage = SecondStageTwin(stage)
 
     def forward(self, given: Given) -> tuple[Tensor, ...]:
         events = self.reader(given)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
+from nextlike.data.array_or_tensor import Values, get_library, log_softmax, look_up, to_float
 from nextlike.data.fields import Array
 from nextlike.signals import Signals
-from nextlike.signals.describing import Describer, ItemTables, Profiles, look_up, repeat_for_candidates
+from nextlike.signals.describing import Describer, ItemTables, Profiles, repeat_for_candidates
 
 CANDIDATES = 100
 LOWEST_LOG_PROBABILITY = -30.0  # stands for an empty place among the candidates
@@ -40,7 +39,7 @@ class RankerWeights:
         return cls(inputs, bias, output)
 
 
-class CandidateFeatures(nn.Module):
+class CandidateFeatures:
     """All that the ranker knows of the candidates.
 
     Args:
@@ -50,67 +49,69 @@ class CandidateFeatures(nn.Module):
     """
 
     def __init__(self, retrieved_names: list[str], signals: Signals, items: ItemTables) -> None:
-        super().__init__()
         describers: dict[str, Describer] = {"history": HistoryDescriber(items)}
         for name, signal in signals.items():
             describer = signal.describer(items)
             if describer is not None:
                 describers[name] = describer
-        self.describers = nn.ModuleList(describers.values())
+        self.describers = list(describers.values())
         self.names = ["blend", "blend_best", *retrieved_names]
         self.names += [f"{owner}.{name}" for owner, describer in describers.items() for name in describer.names]
 
-    def forward(self, profiles: Profiles, items: Tensor, log_probability: Tensor, retrieved: Tensor) -> Tensor:
+    def compute(self, profiles: Profiles, items: Values, log_probability: Values, retrieved: Values) -> Values:
         """[users, candidates, features]. The candidates are in the blend's order."""
         best = repeat_for_candidates(log_probability[:, :1], items)
         logits = retrieved[:, :, :1] - retrieved[:, :1, :1]  # only their differences mean anything
         blocks = [log_probability[:, :, None], best, logits, retrieved[:, :, 1:]]
         for describer in self.describers:
-            blocks += describer.forward(profiles, items)
-        return torch.cat(blocks, dim=2)
+            blocks += describer.describe(profiles, items)
+        return get_library(items).concatenate(blocks, 2)
 
 
 class HistoryDescriber(Describer):
     """The candidate's mean cosine with the user's items, how alike and how popular those are, and their number."""
 
     def __init__(self, items: ItemTables) -> None:
-        super().__init__()
         self.names = [f"cosine_{profile}" for profile in items.profiles]
         self.names += [f"{name}_{profile}" for name in ("focus", "popularity") for profile in items.profiles]
         self.names.append("length")
-        self.vectors = nn.Buffer(items.vectors)
-        lengths = items.vectors.norm(dim=1).clamp(min=1e-12)
-        self.scales = nn.Buffer((1 / lengths)[:, None])
-        self.log_counts = nn.Buffer((items.counts + 0.5).log()[:, None])
+        self.vectors = items.vectors
+        lengths = np.sqrt(np.einsum("ij,ij->i", items.vectors, items.vectors))
+        self.scales = 1 / np.maximum(lengths, 1e-12)[:, None]
+        self.log_counts = np.log(items.counts + 0.5, dtype=np.float32)[:, None]
 
-    def forward(self, profiles: Profiles, items: Tensor) -> list[Tensor]:
+    def describe(self, profiles: Profiles, items: Values) -> list[Values]:
+        library = get_library(items)
         directions = look_up(self.vectors, profiles.item) * look_up(self.scales, profiles.item)
         means = profiles.average(directions)
-        cosines = look_up(self.vectors, items) @ means.transpose(1, 2) * look_up(self.scales, items)
+        cosines = look_up(self.vectors, items) @ means.swapaxes(1, 2) * look_up(self.scales, items)
+        focus = (means * means).sum(2)
         popularity = profiles.average(look_up(self.log_counts, profiles.item))[:, :, 0]
-        of_user = torch.cat([means.square().sum(2), popularity, profiles.length.float().log1p()[:, None]], dim=1)
-        return [cosines, repeat_for_candidates(of_user, items)]
+        length = library.log(to_float(profiles.length) + 1)[:, None]
+        return [cosines, repeat_for_candidates(library.concatenate([focus, popularity, length], 1), items)]
 
 
-class LearnedRanker(nn.Module):
+class LearnedRanker:
     """The weights, arranged for a model's features. One that they do not name has no effect."""
 
     def __init__(self, weights: RankerWeights, names: list[str]) -> None:
-        super().__init__()
         unknown = np.zeros(HIDDEN.start + len(weights.bias), np.float32)
-        inputs = torch.from_numpy(np.array([weights.inputs.get(name, unknown) for name in names], np.float32))
-        self.low, self.high = nn.Buffer(inputs[:, LOW].clone()), nn.Buffer(inputs[:, HIGH].clone())
-        self.linear, self.hidden = nn.Buffer(inputs[:, LINEAR].clone()), nn.Buffer(inputs[:, HIDDEN].T.clone())
-        self.bias = nn.Buffer(torch.tensor(weights.bias) - self.hidden @ inputs[:, MEAN])
-        self.output = nn.Buffer(torch.tensor(weights.output))
+        inputs = np.array([weights.inputs.get(name, unknown) for name in names], np.float32)
+        self.low, self.high = inputs[:, LOW].copy(), inputs[:, HIGH].copy()
+        self.linear, self.hidden = inputs[:, LINEAR].copy(), inputs[:, HIDDEN].copy()
+        self.bias = weights.bias - inputs[:, MEAN] @ self.hidden
+        self.output = weights.output
 
-    def forward(self, features: Tensor, log_probability: Tensor) -> Tensor:
+    def compute_changes(self, features: Values, log_probability: Values) -> Values:
         """[users, candidates]: what to add to the scores. Each user's candidates keep their total probability."""
-        features = torch.minimum(torch.maximum(features, self.low), self.high)
-        change = nn.functional.linear(features, self.hidden, self.bias).relu_() @ self.output + features @ self.linear
-        return (log_probability + change).log_softmax(1) - log_probability
+        library = get_library(features)
+        features = library.minimum(library.maximum(features, self.low), self.high)
+        hidden = features @ self.hidden
+        hidden += self.bias
+        change = hidden.clip(min=0.0) @ self.output + features @ self.linear
+        return log_softmax(log_probability + change) - log_probability
 
 
-def normalise_candidates(scores: Tensor) -> Tensor:
+def normalise_candidates(scores: Values) -> Values:
     """The log softmax of [users, candidates], where an empty place is minus infinity."""
-    return scores.clamp(min=-1e30).log_softmax(1).clamp(min=LOWEST_LOG_PROBABILITY)
+    return log_softmax(scores.clip(min=-1e30)).clip(min=LOWEST_LOG_PROBABILITY)

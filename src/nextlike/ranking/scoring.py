@@ -115,10 +115,10 @@ class CatalogueScoring:
         repeats = self._repeats.candidates(query)
         pairs = repeats["count"].pairs
         values = np.array([repeats[name].values for name in Repeats.features])
-        inputs = join_repeat_inputs(torch.from_numpy(values), self.features(retrieved, pairs))
+        inputs = join_repeat_inputs(torch.from_numpy(values), torch.from_numpy(self.features(retrieved, pairs)))
         return retrieved._replace(repeat_pairs=pairs, repeat_inputs=inputs)
 
-    def features(self, retrieved: Retrieved, pairs: Array) -> Tensor:
+    def features(self, retrieved: Retrieved, pairs: Array) -> Array:
         """[the blend's linear features, pairs], for any pairs."""
         products = retrieved.products.numpy()
         user, item = np.divmod(pairs, products.shape[1])
@@ -127,16 +127,19 @@ class CatalogueScoring:
         rows[NETWORK][:] = products.take(pairs) + self._bias.numpy()[item]
         if retrieved.shift is not None:
             rows[NETWORK] += retrieved.shift[user]
+        dense = np.zeros(products.size, np.float32)
         for name, candidates in retrieved.candidates.items():
-            rows[name][:] = candidates.at(pairs, products.size)
+            dense[candidates.pairs] = candidates.values
+            rows[name][:] = dense[pairs]
+            dense[candidates.pairs] = 0
         for name, values in self._item_features.items():
             rows[name][:] = values[item]
         if self._trend is not None and retrieved.period is not None:
             for index, name in enumerate(TIMED_FEATURES):
                 rows[name][:] = self._trend.by_period[retrieved.period[user], index, item]
-        return torch.from_numpy(features)
+        return features
 
-    def all_features(self, retrieved: Retrieved, pairs: Array) -> Tensor:
+    def all_features(self, retrieved: Retrieved, pairs: Array) -> Array:
         """[`list_retrieved_features`, pairs]. Those of repeats are 0 for an item that is new to the user."""
         linear = self.features(retrieved, pairs)
         if self._repeats is None:
@@ -146,7 +149,7 @@ class CatalogueScoring:
             index = retrieved.repeat_pairs.searchsorted(pairs).clip(max=len(retrieved.repeat_pairs) - 1)
             repeat[-1] = retrieved.repeat_pairs[index] == pairs
             repeat[:-1] = retrieved.repeat_inputs.numpy()[: len(Repeats.features), index] * repeat[-1]
-        return torch.cat([linear, torch.from_numpy(repeat)])
+        return np.concatenate([linear, repeat])
 
     def score(self, retrieved: Retrieved, *, overwrite: bool = True) -> Tensor:
         """[users, items]. With `overwrite`, the scores take the place of the retrieved products."""

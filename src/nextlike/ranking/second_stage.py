@@ -1,12 +1,13 @@
 """The second stage: take each user's best items by the blend, describe them, and re-score them."""
 
+import copy
 import math
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
+from nextlike.data.array_or_tensor import with_tensors
 from nextlike.data.fields import Array, Fields
 from nextlike.data.tensor_events import TensorEvents
 from nextlike.models.base import Model
@@ -23,22 +24,21 @@ from nextlike.signals.query import Query
 class Shortlist(NamedTuple):
     """Each user's candidates, best first. The unknown item, which is never listed, fills the empty places."""
 
-    items: Tensor  # [users, candidates]
-    log_probability: Tensor  # [users, candidates]: by the blend, among the candidates
-    features: Tensor  # [users, candidates, features]
+    items: Array  # [users, candidates]
+    log_probability: Array  # [users, candidates]: by the blend, among the candidates
+    features: Array  # [users, candidates, features]
 
 
-class SecondStage(nn.Module):
+class SecondStage:
     """The candidates do not depend on a request's filters or its k, so neither does an item's score."""
 
     def __init__(self, model: Model, vectors: Tensor, item_counts: Array, signals: Signals, blend: Blend) -> None:
-        super().__init__()
         sizes = model.sizes
         self.ordered = sizes.ordered
         self.seen = resolve_seen("auto", repeats=sizes.repeats)
         self.size = min(CANDIDATES, sizes.items)
         fields = Fields(model.item_tokens.cpu().numpy(), model.item_weights.cpu().numpy(), sizes.item_fields)
-        items = ItemTables(fields, vectors.cpu(), torch.from_numpy(item_counts).float(), sizes.ordered)
+        items = ItemTables(fields, vectors.detach().cpu().numpy(), item_counts, sizes.ordered)
         self.features = CandidateFeatures(list_retrieved_features(blend, repeats=sizes.repeats), signals, items)
         self.ranker = None if blend.ranker is None else LearnedRanker(blend.ranker, self.features.names)
 
@@ -57,27 +57,35 @@ class SecondStage(nn.Module):
         items = np.zeros((query.users, self.size), np.int64)
         items[user, rank - 1] = item
         pairs = (items + np.arange(query.users)[:, None] * scores.shape[1]).ravel()
-        log_probability = normalise_candidates(torch.from_numpy(all_scores.take(pairs).reshape(items.shape)))
-        known = scoring.all_features(retrieved, pairs).T.unflatten(0, items.shape)
+        log_probability = normalise_candidates(all_scores.take(pairs).reshape(items.shape))
+        known = scoring.all_features(retrieved, pairs).T.reshape(*items.shape, -1)
         profiles = Profiles.of_query(query, ordered=self.ordered)
-        candidates = torch.from_numpy(items)
-        return Shortlist(
-            candidates, log_probability, self.features.forward(profiles, candidates, log_probability, known)
-        )
+        return Shortlist(items, log_probability, self.features.compute(profiles, items, log_probability, known))
 
     def rescore(self, scores: Tensor, shortlist: Shortlist) -> Tensor:
         """Add the ranker's changes to [users, items], in place."""
         assert self.ranker is not None
-        return scores.scatter_add_(
-            1, shortlist.items, self.ranker.forward(shortlist.features, shortlist.log_probability)
-        )
+        changes = self.ranker.compute_changes(shortlist.features, shortlist.log_probability)
+        scores.numpy()[np.arange(len(changes))[:, None], shortlist.items] += changes
+        return scores
+
+
+class SecondStageTwin(nn.Module):
+    """Both steps of `SecondStage` for one user, in operations that can be exported to ONNX."""
+
+    def __init__(self, stage: SecondStage) -> None:
+        super().__init__()
+        assert stage.ranker is not None
+        self.ordered, self.seen, self.size = stage.ordered, stage.seen, stage.size
+        self.features = copy.copy(stage.features)
+        self.features.describers = [with_tensors(describer) for describer in stage.features.describers]
+        self.ranker = with_tensors(stage.ranker)
 
     def forward(self, scores: Tensor, known: Tensor, events: TensorEvents) -> Tensor:
-        """Both steps for one user, in operations that can be exported to ONNX. It takes what `ScoringTwin` gives."""
-        assert self.ranker is not None
+        """It takes what `ScoringTwin` gives."""
         best_scores, items = mask_seen_twin(scores, events, self.seen).topk(self.size)
         items = items * (best_scores > -math.inf)
         log_probability = normalise_candidates(best_scores[None])
         profiles = Profiles.of_tensors(events, ordered=self.ordered)
-        features = self.features(profiles, items[None], log_probability, known.index_select(1, items).T[None])
-        return scores.index_add(0, items, self.ranker(features, log_probability)[0])
+        features = self.features.compute(profiles, items[None], log_probability, known.index_select(1, items).T[None])
+        return scores.index_add(0, items, self.ranker.compute_changes(features, log_probability)[0])

@@ -54,12 +54,6 @@ class SparseFeature(NamedTuple):
     pairs: Array  # distinct, each as user * items + item
     values: Array  # float32
 
-    def at(self, pairs: Array, size: int) -> Array:
-        """The values for any `pairs`, where `size` is users * items."""
-        dense = np.zeros(size, np.float32)
-        dense[self.pairs] = self.values
-        return dense[pairs]
-
 
 @dataclass(frozen=True, eq=False)
 class Signal(ABC):

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
-import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+from nextlike.data.array_or_tensor import Values, get_library, look_up, sum_by_index
 from nextlike.data.content import ContentVectors, find_similar_items
 from nextlike.data.fields import Array, Fields
 from nextlike.data.tensor_events import TensorEvents
 from nextlike.signals.base import Prior, Signal, SparseFeature, TrainingEvents
-from nextlike.signals.describing import Describer, ItemTables, Profiles, look_up
+from nextlike.signals.describing import Describer, ItemTables, Profiles
 from nextlike.signals.item_graph import SharesTwin, compute_shares, pack_graph, unpack_graph
 from nextlike.signals.query import Query
 
@@ -48,7 +48,7 @@ class Content(Signal):
 
     def candidates(self, query: Query) -> dict[str, SparseFeature]:
         pairs, shares = compute_shares(self.neighbours, query.interactions, query.users, self.decay)
-        return {"neighbours": SparseFeature(pairs, np.log1p(shares / FLOOR))}
+        return {"neighbours": SparseFeature(pairs, np.log(shares / FLOOR + 1))}
 
     def describer(self, items: ItemTables) -> Describer:
         return ContentDescriber(ContentVectors.of(items.fields), list(items.profiles))
@@ -88,40 +88,44 @@ class ContentDescriber(Describer):
     """
 
     def __init__(self, vectors: ContentVectors, profiles: list[str]) -> None:
-        super().__init__()
-        self.names = [f"column_{column}.{profile}" for column in vectors.columns for profile in profiles]
+        self.names = [f"column_{column}.{profile}" for profile in profiles for column in vectors.columns]
         self.names += [f"column_{column}.above_{profile}" for profile in profiles for column in vectors.positions]
         self.has_tokens, self.has_numbers = bool(vectors.columns), bool(vectors.positions)
 
         used, tokens = np.unique(vectors.tokens, return_inverse=True)
         self.token_count = len(used)
-        self.tokens = nn.Buffer(torch.from_numpy(tokens.reshape(vectors.tokens.shape).astype(np.int32)))
-        self.weights = nn.Buffer(torch.from_numpy(vectors.weights))
-        slots_of_column = torch.zeros(vectors.tokens.shape[1], len(vectors.columns))
+        self.tokens = tokens.reshape(vectors.tokens.shape).astype(np.int32)
+        self.weights = vectors.weights
+        self.slots_of_column = np.zeros((vectors.tokens.shape[1], len(vectors.columns)), np.float32)
         for column, slots in enumerate(vectors.columns.values()):
-            slots_of_column[slots, column] = 1
-        # Sums [slots * profiles] into [columns * profiles].
-        self.sum_slots = nn.Buffer(torch.kron(slots_of_column, torch.eye(len(profiles))))
+            self.slots_of_column[slots, column] = 1
 
         positions = np.array(list(vectors.positions.values()), np.float32).reshape(-1, len(vectors.tokens)).T
-        self.numbers = nn.Buffer(torch.from_numpy(np.hstack([np.nan_to_num(positions), np.isfinite(positions)])))
+        self.numbers = np.ascontiguousarray(np.hstack([np.nan_to_num(positions), np.isfinite(positions)]))
 
-    def forward(self, profiles: Profiles, items: Tensor) -> list[Tensor]:
-        blocks = [self._compare_tokens(profiles, items)] if self.has_tokens else []
+    def describe(self, profiles: Profiles, items: Values) -> list[Values]:
+        blocks = self._compare_tokens(profiles, items) if self.has_tokens else []
         return [*blocks, self._compare_numbers(profiles, items)] if self.has_numbers else blocks
 
-    def _compare_tokens(self, profiles: Profiles, items: Tensor) -> Tensor:
-        first_cell = torch.arange(profiles.users) * self.token_count
-        cells = look_up(self.tokens, profiles.item) + first_cell.index_select(0, profiles.user)[:, None]
-        terms = look_up(self.weights, profiles.item)[:, :, None] * profiles.weights[:, None]
-        means = terms.new_zeros(profiles.users * self.token_count, terms.shape[2])
-        means = means.index_add(0, cells.flatten(), terms.flatten(0, 1))
+    def _compare_tokens(self, profiles: Profiles, items: Values) -> list[Values]:
+        """A block for each profile. A cell is one token of one user."""
+        first_cell = get_library(items).arange(profiles.users) * self.token_count
+        own_cells = look_up(self.tokens, profiles.item) + look_up(first_cell, profiles.user)[:, None]
+        own_weights = look_up(self.weights, profiles.item)
+        cells = look_up(self.tokens, items) + first_cell[:, None, None]
+        weights = look_up(self.weights, items)
+        blocks = []
+        for profile in profiles.weights:
+            means = sum_by_index(own_weights * profile[:, None], own_cells, profiles.users * self.token_count)
+            blocks.append((look_up(means, cells) * weights) @ self.slots_of_column)
+        return blocks
 
-        matched = look_up(means, look_up(self.tokens, items) + first_cell[:, None, None])
-        return (matched * look_up(self.weights, items)[..., None]).flatten(2) @ self.sum_slots
-
-    def _compare_numbers(self, profiles: Profiles, items: Tensor) -> Tensor:
-        total, known_share = profiles.average(look_up(self.numbers, profiles.item))[:, None].chunk(2, dim=3)
-        position, is_known = look_up(self.numbers, items)[:, :, None].chunk(2, dim=3)
+    def _compare_numbers(self, profiles: Profiles, items: Values) -> Values:
+        columns = self.numbers.shape[1] // 2
+        means = profiles.average(look_up(self.numbers, profiles.item))[:, None]
+        total, known_share = means[..., :columns], means[..., columns:]
+        numbers = look_up(self.numbers, items)[:, :, None]
+        position, is_known = numbers[..., :columns], numbers[..., columns:]
         # 0 where either the candidate or all of the user's items lack the number.
-        return ((position * known_share - total) / known_share.clamp(min=1e-6) * is_known).flatten(2)
+        above = (position * known_share - total) / known_share.clip(min=1e-6) * is_known
+        return above.reshape(*items.shape, -1)

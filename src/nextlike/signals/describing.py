@@ -1,14 +1,14 @@
-"""What the learned ranker's features are computed from. They are tensor code, which serves requests and ONNX alike."""
+"""What the learned ranker's features are computed from. One code serves arrays, and tensors for ONNX."""
 
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from scipy import sparse
 
+from nextlike.data.array_or_tensor import Values
 from nextlike.data.events import NO_TIME
-from nextlike.data.fields import Fields
+from nextlike.data.fields import Array, Fields
 from nextlike.data.tensor_events import TensorEvents, to_microseconds
 from nextlike.signals.query import Query
 
@@ -16,6 +16,7 @@ from nextlike.signals.query import Query
 ORDERED_PROFILES = {"last": 0.0, "recent": 0.7, "usual": 0.97}
 UNORDERED_PROFILES = {"usual": 1.0}
 MAX_AGE = 100  # baskets
+LEAST_TOTAL = 1e-9  # of a profile's weights
 
 
 def get_profiles(*, ordered: bool) -> dict[str, float]:
@@ -26,8 +27,8 @@ class ItemTables(NamedTuple):
     """What a model knows of each item code, which a signal need not store again."""
 
     fields: Fields
-    vectors: Tensor  # [items, width]
-    counts: Tensor  # [items]
+    vectors: Array  # [items, width]
+    counts: Array  # [items]
     ordered: bool  # whether the log has an order
 
     @property
@@ -35,47 +36,38 @@ class ItemTables(NamedTuple):
         return get_profiles(ordered=self.ordered)
 
 
-@dataclass(frozen=True)
-class Profiles:
+class Profiles(NamedTuple):
     """Some users' recent interactions, weighted for each profile, and the times of their requests."""
 
     users: int
-    user: Tensor  # [events], sorted
-    item: Tensor  # [events]
-    time: Tensor  # [events]: microseconds, or NO_TIME
-    weights: Tensor  # [events, profiles]: each user's add up to 1 in each profile, or are all 0
-    length: Tensor  # [users]: the interactions of the whole history
-    last_time: Tensor  # [users]: of the last interaction, or NO_TIME
-    now: Tensor  # [users]: as `Query.now`
-    is_timed: Tensor  # [users]: whether the request named its time
+    user: Values  # [events], sorted
+    item: Values  # [events]
+    time: Values  # [events]: microseconds, or NO_TIME
+    weights: Values  # [profiles, events]: each user's add up to 1 in each profile, or are all 0
+    length: Values  # [users]: the interactions of the whole history
+    last_time: Values  # [users]: of the last interaction, or NO_TIME
+    now: Values  # [users]: as `Query.now`
+    is_timed: Values  # [users]: whether the request named its time
 
     @classmethod
     def of_query(cls, query: Query, *, ordered: bool) -> Self:
-        events = query.histories.events
+        users, events = query.users, query.histories.events
         user, item, age = query.interactions
         time = events.time[events.taken]
-        length = np.bincount(user, minlength=query.users)
-        last_time = np.full(query.users, NO_TIME)
+        length = np.bincount(user, minlength=users)
+        last_time = np.full(users, NO_TIME)
         np.maximum.at(last_time, user, time)
-        if ordered:
+        if ordered and len(age) > MAX_AGE:
             recent = (age < MAX_AGE).nonzero()[0]
             user, item, age, time = user[recent], item[recent], age[recent], time[recent]
 
         decays = np.array(list(get_profiles(ordered=ordered).values()), np.float32)
-        weights = torch.from_numpy(decays ** age.astype(np.float32)[:, None])
-        user_index = torch.from_numpy(user.astype(np.int64))
+        weights = decays[:, None] ** age.astype(np.float32)
+        totals = np.array([np.bincount(user, row, users) for row in weights], np.float32)
+        weights /= np.maximum(totals, LEAST_TOTAL).take(user, axis=1)
         asked = query.histories.asked
-        return cls(
-            users=query.users,
-            user=user_index,
-            item=torch.from_numpy(item.astype(np.int64)),
-            time=torch.from_numpy(time),
-            weights=_normalise(weights, user_index, query.users),
-            length=torch.from_numpy(length),
-            last_time=torch.from_numpy(last_time),
-            now=torch.from_numpy(query.now),
-            is_timed=torch.from_numpy(np.full(query.users, False if asked is None else asked.given)),
-        )
+        is_timed = np.full(users, False if asked is None else asked.given)
+        return cls(users, user, item, time, weights, length, last_time, query.now, is_timed)
 
     @classmethod
     def of_tensors(cls, events: TensorEvents, *, ordered: bool) -> Self:
@@ -83,53 +75,46 @@ class Profiles:
         age, _ = events.ages(ordered=ordered)
         counted = events.taken & (age < MAX_AGE)
         decays = torch.tensor(list(get_profiles(ordered=ordered).values()))
-        user = torch.zeros_like(events.item)
+        weights = decays[:, None] ** age * counted
         time = to_microseconds(events.time)
         return cls(
             users=1,
-            user=user,
+            user=torch.zeros_like(events.item),
             item=events.item,
             time=time,
-            weights=_normalise(decays ** age[:, None] * counted[:, None], user, 1),
+            weights=weights / weights.sum(1, keepdim=True).clamp(min=LEAST_TOTAL),
             length=events.taken.sum()[None],
             last_time=time.masked_fill(~events.taken, NO_TIME).max()[None],
             now=events.now,
             is_timed=~events.at.isnan(),
         )
 
-    def average(self, values: Tensor) -> Tensor:
+    def average(self, values: Values) -> Values:
         """[users, profiles, columns]: the weighted means of [events, columns]."""
         if self.users == 1:
-            return (self.weights.T @ values)[None]
-        index = torch.arange(len(self.user))
-        starts = torch.searchsorted(self.user, torch.arange(self.users))
-        means = [
-            nn.functional.embedding_bag(index, values, starts, mode="sum", per_sample_weights=weights)
-            for weights in self.weights.T.contiguous()
-        ]
-        return torch.stack(means, dim=1)
+            return (self.weights @ values)[None]
+        events = np.arange(len(self.user))
+        starts = self.user.searchsorted(np.arange(self.users + 1))
+        shape = self.users, len(events)
+        return np.stack([sparse.csr_array((row, events, starts), shape) @ values for row in self.weights], axis=1)
 
 
-class Describer(nn.Module):
-    """Computes features of given candidates for the learned ranker."""
+class Describer:
+    """Computes features of given candidates for the learned ranker.
+
+    For an export, its attributes that are arrays become tensors, and so do the arguments of `describe`. So that method
+    is written in the operations of `data.array_or_tensor`.
+    """
 
     names: list[str]
 
-    def forward(self, profiles: Profiles, items: Tensor) -> list[Tensor]:
+    def describe(self, profiles: Profiles, items: Values) -> list[Values]:
         """Blocks of [users, candidates, features], for `items` of [users, candidates]. Joined, they follow `names`."""
         raise NotImplementedError
 
 
-def repeat_for_candidates(values: Tensor, items: Tensor) -> Tensor:
+def repeat_for_candidates(values: Values, items: Values) -> Values:
     """A block of features from [users, features]."""
+    if isinstance(values, np.ndarray):
+        return values[:, None].repeat(items.shape[1], axis=1)
     return values[:, None].expand(-1, items.shape[1], -1)
-
-
-def look_up(table: Tensor, items: Tensor) -> Tensor:
-    """`table[items]` for a table of two dimensions, in a third of the time."""
-    return nn.functional.embedding(items, table)
-
-
-def _normalise(weights: Tensor, user: Tensor, users: int) -> Tensor:
-    totals = weights.new_zeros(users, weights.shape[1]).index_add(0, user, weights)
-    return weights / totals.clamp(min=1e-9).index_select(0, user)

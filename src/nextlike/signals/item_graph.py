@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 from scipy import sparse
+from scipy.sparse._sparsetools import csc_matvec, csr_row_index
 from torch import Tensor, nn
 
 from nextlike.data.events import UNKNOWN
@@ -48,17 +49,20 @@ def _score_users(graph: sparse.csr_array, item: Array, weight: Array, user: Arra
 
 
 def _score_one_user(graph: sparse.csr_array, item: Array, weight: Array) -> SparseFeature:
-    """`_score_users` for one user, for whom SciPy's checks would cost more than the product."""
-    starts, stops = graph.indptr[item], graph.indptr[item + 1]
-    rows = [slice(0), *map(slice, starts.tolist(), stops.tolist())]  # the first keeps the list from being empty
-    neighbours = np.concatenate([graph.indices[row] for row in rows])
-    scores = np.concatenate([graph.data[row] for row in rows])
-    scores *= weight.repeat(stops - starts)
-    scores *= 1 / (np.abs(scores).sum() + TINY)
+    """`_score_users` for one user. It calls the kernels of `weight @ graph[item]`, whose checks cost more than they."""
+    indptr, items = graph.indptr, graph.shape[1]
+    item = item.astype(indptr.dtype, copy=False)
+    lengths = indptr[1:].take(item) - indptr.take(item)
+    starts = np.zeros(len(item) + 1, indptr.dtype)
+    np.add.accumulate(lengths, out=starts[1:])
+    neighbours, similarity = np.empty(starts[-1], indptr.dtype), np.empty(starts[-1], np.float32)
+    csr_row_index(len(item), item, indptr, graph.indices, graph.data, neighbours, similarity)
+
+    weight = weight / (np.abs(similarity).dot(weight.repeat(lengths)) + TINY)
     if len(item) == 1:
-        return SparseFeature(neighbours, scores)
-    shares = np.zeros(graph.shape[1], np.float32)
-    np.add.at(shares, neighbours, scores)
+        return SparseFeature(neighbours.astype(np.int64), similarity * weight)
+    shares = np.zeros(items, np.float32)
+    csc_matvec(items, len(item), starts, neighbours, similarity, weight, shares)
     scored = (shares != 0).nonzero()[0]
     return SparseFeature(scored, shares[scored])
 

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
+from nextlike.data.array_or_tensor import Values, look_up
 from nextlike.data.fields import Array
 from nextlike.signals.base import Prior, Signal, TrainingEvents
-from nextlike.signals.describing import Describer, ItemTables, Profiles, look_up
+from nextlike.signals.describing import Describer, ItemTables, Profiles
 
 NAMES = ("in_first_basket", "in_last_basket", "repeated_at_once", "user_activity")
 PRIOR_EVENTS = 5.0  # an item's rates are shrunk as if this many average events had been seen too
@@ -52,9 +51,8 @@ class Placement(Signal):
 
 class PlacementDescriber(Describer):
     def __init__(self, rates: Array) -> None:
-        super().__init__()
         self.names = list(NAMES)
-        self.rates = nn.Buffer(torch.tensor(rates))
+        self.rates = rates
 
-    def forward(self, profiles: Profiles, items: Tensor) -> list[Tensor]:
+    def describe(self, profiles: Profiles, items: Values) -> list[Values]:
         return [look_up(self.rates, items)]

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from nextlike.data.array_or_tensor import Values, get_library, look_up, search_sorted, to_float
 from nextlike.data.events import DAY, LATEST, NO_TIME
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView
-from nextlike.data.tensor_events import TensorEvents, search_sorted
+from nextlike.data.tensor_events import TensorEvents
 from nextlike.data.time_counts import BIN_LIMIT, TimeCounts
 from nextlike.signals.base import Prior, Signal, TrainingEvents
 from nextlike.signals.describing import Describer, ItemTables, Profiles, repeat_for_candidates
@@ -102,7 +103,7 @@ class Trend(Signal):
         return min((self.counts.newest - self.counts.start) // self._period_length + 1, 4 * MOST_PERIODS)
 
     def describer(self, items: ItemTables) -> Describer | None:
-        return TrendDescriber(self.counts) if self.counts else None
+        return TrendDescriber(self.counts, len(self.popularity)) if self.counts else None
 
     def to_arrays(self) -> dict[str, Array]:
         arrays = self.item_features()
@@ -146,31 +147,39 @@ class TrendTwin(nn.Module):
 class TrendDescriber(Describer):
     """The candidate's interactions in windows that end at the request, and how long the user has been away."""
 
-    def __init__(self, counts: TimeCounts) -> None:
-        super().__init__()
+    def __init__(self, counts: TimeCounts, items: int) -> None:
         self.names = [*(f"count_{days}_days" for days in WINDOWS), "count_so_far"]
         self.names += ["is_timed", "days_until_return", "days_idle"]
         self.counts = counts
-        self.keys = nn.Buffer(torch.from_numpy(counts.keys))
-        self.cumulative = nn.Buffer(torch.from_numpy(counts.cumulative))
+        self.keys, self.cumulative = counts.keys, counts.cumulative
         # The first bin of each window, counted back from the request. The last one stands for the request itself.
         lengths = [max(round(days * DAY / counts.width), 1) for days in WINDOWS]
-        self.bins_back = nn.Buffer(torch.tensor([*lengths, BIN_LIMIT, 0]))
+        self.bins_back = np.array([*lengths, BIN_LIMIT, 0])
+        self.newest_counts = self._count_windows(np.array([counts.bins]), np.arange(items)[None])[0]
 
-    def forward(self, profiles: Profiles, items: Tensor) -> list[Tensor]:
-        now, grid = profiles.now, self.counts
-        # The request's own bin may hold later events, so it does not count.
-        end = torch.where(grid.is_past(now), (now - grid.start).clamp(min=0) // grid.width, grid.bins)
-        edges = (end[:, None] - self.bins_back).clamp(0, BIN_LIMIT - 1)
-        before = self.cumulative[search_sorted(self.keys, edges[:, None] + items[:, :, None] * BIN_LIMIT)]
-        counts = (before[:, :, -1:] - before[:, :, :-1]).float().log1p()
+    def describe(self, profiles: Profiles, items: Values) -> list[Values]:
+        now, grid, library = profiles.now, self.counts, get_library(items)
+        is_past = grid.is_past(now)
+        if library is np and not is_past.any():  # the usual request needs no search
+            counts = look_up(self.newest_counts, items)
+        else:
+            # The request's own bin may hold later events, so it does not count.
+            end = library.where(is_past, (now - grid.start).clip(min=0) // grid.width, grid.bins)
+            counts = self._count_windows(end, items)
 
         has_time = grid.is_dated(profiles.last_time)
-        asked_at = now.masked_fill(now == LATEST, grid.newest)
-        days = (asked_at - profiles.last_time.where(has_time, asked_at)).clamp(min=0).float() / DAY
-        is_timed = (profiles.is_timed & has_time).float()
-        away = torch.stack([is_timed, is_timed * (days + 1e-3).log(), (1 - is_timed) * days.log1p()], dim=1)
-        return [counts, repeat_for_candidates(away, items)]
+        asked_at = library.where(now == LATEST, grid.newest, now)
+        last_time = library.where(has_time, profiles.last_time, asked_at)
+        days = to_float(asked_at - last_time).clip(min=0.0)[:, None] / DAY
+        is_timed = to_float(profiles.is_timed & has_time)[:, None]
+        away = [is_timed, is_timed * library.log(days + 1e-3), (1 - is_timed) * library.log(days + 1)]
+        return [counts, repeat_for_candidates(library.concatenate(away, 1), items)]
+
+    def _count_windows(self, end: Values, items: Values) -> Values:
+        """[users, candidates, windows]: the log counts in the windows that stop before each user's bin `end`."""
+        edges = (end[:, None] - self.bins_back).clip(0, BIN_LIMIT - 1)
+        before = look_up(self.cumulative, search_sorted(self.keys, edges[:, None] + items[:, :, None] * BIN_LIMIT))
+        return get_library(items).log(to_float(before[:, :, -1:] - before[:, :, :-1]) + 1)
 
 
 def _compare_with_expected(recent: Array, counts: Array) -> Array:
