@@ -105,4 +105,4 @@ def boutique_fit(**settings) -> nextlike.Recommender:
     """The smallest model that has a learned ranker."""
     log, items = boutique()
     settings = {"epochs": 2, "window": 8, "width": 16} | settings
-    return nextlike.fit(log, item_features=items, split="last:1", settings=settings, quiet=True)
+    return nextlike.fit(log, item_features=items, split="last:2", settings=settings, quiet=True)

@@ -15,7 +15,7 @@ from nextlike.models.base import LIKE, NEXT, Model
 
 # Users are sampled so that scoring the catalogue for them all takes about so many scores.
 VALIDATION_SCORES = 1_000_000_000
-TEST_SCORES = 2_000_000_000
+TEST_SCORES = 500_000_000
 FEWEST_VALIDATED = 2_000
 FEWEST_TESTED = 5_000
 VALIDATION_LABELS = 100_000

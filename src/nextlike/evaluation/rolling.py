@@ -31,8 +31,11 @@ def make_cases(holdout: Holdout, most: int, *, ordered: bool, newest: int | None
         return cases
     cases = cases.asked_before_targets(newest)
     is_timed = np.random.default_rng(0).random(len(cases.before)) < TIMED_SHARE
-    time = np.where(is_timed, cases.events.time[cases.events.offsets[:-1]], cases.before.asked_times)
-    return replace(cases, before=replace(cases.before, asked=RequestTimes(time, is_timed)))
+    later = cases.events
+    first = later.offsets[:-1]
+    time = np.where(is_timed, later.time[first], cases.before.asked_times)
+    is_asked = ~is_timed[later.user] | (later.basket == later.basket[first][later.user])  # a time names one basket
+    return replace(cases, before=replace(cases.before, asked=RequestTimes(time, is_timed)), events=later[is_asked])
 
 
 def _roll(holdout: Holdout, most: int) -> Holdout:
