@@ -1,6 +1,6 @@
 """Accuracy, time and memory through the command line, on splits made outside nextlike.
 
-python benchmarks/accuracy.py movielens movielens-5 beauty lastfm ml-1m retail adult [OPTION OF FIT]...
+python benchmarks/accuracy.py TASK... [OPTION OF FIT]...
 """
 
 import json
@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import corpora
+import numpy as np
 import pandas as pd
 from harness import NEXTLIKE, Metrics, like_metrics, list_metrics, make_parser, show, time_process
 
@@ -24,28 +25,30 @@ class Run:
         self.options = options
         self.model = str(folder / "model")
 
-    def fit(self, rows: pd.DataFrame, *options: str) -> Metrics:
-        command = [*NEXTLIKE, "fit", self._write(rows), "-o", self.model, "--quiet", *options, *self.options]
+    def fit(self, rows: pd.DataFrame, *options: str, items: pd.DataFrame | None = None) -> Metrics:
+        if items is not None:
+            options = (*options, "--item-features", self.write(items, "items"))
+        command = [*NEXTLIKE, "fit", self.write(rows), "-o", self.model, "--quiet", *options, *self.options]
         seconds, peak = time_process(*command)
         self.facts = json.loads(subprocess.check_output([*NEXTLIKE, "inspect", self.model, "--json"]))
         speed = self.facts["training"]["targets_per_second"]
         return {"seconds": seconds, "peak MB": peak, "targets/s": speed}
 
-    def recommend(self, events: pd.DataFrame | None = None) -> pd.DataFrame:
-        users = ["--all"] if events is None else ["--events", self._write(events)]
-        return self._ask("recommend", *users)
+    def recommend(self, events: pd.DataFrame | None = None, *options: str) -> pd.DataFrame:
+        users = ["--all"] if events is None else ["--events", self.write(events)]
+        return self._ask("recommend", *users, *options)
 
     def predict(self, rows: pd.DataFrame) -> pd.Series:
-        return self._ask("predict", self._write(rows))["like"]
+        return self._ask("predict", self.write(rows))["like"]
 
     def _ask(self, command: str, *words: str) -> pd.DataFrame:
         answer = self.folder / "answer.parquet"
         subprocess.run([*NEXTLIKE, command, self.model, *words, "-o", answer], check=True)
         return pd.read_parquet(answer)
 
-    def _write(self, rows: pd.DataFrame) -> str:
-        rows.to_csv(self.folder / "rows.csv", index=False)
-        return str(self.folder / "rows.csv")
+    def write(self, rows: pd.DataFrame, name: str = "rows") -> str:
+        rows.to_csv(self.folder / f"{name}.csv", index=False)
+        return str(self.folder / f"{name}.csv")
 
 
 def movielens(run: Run, data: Path, held: int) -> Metrics:
@@ -56,11 +59,58 @@ def movielens(run: Run, data: Path, held: int) -> Metrics:
     return metrics | like_metrics(test["rating"] >= 3.5, run.predict(test[["user", "item"]]))
 
 
-def leave_one_out(run: Run, log: pd.DataFrame) -> Metrics:
+def leave_one_out(run: Run, log: pd.DataFrame, items: pd.DataFrame | None = None, *, timed: bool = False) -> Metrics:
     """As the papers do it: the last event is the test, and the one before is history but never a target."""
     history, test = corpora.split_last_rows(log, 1)
     train, _ = corpora.split_last_rows(log, 2)
-    return run.fit(train) | list_metrics(run.recommend(history), test)
+    at = ["--at", run.write(test[["user", "time"]], "times")] if timed else []
+    return run.fit(train, items=items) | list_metrics(run.recommend(history, *at), test)
+
+
+def reviews(run: Run, data: Path, name: str, *, timed: bool) -> Metrics:
+    return leave_one_out(run, *corpora.reviews(data, name, dated=timed), timed=timed)
+
+
+def sessions(run: Run, data: Path, name: str) -> Metrics:
+    """As the session papers do it: every prefix of a test session is a case, and an item may come again."""
+    train, histories, targets = corpora.sessions(data, name)
+    return run.fit(train) | list_metrics(run.recommend(histories, "--seen", "include", "-k", "20"), targets, k=20)
+
+
+def random_fifth(run: Run, log: pd.DataFrame) -> Metrics:
+    """A fifth of the pairs is held out, and at most 5,000 users are scored."""
+    pairs = log[["user", "item"]].drop_duplicates()
+    rng = np.random.default_rng(0)
+    is_held = rng.random(len(pairs)) < 0.2
+    train = pairs[~is_held]
+    test = pairs[is_held & pairs["user"].isin(train["user"])]
+    scored_users = rng.permutation(test["user"].unique())[:5000]
+    return run.fit(train) | list_metrics(run.recommend(), test[test["user"].isin(scored_users)])
+
+
+def gowalla(run: Run, data: Path) -> Metrics:
+    train, test = (pd.read_csv(data / f"gowalla/{part}.csv.gz") for part in ("train", "test"))
+    return run.fit(train) | list_metrics(run.recommend(None, "-k", "20"), test, k=20)
+
+
+def tafeng(run: Run, data: Path) -> Metrics:
+    """The last basket of every fifth user."""
+    lines = pd.read_csv(data / "tafeng/events.csv.gz").rename(columns={"basket_number": "time"})
+    is_held = lines["is_last"].eq(1) & lines["user"].mod(5).eq(0)
+    return run.fit(lines.loc[~is_held, ["user", "item", "time"]]) | list_metrics(run.recommend(), lines[is_held])
+
+
+def purchases(run: Run, log: pd.DataFrame) -> Metrics:
+    """Train on the first three quarters. Of the items that known users view afterwards, which do they buy?"""
+    is_early = log["time"] < log["time"].quantile(0.75)
+    train = log[is_early]
+    later = log[~is_early & log["user"].isin(train["user"])]
+    viewed, bought = (later.loc[later["event"] == name, ["user", "item"]].drop_duplicates() for name in ("view", "buy"))
+    was_bought = viewed.merge(bought, how="left", indicator=True)["_merge"] == "both"
+    items = log.drop_duplicates("item")[["item", "category"]] if "category" in log else None
+    metrics = run.fit(train[["user", "item", "event", "time"]], items=items)
+    like = run.predict(viewed)
+    return metrics | like_metrics(was_bought, like) | {"predicted over actual": like.mean() / was_bought.mean()}
 
 
 def next_week(run: Run, data: Path, day: str) -> Metrics:
@@ -90,6 +140,20 @@ TASKS: dict[str, Callable[[Run, Path], Metrics]] = {
     "movielens-5": lambda run, data: movielens(run, data, 5),
     "beauty": lambda run, data: leave_one_out(run, corpora.sequences(data, "beauty")),
     "lastfm": lambda run, data: leave_one_out(run, corpora.sequences(data, "lastfm")),
+    "beauty-text": lambda run, data: reviews(run, data, "amazon-beauty", timed=False),
+    "beauty-at": lambda run, data: reviews(run, data, "amazon-beauty", timed=True),
+    "yelp-text": lambda run, data: reviews(run, data, "yelp", timed=False),
+    "yelp-at": lambda run, data: reviews(run, data, "yelp", timed=True),
+    "diginetica": lambda run, data: sessions(run, data, "diginetica"),
+    "yoochoose": lambda run, data: sessions(run, data, "yoochoose"),
+    "movielens-unordered": lambda run, data: random_fifth(run, corpora.ml_small(data)),
+    "goodbooks": lambda run, data: random_fifth(
+        run, corpora.goodbooks(data).set_axis(["item", "user", "rating"], axis=1)
+    ),
+    "gowalla": gowalla,
+    "tafeng": tafeng,
+    "taobao": lambda run, data: purchases(run, corpora.taobao(data)),
+    "retailrocket": lambda run, data: purchases(run, corpora.retailrocket(data)),
     "ml-1m": lambda run, data: leave_one_out(run, corpora.ml_1m_order(data)),
     "retail": lambda run, data: next_week(run, data, "2011-10-06"),
     **{f"retail-{day}": lambda run, data, day=day: next_week(run, data, day) for day in OTHER_WEEKS},

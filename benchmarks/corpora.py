@@ -21,6 +21,34 @@ def sequences(data: Path, name: str) -> pd.DataFrame:
     return pd.read_csv(data / "sequences" / f"{name}.csv.gz")
 
 
+def reviews(data: Path, name: str, *, dated: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The events and the items. A date gets the event's position added in seconds, which keeps the published order."""
+    events = pd.read_csv(data / name / "events.csv.gz")
+    time = events["position"] + events["timestamp"] if dated else events["position"]
+    return events[["user", "item"]].assign(time=time), pd.read_csv(data / name / "items.csv.gz")
+
+
+def sessions(data: Path, name: str) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The training sessions; the history of each test case, as a user of its own; and each case's next item."""
+    train = pd.read_csv(data / f"sessions/{name}-train.csv.gz").rename(columns={"session": "user", "position": "time"})
+    cases = pd.read_csv(data / f"sessions/{name}-test.csv.gz", dtype=str)
+    cases["user"] = "case-" + cases["case"]
+    clicks = cases.set_index("user")["history"].str.split().explode().rename("item").reset_index()
+    clicks["time"] = clicks.groupby("user").cumcount()
+    return train, clicks, cases[["user", "target"]].rename(columns={"target": "item"})
+
+
+def taobao(data: Path) -> pd.DataFrame:
+    log = pd.read_csv(data / "funnels/taobao.csv.gz").set_axis(["user", "item", "category", "event", "time"], axis=1)
+    log["event"] = log["event"].replace("pv", "view")
+    log["category"] = "c" + log["category"].astype(str)
+    return log
+
+
+def retailrocket(data: Path) -> pd.DataFrame:
+    return pd.read_csv(data / "funnels/retailrocket.csv.gz").rename(columns={"timestamp": "time"})
+
+
 class PlainLists(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> NoReturn:
         raise pickle.UnpicklingError(f"The file names {module}.{name}, and should hold only lists and numbers.")

@@ -75,20 +75,22 @@ def time_process(*command: object) -> tuple[float, float]:
     return seconds, peak
 
 
-def list_metrics(lists: pd.DataFrame, held_out: pd.DataFrame) -> Metrics:
-    """Score lists of ten against the held-out events. The metrics are means over the users of those events."""
+def list_metrics(lists: pd.DataFrame, held_out: pd.DataFrame, k: int = CUTOFF) -> Metrics:
+    """Score lists of k against the held-out events. The metrics are means over the users of those events."""
     wanted_by_user = held_out.astype({"user": str, "item": str}).groupby("user")["item"].agg(set)
     list_by_user = lists.astype({"user": str, "item": str}).groupby("user")["item"].agg(list)
-    hits = np.zeros((len(wanted_by_user), CUTOFF))
+    hits = np.zeros((len(wanted_by_user), k))
     for row, (user, wanted) in enumerate(wanted_by_user.items()):
         for position, item in enumerate(list_by_user.get(user, [])):
             hits[row, position] = item in wanted
-    discounts = 1 / np.log2(np.arange(CUTOFF) + 2)
-    ideal_dcg = discounts.cumsum()[wanted_by_user.map(len).clip(upper=CUTOFF) - 1]
+    discounts = 1 / np.log2(np.arange(k) + 2)
+    ideal_dcg = discounts.cumsum()[wanted_by_user.map(len).clip(upper=k) - 1]
     return {
-        f"hr@{CUTOFF}": hits.any(axis=1).mean(),
-        f"ndcg@{CUTOFF}": (hits @ discounts / ideal_dcg).mean(),
-        f"precision@{CUTOFF}": hits.mean(),
+        f"hr@{k}": hits.any(axis=1).mean(),
+        f"ndcg@{k}": (hits @ discounts / ideal_dcg).mean(),
+        f"precision@{k}": hits.mean(),
+        f"recall@{k}": (hits.sum(axis=1) / wanted_by_user.map(len)).mean(),
+        f"mrr@{k}": (hits / np.arange(1, k + 1)).max(axis=1).mean(),
         "distinct": lists["item"].nunique(),
     }
 

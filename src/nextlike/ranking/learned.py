@@ -69,12 +69,14 @@ class CandidateFeatures:
 
 
 class HistoryDescriber(Describer):
-    """The candidate's mean cosine with the user's items, how alike and how popular those are, and their number."""
+    """The candidate's mean and largest cosine with the user's items, and their likeness, popularity and number."""
 
     def __init__(self, items: ItemTables) -> None:
         self.names = [f"cosine_{profile}" for profile in items.profiles]
+        self.names += ["cosine_nearest"] if items.ordered else []  # a history with no order may be too long for it
         self.names += [f"{name}_{profile}" for name in ("focus", "popularity") for profile in items.profiles]
         self.names.append("length")
+        self.ordered = items.ordered
         self.vectors = items.vectors
         lengths = np.sqrt(np.einsum("ij,ij->i", items.vectors, items.vectors))
         self.scales = 1 / np.maximum(lengths, 1e-12)[:, None]
@@ -84,11 +86,14 @@ class HistoryDescriber(Describer):
         library = get_library(items)
         directions = look_up(self.vectors, profiles.item) * look_up(self.scales, profiles.item)
         means = profiles.average(directions)
-        cosines = look_up(self.vectors, items) @ means.swapaxes(1, 2) * look_up(self.scales, items)
+        candidates, scales = look_up(self.vectors, items), look_up(self.scales, items)
+        cosines = [candidates @ means.swapaxes(1, 2) * scales]
+        if self.ordered:
+            cosines.append(profiles.find_nearest(candidates, directions)[:, :, None] * scales)
         focus = (means * means).sum(2)
         popularity = profiles.average(look_up(self.log_counts, profiles.item))[:, :, 0]
         length = library.log(to_float(profiles.length) + 1)[:, None]
-        return [cosines, repeat_for_candidates(library.concatenate([focus, popularity, length], 1), items)]
+        return [*cosines, repeat_for_candidates(library.concatenate([focus, popularity, length], 1), items)]
 
 
 class LearnedRanker:

@@ -1,5 +1,6 @@
 """What the learned ranker's features are computed from. One code serves arrays, and tensors for ONNX."""
 
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -97,6 +98,23 @@ class Profiles(NamedTuple):
         starts = self.user.searchsorted(np.arange(self.users + 1))
         shape = self.users, len(events)
         return np.stack([sparse.csr_array((row, events, starts), shape) @ values for row in self.weights], axis=1)
+
+    def find_nearest(self, candidates: Values, values: Values) -> Values:
+        """[users, candidates]: the largest product of [users, candidates, columns] with a row of [events, columns].
+
+        An event counts less with age, as in the last profile. The result is at least 0.
+        """
+        weights = self.weights[-1]
+        if not isinstance(values, np.ndarray):
+            faded = values * (weights / weights.max().clamp(min=LEAST_TOTAL))[:, None]
+            return (candidates @ faded.T).amax(2)
+        nearest = np.zeros(candidates.shape[:2], np.float32)
+        starts = self.user.searchsorted(np.arange(self.users + 1)).tolist()
+        for user, (start, stop) in enumerate(pairwise(starts)):
+            if stop > start:
+                faded = values[start:stop] * (weights[start:stop, None] / weights[stop - 1])
+                nearest[user] = (faded @ candidates[user].T).max(0, initial=0)
+        return nearest
 
 
 class Describer:
