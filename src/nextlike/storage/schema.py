@@ -167,7 +167,7 @@ MODEL_FILE = Record(
     Key("network", NamedArrays(), "The network's PyTorch state dict."),
     Key("statistics", STATISTICS, "Counts and means of the training events."),
     Key("signals", NamedArrays(), "Each signal's arrays, under its name."),
-    Key("blend", NamedArrays(), "The weight of the network and of each signal's features, by name."),
+    Key("blend", NamedArrays(), "The weight of the network and of each signal's features, and the ranker's, by name."),
     Key("like_stack", Nullable(LIKE_STACK), "What is added to the head's like logit.", older=None),
     Key("histories", HISTORIES, "The users' events and features."),
     Key("user_states", Nullable(NumericArray("float", "users, width")), "Cached encodings of the histories."),
