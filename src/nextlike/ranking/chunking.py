@@ -58,10 +58,10 @@ def map_chunks(
     """
     chosen = np.arange(len(histories)) if users is None else users
 
-    @torch.inference_mode()
     def run_chunk(indices: Array) -> R:
         is_whole = len(histories) == len(indices) == 1
-        return function(indices, histories if is_whole else histories.select(chosen[indices]))
+        with torch.inference_mode():
+            return function(indices, histories if is_whole else histories.select(chosen[indices]))
 
     if len(chosen) == 1:
         return [run_chunk(np.zeros(1, np.int64))]

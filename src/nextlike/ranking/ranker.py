@@ -154,7 +154,7 @@ class Ranker:
         return Lists(users[ranked.user], ranked.rank, ranked.item, score, like)
 
     def make_scorer(self, encoded: EncodedUsers) -> Scorer:
-        """The model as `pipeline.rank` takes it, for these users."""
+        """The model as `pipeline.rank` takes it, for these users. Use it in inference mode, as `map_encoded` does."""
         likes = None
         if LIKE in self.model.learns:
             likes = LikeCache(partial(self._compute_likes, encoded, self._summarise(encoded)))
@@ -186,6 +186,7 @@ class Ranker:
         """What the network and the signals say of these users. The default query has their histories and no filter."""
         return self.scoring.retrieve(self._get_user_vectors(encoded), query or Query(encoded.histories))
 
+    @torch.inference_mode()
     def like_logits(
         self, histories: Histories, user: Array, item: Array, context: Fields, user_states: Array | None = None
     ) -> Array:
@@ -211,7 +212,6 @@ class Ranker:
             return None
         return HistorySummary(self.like_stack, self.statistics, encoded.histories.events)
 
-    @torch.inference_mode()
     def _compute_likes(
         self,
         encoded: EncodedUsers,
@@ -313,7 +313,10 @@ class Ranker:
 
     def _get_user_vectors(self, encoded: EncodedUsers) -> Tensor:
         assert encoded.state is not None
-        every_step = self.model.query(encoded.state).flatten(0, 1)
+        queries = self.model.query(encoded.state)
+        if queries.shape[1] == 1:  # as in a cached state
+            return queries.squeeze(1)
+        every_step = queries.flatten(0, 1)
         return every_step.index_select(0, torch.from_numpy(encoded.slot).to(every_step.device))
 
     def _stack_rows(self, make_rows: Callable[[EncodedUsers], Tensor], histories: Histories, users: Array) -> Tensor:

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from nextlike.data.fields import Array, Fields
 from nextlike.data.tensor_events import TensorEvents
 from nextlike.signals.base import Prior, Signal, SparseFeature, TrainingEvents
 from nextlike.signals.describing import Describer, ItemTables, Profiles
-from nextlike.signals.item_graph import SharesTwin, compute_shares, pack_graph, unpack_graph
+from nextlike.signals.item_graph import ItemGraph, SharesTwin, pack_graph, unpack_graph
 from nextlike.signals.query import Query
 
 DECAY = 0.75  # in a log with an order, a history item's weight is multiplied by this for each later basket
@@ -46,9 +47,13 @@ class Content(Signal):
     def update(self, events: TrainingEvents) -> Self:
         return self if self.checksum == _compute_checksum(events.item_fields) else self.fit(events)
 
+    @cached_property
+    def _graph(self) -> ItemGraph:
+        return ItemGraph(self.neighbours, self.decay, FLOOR)
+
     def candidates(self, query: Query) -> dict[str, SparseFeature]:
-        pairs, shares = compute_shares(self.neighbours, query.interactions, query.users, self.decay)
-        return {"neighbours": SparseFeature(pairs, np.log(shares / FLOOR + 1))}
+        pairs, shares = self._graph.compute_shares(query.interactions, query.users)
+        return {"neighbours": SparseFeature(pairs, np.log(shares + 1))}
 
     def describer(self, items: ItemTables) -> Describer:
         return ContentDescriber(ContentVectors.of(items.fields), list(items.profiles))

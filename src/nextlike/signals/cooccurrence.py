@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from nextlike.data.cooccurrence import get_relations
 from nextlike.data.fields import Array
 from nextlike.data.tensor_events import TensorEvents
 from nextlike.signals.base import Prior, Signal, SparseFeature, TrainingEvents
-from nextlike.signals.item_graph import SharesTwin, compute_shares, pack_graph, unpack_graph
+from nextlike.signals.item_graph import ItemGraph, SharesTwin, pack_graph, unpack_graph
 from nextlike.signals.query import Query
 
 PRECISION = 0.1  # the features are small numbers, so their weights may move further than others
@@ -37,11 +38,15 @@ class Cooccurrence(Signal):
     def fit(cls, events: TrainingEvents) -> Self:
         return cls(events.neighbours, events.ordered)
 
+    @cached_property
+    def _graphs(self) -> dict[str, ItemGraph]:
+        relations = get_relations(ordered=self.ordered).items()
+        return {name: ItemGraph(self.neighbours[name], relation.decay, relation.floor) for name, relation in relations}
+
     def candidates(self, query: Query) -> dict[str, SparseFeature]:
         features = {}
-        for name, relation in get_relations(ordered=self.ordered).items():
-            pairs, shares = compute_shares(self.neighbours[name], query.interactions, query.users, relation.decay)
-            shares *= 1 / relation.floor
+        for name, graph in self._graphs.items():
+            pairs, shares = graph.compute_shares(query.interactions, query.users)
             shares += 1
             features[name] = SparseFeature(pairs, np.log(shares, out=shares))
         return features

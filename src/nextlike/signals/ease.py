@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from nextlike.data.events import pack_pairs
 from nextlike.data.fields import Array
 from nextlike.data.tensor_events import TensorEvents, positions
 from nextlike.signals.base import Prior, Signal, SparseFeature, TrainingEvents
-from nextlike.signals.item_graph import SharesTwin, compute_shares, pack_graph, unpack_graph
+from nextlike.signals.item_graph import ItemGraph, SharesTwin, pack_graph, unpack_graph
 from nextlike.signals.query import Interactions, Query
 
 DECAY = 0.85  # in a log with an order, a history item's weight is multiplied by this for each later basket
@@ -36,9 +37,12 @@ class Ease(Signal):
         weights = fit_ease_weights(events.view, events.items, lambda: events.neighbours["around"])
         return cls(weights, DECAY if events.ordered else 1.0)
 
+    @cached_property
+    def _graph(self) -> ItemGraph:
+        return ItemGraph(self.weights, self.decay, FLOOR)
+
     def candidates(self, query: Query) -> dict[str, SparseFeature]:
-        pairs, shares = compute_shares(self.weights, _keep_latest(query.interactions), query.users, self.decay)
-        shares *= 1 / FLOOR
+        pairs, shares = self._graph.compute_shares(_keep_latest(query.interactions), query.users)
         return {"score": SparseFeature(pairs, _arcsinh(shares))}
 
     def to_arrays(self) -> dict[str, Array]:
@@ -62,9 +66,10 @@ def _keep_latest(interactions: Interactions) -> Interactions:
     pairs = pack_pairs(interactions.user, interactions.item)
     order = pairs.argsort(kind="stable")
     pairs = pairs[order]
-    is_last = np.ones(len(pairs), bool)
-    is_last[:-1] = pairs[1:] != pairs[:-1]
-    latest = order[is_last]
+    is_repeated = pairs[1:] == pairs[:-1]
+    if not np.count_nonzero(is_repeated):
+        return interactions
+    latest = order[np.append(~is_repeated, True)]
     return Interactions._make(column[latest] for column in interactions)
 
 

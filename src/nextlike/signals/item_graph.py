@@ -14,61 +14,66 @@ from nextlike.signals.base import SparseFeature
 from nextlike.signals.query import Interactions
 
 MIN_WEIGHT = 0.02  # a history item whose weight has decayed below this is left out
+AGES = 1000  # by then, a weight that decays at all has fallen below that
 CSR_PARTS = ("data", "indices", "indptr")
 TINY = np.float32(1e-30)
 
 
-def compute_shares(graph: sparse.csr_array, interactions: Interactions, users: int, decay: float) -> SparseFeature:
-    """The sum of the rows of each user's items, over the sum of the absolute values of its terms.
+class ItemGraph:
+    """Scores items by the rows of a history's items.
 
     Args:
         graph: [items, items], from a history's item to the item that is scored.
-        interactions: The users' histories.
-        users: How many users there are.
         decay: An item's row is multiplied by this for each later basket.
+        floor: The unit in which the shares are given.
     """
-    user, item, age = interactions
-    weight = np.float32(decay) ** age.astype(np.float32)
-    recent = (weight > MIN_WEIGHT).nonzero()[0]
-    if users > 1:
-        return _score_users(graph, item[recent], weight[recent], user[recent], users)
-    return _score_one_user(graph, item[recent], weight[recent])
 
+    def __init__(self, graph: sparse.csr_array, decay: float, floor: float) -> None:
+        self._graph, self._items = graph, graph.shape[1]
+        self._lengths = np.diff(graph.indptr)
+        has_entries = self._lengths > 0
+        self._magnitudes = np.zeros(len(has_entries), np.float32)
+        self._magnitudes[has_entries] = np.add.reduceat(np.abs(graph.data), graph.indptr[:-1][has_entries]) * floor
+        weights = np.float32(decay) ** np.arange(AGES, dtype=np.float32)
+        self._weight_by_age = np.where(weights > MIN_WEIGHT, weights, 0)
 
-def _score_users(graph: sparse.csr_array, item: Array, weight: Array, user: Array, users: int) -> SparseFeature:
-    distinct_items, column = np.unique(item, return_inverse=True)
-    rows = graph[distinct_items]
-    magnitudes = sparse.csr_array((np.abs(rows.data), rows.indices, rows.indptr), rows.shape)  # `abs` would sort them
-    totals = np.bincount(user, weight * magnitudes.sum(1)[column], users).astype(np.float32)
-    weight = weight * (1 / (totals + TINY))[user]
-    starts = np.searchsorted(user, np.arange(users + 1)).astype(np.int32)
-    histories = sparse.csr_array((weight, column.astype(np.int32), starts), (users, len(distinct_items)))
-    shares = histories @ rows
-    row_starts = np.arange(users) * graph.shape[1]
-    return SparseFeature(row_starts.repeat(np.diff(shares.indptr)) + shares.indices, shares.data)
+    def compute_shares(self, interactions: Interactions, users: int) -> SparseFeature:
+        """The sum of the rows of each user's items, over the sum of the absolute values of its terms."""
+        weight = self._weight_by_age.take(interactions.age, mode="clip")
+        recent = weight.nonzero()[0]
+        item, weight = interactions.item[recent], weight[recent]
+        if users > 1:
+            return self._score_users(item, weight, interactions.user[recent], users)
+        return self._score_one_user(item, weight)
 
+    def _score_users(self, item: Array, weight: Array, user: Array, users: int) -> SparseFeature:
+        totals = np.bincount(user, weight * self._magnitudes[item], users).astype(np.float32)
+        weight = weight / (totals + TINY)[user]
+        starts = np.searchsorted(user, np.arange(users + 1)).astype(np.int32)
+        shares = sparse.csr_array((weight, item.astype(np.int32), starts), (users, self._items)) @ self._graph
+        row_starts = np.arange(users) * self._items
+        return SparseFeature(row_starts.repeat(np.diff(shares.indptr)) + shares.indices, shares.data)
 
-def _score_one_user(graph: sparse.csr_array, item: Array, weight: Array) -> SparseFeature:
-    """`_score_users` for one user. It calls the kernels of `weight @ graph[item]`, whose checks cost more than they."""
-    indptr, items = graph.indptr, graph.shape[1]
-    item = item.astype(indptr.dtype, copy=False)
-    lengths = indptr[1:].take(item) - indptr.take(item)
-    starts = np.zeros(len(item) + 1, indptr.dtype)
-    np.add.accumulate(lengths, out=starts[1:])
-    neighbours, similarity = np.empty(starts[-1], indptr.dtype), np.empty(starts[-1], np.float32)
-    csr_row_index(len(item), item, indptr, graph.indices, graph.data, neighbours, similarity)
+    def _score_one_user(self, item: Array, weight: Array) -> SparseFeature:
+        """It calls the two kernels of `weight @ graph[item]`, since SciPy's checks cost more than the product."""
+        indptr, indices, data = self._graph.indptr, self._graph.indices, self._graph.data
+        weight = weight / (self._magnitudes.take(item).dot(weight) + TINY)
+        if len(item) == 1:
+            row = slice(indptr[item[0]], indptr[item[0] + 1])
+            return SparseFeature(indices[row].astype(np.int64), data[row] * weight)
 
-    weight = weight / (np.abs(similarity).dot(weight.repeat(lengths)) + TINY)
-    if len(item) == 1:
-        return SparseFeature(neighbours.astype(np.int64), similarity * weight)
-    shares = np.zeros(items, np.float32)
-    csc_matvec(items, len(item), starts, neighbours, similarity, weight, shares)
-    scored = (shares != 0).nonzero()[0]
-    return SparseFeature(scored, shares[scored])
+        starts = np.zeros(len(item) + 1, indptr.dtype)
+        np.add.accumulate(self._lengths.take(item), out=starts[1:])
+        neighbours, similarity = np.empty(starts[-1], indptr.dtype), np.empty(starts[-1], np.float32)
+        csr_row_index(len(item), item.astype(indptr.dtype, copy=False), indptr, indices, data, neighbours, similarity)
+        shares = np.zeros(self._items, np.float32)
+        csc_matvec(self._items, len(item), starts, neighbours, similarity, weight, shares)
+        scored = (shares != 0).nonzero()[0]
+        return SparseFeature(scored, shares.take(scored))
 
 
 class SharesTwin(nn.Module):
-    """`compute_shares` for one user, as [items]."""
+    """`ItemGraph.compute_shares` for one user, as [items]."""
 
     def __init__(self, graph: sparse.csr_array, decay: float) -> None:
         super().__init__()

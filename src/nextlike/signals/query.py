@@ -49,7 +49,7 @@ class Query:
     filters: Filters = NO_FILTERS
     k: int = 10  # the most items in a list
 
-    @property
+    @cached_property
     def users(self) -> int:
         return len(self.histories)
 
@@ -67,6 +67,6 @@ class Query:
         taken = events.taken
         user, basket = events.user[taken], events.basket[taken]
         basket_number = np.zeros(len(basket), np.int64)
-        np.cumsum(basket[1:] != basket[:-1], out=basket_number[1:])
+        np.add.accumulate(basket[1:] != basket[:-1], dtype=np.int64, out=basket_number[1:])
         last_of_user = user.searchsorted(user, "right") - 1
         return Interactions(user, events.item[taken], basket_number[last_of_user] - basket_number)
