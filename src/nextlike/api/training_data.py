@@ -59,7 +59,9 @@ class TrainingData(NamedTuple):
         statistics = Statistics.of(view, len(problem.item_fields), problem.named_users, reactions=kind.reads_history)
         if not kind.reads_history:
             return cls(view, statistics, None, {})
-        events = TrainingEvents(view, problem.item_fields, ordered=problem.ordered, calendar=problem.calendar)
+        events = TrainingEvents(
+            view, problem.item_fields, ordered=problem.ordered, calendar=problem.calendar, repeats=problem.sizes.repeats
+        )
         _ = events.neighbours  # `show` needs them, and a fit plans its time by how long this call takes
         signals = {**update_signals(earlier or {}, events), **fit_signals(events, signal_kinds)}
         return cls(view, statistics, events, signals)

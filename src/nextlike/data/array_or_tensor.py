@@ -49,6 +49,15 @@ def sum_by_index(values: Values, index: Values, size: int) -> Values:
     return sums
 
 
+def max_by_index(values: Values, index: Values, size: int) -> Values:
+    """[size]: the largest of the floats at each index, or minus infinity. Both arguments have one dimension."""
+    if not isinstance(values, np.ndarray):
+        return values.new_full((size,), -np.inf).scatter_reduce(0, index, values, "amax")
+    largest = np.full(size, -np.inf, values.dtype)
+    np.maximum.at(largest, index, values)
+    return largest
+
+
 def log_softmax(scores: Values) -> Values:
     """Along each row. A row needs a finite score."""
     if not isinstance(scores, np.ndarray):

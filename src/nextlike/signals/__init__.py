@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping
 from nextlike.signals.base import Signal, TrainingEvents
 from nextlike.signals.content import Content
 from nextlike.signals.cooccurrence import Cooccurrence
+from nextlike.signals.cycles import Cycles
 from nextlike.signals.ease import Ease
+from nextlike.signals.event_types import EventTypes
 from nextlike.signals.placement import Placement
 from nextlike.signals.repeats import Repeats
 from nextlike.signals.trend import Trend
@@ -18,6 +20,8 @@ SIGNALS: list[type[Signal]] = [
     Trend,
     Placement,
     Repeats,
+    Cycles,
+    EventTypes,
 ]
 
 Signals = Mapping[str, Signal]  # fitted ones, by name

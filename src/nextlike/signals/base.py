@@ -25,6 +25,7 @@ class TrainingEvents:
     item_fields: Fields  # the item features, a row for each item code
     ordered: bool  # whether the order of a user's events is known
     calendar: bool  # whether times compare across users
+    repeats: bool = False  # whether users often return to an item
 
     @property
     def items(self) -> int:

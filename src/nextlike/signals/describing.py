@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 
 from nextlike.data.array_or_tensor import Values
-from nextlike.data.events import NO_TIME
+from nextlike.data.events import NO_TIME, Events, pack_pairs
 from nextlike.data.fields import Array, Fields
 from nextlike.data.tensor_events import TensorEvents, to_microseconds
 from nextlike.signals.query import Query
@@ -44,11 +44,15 @@ class Profiles(NamedTuple):
     user: Values  # [events], sorted
     item: Values  # [events]
     time: Values  # [events]: microseconds, or NO_TIME
+    age: Values  # [events]: how many of the user's baskets came later
+    is_counted: Values  # [events]: tensors hold other events too, which have no weight
     weights: Values  # [profiles, events]: each user's add up to 1 in each profile, or are all 0
     length: Values  # [users]: the interactions of the whole history
     last_time: Values  # [users]: of the last interaction, or NO_TIME
     now: Values  # [users]: as `Query.now`
     is_timed: Values  # [users]: whether the request named its time
+    events: Events | TensorEvents  # the whole histories, with events of every kind
+    event_user: Values  # the user of each of those
 
     @classmethod
     def of_query(cls, query: Query, *, ordered: bool) -> Self:
@@ -68,7 +72,21 @@ class Profiles(NamedTuple):
         weights /= np.maximum(totals, LEAST_TOTAL).take(user, axis=1)
         asked = query.histories.asked
         is_timed = np.full(users, False if asked is None else asked.given)
-        return cls(users, user, item, time, weights, length, last_time, query.now, is_timed)
+        return cls(
+            users=users,
+            user=user,
+            item=item,
+            time=time,
+            age=age,
+            is_counted=np.ones(len(user), bool),
+            weights=weights,
+            length=length,
+            last_time=last_time,
+            now=query.now,
+            is_timed=is_timed,
+            events=events,
+            event_user=events.user,
+        )
 
     @classmethod
     def of_tensors(cls, events: TensorEvents, *, ordered: bool) -> Self:
@@ -77,17 +95,22 @@ class Profiles(NamedTuple):
         counted = events.taken & (age < MAX_AGE)
         decays = torch.tensor(list(get_profiles(ordered=ordered).values()))
         weights = decays[:, None] ** age * counted
+        user = torch.zeros_like(events.item)
         time = to_microseconds(events.time)
         return cls(
             users=1,
-            user=torch.zeros_like(events.item),
+            user=user,
             item=events.item,
             time=time,
+            age=age,
+            is_counted=counted,
             weights=weights / weights.sum(1, keepdim=True).clamp(min=LEAST_TOTAL),
             length=events.taken.sum()[None],
             last_time=time.masked_fill(~events.taken, NO_TIME).max()[None],
             now=events.now,
             is_timed=~events.at.isnan(),
+            events=events,
+            event_user=user,
         )
 
     def average(self, values: Values) -> Values:
@@ -136,3 +159,20 @@ def repeat_for_candidates(values: Values, items: Values) -> Values:
     if isinstance(values, np.ndarray):
         return values[:, None].repeat(items.shape[1], axis=1)
     return values[:, None].expand(-1, items.shape[1], -1)
+
+
+def find_places(user: Values, item: Values, items: Values) -> Values:
+    """Each event's place among the flattened candidates, counted from 1; or 0 if its item is not one of its user's."""
+    if not isinstance(items, np.ndarray):  # one user
+        return ((item[:, None] == items) * (torch.arange(items.shape[1]) + 1)).amax(1)
+    candidates = pack_pairs(np.arange(len(items))[:, None], items).ravel()
+    order = candidates.argsort()
+    pairs = pack_pairs(user, item)
+    nearest = order.take(candidates[order].searchsorted(pairs), mode="clip")
+    return (nearest + 1) * (candidates[nearest] == pairs)
+
+
+def take_candidates(values: Values, items: Values) -> Values:
+    """A block of features from the values of each place of `find_places`, which may be flattened."""
+    places = items.shape[0] * items.shape[1] + 1
+    return values.reshape(places, -1)[1:].reshape(*items.shape, -1)
