@@ -38,7 +38,7 @@ def use_own_state() -> Iterator[None]:
     """Gradients on, no autocast, new tensors in float32 on the CPU, and no more threads than there are CPUs."""
     with ExitStack() as stack:
         stack.enter_context(_PROCESS_STATE)
-        stack.enter_context(limit_torch_threads())
+        limit_torch_threads(stack)
         if torch.is_inference_mode_enabled():
             stack.enter_context(torch.inference_mode(False))
         if not torch.is_grad_enabled():
@@ -62,9 +62,10 @@ class _ProcessState:
     def __enter__(self) -> None:
         with self._lock:
             if self._calls == 0:
-                self._undo.enter_context(limit_shared_pools())
-                self._undo.callback(torch.set_default_dtype, torch.get_default_dtype())
-                torch.set_default_dtype(torch.float32)
+                limit_shared_pools(self._undo)
+                if torch.get_default_dtype() != torch.float32:
+                    self._undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+                    torch.set_default_dtype(torch.float32)
             self._calls += 1
 
     def __exit__(self, *exception: object) -> None:

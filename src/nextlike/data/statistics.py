@@ -63,6 +63,8 @@ class Statistics:
         """Return [items, ITEM_STATISTICS], computed without the users of `fold`."""
         if not self.has_target_encoding:
             return np.zeros((len(items), ITEM_STATISTICS), np.float32)
+        if isinstance(fold, int):
+            return self.target_encoding[fold].take(items, axis=0)  # in a third of the time
         return self.target_encoding[fold, items]
 
     def standardize(self, grade: Array) -> Array:

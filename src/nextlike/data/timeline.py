@@ -138,22 +138,33 @@ def build_step_candidates(
     fold: Array | int = ALL_FOLDS,
 ) -> Candidates:
     """Candidates after a step of a history, with the user's `record` at that step."""
+    pair_statistics, aging = describe_step_pairs(statistics, item, record, fold)
+    candidates = build_row_candidates(histories, statistics, user, item, context, aging)
+    return candidates._replace(slot=torch.from_numpy(slot), statistics=torch.from_numpy(pair_statistics))
+
+
+def describe_step_pairs(
+    statistics: Statistics, item: Array, record: Array, fold: Array | int = ALL_FOLDS
+) -> tuple[Array, Array]:
+    """The `statistics` and the `aging` of those candidates."""
     user_statistics, steps_so_far = record[:, :-1], record[:, -1]
     item_statistics = statistics.of_items(item, fold)
-    candidates = build_row_candidates(histories, statistics, user, item, context, counts=steps_so_far)
     if statistics.has_target_encoding:
         # Among impressions, a count that held the row's own click would give its label away.
-        candidates.aging.numpy()[:, 1] = statistics.scale_label_counts(item_statistics[:, -1])
-    both = np.concatenate([item_statistics, user_statistics], axis=1)
-    return candidates._replace(slot=torch.from_numpy(slot), statistics=torch.from_numpy(both))
+        popularity = statistics.scale_label_counts(item_statistics[:, -1])
+    else:
+        popularity = statistics.popularity[item]
+    aging = np.array([statistics.activity(steps_so_far), popularity]).T.copy()
+    return np.concatenate([item_statistics, user_statistics], axis=1), aging
 
 
 def build_row_candidates(
-    histories: Histories, statistics: Statistics, user: Array, item: Array, context: Fields, counts: Array | None = None
+    histories: Histories, statistics: Statistics, user: Array, item: Array, context: Fields, aging: Array | None = None
 ) -> Candidates:
-    """Candidates with no place in a history. Without `counts`, a user's activity is their training count."""
+    """Candidates with no place in a history. Without `aging`, a user's activity is their training count."""
     code = histories.codes[user].astype(np.int64)
-    activity = statistics.activity(statistics.user_counts[code] if counts is None else counts)
+    if aging is None:
+        aging = np.array([statistics.activity(statistics.user_counts[code]), statistics.popularity[item]]).T.copy()
     items = torch.from_numpy(item.astype(np.int64))
     candidates = Candidates(
         slot=torch.empty(0, dtype=torch.int64),
@@ -163,7 +174,7 @@ def build_row_candidates(
         user_fields=Tokens.of(histories.fields[user]),
         context=Tokens.of(context),
         statistics=torch.empty(len(item), 0),
-        aging=torch.from_numpy(np.array([activity, statistics.popularity[item]]).T.copy()),
+        aging=torch.from_numpy(aging),
     )
     if statistics.combinations is None:
         return candidates

@@ -198,9 +198,9 @@ class Model(nn.Module):
         """Return a like logit for each candidate. `state` is None for a model that reads no history."""
         raise NotImplementedError
 
-    def freeze_like(self) -> Callable[[State | None, Candidates, Tensor], Tensor]:
-        """Return `like`, or a quicker function with the same results that holds until the weights change."""
-        return self.like
+    def freeze_like(self, vectors: Tensor) -> Callable[..., Any] | None:
+        """Return a `SmallBatchHead` that gives what `like` gives until the weights change, if the model has one."""
+        return None
 
     def user_state(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
         """Return one cacheable row a slot, with all that `query` and `like` need; None if they need other steps."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from nextlike.data.batch import Candidates, History
+from nextlike.data.batch import History
 from nextlike.layers.filter import CausalFilter
 from nextlike.layers.gated import GatedAttention, GatedFeedForward
 from nextlike.layers.precision import full_precision
@@ -118,10 +118,10 @@ class FatRec(NextItemModel):
             decoded = block(decoded, state.outputs)
         return super().query(state._replace(outputs=decoded))
 
-    def freeze_like(self) -> Callable[[State | None, Candidates, Tensor], Tensor]:
+    def freeze_like(self, vectors: Tensor) -> SmallBatchHead | None:
         if self.head.arfm is None or self.device.type != "cpu":
-            return self.like
-        return SmallBatchHead(self.head, self.head.arfm)
+            return None
+        return SmallBatchHead(self.head, self.head.arfm, vectors)
 
     def user_state(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
         return None if self.decoder else super().user_state(state, slot, vectors)

@@ -6,11 +6,10 @@ On 50 rows the head's time goes to calling its 50 operations, and NumPy's calls 
 from typing import NamedTuple, Self
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
-from nextlike.data.batch import Candidates
-from nextlike.data.fields import Array
+from nextlike.data.batch import Tokens
+from nextlike.data.fields import Array, Fields
 from nextlike.data.statistics import ITEM_STATISTICS
 from nextlike.layers.crossing import Arfm
 from nextlike.models.base import State
@@ -35,11 +34,15 @@ class _Linear(NamedTuple):
 class SmallBatchHead:
     """A snapshot of a trained head on the CPU. Calling it gives what the head gives outside training."""
 
-    def __init__(self, head: LikeHead, arfm: Arfm) -> None:
-        self._head = head
+    def __init__(self, head: LikeHead, arfm: Arfm, vectors: Tensor) -> None:
+        self._vectors, self._item_vectors = vectors, vectors.numpy()
+        width = vectors.shape[1]
+        self._item_scales = (width**0.5 / (vectors.norm(dim=1, keepdim=True) + 1e-6)).numpy()
         self._context = head.context if head.context.columns else None
         self._projections = [_transpose(projection) for projection in head.projections]
-        self._first_order = _Linear.of(head.linear)
+        weight, bias = _Linear.of(head.linear)
+        self._first_order = _Linear(weight[:-1], bias)
+        self._mean_affinity = np.repeat(weight[-1:] * (AFFINITY_SCALE / width), width, axis=0)
         self._hidden, self._hidden_output = _Linear.of(arfm.hidden[0]), _Linear.of(arfm.hidden[-1])
         self._gate = [_Linear.of(layer) for layer in arfm.gate or ()]
         self._output = _Linear.of(arfm.out)
@@ -52,29 +55,23 @@ class SmallBatchHead:
         aging = arfm.sides if arfm.strength is None else arfm.sides * arfm.strength.detach().sigmoid()[:, None]
         self._aging = aging.numpy() * (0.0 if arfm.aging == "off" else 1.0)
 
-    def __call__(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
-        slot = candidates.slot.numpy()
-        if state is None or len(slot) > MOST_ROWS:
-            return self._head(state, candidates, vectors)
-        item = vectors.numpy()[candidates.vector.numpy()]
-        width = item.shape[1]
-        norms = np.sqrt(np.einsum("ij,ij->i", item, item))
-        item *= (width**0.5 / (norms + 1e-6))[:, None]
-        user = state.outputs.numpy().reshape(-1, width)[slot]
-        taste = compute_taste(state.history, vectors) if state.taste is None else state.taste
-        affinity = taste.numpy()[slot] * item
-        statistics = candidates.statistics.numpy()
+    def __call__(
+        self, state: State, slot: Array, item_code: Array, statistics: Array, aging: Array, context: Fields
+    ) -> Array:
+        """The logits of candidates, which are given as the columns of `Candidates`."""
+        item = self._item_vectors.take(item_code, axis=0) * self._item_scales.take(item_code, axis=0)
+        user = state.outputs.numpy().reshape(-1, item.shape[1]).take(slot, axis=0)
+        taste = compute_taste(state.history, self._vectors) if state.taste is None else state.taste
+        affinity = taste.numpy().take(slot, axis=0) * item
 
         inputs = (user, statistics[:, ITEM_STATISTICS:], item, statistics[:, :ITEM_STATISTICS], user * item, affinity)
         parts = [values.dot(projection) for values, projection in zip(inputs, self._projections, strict=True)]
         if self._context is not None:
-            parts.append(self._context(*candidates.context).flatten(1).numpy())
+            parts.append(self._context(*Tokens.of(context)).flatten(1).numpy())
         fields = np.concatenate(parts, axis=1)
 
-        mean_affinity = affinity.sum(1, keepdims=True) * (AFFINITY_SCALE / width)
-        first_order = self._first_order.apply(np.concatenate([statistics, mean_affinity], axis=1))
-        logits = first_order + self._apply_arfm(fields, candidates.aging.numpy())
-        return torch.from_numpy(logits[:, 0])
+        first_order = self._first_order.apply(statistics) + affinity.dot(self._mean_affinity)
+        return (first_order + self._apply_arfm(fields, aging))[:, 0]
 
     def _apply_arfm(self, fields: Array, counts: Array) -> Array:
         mixed = self._hidden_output.apply(np.maximum(self._hidden.apply(fields), 0))

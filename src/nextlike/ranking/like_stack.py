@@ -80,12 +80,13 @@ class HistorySummary:
     def __init__(self, stack: LikeStack, statistics: Statistics, events: Events) -> None:
         self._stack = stack
         outcomes = mark_outcomes(events)
+        user = events.user.astype(np.intp)  # or each use would convert it
 
         def sum_by_user(values: Array) -> Array:
-            return np.bincount(events.user, values, events.users)
+            return np.bincount(user, values, events.users)
 
         trials = sum_by_user(outcomes.trial)
-        expected_likes = sum_by_user(outcomes.trial * stack.expected_likes[events.item])
+        expected_likes = sum_by_user(outcomes.trial * stack.expected_likes.take(events.item))
         self._user_features = {
             "user_bias": np.log(compute_odds_ratio(sum_by_user(outcomes.like), trials, expected_likes)),
             "newcomer": trials == 0,
@@ -103,7 +104,7 @@ class HistorySummary:
             residual = is_rated * (grade - statistics.of_items(events.item, ALL_FOLDS)[:, 0])
             user_mean = sum_by_user(residual) / (sum_by_user(is_rated) + PRIOR_EVENTS)
             dislike = np.maximum(-grade - MILD_DISLIKE, 0) * ~outcomes.like
-            values = [is_rated, residual - is_rated * user_mean[events.user], dislike]
+            values = [is_rated, residual - is_rated * user_mean[user], dislike]
 
         self._pairs = PairIndex(events, items=len(stack.neighbours))
         slot = self._pairs.find(events.user, events.item)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from nextlike.data.fields import Array
@@ -67,7 +68,7 @@ def rank(
     if request.shortlist:
         scores = filtering.keep_most_popular(scores, scorer.item_counts, request.shortlist)
 
-    sort_keys = scores.clone() if request.rules else scores
+    sort_keys = torch.from_numpy(scores.numpy().copy()) if request.rules else scores
     for rule in request.rules:
         _lose_ties(sort_keys, held_out)  # a rule may choose between equals too
         sort_keys = rule.rerank(sort_keys, query, scorer)

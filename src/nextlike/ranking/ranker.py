@@ -10,13 +10,14 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
-from nextlike.data.batch import Candidates, to_device
+from nextlike.data.batch import to_device
 from nextlike.data.events import spans
 from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import Histories
 from nextlike.data.statistics import Statistics
-from nextlike.data.timeline import RECORD, Timeline, build_row_candidates, build_step_candidates
+from nextlike.data.timeline import RECORD, Timeline, build_row_candidates, build_step_candidates, describe_step_pairs
 from nextlike.models.base import LIKE, NEXT, Model, State
+from nextlike.models.small_batch_head import MOST_ROWS
 from nextlike.ranking.blend import Blend
 from nextlike.ranking.chunking import map_chunks
 from nextlike.ranking.filtering import resolve_seen
@@ -118,8 +119,8 @@ class Ranker:
         return self.blend is not None and self.blend.ranker is not None
 
     @cached_property
-    def _like(self) -> Callable[[State | None, Candidates, Tensor], Tensor]:
-        return self.model.freeze_like()
+    def _small_batch_head(self) -> Callable[..., Array] | None:
+        return self.model.freeze_like(self.vectors)
 
     @property
     def window(self) -> int:
@@ -220,7 +221,6 @@ class Ranker:
         item: Array,
         context: Fields | None = None,
     ) -> Likes:
-        histories, statistics = encoded.histories, self.statistics
         slope, intercept = self.calibration
         logits = np.empty(len(user), np.float32)
         dislike = np.zeros(len(user), np.float32)
@@ -228,17 +228,23 @@ class Ranker:
             part = slice(start, start + CANDIDATES_AT_ONCE)
             users, items = user[part], item[part]
             fields = Fields.blank(len(users), self.model.sizes.context) if context is None else context[part]
-            if encoded.state is None:
-                candidates = build_row_candidates(histories, statistics, users, items, fields)
-            else:
-                slot, record = encoded.slot[users], encoded.record[users]
-                candidates = build_step_candidates(histories, statistics, users, items, fields, slot, record)
-            candidates = to_device(candidates, self.model.device)
-            logits[part] = self._like(encoded.state, candidates, self.vectors).cpu().numpy() * slope + intercept
+            logits[part] = self._run_head(encoded, users, items, fields) * slope + intercept
             if self.like_stack is not None and summary is not None:
                 features, dislike[part] = summary.describe(users, items)
                 logits[part] += self.like_stack.combine(features)
         return Likes(logits.clip(-MAX_LOGIT, MAX_LOGIT), dislike)
+
+    def _run_head(self, encoded: EncodedUsers, user: Array, item: Array, context: Fields) -> Array:
+        histories, state, statistics = encoded.histories, encoded.state, self.statistics
+        if state is None:
+            candidates = build_row_candidates(histories, statistics, user, item, context)
+        else:
+            slot, record = encoded.slot[user], encoded.record.take(user, axis=0)
+            if len(user) <= MOST_ROWS and self._small_batch_head is not None:
+                pair_statistics, aging = describe_step_pairs(statistics, item, record)
+                return self._small_batch_head(state, slot, item, pair_statistics, aging, context)
+            candidates = build_step_candidates(histories, statistics, user, item, context, slot, record)
+        return self.model.like(state, to_device(candidates, self.model.device), self.vectors).cpu().numpy()
 
     @torch.inference_mode()
     def encode(self, histories: Histories) -> EncodedUsers:
@@ -308,7 +314,7 @@ class Ranker:
     def _restore(self, histories: Histories, user_states: Array) -> EncodedUsers:
         """The inverse of `_pack_state`."""
         learned, record = user_states[:, :-RECORD], user_states[:, -RECORD:]
-        state = self.model.from_user_state(torch.from_numpy(learned).to(self.model.device))
+        state = self.model.from_user_state(torch.from_numpy(learned).to(self.vectors.device))
         return EncodedUsers(histories, state, np.arange(len(user_states)), record)
 
     def _get_user_vectors(self, encoded: EncodedUsers) -> Tensor:

@@ -41,7 +41,7 @@ class Retrieved(NamedTuple):
 
 def add_sparse_features(scores: Tensor, features: Mapping[str, SparseFeature], weights: Mapping[str, float]) -> None:
     """Add each feature times its weight to [users, items]."""
-    flat_scores = scores.view(-1).numpy()
+    flat_scores = scores.numpy().reshape(-1)
     for name, (pairs, values) in features.items():
         np.add.at(flat_scores, pairs, values * weights[name])
 
@@ -102,7 +102,7 @@ class CatalogueScoring:
 
     def retrieve(self, user_vectors: Tensor, query: Query) -> Retrieved:
         """Ask the network about every item, and each signal for its candidates."""
-        out = allocate_scores(len(user_vectors), len(self._bias)) if user_vectors.is_cpu else None
+        out = allocate_scores(user_vectors.shape[0], self._keys.shape[1]) if user_vectors.is_cpu else None
         products = torch.mm(user_vectors, self._keys, out=out).cpu()
         retrieved = Retrieved(products, find_candidates(self._linear_signals, query))
         if self._trend is not None and query.histories.asked is not None:

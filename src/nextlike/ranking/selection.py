@@ -16,9 +16,9 @@ LOWEST = np.finfo(np.float32).min
 def top_k(scores: Tensor, k: int) -> tuple[Array, Array, Array]:
     """The row, rank from 1 and item of each row's k best, leaving out what is masked. Ties go to the lower code."""
     if scores.shape[0] == 1:  # the usual request, in half the operations
-        values = scores.numpy()
-        item = (values[0] >= _find_threshold(values, k)[0]).nonzero()[0]
-        item = item[(-values[0, item]).argsort(kind="stable")[:k]]
+        values = scores.numpy()[0]
+        item = (values >= _find_threshold(values, k)).nonzero()[0]
+        item = item[(-values[item]).argsort(kind="stable")[:k]]
         return np.zeros(len(item), np.int64), np.arange(1, len(item) + 1), item
     parts, first_row = [], 0
     for tile in map(Tensor.numpy, split_into_tiles(scores)):
@@ -48,14 +48,14 @@ def top_k_twin(scores: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _find_threshold(scores: Array, k: int) -> Array:
-    """[rows, 1]: a finite score that each row's k best reach, and few others: the k-th best of the groups' best."""
-    rows, items = scores.shape
+    """[..., 1]: a finite score that each row's k best reach, and few others: the k-th best of the groups' best."""
+    *rows, items = scores.shape
     groups = max(GROUPS, 4 * k)
-    if items >= 2 * groups:
-        whole_groups = scores[:, : items - items % groups]
-        scores = whole_groups.reshape(rows, items // groups, groups).max(1)
-    kth = max(scores.shape[1] - k, 0)
-    return np.maximum(np.partition(scores, kth, axis=1)[:, kth, None], LOWEST)
+    in_group = items // groups
+    best = scores[..., : in_group * groups].reshape(*rows, in_group, groups).max(-2) if in_group > 1 else scores.copy()
+    kth = max(best.shape[-1] - k, 0)
+    best.partition(kth)
+    return np.maximum(best[..., kth : kth + 1], LOWEST)
 
 
 def exp_(values: Tensor) -> Tensor:
@@ -66,9 +66,9 @@ def exp_(values: Tensor) -> Tensor:
 def logsumexp_rows(scores: Tensor) -> Array:
     """Each row's logsumexp. torch's own copies all the scores, and wakes its threads for one short row."""
     if scores.shape[0] == 1:
-        values = scores.numpy()
-        peak = np.maximum(values.max(1), np.float32(-1e30))
-        return peak + np.log(np.exp(values - peak).sum(1) + np.float32(1e-30))
+        values = scores.numpy()[0]
+        highest = max(float(values.max()), -1e30)
+        return np.array([highest + math.log(float(np.exp(values - highest).sum()) + 1e-30)], np.float32)
     totals = []
     for tile in split_into_tiles(scores):
         peak = np.maximum(tile.numpy().max(1), np.float32(-1e30))

@@ -1,8 +1,7 @@
 """Keep thread pools within a container's CPU quota. Left alone, they follow the host's cores."""
 
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import cache
 
 import pyarrow as pa
@@ -15,32 +14,23 @@ from nextlike.runtime.torch_threads import get_own_threads, set_threads
 MOST_OPENBLAS_THREADS = 64  # as NumPy's wheels build it
 
 
-@contextmanager
-def limit_torch_threads() -> Iterator[None]:
-    """Limit PyTorch's threads for this calling thread. Our own thread pools divide that count among their workers."""
+def limit_torch_threads(undo: ExitStack) -> None:
+    """Limit PyTorch's threads for this calling thread, until `undo` closes. Our own thread pools divide that count."""
     before = get_own_threads()
-    if not _needs_limit(before):
-        yield
-        return
-    set_threads(count_usable_cpus())
-    try:
-        yield
-    finally:
-        set_threads(before)
+    if _needs_limit(before):
+        undo.callback(set_threads, before)
+        set_threads(count_usable_cpus())
 
 
-@contextmanager
-def limit_shared_pools() -> Iterator[None]:
-    """Limit Arrow's pool and those of NumPy's and SciPy's BLAS, which serve the whole process."""
-    with ExitStack() as undo:
-        if _needs_limit(pa.cpu_count()):
-            undo.callback(pa.set_cpu_count, pa.cpu_count())
-            pa.set_cpu_count(count_usable_cpus())
-        for blas in _find_blas().lib_controllers:
-            if _needs_limit(blas.num_threads):
-                undo.callback(blas.set_num_threads, blas.num_threads)
-                blas.set_num_threads(count_usable_cpus())
-        yield
+def limit_shared_pools(undo: ExitStack) -> None:
+    """Limit Arrow's pool and those of NumPy's and SciPy's BLAS, which serve the whole process, until `undo` closes."""
+    if _needs_limit(pa.cpu_count()):
+        undo.callback(pa.set_cpu_count, pa.cpu_count())
+        pa.set_cpu_count(count_usable_cpus())
+    for blas in _find_blas().lib_controllers:
+        if _needs_limit(blas.num_threads):
+            undo.callback(blas.set_num_threads, blas.num_threads)
+            blas.set_num_threads(count_usable_cpus())
 
 
 @cache
