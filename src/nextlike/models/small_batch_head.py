@@ -46,7 +46,7 @@ class SmallBatchHead:
         self._hidden, self._hidden_output = _Linear.of(arfm.hidden[0]), _Linear.of(arfm.hidden[-1])
         self._gate = [_Linear.of(layer) for layer in arfm.gate or ()]
         self._output = _Linear.of(arfm.out)
-        self._has_residual = arfm.residual
+        self._residual = np.float32(arfm.residual)
 
         # With these, a part that is switched off needs no branch.
         entries = arfm.entries.numpy()
@@ -75,9 +75,7 @@ class SmallBatchHead:
 
     def _apply_arfm(self, fields: Array, counts: Array) -> Array:
         mixed = self._hidden_output.apply(np.maximum(self._hidden.apply(fields), 0))
-        mixed += fields * fields.dot(self._half_of_others)
-        if self._has_residual:
-            mixed += fields
+        mixed += fields * (fields.dot(self._half_of_others) + self._residual)
         np.maximum(mixed, 0, out=mixed)
         if self._gate:
             gate = mixed

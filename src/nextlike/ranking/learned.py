@@ -103,17 +103,17 @@ class LearnedRanker:
         unknown = np.zeros(HIDDEN.start + len(weights.bias), np.float32)
         inputs = np.array([weights.inputs.get(name, unknown) for name in names], np.float32)
         self.low, self.high = inputs[:, LOW].copy(), inputs[:, HIGH].copy()
-        self.linear, self.hidden = inputs[:, LINEAR].copy(), inputs[:, HIDDEN].copy()
-        self.bias = weights.bias - inputs[:, MEAN] @ self.hidden
-        self.output = weights.output
+        # relu(x + bias) is max(x, -bias) plus a constant, which a softmax ignores. The linear term is one more unit.
+        self.hidden = np.column_stack([inputs[:, HIDDEN], inputs[:, LINEAR]])
+        thresholds = inputs[:, MEAN] @ inputs[:, HIDDEN] - weights.bias
+        self.thresholds = np.append(thresholds, -np.inf).astype(np.float32)
+        self.output = np.append(weights.output, 1).astype(np.float32)
 
     def compute_changes(self, features: Values, log_probability: Values) -> Values:
         """[users, candidates]: what to add to the scores. Each user's candidates keep their total probability."""
         library = get_library(features)
         features = library.minimum(library.maximum(features, self.low), self.high)
-        hidden = features @ self.hidden
-        hidden += self.bias
-        change = hidden.clip(min=0.0) @ self.output + features @ self.linear
+        change = library.maximum(features @ self.hidden, self.thresholds) @ self.output
         return log_softmax(log_probability + change) - log_probability
 
 

@@ -166,7 +166,6 @@ class Ranker:
             likes=likes,
         )
 
-    @torch.inference_mode()
     def score(self, encoded: EncodedUsers, query: Query | None = None) -> Tensor:
         """[users, items]: log P(next) up to a constant for each user; minus infinity for what cannot be recommended."""
         if NEXT not in self.model.learns:

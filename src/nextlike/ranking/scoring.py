@@ -15,7 +15,7 @@ from nextlike.data.tensor_events import TensorEvents, positions
 from nextlike.errors import NextlikeError
 from nextlike.models.base import Model
 from nextlike.ranking.blend import NETWORK, Blend, BlendInputs, join_repeat_inputs
-from nextlike.ranking.chunking import allocate_scores, split_into_tiles
+from nextlike.ranking.chunking import TILE, allocate_scores, split_into_tiles
 from nextlike.ranking.selection import logsumexp_rows
 from nextlike.signals import Signals
 from nextlike.signals.base import SparseFeature
@@ -130,8 +130,8 @@ class CatalogueScoring:
         dense = np.zeros(products.size, np.float32)
         for name, candidates in retrieved.candidates.items():
             dense[candidates.pairs] = candidates.values
-            rows[name][:] = dense[pairs]
-            dense[candidates.pairs] = 0
+            rows[name][:] = dense.take(pairs)
+            dense[candidates.pairs if dense.size > TILE else slice(None)] = 0  # a small one is sooner cleared whole
         for name, values in self._item_features.items():
             rows[name][:] = values[item]
         if self._trend is not None and retrieved.period is not None:

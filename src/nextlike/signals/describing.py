@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from nextlike.data.array_or_tensor import Values
+from nextlike.data.array_or_tensor import Values, sum_by_index
 from nextlike.data.events import NO_TIME, Events, pack_pairs
 from nextlike.data.fields import Array, Fields
 from nextlike.data.tensor_events import TensorEvents, to_microseconds
@@ -68,8 +68,9 @@ class Profiles(NamedTuple):
 
         decays = np.array(list(get_profiles(ordered=ordered).values()), np.float32)
         weights = decays[:, None] ** age.astype(np.float32)
-        totals = np.array([np.bincount(user, row, users) for row in weights], np.float32)
-        weights /= np.maximum(totals, LEAST_TOTAL).take(user, axis=1)
+        cell = user + np.arange(0, len(decays) * users, users)[:, None]
+        totals = sum_by_index(weights, cell, len(decays) * users)
+        weights /= np.maximum(totals, LEAST_TOTAL).take(cell)
         asked = query.histories.asked
         is_timed = np.full(users, False if asked is None else asked.given)
         return cls(
