@@ -26,7 +26,14 @@ SMALL_LOG = 75_000  # events; below this there is time for a nearly full softmax
 LARGE_LOG = 500_000  # events; below this a deeper network only costs time
 FEWEST_EPOCHS = 4  # unless the log is very large
 LONG_HISTORY = 100  # baskets
+SHORT_HISTORY = 10  # baskets; for fewer, a second layer gains nothing
+MANY_ITEMS = 10_000  # with more, further negatives do
 LARGE_CATALOGUE = 500_000  # items; above this, the time to read every item's vector for one request sets the width
+
+
+def has_short_histories(sizes: Sizes) -> bool:
+    """As sessions have."""
+    return sizes.ordered and sizes.typical_steps < SHORT_HISTORY
 
 
 @dataclass(frozen=True)
@@ -101,6 +108,8 @@ class SequenceModel(Model):
             defaults |= {"dropout": 0.1, "temperature": 0.07}
         elif SMALL_LOG <= sizes.events < LARGE_LOG:
             defaults["dropout"] = 0.3
+        if sizes.repeats and has_short_histories(sizes) and sizes.items > MANY_ITEMS:
+            defaults["negatives"] = 1024
         if sizes.repeats and sizes.events < LARGE_LOG:
             # A shop's baskets make few steps, and its latest weeks, held out until the refit, matter most.
             defaults["refit"] = 1.0
