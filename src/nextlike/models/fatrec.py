@@ -21,6 +21,7 @@ from nextlike.models.sequence import (
     LONG_HISTORY,
     SMALL_LOG,
     TransformerSettings,
+    has_short_histories,
 )
 from nextlike.models.small_batch_head import SmallBatchHead
 from nextlike.settings import setting
@@ -38,7 +39,7 @@ class FatRec(NextItemModel):
 
     @classmethod
     def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
-        depth = 1 if sizes.events < LARGE_LOG else 2
+        depth = 1 if sizes.events < LARGE_LOG or (sizes.repeats and has_short_histories(sizes)) else 2
         blocks = {"memory": True, "filter": sizes.ordered, "layers": depth, "heads": depth}
         defaults = super().choose_defaults(sizes) | blocks
         has_only_sets = not (sizes.ordered or sizes.has_like or sizes.item_fields.slots)
@@ -56,7 +57,7 @@ class FatRec(NextItemModel):
             return [
                 wider | {"dropout": 0.4},
                 *members[:1],
-                {"negatives": 512},
+                {"negatives": max(512, cls.choose_defaults(sizes)["negatives"])},
                 *members[1:3],
                 {"negatives": 1024},
                 *members[3:],
