@@ -13,6 +13,7 @@ from torch import nn
 
 Values: TypeAlias = Any  # an array or a tensor
 T = TypeVar("T")
+BLAS_THREADING_SIZE = 2**19  # multiplications in a matrix product, from which OpenBLAS wakes its threads
 
 
 def with_tensors(owner: T) -> T:
@@ -38,6 +39,16 @@ def look_up(table: Values, index: Values) -> Values:
     if isinstance(table, np.ndarray):
         return table.take(index, axis=0)
     return table[index] if table.ndim == 1 else nn.functional.embedding(index, table)
+
+
+def multiply_matrices(left: Values, right: Values) -> Values:
+    """`left @ right`, for a `right` of two dimensions.
+
+    PyTorch takes a large product of arrays. NumPy's threads would compete with its own, at milliseconds a request.
+    """
+    if isinstance(left, np.ndarray) and left.size * right.shape[1] >= BLAS_THREADING_SIZE:
+        return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
+    return left @ right
 
 
 def sum_by_index(values: Values, index: Values, size: int) -> Values:

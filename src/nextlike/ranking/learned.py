@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from nextlike.data.array_or_tensor import Values, get_library, log_softmax, look_up, to_float
+from nextlike.data.array_or_tensor import Values, get_library, log_softmax, look_up, multiply_matrices, to_float
 from nextlike.data.fields import Array
 from nextlike.signals import Signals
 from nextlike.signals.describing import Describer, ItemTables, Profiles, repeat_for_candidates
@@ -113,7 +113,8 @@ class LearnedRanker:
         """[users, candidates]: what to add to the scores. Each user's candidates keep their total probability."""
         library = get_library(features)
         features = library.minimum(library.maximum(features, self.low), self.high)
-        change = library.maximum(features @ self.hidden, self.thresholds) @ self.output
+        hidden = library.maximum(multiply_matrices(features, self.hidden), self.thresholds)
+        change = hidden @ self.output
         return log_softmax(log_probability + change) - log_probability
 
 

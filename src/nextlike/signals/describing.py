@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from nextlike.data.array_or_tensor import Values, sum_by_index
+from nextlike.data.array_or_tensor import Values, multiply_matrices, sum_by_index
 from nextlike.data.events import NO_TIME, Events, pack_pairs
 from nextlike.data.fields import Array, Fields
 from nextlike.data.tensor_events import TensorEvents, to_microseconds
@@ -117,7 +117,7 @@ class Profiles(NamedTuple):
     def average(self, values: Values) -> Values:
         """[users, profiles, columns]: the weighted means of [events, columns]."""
         if self.users == 1:
-            return (self.weights @ values)[None]
+            return multiply_matrices(self.weights, values)[None]
         events = np.arange(len(self.user))
         starts = self.user.searchsorted(np.arange(self.users + 1))
         shape = self.users, len(events)
@@ -137,7 +137,7 @@ class Profiles(NamedTuple):
         for user, (start, stop) in enumerate(pairwise(starts)):
             if stop > start:
                 faded = values[start:stop] * (weights[start:stop, None] / weights[stop - 1])
-                nearest[user] = (faded @ candidates[user].T).max(0, initial=0)
+                nearest[user] = multiply_matrices(faded, candidates[user].T).max(0, initial=0)
         return nearest
 
 
