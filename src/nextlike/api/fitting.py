@@ -151,6 +151,8 @@ def _make_evaluation(plan: Plan, outcome: Outcome, *, began: float, started: flo
     evaluation = Evaluation(model=plan.model, data=plan.data, seconds=seconds, split=plan.split)
     if outcome.test:
         evaluation.update(test=outcome.test, baselines=outcome.baselines)
+    if outcome.questions:
+        evaluation["questions"] = outcome.questions
     return evaluation
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from scipy.special import expit
 from nextlike.api.callbacks import Callback, Epoch, InternalCallback, RunInfo
 from nextlike.api.list_fitting import ListFitting, find_newest_time
 from nextlike.api.plan import Plan
+from nextlike.api.questions import score_questions
 from nextlike.api.training_data import TrainingData, choose_signals
 from nextlike.data.combinations import CombinationCounts
 from nextlike.data.fields import Array
@@ -58,6 +59,7 @@ class Outcome(NamedTuple):
     test: Metrics
     baselines: dict[str, Metrics]
     importance: list[float]  # for each context column
+    questions: dict[str, dict[str, Any]]
 
 
 class TrainingRun:
@@ -100,6 +102,7 @@ class TrainingRun:
         self._validation_metrics: Metrics = {}  # of the latest epoch
         self._validation_seconds = 0.0
         self._lasting_signals: Signals = {}
+        self._questions: dict[str, dict[str, Any]] = {}
 
     def run(self) -> Outcome:
         """Train the model and, unless `validation_only`, calibrate, test and refit it."""
@@ -126,7 +129,7 @@ class TrainingRun:
 
         self._train(trainer, data, validation, training_deadline)
         if self.validation_only:
-            return Outcome(data.ranker(model), trainer.curve, test={}, baselines={}, importance=[])
+            return Outcome(data.ranker(model), trainer.curve, test={}, baselines={}, importance=[], questions={})
 
         self._report_progress("Calibrating and testing")
         lists = ListFitting(self.plan, model)
@@ -165,7 +168,7 @@ class TrainingRun:
         if tests_finished_model:
             self._report_progress("Testing")
             metrics, baselines = self._test(ranker, all_data)
-        return Outcome(ranker, trainer.curve, metrics, baselines, importance)
+        return Outcome(ranker, trainer.curve, metrics, baselines, importance, self._questions)
 
     def _training_data(self, up_to: int) -> TrainingData:
         events = self.problem.up_to(self.plan.part, up_to)
@@ -235,6 +238,7 @@ class TrainingRun:
             test = test.asked_before_targets(newest)
         signals = known.fit_baseline_signals() if test.tests_lists(ranker.model) else None
         result, baselines = evaluate.evaluate_with_baselines(ranker, test, signals, self.plan.cutoffs)
+        self._questions |= score_questions(self.plan, ranker, known, test)
         for internal_callback in self._internal_callbacks:
             internal_callback.on_tested(ranker, test, result)
         self._report_test(result.metrics, baselines)

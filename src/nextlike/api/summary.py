@@ -40,7 +40,8 @@ class Evaluation(dict[str, Any]):
     """A model's held-out metrics beside those of the simple baselines.
 
     It is the dictionary that `--json` prints, with the keys "model", "data", "seconds", "split", "test" and
-    "baselines". It prints as a table, followed by any verdicts.
+    "baselines", and "questions" if the log supports more than the next item. It prints as a table, followed by any
+    verdicts.
 
     Example:
         model = nextlike.fit("ratings.csv", k=[5, 20])
@@ -88,6 +89,18 @@ class Evaluation(dict[str, Any]):
         """Return the table as text for a terminal."""
         return "\n\n".join(block.to_string(na_rep="", float_format="{:.4f}".format) for block in self._blocks())
 
+    def questions_text(self) -> str:
+        """Return a line for each further question that was scored, which says so if the simple method wins."""
+        questions = self.get("questions", {})
+        width = max(map(len, questions), default=0)
+        lines = []
+        for name, score in questions.items():
+            verb = "loses to" if score["baseline_value"] > score["model"] else "against"
+            model = f"{score['metric']} {score['model']:.4f}"
+            baseline = f"{score['baseline']} {score['baseline_value']:.4f}"
+            lines.append(f"{name:<{width}}  {model} {verb} {baseline} (n={score['n']:,})")
+        return "\n".join(lines)
+
     def _cutoffs(self) -> list[int]:
         return [int(name.removeprefix("ndcg@")) for name in self.get("test", {}) if name.startswith("ndcg@")]
 
@@ -102,7 +115,7 @@ class Evaluation(dict[str, Any]):
         return [block for block in blocks if block.size]
 
     def __repr__(self) -> str:
-        return "\n".join(filter(None, [self.text(), *self.verdicts()]))
+        return "\n".join(filter(None, [self.text(), *self.verdicts(), self.questions_text()]))
 
     def _repr_html_(self) -> str:
-        return notebook.render_evaluation(self._blocks(), self.verdicts())
+        return notebook.render_evaluation(self._blocks(), [*self.verdicts(), *self.questions_text().splitlines()])

@@ -42,6 +42,8 @@ def fit(
         return
     show_evaluation(result.evaluation, as_json)
     if not options["quiet"]:
+        for line in result.evaluation.questions_text().splitlines():
+            say(line)
         saved = " and ".join(filter(None, [output, options["report"]]))
         say(f"Saved {saved} in {time.monotonic() - began:.0f} s.")
     if "interrupted" in result.evaluation:
