@@ -17,6 +17,7 @@ import nextlike
 from nextlike import NextlikeError
 
 COLUMNS = {"item": "item_id", "time": "timestamp", "basket": "order_id"}
+AT = 2 * START  # by default a stored user and a given history are asked about at different times
 RATED = [{"item": "i01", "rating": 5}, {"item": "i07", "rating": 1}, {"item": "i03", "rating": 4}]
 
 
@@ -81,19 +82,20 @@ def test_a_stored_history_given_as_objects_gives_the_stored_answers():
     log = clean().query("user_id == 'u01'")
     history = log.drop(columns="user_id").rename(columns={"item_id": "item", "timestamp": "time"})
     objects = history.assign(time=pd.to_datetime(history["time"], unit="s")).to_dict("records")
-    stored = model.recommend("u01").drop(columns="user")
+    stored = model.recommend("u01", at=AT).drop(columns="user")
     for form in (objects, iter(objects), history, pl.from_pandas(history), pa.array(objects), pd.Series(objects)):
-        assert_same(model.recommend(history=form).drop(columns="user"), stored)
+        assert_same(model.recommend(history=form, at=AT).drop(columns="user"), stored)
     rows = pd.DataFrame({"user": "u01", "item": ITEMS})
     assert_same(model.predict(rows, history=objects), model.predict(rows))
-    assert_same(model.explain(item="i20", history=objects), model.explain("u01", "i20"))
+    assert_same(model.explain(item="i20", history=objects, at=AT), model.explain("u01", "i20", at=AT))
 
 
 def test_with_a_user_the_history_follows_the_stored_events():
     model = quick_fit(clean())
     log = clean().query("user_id == 'u01'")
     later = [entry | {"time": int(log.timestamp.max()) + DAY * (1 + day)} for day, entry in enumerate(RATED)]
-    assert_same(model.recommend("u01", history=later), model.recommend(events=pd.concat([log, as_log(later, "u01")])))
+    joined = pd.concat([log, as_log(later, "u01")])
+    assert_same(model.recommend("u01", history=later, at=AT), model.recommend(events=joined, at=AT))
     shops = orders_fit()
     in_ones = [{"item": "p1", "quantity": 1}, "p30"]
     assert_same(shops.recommend("c1", history=in_ones), shops.recommend("c1", history=["p1", "p30"]))
@@ -109,7 +111,8 @@ def test_a_return_or_a_purchase_changes_the_stored_event_before_it(fit, make_log
     own = log[log.user_id == user].sort_values("timestamp", kind="stable")
     history = [{"item": own.item_id.iloc[-1], "time": int(own.timestamp.max()) + 30} | keys]
     before = fit().recommend(user)
-    assert_same(fit().recommend(user, history=history), fit().recommend(events=pd.concat([own, as_log(history, user)])))
+    joined = pd.concat([own, as_log(history, user)])
+    assert_same(fit().recommend(user, history=history, at=AT), fit().recommend(events=joined, at=AT))
     assert_same(fit().recommend(user, history=[]), before)
 
 

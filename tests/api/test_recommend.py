@@ -66,7 +66,7 @@ def test_unknown_ids_are_noted_and_count_for_nothing(model, caplog):
 
 def test_events_replace_the_stored_histories(model, caplog):
     log = clean().head(15)
-    assert_same(model.recommend(events=log), model.recommend("u01"))
+    assert_same(model.recommend(events=log, at=2 * START), model.recommend("u01", at=2 * START))
     assert not caplog.text
     lists = model.recommend(events=log.assign(user_id=["u02"] * 3 + ["new"] * 12), seen="only", k=30)
     assert lists.groupby("user").item.agg(set).to_dict() == {"u02": set(log.item_id[:3]), "new": set(log.item_id[3:])}

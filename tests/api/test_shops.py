@@ -59,7 +59,9 @@ def test_anonymous_baskets_teach_but_are_no_users(model):
 
 def test_a_basket_has_no_inner_order(orders, model):
     own = orders[orders["CustomerID"] == 1]
-    pd.testing.assert_frame_equal(model.recommend(events=own[::-1]), model.recommend(1))
+    pd.testing.assert_frame_equal(
+        model.recommend(events=own[::-1], at="2100-01-01"), model.recommend(1, at="2100-01-01")
+    )
 
 
 def test_a_customer_with_no_history_where_events_have_details(orders):

@@ -69,7 +69,7 @@ def worked_out(view: EventView) -> dict:
         "wanted": test.wanted.toarray(),
         "listed": test.listed.events.item,
     }
-    return vars(statistics) | parts | others
+    return {name: value for name, value in vars(statistics).items() if value is not None} | parts | others
 
 
 @pytest.mark.parametrize("block", [40, 700])

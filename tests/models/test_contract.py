@@ -234,10 +234,11 @@ def test_masks_cover_the_whole_history_and_come_first(name):
 @models(lambda kind: kind.reads_history, one_a_family=True)
 def test_seconds_keep_their_order_in_shuffled_rows(name):
     model, log = default_fit(name), clean()
-    seconds = log.assign(timestamp=START + np.arange(600))
-    early = ranked(model, events=log.assign(timestamp=START // 2 + np.arange(600)))
-    assert_same(ranked(model, events=seconds.sample(frac=1, random_state=0)), early)
-    assert_same(ranked(model, events=log.sample(frac=1, random_state=0)), ranked(model, all=True))
+    seconds = log.assign(timestamp=3 * START // 2 + np.arange(600))
+    later = ranked(model, events=log.assign(timestamp=2 * START + np.arange(600)))
+    assert_same(ranked(model, events=seconds.sample(frac=1, random_state=0)), later)
+    at = 2 * START
+    assert_same(ranked(model, events=log.sample(frac=1, random_state=0), at=at), ranked(model, all=True, at=at))
 
 
 @each_family

@@ -147,6 +147,7 @@ class TrainingRun:
             stack = data.recount_like_stack(stack, self.problem)
             metrics, baselines = self._test(data.ranker(model, blend, calibration, stack), data)
             lists.refit_with_test(data)
+            blend = lists.blend
             del data
 
         all_data = self._training_data(up_to=TEST)
@@ -234,7 +235,7 @@ class TrainingRun:
         """Return the test metrics of the model and of the baselines, which learn from the same `known` events."""
         test = self.plan.make_test()
         newest = find_newest_time(known)
-        if newest is not None:
+        if newest is not None and self.plan.test_file is None:  # a test file is scored as by `evaluate`
             test = test.asked_before_targets(newest)
         signals = known.fit_baseline_signals() if test.tests_lists(ranker.model) else None
         result, baselines = evaluate.evaluate_with_baselines(ranker, test, signals, self.plan.cutoffs)

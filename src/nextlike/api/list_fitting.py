@@ -1,5 +1,6 @@
 """Fit what turns the network's logits and the signals into lists: the blend, and then the learned ranker."""
 
+import copy
 from dataclasses import replace
 
 from nextlike.api.plan import Plan
@@ -40,7 +41,7 @@ class ListFitting:
 
     def refit_with_test(self, data: TrainingData) -> None:
         """Once the test is over, the ranker learns from its events too, as the network does in its refit."""
-        if self._samples and (self.plan.part == TEST).any():
+        if self.blend is not None and self.blend.ranker is not None and (self.plan.part == TEST).any():
             ranker, cases = self._prepare(data, TEST)
             self._fit_ranker(replace(ranker, blend=self.blend), cases)
 
@@ -56,7 +57,9 @@ class ListFitting:
     def _fit_ranker(self, ranker: Ranker, cases: Holdout) -> None:
         if self.blend is not None and len(cases.listed):
             self._samples.append(sample_candidates(ranker, cases))
-            self.blend.ranker = fit_ranker(RankerSample.concatenate(self._samples), ranker.second_stage.features.names)
+            weights = fit_ranker(RankerSample.concatenate(self._samples), ranker.second_stage.features.names)
+            self.blend = copy.copy(self.blend)  # reports still score the test with the earlier one
+            self.blend.ranker = weights or self.blend.ranker
 
 
 def find_newest_time(data: TrainingData) -> int | None:

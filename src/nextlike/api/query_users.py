@@ -139,10 +139,11 @@ def append_history(preprocessor: Preprocessor, query_users: QueryUsers, history:
     person = replace(person, events=given.events)
     if at != NO_TIME and given.has_row_times:
         person = ask_at(person, np.array([at]), schema, has_times=False)
-    elif at == NO_TIME and given.last_time != NO_TIME and schema.clock.calendar:
+    elif at == NO_TIME and given.has_times and schema.clock.calendar:
         is_stored = query_users.rows[0] != UNKNOWN
-        if not is_stored or given.last_time > query_users.source.events.newest_time:
-            person = replace(person, asked=RequestTimes(np.array([given.last_time]), given=False))
+        at_last_event = person.at_last_events()
+        if not is_stored or at_last_event.asked_times[0] > query_users.source.events.newest_time:
+            person = at_last_event
     return replace(query_users, source=person, rows=np.zeros(1, np.int64), at=None)
 
 
@@ -173,10 +174,10 @@ def read_from_log(preprocessor: Preprocessor, histories: Histories, source: Sour
     has_times = all(name in parsed.table.columns for name in preprocessor.schema.clock.columns)
     rows = stored_codes(preprocessor, np.arange(events.users))
     log_histories = Histories(events, histories.fields[rows], histories.codes[rows])
-    if has_times and preprocessor.calendar:
-        log_histories = log_histories.at_last_events()
     known = events.item < len(preprocessor.items)
     if not known.all():
         note([f"{format_count(int(np.count_nonzero(~known)), 'event')} with an unknown item left out of the histories"])
         log_histories = log_histories.where(known)
+    if has_times and preprocessor.calendar:
+        log_histories = log_histories.at_last_events()
     return QueryUsers(source=log_histories, rows=codes, names=parsed.users, codes=codes, has_times=has_times)

@@ -64,6 +64,7 @@ class TrainingData(NamedTuple):
         )
         _ = events.neighbours  # `show` needs them, and a fit plans its time by how long this call takes
         signals = {**update_signals(earlier or {}, events), **fit_signals(events, signal_kinds)}
+        signals = {kind.name: signals[kind.name] for kind in SIGNALS if kind.name in signals}  # as a file gives them
         return cls(view, statistics, events, signals)
 
     def fit_baseline_signals(self) -> Signals | None:

@@ -36,7 +36,7 @@ _SHAPE = f"Give item ids, or objects with `item` and any of {', '.join(KEYS[1:])
 class History:
     events: Events  # all of user 0, oldest first
     findings: list[Finding]
-    last_time: int = NO_TIME  # the latest that an entry states
+    has_times: bool = False  # whether the entries state their times
     has_row_times: bool = False  # whether row numbers stand in for the times of `events`
 
 
@@ -61,16 +61,17 @@ def read_history(history: Any, schema: Schema, items: Vocabulary, past: Events, 
         added, findings = _read_plain_ids(columns["item"].to_pylist(), items, past)
         return History(_append(past, added), ignored + findings)
     entries = replace(entries, columns=columns)
-    time, last_time = None, NO_TIME
+    time = None
     if "time" in columns:
         time, stated_time = _read_times(entries, schema)
         kept = np.arange(len(time)) if until == NO_TIME else np.flatnonzero(stated_time <= until)
         if not len(kept):
             return History(past, ignored)
-        entries, time, last_time = entries.only(kept), time[kept], int(stated_time[kept].max())
+        entries, time = entries.only(kept), time[kept]
     added, findings = _read_objects(entries, time, schema, items, follows_stored=len(past) > 0)
     events = _revise_past(past, added, schema) if len(past) else added
-    return History(events, ignored + findings, last_time, has_row_times=time is None and not len(past))
+    has_times = time is not None
+    return History(events, ignored + findings, has_times, has_row_times=not has_times and not len(past))
 
 
 def _append(past: Events, added: Events) -> Events:
