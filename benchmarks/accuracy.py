@@ -94,10 +94,8 @@ def gowalla(run: Run, data: Path) -> Metrics:
 
 
 def tafeng(run: Run, data: Path) -> Metrics:
-    """The last basket of every fifth user."""
-    lines = pd.read_csv(data / "tafeng/events.csv.gz").rename(columns={"basket_number": "time"})
-    is_held = lines["is_last"].eq(1) & lines["user"].mod(5).eq(0)
-    return run.fit(lines.loc[~is_held, ["user", "item", "time"]]) | list_metrics(run.recommend(), lines[is_held])
+    train, test = corpora.tafeng(data)
+    return run.fit(train) | list_metrics(run.recommend(), test)
 
 
 def purchases(run: Run, log: pd.DataFrame) -> Metrics:

@@ -38,6 +38,14 @@ def sessions(data: Path, name: str) -> tuple[pd.DataFrame, pd.DataFrame, pd.Data
     return train, clicks, cases[["user", "target"]].rename(columns={"target": "item"})
 
 
+def tafeng(data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """All but the last basket of every fifth user, and those baskets."""
+    lines = pd.read_csv(data / "tafeng/events.csv.gz").rename(columns={"basket_number": "time"})
+    is_held = lines["is_last"].eq(1) & lines["user"].mod(5).eq(0)
+    lines = lines[["user", "item", "time"]]
+    return lines[~is_held], lines[is_held]
+
+
 def taobao(data: Path) -> pd.DataFrame:
     log = pd.read_csv(data / "funnels/taobao.csv.gz").set_axis(["user", "item", "category", "event", "time"], axis=1)
     log["event"] = log["event"].replace("pv", "view")
