@@ -34,6 +34,7 @@ Form = Literal[
     "history",
     "time",
     "conditions",
+    "rules",
     "settings",
     "python",
 ]
@@ -77,6 +78,7 @@ Items: TypeAlias = Annotated[Any, Option("items", "F")]  # item ids, (user, item
 History: TypeAlias = Annotated[Any, Option("history", "ID,ID,...")]
 Time: TypeAlias = Annotated[Any, Option("time", "TIME|F")]  # one time, or a table or mapping of user and time
 Conditions: TypeAlias = Annotated[Mapping[str, object] | Sequence[str] | None, Option("conditions", "COLUMN=VALUE")]
+Rules: TypeAlias = Annotated[Any, Option("rules", "F")]  # the path of a TOML file, or a mapping of the same shape
 Settings: TypeAlias = Annotated[Mapping[str, object] | None, Option("settings", "KEY=VALUE", flags=("--set",))]
 Count: TypeAlias = Annotated[int, Option(metavar="N", flags=("-k",), minimum=1, http_maximum=1_000)]
 ListLengths: TypeAlias = Annotated[int | str | Sequence[int] | None, Option("texts", "N,N", flags=("--k", "-k"))]

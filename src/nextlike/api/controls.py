@@ -1,11 +1,13 @@
 """The options that steer lists in `recommend` and `evaluate`: from ids to the filters and rules of a `Request`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from nextlike.api.business_rules import resolve_rules
 from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
@@ -15,13 +17,14 @@ from nextlike.models.base import LIKE, NEXT, Model
 from nextlike.options import Options
 from nextlike.parsing.findings import format_count, format_list
 from nextlike.parsing.values import to_numpy
-from nextlike.ranking.pipeline import Request
-from nextlike.ranking.rules import make_rules
-from nextlike.ranking.rules.base import RuleContext
+from nextlike.ranking.pipeline import DEFAULT_REQUEST, Request
+from nextlike.ranking.rules import make_rules, order_rules
+from nextlike.ranking.rules.base import Rule, RuleContext
 from nextlike.signals.query import Filters
 from nextlike.sources.console import note
 
 SHORTLIST = 100
+NO_USER = np.array([UNKNOWN])
 
 
 def make_request(
@@ -32,28 +35,51 @@ def make_request(
     Args:
         preprocessor: The model's.
         model: The network.
-        options: `among`, `exclude`, `where`, `seen`, and each rule's option. Any may be absent.
+        options: `among`, `exclude`, `where`, `seen`, `rules`, and each rule's option. Any may be absent.
         k: The most items in a list.
         names: The ids of the model's users, and of any new ones that are asked about.
         users: The code in `names` of each user who gets a list.
     """
     learns = model.learns
-    shortlist = None
     options = {"rank_by": "auto", **options}
     if NEXT not in learns:
         options = {**options, "rank_by": "like"}  # such a model has nothing else to rank by
     context = RuleContext(LIKE in learns, partial(_get_item_column, preprocessor), model.orders_by_like)
     rules = make_rules(options, context)
-    filters = _make_filters(preprocessor, options, names, users)
+    request = _constrain(preprocessor, options, rules, k=k, names=names, users=users)
     if NEXT not in learns and options.get("among") is None and not options.get("where"):
         shortlist = max(SHORTLIST, int(k))
         reason = "this model re-ranks candidates, and cannot search the whole catalogue"
         note([f"{reason}: it ranks the {shortlist:,} most popular items open to each user. Give your own with --among"])
-    return Request(int(k), filters, rules, shortlist)
+        return replace(request, shortlist=shortlist)
+    return request
 
 
-def _make_filters(preprocessor: Preprocessor, options: Options, names: Vocabulary, users: Array) -> Filters:
-    masks = []
+def make_item_request(preprocessor: Preprocessor, options: Options) -> Request:
+    """The request of `similar`, which has no user."""
+    return _constrain(preprocessor, options, (), k=options["k"], names=preprocessor.users, users=NO_USER)
+
+
+def make_stored_request(preprocessor: Preprocessor, model: Model) -> Request | None:
+    """The request by which a model with stored rules is measured. None stands for the ranker's default."""
+    if not preprocessor.rules or NEXT not in model.learns:
+        return None
+    return make_request(preprocessor, model, {}, k=DEFAULT_REQUEST.k, names=preprocessor.users, users=NO_USER)
+
+
+def _constrain(
+    preprocessor: Preprocessor, options: Options, rules: tuple[Rule, ...], *, k: int, names: Vocabulary, users: Array
+) -> Request:
+    """A request with these `rules`, the filters, and the stored and the given rules files."""
+    business = resolve_rules(preprocessor, options.get("rules"))
+    filters = _make_filters(preprocessor, options, names, users, business.allowed)
+    return Request(int(k), filters, order_rules(rules, business.boost, business.layout), pinned=business.pinned)
+
+
+def _make_filters(
+    preprocessor: Preprocessor, options: Options, names: Vocabulary, users: Array, allowed: Array | None
+) -> Filters:
+    masks = [] if allowed is None else [allowed]
     if options.get("where"):
         notes: list[str] = []
         masks.append(preprocessor.where(options["where"], notes))

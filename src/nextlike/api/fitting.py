@@ -4,9 +4,10 @@ import math
 import time
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
+from nextlike.api.business_rules import store_rules
 from nextlike.api.callbacks import Callback, check_callbacks
 from nextlike.api.fit_callbacks import Checkpointing, ShowProgress
 from nextlike.api.forgetting import read_forgotten
@@ -72,6 +73,7 @@ def prepare(data: Source, options: Options, processes: ProcessGroup = SINGLE_PRO
         minutes=options["minutes"],
         cutoffs=parse_cutoffs(options["k"]),
     )
+    plan = replace(plan, preprocessor=store_rules(plan.preprocessor, options["rules"]))
     if not options["quiet"]:
         say(repr(plan))
     return plan

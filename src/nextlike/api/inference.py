@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nextlike.api.controls import make_request
+from nextlike.api.controls import make_item_request, make_request
 from nextlike.api.frame_notes import with_notes, with_stream_notes
 from nextlike.api.inference_model import InferenceModel
 from nextlike.api.isolation import isolate
@@ -24,6 +24,7 @@ from nextlike.models.base import LIKE, NEXT
 from nextlike.options import Options
 from nextlike.parsing.findings import format_list
 from nextlike.ranking import reasons
+from nextlike.ranking.neighbours import find_neighbours
 from nextlike.runtime.notes import collect_notes
 from nextlike.sources.formats.results import make_frame
 from nextlike.sources.reading import Source
@@ -73,7 +74,7 @@ def find_similar(model: InferenceModel, items: Any, options: Options) -> pd.Data
     model.parts.policy.require_log("find similar items")
     preprocessor = model.parts.preprocessor
     queries = _find_item_codes(model.parts, items)
-    row, rank, item, cosine = reasons.similar(model.parts.ranker, queries, options["k"])
+    row, rank, item, cosine = find_neighbours(model.parts.ranker, queries, make_item_request(preprocessor, options))
     query_ids = preprocessor.items.ids(queries[row])
     return _make_frame(preprocessor, {"query": query_ids, "rank": rank}, item, {"score": cosine})
 

@@ -1,5 +1,6 @@
 """`inspect`: what a model is, and what personal data it holds."""
 
+from copy import deepcopy
 from dataclasses import asdict
 from typing import Any
 
@@ -19,6 +20,7 @@ def describe_model(parts: Parts, evaluation: Evaluation, record: dict[str, Any])
         "histories": len(parts.histories.events) > 0,
         "privacy": _describe_personal_data(parts),
         "settings": asdict(model.settings),
+        **({"rules": deepcopy(parts.preprocessor.rules)} if parts.preprocessor.rules else {}),
         **record,
     }
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextlike.api.controls import make_request
+from nextlike.api.controls import make_request, make_stored_request
 from nextlike.api.parts import Parts
 from nextlike.api.policies import get_policy
 from nextlike.api.query_users import ask_at, stored_codes
@@ -117,6 +117,7 @@ def compute_metrics(
     if holdout.tests_lists(ranker.model) and len(histories.events):
         events = TrainingEvents(EventView(histories), Fields.blank(items), preprocessor.ordered, preprocessor.calendar)
         signals = fit_baseline_signals(events, signals)
+    request = request or make_stored_request(preprocessor, ranker.model)
     result, baselines = evaluate.evaluate_with_baselines(ranker, holdout, signals, cutoffs, request)
     return result.metrics, baselines
 

@@ -13,6 +13,7 @@ import torch
 from scipy.special import expit
 
 from nextlike.api.callbacks import Callback, Epoch, InternalCallback, RunInfo
+from nextlike.api.controls import make_stored_request
 from nextlike.api.list_fitting import ListFitting, find_newest_time
 from nextlike.api.plan import Plan
 from nextlike.api.questions import score_questions
@@ -238,7 +239,8 @@ class TrainingRun:
         if newest is not None and self.plan.test_file is None:  # a test file is scored as by `evaluate`
             test = test.asked_before_targets(newest)
         signals = known.fit_baseline_signals() if test.tests_lists(ranker.model) else None
-        result, baselines = evaluate.evaluate_with_baselines(ranker, test, signals, self.plan.cutoffs)
+        request = make_stored_request(self.plan.preprocessor, ranker.model)
+        result, baselines = evaluate.evaluate_with_baselines(ranker, test, signals, self.plan.cutoffs, request)
         self._questions |= score_questions(self.plan, ranker, known, test)
         for internal_callback in self._internal_callbacks:
             internal_callback.on_tested(ranker, test, result)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from nextlike.api.split_files import check_split_options
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.cutoffs import parse_cutoffs
+from nextlike.ingest.rule_files import parse_rules, read_rule_text
 from nextlike.options import FilePath, Options
 from nextlike.settings import check_seed
 from nextlike.sources.paths import expand_path
@@ -23,6 +24,10 @@ def check_options(data: Source, options: Options) -> None:
     check_split_options(options["split"], options["valid"], options["test"])
 
     inputs = [data, options["item_features"], options["user_features"], options["valid"], options["test"]]
+    if options["rules"] is not None:
+        rule_text = read_rule_text(options["rules"])
+        parse_rules(rule_text)
+        inputs.append(rule_text.file)
     outputs = [options[name] for name in OUTPUTS if options[name] is not None]
     for output in outputs:
         check_writable(output)

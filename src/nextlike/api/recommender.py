@@ -5,6 +5,7 @@ The command line reads these signatures for `--help`, so heavy modules are impor
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -19,6 +20,7 @@ from nextlike.options import (
     ListLengths,
     Option,
     RankBy,
+    Rules,
     Seed,
     Seen,
     Share,
@@ -101,6 +103,7 @@ class Recommender:
         seen: Seen = "auto",
         rank_by: RankBy = "auto",
         tail: Share = 0.0,
+        rules: Rules = None,
     ) -> pd.DataFrame:
         """List the top k items for stored users, for a visitor, or for the users of a log.
 
@@ -126,6 +129,8 @@ class Recommender:
             rank_by: Sort by P(next), by P(like) or by their product. "auto" is the model's own order: for the default
                 model with likes, the product, with the neighbours of disliked items pushed down.
             tail: How far to favour rarer items, from 0 to 1.
+            rules: Rules that block, keep, boost, pin, cap or vary items, beside the model's own. Give the path of a
+                TOML file, or a mapping such as `{"cap": [{"column": "brand", "at_most": 2}]}`.
 
         Returns:
             A frame of `user`, `rank`, `item`, `score`, and where the model has them `like` and `title`.
@@ -199,12 +204,25 @@ class Recommender:
 
         return prediction.find_id_columns(self._preprocessor, rows)
 
-    def similar(self, items: Any, k: Count = 10) -> pd.DataFrame:
+    def similar(
+        self,
+        items: Any,
+        k: Count = 10,
+        *,
+        among: Items = None,
+        exclude: Items = None,
+        where: Conditions = None,
+        rules: Rules = None,
+    ) -> pd.DataFrame:
         """List each item's nearest items, by the cosine of their vectors.
 
         Args:
             items: One id, or a list of them.
             k: The most items in a list.
+            among: Only these items. Give ids, or a file or frame of them, whose stock column is honoured.
+            exclude: Never these items. It takes the same forms as `among`.
+            where: Only items whose features meet conditions such as `genres=Comedy` or `price<=5`.
+            rules: Rules that block, keep, boost, pin, cap or vary items, beside the model's own.
 
         Returns:
             A frame of `query`, `rank`, `item`, `score` and `title`.
@@ -361,6 +379,21 @@ class Recommender:
         parts = forgetting.forget_users(self._parts, users, listed_in)
         self._replace_parts(parts, forgetting.anonymise_record(self._record))
         return self
+
+    def with_rules(self, rules: Rules) -> Self:
+        """Return a copy of the model that stores these rules beside its own.
+
+        Args:
+            rules: The path of a TOML file, or a mapping of the same shape.
+
+        Example:
+            model.with_rules({"block": [{"items": [589]}]}).save("strict.nextlike")
+        """
+        from nextlike.api.business_rules import store_rules
+
+        ruled = copy.copy(self)
+        ruled._preprocessor = store_rules(self._preprocessor, rules)
+        return ruled
 
     def inspect(self) -> dict[str, Any]:
         """Describe the model: its settings, what `fit` guessed, how it did, and what personal data it holds.

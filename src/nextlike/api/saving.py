@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from nextlike.api.business_rules import resolve_rules
 from nextlike.api.forgetting import anonymise_record, honour_forgotten
 from nextlike.api.isolation import isolate
 from nextlike.api.parts import Parts
@@ -48,4 +49,5 @@ def load_model(path: FilePath) -> FittedModel:
 def export_model(folder: FilePath, parts: Parts, name: str, *, with_users: bool, with_at: bool) -> None:
     from nextlike.export import bundle
 
-    bundle.export(name, parts.preprocessor, parts.histories, parts.ranker, folder, with_users, with_at)
+    allowed = resolve_rules(parts.preprocessor).allowed
+    bundle.export(name, parts.preprocessor, parts.histories, parts.ranker, folder, with_users, with_at, allowed)

@@ -84,7 +84,7 @@ def similar(
     queries = [*(item or []), *(items or [])]
     if not queries:
         raise NextlikeError(f"Name an item: nextlike similar {model} ITEM")
-    check_output(output, model)
+    check_output(output, model, *list_inputs(Recommender.similar, options))
     show([load(model).similar(queries, **options)], output, as_json)
 
 

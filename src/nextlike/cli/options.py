@@ -26,7 +26,7 @@ AsJson = Annotated[bool, option("--json", help="Print one JSON object.")]
 MoreUsers = Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)]  # as in `--user 1 2 3`
 
 REPEATED_FORMS = ("texts", "ids", "conditions", "settings")
-FILE_FORMS = ("path", "items", "time")
+FILE_FORMS = ("path", "rules", "items", "time")
 
 
 def with_options_of(function: Callable[..., Any], leave_out: Collection[str] = ()) -> Callable[[Command], Command]:

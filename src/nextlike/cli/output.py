@@ -141,6 +141,8 @@ def show_inspection(facts: dict[str, Any]) -> None:
         "",
         repr(Evaluation(facts)),
     ]
+    if facts.get("rules"):
+        text += ["", "Rules:", *(f"  {rule['label']}" for of_kind in facts["rules"].values() for rule in of_kind)]
     if facts.get("last_update"):
         text += ["", f"Last update: {in_words(facts['last_update'])}"]
     if facts.get("importance"):

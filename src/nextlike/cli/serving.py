@@ -15,9 +15,10 @@ def serve(
     token: Annotated[
         str | None, typer.Option(metavar="SECRET", envvar="NEXTLIKE_TOKEN", help="What clients must send as Bearer.")
     ] = None,
+    rules: Annotated[str | None, typer.Option(metavar="F", help="A TOML file of rules for every list.")] = None,
 ) -> None:
     """Answer over HTTP, and pick up the model file whenever it is replaced."""
     require("serve", "fastapi", "httptools", "prometheus_client", "pydantic", "uvicorn")
     from nextlike.server import process
 
-    process.serve(model, host, port, token)
+    process.serve(model, host, port, token, rules)

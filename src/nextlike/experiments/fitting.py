@@ -17,6 +17,7 @@ from nextlike.options import (
     ListLengths,
     Option,
     Options,
+    Rules,
     Seed,
     Settings,
     Table,
@@ -46,7 +47,7 @@ Callbacks = Annotated[Sequence[Any] | None, Option("python")]
 Quiet = Annotated[bool, Option(flags=("--quiet", "-q"))]
 
 # `compare` and `tune` take all the other options of `fit`.
-FIT_ONLY = ("output", "model", "minutes", "report", "resume", "dry_run", "callbacks")
+FIT_ONLY = ("output", "model", "minutes", "report", "resume", "dry_run", "callbacks", "rules")
 EXIT_SECONDS = 1.0  # of a command's --minutes, kept for starting Python, saving and shutting down
 
 
@@ -65,6 +66,7 @@ def fit(
     valid: Table | None = None,
     test: Table | None = None,
     k: ListLengths = None,
+    rules: Rules = None,
     user_col: Column = None,
     item_col: Column = None,
     time_col: TimeColumns = None,
@@ -106,6 +108,7 @@ def fit(
         valid: Your own validation events, in place of a split. The model is refitted on them, and stores them.
         test: Your own test events, in place of a split. They score the finished model, and are never stored.
         k: The list lengths to score, such as 5,20; 10 by default. Verdicts and intervals use the first.
+        rules: A TOML file of rules to store in the model, and to test it with. Python also takes a mapping.
         user_col: The user or session column. This and the other columns are guessed unless they are given.
         item_col: The item column.
         time_col: The time column, or several joined by +.

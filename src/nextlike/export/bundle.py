@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nextlike.data.events import UNKNOWN
+from nextlike.data.fields import Array
 from nextlike.data.histories import Histories
 from nextlike.errors import NextlikeError
 from nextlike.export import manifest, tables
@@ -35,8 +36,12 @@ def export(
     path: str | os.PathLike[str],
     users: bool,
     with_at: bool,
+    allowed: Array | None,
 ) -> None:
-    """Replace the folder at `path` with an export of the model called `name`. `users=False` leaves out users' own."""
+    """Replace the folder at `path` with an export of the model called `name`. `users=False` leaves out users' own.
+
+    `allowed` is the mask of the items that the stored rules let a list hold.
+    """
     if name in UNTRACEABLE:
         raise NextlikeError(f"{name} cannot be exported to ONNX. Fit bst, dien or fatrec, or use nextlike serve.")
     require("export", "onnx", "onnxscript")
@@ -49,9 +54,9 @@ def export(
         if not (preprocessor.calendar and ranker.model.reads_history):
             raise NextlikeError("This model reads no dates, so it has no use for `at`. Export it without --with-at.")
         inputs["at"] = AT
-    notes = _check_portable(preprocessor, inputs)
+    notes = _check_portable(preprocessor, inputs) + _describe_rules(preprocessor, ranker)
     with replacing_folder(path) as folder:
-        outputs = _write_graph(preprocessor, histories, ranker, inputs, folder / "model.onnx")
+        outputs = _write_graph(preprocessor, histories, ranker, inputs, allowed, folder / "model.onnx")
         _write_lookups(preprocessor, inputs, folder)
         if preprocessor.has_items:
             tables.write_items(preprocessor, ranker, folder)
@@ -87,8 +92,25 @@ def _check_portable(preprocessor: Preprocessor, inputs: dict[str, Input]) -> lis
     return [f"only nextlike can encode free text and vectors, so the export leaves {format_list(texts)} blank"]
 
 
+def _describe_rules(preprocessor: Preprocessor, ranker: Ranker) -> list[str]:
+    """Notes of the stored rules that the export does not follow."""
+    followed = [kind for kind in preprocessor.rules if kind in ("block", "keep") and NEXT in ranker.model.learns]
+    others = [kind for kind in preprocessor.rules if kind not in followed]
+    notes = []
+    if followed:
+        notes.append("model.onnx lists no item that the rules block, but the vector files hold every item")
+    if others:
+        notes.append(f"the export does not follow the model's rules {format_list(others, 7)}: nextlike serve does")
+    return notes
+
+
 def _write_graph(
-    preprocessor: Preprocessor, histories: Histories, ranker: Ranker, inputs: dict[str, Input], path: Path
+    preprocessor: Preprocessor,
+    histories: Histories,
+    ranker: Ranker,
+    inputs: dict[str, Input],
+    allowed: Array | None,
+    path: Path,
 ) -> dict[str, str]:
     """Returns the names of the graph's outputs, and their meanings."""
     from nextlike.export.tracing import write_graph  # needs the extra
@@ -96,7 +118,7 @@ def _write_graph(
     graph: Graph
     if ranker.model.reads_history:
         visitor = histories.select(np.array([UNKNOWN]))
-        graph = HistoryGraph(ranker, preprocessor.schema, visitor)
+        graph = HistoryGraph(ranker, preprocessor.schema, visitor, allowed)
     else:
         without_events = histories.where(slice(0))
         graph = RowGraph(ranker, without_events.select(np.arange(len(preprocessor.users))))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from nextlike.data.batch import Candidates, Tokens
 from nextlike.data.combinations import CombinationCountsTwin
 from nextlike.data.events import UNKNOWN
-from nextlike.data.fields import Fields
+from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import Histories
 from nextlike.data.tensor_events import TensorEvents, positions
 from nextlike.data.timeline import build_row_candidates
@@ -93,12 +93,13 @@ class RowGraph(Graph):
 class HistoryGraph(Graph):
     """For a model that reads one user's history."""
 
-    def __init__(self, ranker: Ranker, schema: Schema, visitor: Histories) -> None:
-        """`visitor` is one user with no events."""
+    def __init__(self, ranker: Ranker, schema: Schema, visitor: Histories, allowed: Array | None) -> None:
+        """`visitor` is one user with no events. `allowed` masks the items that the model's rules let a list hold."""
         super().__init__(ranker)
         self.reader = HistoryReader(schema)
         self.timeline = TimelineTwin(ranker.statistics, visitor, window=ranker.window, ordered=self.model.sizes.ordered)
         self.seen = ranker.default_seen
+        self.blocked = None if allowed is None else nn.Buffer(torch.from_numpy(~allowed))
         self.stack = None if ranker.like_stack is None else LikeStackTwin(ranker.like_stack, ranker.statistics)
         if NEXT in self.model.learns:
             self.scoring = ScoringTwin(self.model, self.vectors, ranker.recommendable, ranker.signals, ranker.blend)
@@ -151,7 +152,8 @@ class HistoryGraph(Graph):
         scores, features = self.scoring(user_vector, events)
         if self.second_stage is not None:
             scores = self.second_stage(scores, features, events)
-        return log_softmax_twin(mask_seen_twin(scores, events, self.seen))
+        scores = log_softmax_twin(mask_seen_twin(scores, events, self.seen))
+        return scores if self.blocked is None else scores.masked_fill(self.blocked, -math.inf)
 
 
 def _order_best(sort_keys: Tensor, k: Tensor) -> Tensor:

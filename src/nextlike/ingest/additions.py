@@ -50,7 +50,7 @@ def add_events(stored: Dataset, source: Source) -> Addition:
     merged = view_stored(stored).merge(parsed)
     titles = parsed.choose_titles()
     catalogue = preprocessor.catalogue if titles is None else preprocessor.catalogue.fill_titles(titles)
-    extended = Preprocessor(parsed.schema, parsed.users, parsed.items, catalogue, merged.dedup)
+    extended = Preprocessor(parsed.schema, parsed.users, parsed.items, catalogue, merged.dedup, preprocessor.rules)
     item_fields = pad_fields(stored.item_fields, len(parsed.items))
     extended, item_fields = update_log_features(extended, item_fields, parsed, stored.events)
     grown = Dataset(

@@ -12,11 +12,13 @@ from nextlike.errors import NextlikeError
 from nextlike.ingest.catalogue.catalogue import Catalogue
 from nextlike.ingest.catalogue.conditions import Conditions
 from nextlike.ingest.data_kind import DataKind
+from nextlike.ingest.features.coders import Coder
 from nextlike.ingest.item_lists import ItemList, read_item_list, read_user_list
 from nextlike.ingest.later_batches import read_later_batch
 from nextlike.ingest.later_files import align_columns, note_absent_context, read_later_pieces, require_id_column
 from nextlike.ingest.logs.dedup import DedupIndex
 from nextlike.ingest.logs.parsed import ParsedBatch
+from nextlike.ingest.rule_files import RuleSet
 from nextlike.ingest.schema import Schema
 from nextlike.ingest.vocabulary import Vocabulary
 from nextlike.parsing.table import Table
@@ -42,6 +44,7 @@ class Preprocessor:
     items: Vocabulary
     catalogue: Catalogue
     dedup: DedupIndex = field(default_factory=DedupIndex)
+    rules: RuleSet = field(default_factory=dict)  # they name ids and columns, so they hold for later items too
 
     @property
     def kind(self) -> DataKind:
@@ -75,9 +78,16 @@ class Preprocessor:
 
     def where(self, conditions: Conditions, notes: list[str] | None = None) -> Array:
         """A mask of the item codes that meet the conditions. What the user should know is appended to `notes`."""
+        return self.catalogue.where(conditions, len(self.items), self._item_coders, [] if notes is None else notes)
+
+    def read_item_numbers(self, column: str) -> Array:
+        """Each item code's number in an item column, or NaN."""
+        return self.catalogue.read_numbers(column, len(self.items), self._item_coders)
+
+    @property
+    def _item_coders(self) -> dict[str, Coder]:
         encoder = self.schema.encoders.get("item")
-        coders = {column.name: column.coder for column in encoder.columns} if encoder else {}
-        return self.catalogue.where(conditions, len(self.items), coders, [] if notes is None else notes)
+        return {column.name: column.coder for column in encoder.columns} if encoder else {}
 
     def instant(self, text: str) -> int:
         """Parse a time that was typed in an option, onto the scale of the events' times."""

@@ -52,11 +52,12 @@ def apply_filters(scores: Tensor, filters: Filters) -> Tensor:
     return scores
 
 
-def keep_most_popular(scores: Tensor, item_counts: Array, count: int) -> Tensor:
-    """Mask all but each user's `count` most popular items, of those that are not masked yet."""
+def keep_most_popular(scores: Tensor, item_counts: Array, count: int, also: Array | None) -> Tensor:
+    """Mask all but each user's `count` most popular items, of those that are not masked yet, and those of `also`."""
     popularity = torch.from_numpy(item_counts).float().where(scores > -torch.inf, -torch.inf)
     user, _, item = top_k(popularity, count)
-    return _keep_pairs(scores, user, item)
+    kept = _keep_pairs(scores, user, item)
+    return kept if also is None else scores.where(torch.from_numpy(also), kept)
 
 
 def _keep_pairs(scores: Tensor, user: Array, item: Array) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 from nextlike.data.fields import Array
 from nextlike.data.histories import Histories
 from nextlike.ranking import filtering
-from nextlike.ranking.rules.base import Rule
+from nextlike.ranking.rules.base import Reranker
 from nextlike.ranking.scorer import Scorer
 from nextlike.ranking.selection import logsumexp_rows, top_k
 from nextlike.signals.query import NO_FILTERS, Filters, Query
@@ -22,8 +22,9 @@ class Request:
 
     k: int = 10
     filters: Filters = NO_FILTERS
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[Reranker, ...] = ()
     shortlist: int | None = None  # re-rank only so many items: the most popular that the filters allow
+    pinned: Array | None = None  # bool [items]: they join the shortlist
 
     def for_users(self, users: Array) -> Self:
         """The request for some of its users, who are numbered from 0 again."""
@@ -66,7 +67,7 @@ def rank(
     totals = logsumexp_rows(scores) if normalise else np.zeros(query.users, np.float32)
     scores = filtering.apply_filters(scores, query.filters)
     if request.shortlist:
-        scores = filtering.keep_most_popular(scores, scorer.item_counts, request.shortlist)
+        scores = filtering.keep_most_popular(scores, scorer.item_counts, request.shortlist, request.pinned)
 
     sort_keys = torch.from_numpy(scores.numpy().copy()) if request.rules else scores
     for rule in request.rules:

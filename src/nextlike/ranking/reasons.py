@@ -1,4 +1,4 @@
-"""Which items are similar, and which of a user's items lie behind a score."""
+"""Which of a user's items lie behind a score."""
 
 from dataclasses import replace
 
@@ -9,30 +9,11 @@ from nextlike.data.fields import Array
 from nextlike.data.histories import Histories
 from nextlike.ranking.chunking import EVENTS_AT_ONCE, choose_chunk_size
 from nextlike.ranking.ranker import Ranker
-from nextlike.ranking.selection import logsumexp_rows, top_k
+from nextlike.ranking.selection import logsumexp_rows
 
 ITEMS_TRIED = 200  # the user's latest
 COPIES_AT_ONCE = 64
 NO_ITEM = -1
-
-
-@torch.inference_mode()
-def similar(ranker: Ranker, items: Array, k: int) -> list[Array]:
-    """The k nearest neighbours of each of the `items`: the index in `items`, the rank, the code and the cosine."""
-    vectors = ranker.vectors
-    unlisted = torch.from_numpy(~ranker.recommendable)
-    lengths = ranker.vector_lengths
-    size = choose_chunk_size(len(vectors))
-    parts = []
-    for start in range(0, max(len(items), 1), size):
-        chunk = items[start : start + size]
-        directions = vectors[chunk] / lengths[chunk, None]
-        cosines = (directions @ vectors.T).div_(lengths)
-        cosines.masked_fill_(unlisted, -torch.inf)
-        cosines[np.arange(len(chunk)), chunk] = -torch.inf
-        row, rank, item = top_k(cosines, k)
-        parts.append((start + row, rank, item, cosines.numpy()[row, item]))
-    return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
 
 @torch.inference_mode()

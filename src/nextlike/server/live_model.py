@@ -12,6 +12,7 @@ import numpy as np
 
 from nextlike.api.recommender import Recommender, load
 from nextlike.errors import NextlikeError
+from nextlike.runtime.notes import without_logging_notes
 from nextlike.server import metrics
 from nextlike.server.messages import Health
 from nextlike.server.search import TitleSearch
@@ -39,8 +40,9 @@ class Served:
 class LiveModel:
     """`served` is replaced whole, so a request that has read it keeps one model to its end."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, rules: str | None = None) -> None:
         self._path = path
+        self._rules = rules  # a file, which is read again with each new model
         self._last_tried = self._read_stamp()
         self.served = self._load(generation=1)
         metrics.STALE.set_function(lambda: self.served.health.status == "stale")
@@ -89,7 +91,7 @@ class LiveModel:
             self.served = new
 
     def _load(self, generation: int) -> Served:
-        model = load(self._path)
+        model = load(self._path).with_rules(self._rules)
         facts = model.inspect()
         modified = datetime.fromtimestamp(self._last_tried.modified, UTC)
         health = Health(
@@ -110,7 +112,10 @@ class LiveModel:
     def _warm_up(self, model: Recommender, items: list[object]) -> None:
         """Fill the caches that a first request would wait for, and check that the scores are finite."""
         model.stored_users(items)
-        scores = model.recommend(history=[], among=items, seen="include").filter(["score", "like"])
+        with without_logging_notes():
+            scores = model.recommend(history=[], k=1, seen="include").filter(["score", "like"])
+        if scores.empty and "rules" in model.inspect():
+            raise NextlikeError(f"The rules leave the model in {self._path} no item to list. Check `keep` and `block`.")
         if scores.empty or not np.isfinite(scores.to_numpy()).all():
             raise NextlikeError(f"The model in {self._path} gives scores that are not numbers. Fit it again.")
 

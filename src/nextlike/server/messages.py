@@ -2,8 +2,8 @@
 
 A request's options come from the signature of the library's method.
 
-The library reads a string given for `among`, `exclude` or rows as a path. Here they can only be lists, and
-`at` can only be a time.
+The library reads a string given for `among`, `exclude`, `rules` or rows as a path. Here they can only be lists or
+objects, and `at` can only be a time.
 """
 
 import math
@@ -130,6 +130,7 @@ TYPES_BY_FORM: dict[Form, Any] = {
     "history": History,
     "time": Time,
     "conditions": Conditions,
+    "rules": dict[str, Any],  # the library checks them, and names the rule
 }
 
 

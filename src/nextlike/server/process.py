@@ -23,10 +23,10 @@ SECONDS_TO_FINISH = 10  # for the requests under way when the server is stopped
 KEEP_ALIVE_SECONDS = 620
 
 
-def serve(model: str, host: str, port: int, token: str | None) -> None:
+def serve(model: str, host: str, port: int, token: str | None, rules: str | None) -> None:
     check_exposure(host, token)
     with _listen(host, port) as listener:
-        live = LiveModel(expand_path(model))
+        live = LiveModel(expand_path(model), rules)
         config = uvicorn.Config(
             build_app(live, token),
             log_level="warning",

@@ -239,4 +239,5 @@ PREPROCESSOR = Record(
     Key("items", VOCABULARY, "The item ids."),
     Key("catalogue", CATALOGUE, "What is known of each item as text."),
     Key("dedup", DEDUP_INDEX, "What tells new events from stored ones."),
+    Key("rules", Json(dict), "The stored rules by kind, as in a rules file, each with a `label`.", older={}),
 )

@@ -11,10 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextlike.data.fields import Array
+from nextlike.errors import NextlikeError
 from nextlike.ingest.catalogue.conditions import Condition, Conditions, parse_conditions
 from nextlike.ingest.catalogue.filter_column import FilterColumn
+from nextlike.ingest.catalogue.scales import split_entries
+from nextlike.ingest.catalogue.wording import Wording
 from nextlike.ingest.features.coders import Coder
-from nextlike.parsing.distinct import Distinct, count_values
+from nextlike.parsing.columns import find_column
+from nextlike.parsing.distinct import Distinct, count_values, factorize
+from nextlike.parsing.findings import format_list, quote_short
 from nextlike.parsing.groups import mark_changes
 from nextlike.parsing.table import TEXT
 from nextlike.parsing.values import to_numpy
@@ -45,9 +50,7 @@ class Catalogue:
             groups[condition.column, condition.operator].append(condition)
         allowed = np.arange(items) > 0
         for (name, operator), group in groups.items():
-            if name not in self._filter_columns:
-                self._filter_columns[name] = FilterColumn(name, self.attributes[name], coders.get(name))
-            column = self._filter_columns[name]
+            column = self._get_filter_column(name, coders)
             if operator in ("=", "!="):
                 found = column.find_equal(group, notes)
             else:
@@ -55,6 +58,45 @@ class Catalogue:
             found = np.pad(found, (0, items - len(found)))  # items that came later have no cells
             allowed &= ~found if operator == "!=" else found
         return allowed
+
+    def read_numbers(self, name: str, items: int, coders: Mapping[str, Coder]) -> Array:
+        """A column's number, or NaN, for each of `items` codes."""
+        numbers = self._get_filter_column(self._require_column(name), coders).read_numbers()
+        return np.pad(numbers, (0, items - len(numbers)), constant_values=np.nan)
+
+    def list_values(self, name: str) -> tuple[Array, Array]:
+        """Pairs of an item and the number of its value in a column. A list gives a pair for each entry."""
+        entries, item = split_entries(self.attributes[self._require_column(name)].fill_null(""))
+        _, value = factorize(pc.utf8_lower(entries))
+        return item, value
+
+    def get_wording(self, name: str | None) -> Wording:
+        """The words of a column, or of the titles."""
+        column = None if name is None else self._require_column(name)
+        texts = self.titles if column is None else self.attributes[column]
+        if texts is None:
+            raise NextlikeError("the model's items have no titles. Name a column of text, or fit with --item-features.")
+        if column not in self._wordings:
+            self._wordings[column] = Wording(texts)
+        return self._wordings[column]
+
+    def _require_column(self, name: str) -> str:
+        column = find_column(self.attributes, name)
+        if column is None:
+            cure = (
+                f"Choose from {format_list(self.attributes, 40)}." if self.attributes else "Fit with --item-features."
+            )
+            raise NextlikeError(f"the model's items have no column {quote_short(name)}. {cure}")
+        return column
+
+    def _get_filter_column(self, name: str, coders: Mapping[str, Coder]) -> FilterColumn:
+        if name not in self._filter_columns:
+            self._filter_columns[name] = FilterColumn(name, self.attributes[name], coders.get(name))
+        return self._filter_columns[name]
+
+    @cached_property
+    def _wordings(self) -> dict[str | None, Wording]:
+        return {}
 
     @cached_property
     def _filter_columns(self) -> dict[str, FilterColumn]:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from nextlike.data.fields import Array
+from nextlike.errors import NextlikeError
 from nextlike.ingest.catalogue.conditions import Condition
 from nextlike.ingest.catalogue.scales import NumberScale, Scale, read_scale
 from nextlike.ingest.features.coders import Coder
@@ -67,6 +68,15 @@ class FilterColumn:
         }[condition.operator]
         found = self._cells_of(scale, compare(scale.points, bound))
         return spread(found, self._index, False)
+
+    def read_numbers(self) -> Array:
+        """Each item's number, or NaN. A list gives its greatest."""
+        scale = self._scale
+        if not isinstance(scale, NumberScale) or not np.isfinite(scale.points).any():
+            raise NextlikeError(f"{self._name} holds no numbers. Name a column that does.")
+        numbers = np.full(len(self._cells), np.nan)
+        np.fmax.at(numbers, scale.cell, scale.points)
+        return spread(numbers, self._index, np.nan)
 
     def _explain_no_match(self, condition: Condition) -> str:
         """A note; or a refusal, if the value starts with a sign that was meant as the comparison."""

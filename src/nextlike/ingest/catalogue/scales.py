@@ -74,7 +74,7 @@ Scale = NumberScale | DateScale
 
 def read_scale(name: str, cells: pa.Array, coder: Coder | None) -> Scale | None:
     """None for a column of words. `coder` is the column's from training: it settles what 1,234 or 01/02/2024 means."""
-    texts, cell = _split_entries(cells)
+    texts, cell = split_entries(cells)
     if isinstance(coder, DateCoder):
         return DateScale(read_times(texts, coder.format), cell, coder.format)
     style = NumberStyle(coder.style) if isinstance(coder, NumberCoder) else NumberStyle.PLAIN
@@ -94,7 +94,7 @@ def read_scale(name: str, cells: pa.Array, coder: Coder | None) -> Scale | None:
     return None
 
 
-def _split_entries(cells: pa.Array) -> tuple[pa.Array, Array]:
+def split_entries(cells: pa.Array) -> tuple[pa.Array, Array]:
     """The entries that are not missing, and each one's cell. Only in brackets does a comma separate numbers."""
     bracketed = matches(cells, r"^[\[{].*[\]}]$")
     inner = pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), ",", "|")

@@ -19,17 +19,11 @@ class RuleContext(NamedTuple):
     orders_by_like: bool = False  # whether its default order uses the like
 
 
-class Rule(ABC):
-    """Changes the order of a list, and not its scores. Subclass it, and add the class to `RULES`."""
+class Reranker(ABC):
+    """Changes the order of a list, and not its scores."""
 
-    option: ClassVar[str]  # the keyword of `recommend` and `evaluate` that switches it on
     # Evaluation holds the baselines to a constraint too, but not to a rule that tunes the model's own scores.
     applies_to_baselines: ClassVar[bool] = True
-
-    @classmethod
-    @abstractmethod
-    def from_option(cls, value: Any, context: RuleContext) -> Self | None:
-        """The rule for the option's value, or None if that changes nothing. A bad value raises `NextlikeError`."""
 
     @abstractmethod
     def rerank(self, sort_keys: Tensor, query: Query, scorer: Scorer) -> Tensor:
@@ -40,3 +34,14 @@ class Rule(ABC):
             query: The users' histories and filters.
             scorer: The model or baseline whose scores the keys started from.
         """
+
+
+class Rule(Reranker):
+    """A re-ranker with an option of its own. Subclass it, and add the class to `RULES`."""
+
+    option: ClassVar[str]  # the keyword of `recommend` and `evaluate` that switches it on
+
+    @classmethod
+    @abstractmethod
+    def from_option(cls, value: Any, context: RuleContext) -> Self | None:
+        """The rule for the option's value, or None if that changes nothing. A bad value raises `NextlikeError`."""
