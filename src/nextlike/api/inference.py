@@ -90,6 +90,8 @@ def explain(model: InferenceModel, options: Options) -> pd.DataFrame:
     users = model.find_query_users(None if user is None else [user], history, at=options["at"])
     person = users.select_one(model.parts.preprocessor.schema)
     [item_code] = _find_item_codes(model.parts, [item])
+    if not model.parts.ranker.recommendable[item_code]:
+        raise NextlikeError(f"{item} is a charge, and is never recommended. If it is goods, fit with --not-charge.")
     causes, effect = reasons.reasons(model.parts.ranker, person, int(item_code), options["k"])
     ranks = np.arange(1, len(causes) + 1)
     return _make_frame(model.parts.preprocessor, {"rank": ranks}, causes, {"effect": effect})
@@ -128,7 +130,7 @@ def find_stored_users(preprocessor: Preprocessor, users: Any) -> list[str | None
 def _find_item_codes(parts: Parts, items: Any) -> Array:
     items = as_id_list(items, "items")
     codes = parts.preprocessor.items.codes(items)
-    unknown = [item for item, code in zip(items, codes, strict=True) if not parts.ranker.recommendable[code]]
+    unknown = [item for item, code in zip(items, codes, strict=True) if not parts.ranker.known[code]]
     if unknown:
         raise NextlikeError(f"The model knows no item {format_list(unknown, 5)}. Give ids as they stand in the log.")
     return codes

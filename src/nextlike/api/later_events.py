@@ -93,7 +93,7 @@ def make_holdout(events: Events, preprocessor: Preprocessor, histories: Historie
     stored_users = min(len(preprocessor.users), events.users)
     named = histories.events[: histories.events.offsets[stored_users]]
     before = Histories(replace(named, users=events.users), histories.fields[codes], histories.codes[codes])
-    held = EventView(replace(before, events=events))
+    held = EventView(replace(before, events=events), ~np.isin(events.item, preprocessor.catalogue.charge_codes))
     tests_rows = get_policy(preprocessor).tests_rows
     return Holdout.for_test(EventView(before), held, items, table=tests_rows, returning_only=False)
 

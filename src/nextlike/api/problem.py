@@ -42,12 +42,14 @@ class Problem:
     policy: Policy
     repeat_share: float = 0.0  # set once the split is known, since the test events must not affect it
     outcomes: bool = False  # whether a like is a purchase or a click, and not a rating
+    charges: Array | None = None  # the codes of the items that are not goods, if there are any
 
     @classmethod
     def of(cls, dataset: Dataset, rows: Array) -> "Problem":
         """Make the problem of a dataset. `rows` gives each named user's row in the network's user tables."""
         anonymous_users = dataset.events.users - len(rows)
         preprocessor = dataset.preprocessor
+        charges = preprocessor.catalogue.charge_codes
         return cls(
             histories=Histories(dataset.events, dataset.user_fields, np.pad(rows, (0, anonymous_users))),
             item_fields=dataset.item_fields,
@@ -56,6 +58,7 @@ class Problem:
             ordered=preprocessor.ordered,
             calendar=preprocessor.calendar,
             policy=get_policy(preprocessor),
+            charges=charges if len(charges) else None,
         )
 
     @cached_property
@@ -100,14 +103,20 @@ class Problem:
     def validation(self, part: Array, model_class: type[Model]) -> Holdout:
         """Return the validation events, or a sample of them, with the training events as their histories."""
         before = self.up_to(part, TRAIN)
-        held_out = EventView(self.histories, part == VALIDATION)
+        held_out = self._hold_out(part == VALIDATION)
         return Holdout.for_validation(before, held_out, len(self.item_fields), reads_history=model_class.reads_history)
 
     def test(self, part: Array, tested: int = TEST) -> Holdout:
         """Return the events of the `tested` part, with those of the earlier parts as their histories."""
         before = self.up_to(part, tested - 1)
-        held_out = EventView(self.histories, part == tested)
+        held_out = self._hold_out(part == tested)
         return Holdout.for_test(before, held_out, len(self.item_fields), table=self.policy.tests_rows)
+
+    def _hold_out(self, chosen: Array) -> EventView:
+        """The chosen events, less the charges, which no list should hold."""
+        if self.charges is not None:
+            chosen = chosen & ~np.isin(self.histories.events.item, self.charges, kind="table")
+        return EventView(self.histories, chosen)
 
     def settings_for(self, model_class: type[Model], given: Mapping[str, object]) -> Any:
         """Return the model's settings: its defaults for this data, overridden by the `given` ones."""

@@ -57,6 +57,7 @@ class TrainingData(NamedTuple):
     ) -> Self:
         """Count the events of `view` for a model of this kind. Update the `earlier` signals, and fit `signal_kinds`."""
         statistics = Statistics.of(view, len(problem.item_fields), problem.named_users, reactions=kind.reads_history)
+        statistics = replace(statistics, charges=problem.charges)
         if not kind.reads_history:
             return cls(view, statistics, None, {})
         events = TrainingEvents(

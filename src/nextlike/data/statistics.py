@@ -26,6 +26,7 @@ class Statistics:
     target_encoding: Array
     typical: Array  # the grades' mean and standard deviation, and the share of events that are liked
     combinations: CombinationCounts | None = None  # for a model of rows that asks for them
+    charges: Array | None = None  # the codes of the items that are not goods, if there are any
 
     @classmethod
     def of(cls, view: EventView, items: int, named_users: int, *, reactions: bool = True) -> Self:
@@ -50,6 +51,19 @@ class Statistics:
         varies = variance > 1e-13 * mean_square  # by more than rounding
         typical = np.array([mean, np.sqrt(variance) if varies else 1, like_rate])
         return cls(item_counts, user_counts, _encode_targets(view, typical, items), typical)
+
+    @cached_property
+    def is_goods(self) -> Array:
+        """[items]: false for a charge, such as postage."""
+        is_goods = np.ones(len(self.item_counts), bool)
+        if self.charges is not None:
+            is_goods[self.charges] = False
+        return is_goods
+
+    @property
+    def goods_counts(self) -> Array:
+        """`item_counts` with 0 for the charges, which keeps them out of the baselines' lists."""
+        return self.item_counts * self.is_goods
 
     @property
     def like_rate(self) -> float:

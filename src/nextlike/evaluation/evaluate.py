@@ -50,7 +50,7 @@ def evaluate_with_baselines(
     baselines = evaluate_baselines(
         holdout,
         model.sizes,
-        ranker.statistics.item_counts,
+        ranker.statistics.goods_counts,
         signals if holdout.tests_lists(model) else None,
         likes=holdout.tests_likes(model),
         cutoffs=cutoffs,
@@ -80,7 +80,7 @@ def evaluate_model(
         result = MethodResult(counts | metrics.like_metrics(holdout.labelled.label > 0, like), like=like)
     if lists is not None:
         repeats = _allows_repeats(request, model.sizes)
-        of_lists = _measure_lists(lists, holdout, ranker.statistics.item_counts, cutoffs, repeats=repeats)
+        of_lists = _measure_lists(lists, holdout, ranker.statistics.goods_counts, cutoffs, repeats=repeats)
         both = result.metrics | {"n": len(holdout.listed)} | of_lists.metrics
         result = of_lists._replace(metrics=both, like=result.like)
     return result

@@ -41,6 +41,7 @@ Minutes = Annotated[float | None, Option(metavar="M")]
 Split = Annotated[str | None, Option("text", "SPEC")]
 TimeColumns = Annotated[str | Sequence[str] | None, Option("text", "C")]
 LikeRule = Annotated[str | Sequence[str] | None, Option("text", "RULE")]
+ItemIds = Annotated[str | Sequence[str], Option("texts", "ID")]
 Rating = Annotated[str | float | None, Option("text", "VALUE")]
 TimeFormat = Annotated[str | None, Option("text", "FORMAT")]
 Callbacks = Annotated[Sequence[Any] | None, Option("python")]
@@ -75,6 +76,8 @@ def fit(
     strength_col: Column = None,
     item_feature_col: Columns = (),
     ignore: Columns = (),
+    charge: ItemIds = (),
+    not_charge: ItemIds = (),
     like: LikeRule = None,
     context: Columns = (),
     unrated: Rating = None,
@@ -117,6 +120,8 @@ def fit(
         strength_col: The quantity or play-count column.
         item_feature_col: Columns of the log that describe the item, beside those that are guessed to.
         ignore: Columns to leave out.
+        charge: An item that is postage, a fee or the like and is never recommended, beside those that are guessed.
+        not_charge: An item that is goods, whatever its name.
         like: What counts as a like: 3.5+, or purchase,cart.
         context: Columns that are known before the event.
         unrated: The rating that means none was given.

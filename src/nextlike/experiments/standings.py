@@ -59,7 +59,8 @@ class Standings:
         self.results: dict[str, list[MethodResult]] = {name: [run.result for run in runs[name]] for name in runs}
 
         known_events = problem.up_to(plan.part, plan.last_part_before_test)
-        self.item_counts = Statistics.of(known_events, problem.sizes.items, problem.named_users).item_counts
+        statistics = Statistics.of(known_events, problem.sizes.items, problem.named_users)
+        self.item_counts = replace(statistics, charges=problem.charges).goods_counts
         signals = None
         if self.methods_with(self.ndcg):
             events = TrainingEvents(known_events, problem.item_fields, problem.ordered, problem.calendar)

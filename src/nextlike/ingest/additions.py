@@ -7,6 +7,7 @@ import numpy as np
 
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
+from nextlike.ingest.charges import update_charges
 from nextlike.ingest.dataset import Dataset, pad_fields, shift_anonymous_users
 from nextlike.ingest.labels.scale import require_same_labels
 from nextlike.ingest.later_files import read_later, require_header
@@ -53,12 +54,13 @@ def add_events(stored: Dataset, source: Source) -> Addition:
     extended = Preprocessor(parsed.schema, parsed.users, parsed.items, catalogue, merged.dedup, preprocessor.rules)
     item_fields = pad_fields(stored.item_fields, len(parsed.items))
     extended, item_fields = update_log_features(extended, item_fields, parsed, stored.events)
+    extended, charge_findings = update_charges(extended, merged.events)
     grown = Dataset(
         preprocessor=extended,
         events=merged.events,
         item_fields=item_fields,
         user_fields=pad_fields(stored.user_fields, merged.events.users),
-        findings=parsed.findings + merged.findings,
+        findings=parsed.findings + merged.findings + charge_findings,
     )
     # A user all of whose rows were applied before may have been forgotten since, and stays so.
     is_present = np.bincount(merged.events.user, minlength=merged.events.users) > 0
@@ -107,11 +109,13 @@ def _add_item_features(dataset: Dataset, source: Source) -> Dataset:
     fields = _overlay_fields(dataset.item_fields, later)
     if fields is dataset.item_fields and catalogue.equals(preprocessor.catalogue):
         return dataset
+    preprocessor = replace(preprocessor, items=side.vocabulary, catalogue=catalogue)
+    preprocessor, charge_findings = update_charges(preprocessor, dataset.events)
     return replace(
         dataset,
-        preprocessor=replace(preprocessor, items=side.vocabulary, catalogue=catalogue),
+        preprocessor=preprocessor,
         item_fields=fields,
-        findings=dataset.findings + side.findings,
+        findings=dataset.findings + side.findings + charge_findings,
     )
 
 

@@ -17,6 +17,7 @@ from nextlike.data.events import Events
 from nextlike.data.fields import Fields
 from nextlike.errors import NextlikeError
 from nextlike.ingest.catalogue.catalogue import Catalogue, pad_texts
+from nextlike.ingest.charges import fit_charges
 from nextlike.ingest.data_kind import LOG
 from nextlike.ingest.fitting import fit_and_read
 from nextlike.ingest.forgotten import ForgottenUsers
@@ -96,6 +97,7 @@ def read_dataset(
     preprocessor, item_fields, item_column_findings = fit_log_features(
         preprocessor, item_side.fields, parsed.item_values, len(items), options
     )
+    preprocessor, charge_findings = fit_charges(preprocessor, events, options)
     findings = [
         *report_file_notes(log.outline),
         *roles.findings(),
@@ -104,6 +106,7 @@ def read_dataset(
         *log_findings,
         *item_side.findings,
         *item_column_findings,
+        *charge_findings,
         *user_side.findings,
     ]
     return Dataset(preprocessor, events, item_fields, pad_fields(user_side.fields, events.users), findings)

@@ -22,6 +22,8 @@ class ReadOptions:
     strength_col: str | None = None
     item_feature_col: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    charge: tuple[str, ...] = ()
+    not_charge: tuple[str, ...] = ()
     like: str | None = None
     context: tuple[str, ...] = ()
     unrated: str | None = None

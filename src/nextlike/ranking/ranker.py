@@ -100,6 +100,11 @@ class Ranker:
 
     @cached_property
     def recommendable(self) -> Array:
+        """Which items a list may hold: the known ones that are not charges."""
+        return self.known & self.statistics.is_goods
+
+    @cached_property
+    def known(self) -> Array:
         """Which items have events or features."""
         return (self.statistics.item_counts > 0) | self.model.item_weights.any(1).cpu().numpy()
 

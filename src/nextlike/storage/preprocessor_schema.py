@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nextlike.ingest.catalogue.catalogue import Catalogue
+from nextlike.ingest.catalogue.catalogue import Catalogue, Charges
 from nextlike.ingest.data_kind import LOG, LOG_AS_ROWS, TABLE
 from nextlike.ingest.features.coders import CategoryCoder, DateCoder, ListCoder, NumberCoder
 from nextlike.ingest.features.encoder import FeatureColumn, FeatureEncoder
@@ -199,11 +199,20 @@ VOCABULARY = Record(
     Key("integers", Json(bool), "Whether they are returned as integers."),
 )
 
+CHARGES = Record(
+    "charges",
+    Charges,
+    Key("given", NumericArray("int", "codes"), "The items that `--charge` named."),
+    Key("goods", NumericArray("int", "codes"), "The items that `--not-charge` named."),
+    Key("codes", NumericArray("int", "codes"), "All charges, given or guessed."),
+)
+
 CATALOGUE = Record(
     "catalogue",
     Catalogue,
     Key("titles", Nullable(Texts()), "A title for each item code."),
     Key("attributes", DictOf(Texts()), "The columns that `--where` filters on."),
+    Key("charges", Nullable(CHARGES), "The items that are not goods; none if they are not looked for.", older=None),
 )
 
 FORGOTTEN_USERS = Record(

@@ -101,6 +101,7 @@ STATISTICS = Record(
     Key("target_encoding", NumericArray("float", "folds, items, 4"), "Out-of-fold label statistics of each item."),
     Key("typical", NumericArray("float", "3"), "Mean grade, its standard deviation, and the like rate."),
     Key("combinations", Nullable(COMBINATIONS), "A table's counts of combinations of values.", older=None),
+    Key("charges", Nullable(NumericArray("int", "codes")), "The items that are never listed.", older=None),
 )
 
 LIKE_RATES = Record(

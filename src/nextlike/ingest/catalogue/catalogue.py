@@ -26,11 +26,25 @@ from nextlike.parsing.values import to_numpy
 
 
 @dataclass(frozen=True, eq=False)
+class Charges:
+    """The items that are not goods, as sorted item codes."""
+
+    given: Array  # named with --charge
+    goods: Array  # named with --not-charge
+    codes: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # the given and the guessed
+
+
+@dataclass(frozen=True, eq=False)
 class Catalogue:
     """Every array has an entry for each item code, up to the items known when it was made."""
 
     titles: pa.Array | None = None
     attributes: dict[str, pa.Array] = field(default_factory=dict)
+    charges: Charges | None = None  # None in a model that does not look for them
+
+    @property
+    def charge_codes(self) -> Array:
+        return np.zeros(0, np.int64) if self.charges is None else self.charges.codes
 
     def titles_of(self, codes: Iterable[int] | Array) -> Array | None:
         if self.titles is None:
@@ -112,7 +126,7 @@ class Catalogue:
         earlier = {name: pad_texts(self.attributes.get(name), len(given)) for name in columns}
         attributes = self.attributes | {name: pc.if_else(given, columns[name], earlier[name]) for name in columns}
         titles = pc.coalesce(columns[title], pad_texts(self.titles, len(given))) if title else self.titles
-        return type(self)(titles, attributes)
+        return replace(self, titles=titles, attributes=attributes)
 
     def equals(self, other: "Catalogue") -> bool:
         return bool(self.titles == other.titles and self.attributes == other.attributes)
