@@ -19,7 +19,7 @@ from nextlike.server import messages
 FUNCTIONS = {
     **{name: getattr(nextlike, name) for name in ("fit", "compare", "tune")},
     **{name: getattr(Recommender, name) for name in ("recommend", "predict", "evaluate", "similar", "explain")},
-    **{name: getattr(Recommender, name) for name in ("update", "forget", "export")},
+    **{name: getattr(Recommender, name) for name in ("audience", "update", "forget", "export")},
 }
 
 

@@ -73,7 +73,7 @@ def _make_lists(model: InferenceModel, options: Options, chunks: slice, most_use
 def find_similar(model: InferenceModel, items: Any, options: Options) -> pd.DataFrame:
     model.parts.policy.require_log("find similar items")
     preprocessor = model.parts.preprocessor
-    queries = _find_item_codes(model.parts, items)
+    queries = find_item_codes(model.parts, items)
     row, rank, item, cosine = find_neighbours(model.parts.ranker, queries, make_item_request(preprocessor, options))
     query_ids = preprocessor.items.ids(queries[row])
     return _make_frame(preprocessor, {"query": query_ids, "rank": rank}, item, {"score": cosine})
@@ -89,7 +89,7 @@ def explain(model: InferenceModel, options: Options) -> pd.DataFrame:
         raise NextlikeError("explain needs an item, and a user or a history.")
     users = model.find_query_users(None if user is None else [user], history, at=options["at"])
     person = users.select_one(model.parts.preprocessor.schema)
-    [item_code] = _find_item_codes(model.parts, [item])
+    [item_code] = find_item_codes(model.parts, [item])
     if not model.parts.ranker.recommendable[item_code]:
         raise NextlikeError(f"{item} is a charge, and is never recommended. If it is goods, fit with --not-charge.")
     causes, effect = reasons.reasons(model.parts.ranker, person, int(item_code), options["k"])
@@ -127,7 +127,7 @@ def find_stored_users(preprocessor: Preprocessor, users: Any) -> list[str | None
     return [str(user) if code else None for user, code in zip(ids, codes, strict=True)]
 
 
-def _find_item_codes(parts: Parts, items: Any) -> Array:
+def find_item_codes(parts: Parts, items: Any) -> Array:
     items = as_id_list(items, "items")
     codes = parts.preprocessor.items.codes(items)
     unknown = [item for item, code in zip(items, codes, strict=True) if not parts.ranker.known[code]]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from nextlike.api.audience_questions import score_audience_questions
 from nextlike.api.plan import Plan
 from nextlike.api.training_data import TrainingData
 from nextlike.evaluation.holdout import Holdout
@@ -11,7 +12,7 @@ from nextlike.ranking.ranker import Ranker
 
 # Each returns its scores by the question's name, or none if the log does not support the question.
 ScoreQuestions = Callable[[Plan, Ranker, TrainingData, Holdout], dict[str, QuestionScore]]
-QUESTIONS: list[ScoreQuestions] = []
+QUESTIONS: list[ScoreQuestions] = [score_audience_questions]
 
 
 def score_questions(plan: Plan, ranker: Ranker, known: TrainingData, test: Holdout) -> dict[str, dict[str, Any]]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from nextlike.options import (
     Conditions,
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from nextlike.api.inference_model import InferenceModel
     from nextlike.api.parts import Parts
     from nextlike.api.summary import Evaluation
+    from nextlike.audiences.forecaster import Forecaster
     from nextlike.data.fields import Array
     from nextlike.data.histories import Histories
     from nextlike.export.vectors import Vectors
@@ -47,6 +48,9 @@ if TYPE_CHECKING:
     from nextlike.ranking.ranker import Ranker
 
 LocalSwitch = Annotated[bool, Option(http=False)]
+ItemIds = Annotated[Any, Option("ids", "ID", flags=("--item",))]
+Days = Annotated[int, Option(metavar="N", minimum=1, maximum=3_650)]
+AudienceSize = Annotated[int, Option(metavar="N", flags=("-k",), minimum=1, http_maximum=10_000)]
 UserTable = Annotated[Any, Option("path", "F", flags=("--users",))]
 
 # The other options of `recommend` filter or re-rank the lists, and `evaluate` takes them too.
@@ -258,6 +262,38 @@ class Recommender:
 
         return inference.explain(self._for_inference, options)
 
+    def audience(
+        self,
+        items: ItemIds = None,
+        days: Days = 28,
+        k: AudienceSize = 100,
+        *,
+        seen: Literal["include", "exclude", "only"] = "include",
+        lapsing: bool = False,
+    ) -> pd.DataFrame:
+        """List the stored users who are likeliest to take each item; or, with no item, to come back at all.
+
+        The first call learns from the stored histories, which takes a few seconds.
+
+        Args:
+            items: An item to find users for. Python takes one id or a list. An item with only features will do.
+            days: How many days to look ahead, from the model's newest event.
+            k: The most users in a list.
+            seen: What to do with users who have taken the item before.
+            lapsing: List the least likely users first.
+
+        Returns:
+            A frame of `item` (if any was given), `rank`, `user` and `probability`. The probabilities are calibrated,
+            so their sum over all users forecasts how many of them will.
+
+        Example:
+            model.audience(items=[260], days=28, k=500, seen="exclude")
+        """
+        options = collect_options(Recommender.audience, locals())
+        from nextlike.api import audience
+
+        return audience.find_audience(self._parts, lambda: self._forecaster, options)
+
     def catalogue(self) -> pd.DataFrame:
         """List the items that can be recommended, the most popular first: `item`, `events` and `title`.
 
@@ -463,11 +499,18 @@ class Recommender:
 
         return encode_stored_users(self._parts)
 
+    @cached_property
+    def _forecaster(self) -> Forecaster:
+        from nextlike.api.audience import make_forecaster
+
+        return make_forecaster(self._parts)
+
     def _replace_parts(self, parts: Parts, record: dict[str, Any]) -> None:
         if parts.ranker is self._ranker:
             return
         preprocessor, histories, ranker = parts
         vars(self).pop("_user_states", None)
+        vars(self).pop("_forecaster", None)
         # One step, which Ctrl-C cannot cut in two.
         vars(self).update(
             _preprocessor=preprocessor, _histories=histories, _ranker=ranker, _record=record, changed=True

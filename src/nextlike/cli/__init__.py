@@ -28,6 +28,7 @@ COMMANDS = (
     asking.evaluate,
     asking.similar,
     asking.explain,
+    asking.audience,
     asking.inspect,
     updating.update,
     updating.forget,

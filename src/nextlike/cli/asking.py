@@ -99,6 +99,15 @@ def explain(model: ModelFile, *, output: Output = None, as_json: AsJson = False,
     show([load(model).explain(**options)], output, as_json)
 
 
+@with_options_of(Recommender.audience)
+def audience(model: ModelFile, *, output: Output = None, as_json: AsJson = False, **options: Any) -> None:
+    """List the users likeliest to take an item, or to come back."""
+    from nextlike.cli.output import check_output, show
+
+    check_output(output, model)
+    show([load(model).audience(**options)], output, as_json)
+
+
 def inspect(model: ModelFile, as_json: AsJson = False) -> None:
     """Show what a model is, what it guessed, how it did and what it holds."""
     from nextlike.cli.output import show_inspection, show_json

@@ -54,7 +54,7 @@ class StoredLog:
         owner = self.owners[entries]
         owner_hash = user_hashes[owner]
         if self.schema.clock.calendar:
-            newest = _find_newest_time(time, own=time[entries])
+            newest = int(time[entries].max(initial=find_plausible_end(time)))
             return forgotten.with_entries(user_hashes[users], Basis.DATE, np.full(len(users), newest))
         if self.schema.clock.columns:  # each user may have a counter of their own
             is_last = np.diff(owner, append=-1) != 0
@@ -71,8 +71,8 @@ def hash_by_code(vocabulary: Vocabulary) -> Array:
     return np.insert(hash_texts(vocabulary.texts), UNKNOWN, -1)
 
 
-def _find_newest_time(times: Array, own: Array) -> int:
-    """The newest of all `times`, less any mistyped far into the future, and no earlier than the users' `own`."""
+def find_plausible_end(times: Array) -> int:
+    """The newest of all `times`, less any mistyped far into the future."""
     early, late = np.quantile(times[times != NO_TIME], [0.01, 0.99], method="lower")
     plausible = times[times <= late + max(late - early, DAY) // 2]
-    return int(own.max(initial=plausible.max()))
+    return int(plausible.max())

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from nextlike.api.recommender import Recommender
 from nextlike.errors import NextlikeError
 from nextlike.runtime.notes import without_logging_notes
-from nextlike.server.messages import Explain, Predict, Recommend, Similar
+from nextlike.server.messages import Audience, Explain, Predict, Recommend, Similar
 
 Records = list[dict[str, Any]]
 
@@ -56,6 +56,11 @@ def similar(model: Recommender, request: Similar) -> bytes:
 def explain(model: Recommender, request: Explain) -> bytes:
     frame, notes = _call(model.explain, **request.model_dump())
     return list_items(frame, notes)
+
+
+def audience(model: Recommender, request: Audience) -> bytes:
+    frame, notes = _call(model.audience, items=request.item, **request.model_dump(exclude={"item"}))
+    return _to_json(users=_to_records(frame, id_columns=["user"], leave_out=["item"]), notes=notes)
 
 
 def list_items(frame: pd.DataFrame, notes: Collection[str] = ()) -> bytes:

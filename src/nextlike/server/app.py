@@ -101,6 +101,11 @@ def _build_private_routes(live: LiveModel) -> APIRouter:
         """The history items whose removal lowers an item's score most."""
         return await respond(slow, answers.explain, query)
 
+    @router.post("/audience", response_model=messages.Members)
+    async def audience(query: messages.Audience) -> Json:
+        """The stored users who are likeliest to take an item, or to come back. It reveals their ids."""
+        return await respond(slow, answers.audience, query)
+
     @router.get("/search", response_model=messages.Matches)
     async def search(
         q: Annotated[

@@ -193,6 +193,10 @@ class Explain(UserOrHistory, options_of(Recommender.explain)):  # type: ignore[m
     item: Id = Field(description="The item whose score to explain.")
 
 
+class Audience(options_of(Recommender.audience)):  # type: ignore[misc]
+    item: Id | None = Field(None, description="The item to find users for. Without one, who comes back at all.")
+
+
 class Item(BaseModel):
     item: str
     title: str | None = Field(None, description="Absent if the model has no titles.")
@@ -220,6 +224,12 @@ class Found(Item):
     events: int = Field(description="Its number of events.")
 
 
+class Member(BaseModel):
+    rank: int
+    user: str
+    probability: float = Field(description="That they take the item, or with none that they come back, in `days`.")
+
+
 class Answer(BaseModel):
     notes: list[str] = Field(description="What was left out or assumed, such as unknown ids.")
 
@@ -234,6 +244,10 @@ class Neighbours(Answer):
 
 class Reasons(Answer):
     items: list[Reason]
+
+
+class Members(Answer):
+    users: list[Member]
 
 
 class Matches(Answer):
