@@ -17,7 +17,7 @@ from nextlike.options import Share, Table, collect_options, list_options
 from nextlike.server import messages
 
 FUNCTIONS = {
-    **{name: getattr(nextlike, name) for name in ("fit", "compare", "tune")},
+    **{name: getattr(nextlike, name) for name in ("fit", "compare", "tune", "backtest")},
     **{name: getattr(Recommender, name) for name in ("recommend", "predict", "evaluate", "similar", "explain")},
     **{name: getattr(Recommender, name) for name in ("audience", "update", "forget", "export")},
 }

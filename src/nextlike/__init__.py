@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from nextlike.api.editing import editing
     from nextlike.api.recommender import Recommender, load
     from nextlike.api.summary import Evaluation
-    from nextlike.experiments.commands import compare, tune
+    from nextlike.experiments.backtest_result import Backtest
+    from nextlike.experiments.commands import backtest, compare, tune
     from nextlike.experiments.comparison import Comparison
     from nextlike.experiments.fitting import fit
     from nextlike.experiments.tuning import Tuning
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from nextlike.models.registry import register_model
 
 __all__ = [
+    "Backtest",
     "Callback",
     "Comparison",
     "Epoch",
@@ -28,6 +30,7 @@ __all__ = [
     "RunInfo",
     "Tuning",
     "Vectors",
+    "backtest",
     "compare",
     "editing",
     "fit",
@@ -38,6 +41,7 @@ __all__ = [
 
 # Imported on first use, so that `nextlike --help` does not wait for torch.
 _HOMES = {
+    "Backtest": "experiments.backtest_result",
     "Callback": "api.callbacks",
     "Epoch": "api.callbacks",
     "RunInfo": "api.callbacks",
@@ -46,6 +50,7 @@ _HOMES = {
     "Recommender": "api.recommender",
     "Tuning": "experiments.tuning",
     "Vectors": "export.vectors",
+    "backtest": "experiments.commands",
     "compare": "experiments.commands",
     "editing": "api.editing",
     "fit": "experiments.fitting",

@@ -26,6 +26,7 @@ from nextlike.models.base import NEXT
 from nextlike.options import Options
 from nextlike.parsing.findings import format_count, format_list
 from nextlike.ranking.pipeline import Request
+from nextlike.signals import Signals
 from nextlike.signals.base import TrainingEvents
 from nextlike.sources.console import note, note_reading
 from nextlike.sources.reading import Source
@@ -111,15 +112,21 @@ def compute_metrics(
     holdout: Holdout, parts: Parts, cutoffs: Cutoffs, request: Request | None = None
 ) -> tuple[Metrics, dict[str, Metrics]]:
     """The model's and the baselines', on what `make_holdout` gave."""
-    preprocessor, histories, ranker = parts
-    items = len(preprocessor.items)
+    ranker = parts.ranker
     signals = ranker.signals
-    if holdout.tests_lists(ranker.model) and len(histories.events):
-        events = TrainingEvents(EventView(histories), Fields.blank(items), preprocessor.ordered, preprocessor.calendar)
-        signals = fit_baseline_signals(events, signals)
-    request = request or make_stored_request(preprocessor, ranker.model)
+    if holdout.tests_lists(ranker.model) and len(parts.histories.events):
+        signals = fit_signals_for_baselines(parts)
+    request = request or make_stored_request(parts.preprocessor, ranker.model)
     result, baselines = evaluate.evaluate_with_baselines(ranker, holdout, signals, cutoffs, request)
     return result.metrics, baselines
+
+
+def fit_signals_for_baselines(parts: Parts) -> Signals:
+    """Those that the baselines need, on the stored events. The model's own are reused."""
+    preprocessor, histories, ranker = parts
+    item_fields = Fields.blank(len(preprocessor.items))
+    events = TrainingEvents(EventView(histories), item_fields, preprocessor.ordered, preprocessor.calendar)
+    return fit_baseline_signals(events, ranker.signals)
 
 
 def _drop_known(events: Events, is_known: Array) -> Events:

@@ -18,7 +18,7 @@ from nextlike.runtime.termination import unwinding_on_sigterm
 from nextlike.version import __version__
 
 DISTRIBUTED_COMMANDS = ("fit", "demo", "recommend")  # under torchrun, the first process runs the others alone
-TRAINING_COMMANDS = ("fit", "demo", "update", "compare", "tune")
+TRAINING_COMMANDS = ("fit", "demo", "update", "compare", "tune", "backtest")
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 COMMANDS = (
@@ -34,6 +34,7 @@ COMMANDS = (
     updating.forget,
     experiments.compare,
     experiments.tune,
+    experiments.backtest,
     serving.serve,
     exporting.export,
     listing.models,

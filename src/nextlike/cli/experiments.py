@@ -5,8 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+from nextlike.api.recommender import NOT_STEERING, Recommender
 from nextlike.cli.options import AsJson, option, with_options_of
 from nextlike.cli.training import Data, stem_of
+from nextlike.errors import NextlikeError
 from nextlike.experiments import commands
 from nextlike.experiments.fitting import FIT_ONLY, fit
 
@@ -76,3 +78,44 @@ def tune(
         print(tuning.command)
     if tuning.interrupted:
         raise typer.Exit(INTERRUPTED)
+
+
+@with_options_of(Recommender.recommend, leave_out=NOT_STEERING)
+@with_options_of(fit, leave_out=commands.NOT_FOR_BACKTEST)
+@with_options_of(commands.backtest)
+def backtest(
+    data: Data,
+    *,
+    against: Annotated[
+        list[str] | None,
+        option(metavar="NAME=F", help="Another system's lists: user, item, and perhaps rank, and time or period."),
+    ] = None,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Replay the log's last periods, beside simple baselines and another system's lists."""
+    from nextlike.cli.output import show, show_json
+    from nextlike.sources.console import say
+
+    result = commands.backtest(data, against=_parse_rivals(against or []), **options)
+    if as_json:
+        show_json(result.to_dict())
+    elif sys.stdout.isatty():
+        print(f"\n{result.text()}\n", flush=True)
+    else:
+        show([result.table()])
+    if options["report"] and not options["quiet"]:
+        say(f"Saved {options['report']}.")
+    say("\n".join(result.verdicts()))
+
+
+def _parse_rivals(texts: list[str]) -> dict[str, str]:
+    rivals = {}
+    for text in texts:
+        name, _, path = text.partition("=")
+        if not name or not path:
+            raise NextlikeError(f"--against takes NAME=FILE, such as current=sent.csv, not {text!r}.")
+        if name in rivals:
+            raise NextlikeError(f"--against names {name} twice. Give each system a name of its own.")
+        rivals[name] = path
+    return rivals

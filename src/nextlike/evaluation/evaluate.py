@@ -1,5 +1,6 @@
 """The metrics of a model and of the baselines on held-out events."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -99,10 +100,8 @@ def evaluate_baselines(
     """Each baseline's result. Those that make lists need `signals`, and obey the request's constraints."""
     results = {}
     if signals is not None:
-        constraints = tuple(rule for rule in request.rules if rule.applies_to_baselines)
-        request = replace(request, k=max(cutoffs), rules=constraints)
-        for name, scorer in make_list_baselines(signals, item_counts, sizes).items():
-            lists = predict_lists(scorer, holdout, request)
+        request = replace(request, k=max(cutoffs))
+        for name, lists in predict_baseline_lists(holdout, sizes, item_counts, signals, request):
             results[name] = _measure_lists(
                 lists, holdout, item_counts, cutoffs, repeats=_allows_repeats(request, sizes)
             )
@@ -118,6 +117,16 @@ def evaluate_baselines(
             results["bias" if has_ids else "base-rate"] = MethodResult(metrics.like_metrics(liked, like), like=like)
         results["always-like"] = MethodResult(metrics.decisions(liked, np.ones(len(liked), bool)))
     return results
+
+
+def predict_baseline_lists(
+    holdout: Holdout, sizes: Sizes, item_counts: Array, signals: Signals, request: Request
+) -> Iterator[tuple[str, MarkedLists]]:
+    """Each baseline's name and lists. Of the request's rules, they obey the constraints."""
+    constraints = tuple(rule for rule in request.rules if rule.applies_to_baselines)
+    request = replace(request, rules=constraints)
+    for name, scorer in make_list_baselines(signals, item_counts, sizes).items():
+        yield name, predict_lists(scorer, holdout, request)
 
 
 def _allows_repeats(request: Request, sizes: Sizes) -> bool:

@@ -31,6 +31,15 @@ def resample(result: MethodResult, labelled: Events, ndcg: str) -> dict[str, Arr
     return {name: values for name, values in draws.items() if name in result.metrics}
 
 
+def resample_means(values: Array, unit: Array) -> Array:
+    """Return [draws, columns]: the mean row of `values` in each resample. The rows of one `unit` are drawn together."""
+    unit_sizes = np.bincount(unit)
+    unit_sums = np.column_stack([np.bincount(unit, column) for column in values.T])
+    units = len(unit_sizes)
+    means = [weights @ unit_sums / (weights @ unit_sizes)[:, None] for weights in _draw_weights(units, units)]
+    return np.concatenate(means)
+
+
 def find_units(labelled: Events) -> Array:
     """Return each label's unit of resampling: its user, or the row itself where the data has no users."""
     users, unit = np.unique(labelled.user, return_inverse=True)

@@ -112,6 +112,17 @@ def read_dataset(
     return Dataset(preprocessor, events, item_fields, pad_fields(user_side.fields, events.users), findings)
 
 
+def read_as_text(command: Command) -> tuple[Table, Roles, dict[str, Table]]:
+    """Read the data whole, and parse nothing: its rows, their roles, and any "item" and "user" features."""
+    options = command.options
+    table = join_pieces(_read_pieces(command.data, options))
+    sources = {"item": command.item_features, "user": command.user_features}
+    features = {role: join_pieces(_read_pieces(each, options)) for role, each in sources.items() if each is not None}
+    ignored, *_ = _find_ignored(options, table, *features.values())
+    roles, _ = find_roles(table, command, ignored, tabular=False)
+    return table, roles, features
+
+
 def shift_anonymous_users(events: Events, old_start: int, new_start: int) -> Events:
     """Move the anonymous users' codes, which follow the named ones, to make room for more named users."""
     shift = new_start - old_start

@@ -144,7 +144,7 @@ def _read_entries(at: Any, schema: Schema) -> UserTimes:
     users = as_texts([user for user, _ in pairs])
     times = as_texts([time for _, time in pairs])
     table = Table("at", {"user": users, "time": times}, True, lambda row: f"entry {row + 1}")
-    return UserTimes(table.name, users, _read_column(table, "time", schema.clock))
+    return UserTimes(table.name, users, read_time_column(table, "time", schema.clock))
 
 
 def _as_pair(entry: Any) -> Any:
@@ -192,7 +192,7 @@ def _read_table_times(table: Table, user: str, schema: Schema) -> Array:
     else:
         columns = _guess_time_columns(table, others)
     if len(columns) == 1:
-        return _read_column(table, columns[0], clock)
+        return read_time_column(table, columns[0], clock)
     return Clock.fit(table, columns, clock.instant_format).read(table)
 
 
@@ -206,7 +206,7 @@ def _guess_time_columns(table: Table, others: list[str]) -> list[str]:
     return columns
 
 
-def _read_column(table: Table, name: str, clock: Clock) -> Array:
+def read_time_column(table: Table, name: str, clock: Clock) -> Array:
     with locate_errors(table, name) as column:
         return _parse(column, clock)
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from nextlike.parsing.table import NoRows, Table
-from nextlike.sources import files, frames
+from nextlike.sources import files, frames, tables
 from nextlike.sources.base import ReadHints, SourceReader
 from nextlike.sources.pieces import column_or_blank
 
@@ -17,6 +17,7 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Any  # Any: whatever
 
 # The first reader that recognises a source reads it. Any string can be a file's name, so files come last.
 SOURCES: list[SourceReader] = [
+    tables.TableReader(),
     frames.FrameReader(),
     files.FileReader(),
 ]

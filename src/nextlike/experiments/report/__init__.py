@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from nextlike.experiments.backtest_result import Backtest
 from nextlike.experiments.comparison import Comparison
 from nextlike.options import FilePath
 from nextlike.runtime.extras import require
@@ -20,7 +21,20 @@ def write_report(path: FilePath, comparison: Comparison, data: object) -> None:
     """Write the report of a comparison. Its title has the name of the `data` file, without the folder."""
     from nextlike.experiments.report.page import render_page
 
-    data_name = Path(describe_source(data) or "").name
-    html = render_page(comparison, data_name)
+    _write(path, render_page(comparison, _name_data(data)))
+
+
+def write_backtest_report(path: FilePath, result: Backtest, data: object) -> None:
+    """Write the report of a backtest."""
+    from nextlike.experiments.report.backtest_page import render_backtest
+
+    _write(path, render_backtest(result, _name_data(data)))
+
+
+def _name_data(data: object) -> str:
+    return Path(describe_source(data) or "").name
+
+
+def _write(path: FilePath, html: str) -> None:
     with replacing(path) as temporary:
         temporary.write_text(html, encoding="utf-8", errors="replace")

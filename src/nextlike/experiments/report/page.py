@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from nextlike.api.summary import in_words
 from nextlike.experiments.bootstrap import DRAWS
@@ -22,14 +22,7 @@ def render_page(comparison: Comparison, data_name: str) -> str:
     gallery = Gallery(standings)
     measured = [metric for metric in standings.main_metrics if standings.methods_with(metric)]
     tables = {title: (block, _find_best(comparison, list(block))) for title, block in comparison.blocks().items()}
-    templates = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return templates.get_template("page.html").render(
+    return load_template("page.html").render(
         comparison=comparison,
         source=data_name,
         size=in_words(standings.plan.data),
@@ -44,6 +37,18 @@ def render_page(comparison: Comparison, data_name: str) -> str:
         draws=DRAWS,
         version=version("nextlike"),
     )
+
+
+def load_template(name: str) -> Template:
+    """Return a template of this folder. It escapes every value."""
+    templates = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return templates.get_template(name)
 
 
 def _choose_examples(standings: Standings, gallery: Gallery) -> tuple[str, Any] | None:
