@@ -29,10 +29,10 @@ def eventually(condition: Callable[[], object]):
 
 
 @contextmanager
-def serving(model, folder: Path, token: str = "") -> Iterator[Server]:
+def serving(model, folder: Path, token: str = "", options: tuple = ()) -> Iterator[Server]:
     file, log = folder / "model.nextlike", folder / "log.txt"
     model.save(file)
-    command = [sys.executable, "-m", "nextlike", "serve", file, "--port", "0"]
+    command = [sys.executable, "-m", "nextlike", "serve", file, "--port", "0", *options]
     environment = os.environ | {"NEXTLIKE_TOKEN": token}
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output, env=environment) as process:
 

@@ -179,6 +179,17 @@ def test_ease_gives_the_same_lists_in_a_log_with_no_order(ask, tmp_path):
         assert_same_list(answer, model.recommend(history=history))
 
 
+def test_the_graph_obeys_stored_blocks_and_a_note_names_the_other_rules(ask, tmp_path, caplog):
+    plain = quick_fit(ratings_log(), "counter", item_features=catalogue())
+    blocked = plain.recommend(history=["i01"], where="genre=Horror").item[0]
+    model = plain.with_rules({"block": {"items": [blocked]}, "keep": {"where": "genre=Horror"}})
+    model.with_rules({"new": {"at_least": 1}}).export(tmp_path / "out")
+    [answer] = ask(tmp_path / "out", [{"history": [{"item": "i01"}], "k": 3}])
+    assert_same_list(answer, model.recommend(history=["i01"], k=3))
+    assert blocked not in answer["top_items"]
+    assert "does not follow the model's rules new" in caplog.text
+
+
 def test_k_may_be_zero_or_larger_than_the_catalogue(rated, folder, ask):
     none, every = ask(folder, [{"k": 0, "rows": [{"item": "i01"}]}, {"k": 1000}])
     assert (none["top_items"], len(none["likes"]), every["likes"]) == ([], 1, [])

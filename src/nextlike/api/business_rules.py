@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 MOST_CACHED = 16  # rule sets, for each model
 NEAR_DUPLICATES = 2  # the defaults of `variety`
-SIMILARITY = 0.3
+SIMILARITY = 0.25
 LOWEST_FACTOR = 1e-9  # for a column's values of 0 or less
 
 

@@ -44,7 +44,8 @@ def make_request(
     options = {"rank_by": "auto", **options}
     if NEXT not in learns:
         options = {**options, "rank_by": "like"}  # such a model has nothing else to rank by
-    context = RuleContext(LIKE in learns, partial(_get_item_column, preprocessor), model.orders_by_like)
+    item_column = partial(_get_item_column, preprocessor)
+    context = RuleContext(LIKE in learns, item_column, model.orders_by_like, model.settings.tail_by_activity)
     rules = make_rules(options, context)
     request = _constrain(preprocessor, options, rules, k=k, names=names, users=users)
     if NEXT not in learns and options.get("among") is None and not options.get("where"):

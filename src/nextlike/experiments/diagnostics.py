@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nextlike.api.controls import NO_USER, make_request
 from nextlike.data.fields import Array
 from nextlike.evaluation import evaluate
 from nextlike.evaluation.holdout import Holdout
@@ -13,7 +14,6 @@ from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ranking.pipeline import Request
 from nextlike.ranking.ranker import Ranker
 from nextlike.ranking.reasons import reasons
-from nextlike.ranking.rules.tail import Tail
 
 TAILS = (0.0, 0.25, 0.5, 0.75, 1.0)
 TAIL_USERS = 2_000  # the most users on whom each value of `tail` is tried
@@ -28,7 +28,7 @@ def diagnose(ranker: Ranker, holdout: Holdout, preprocessor: Preprocessor, cutof
     """Return the "tail" trade-off, the "examples" and the filter's "gains", as far as the model has them."""
     diagnostics: dict[str, Any] = {}
     if holdout.tests_lists(ranker.model):
-        diagnostics["tail"] = _tail_trade_off(ranker, holdout, cutoff)
+        diagnostics["tail"] = _tail_trade_off(ranker, holdout, preprocessor, cutoff)
         users = _choose_example_users(holdout)
         diagnostics["examples"] = [_make_example(ranker, holdout, preprocessor, user) for user in users]
     kernel = ranker.model.filter_kernel()
@@ -49,12 +49,12 @@ def filter_gains(kernel: Array) -> Array:
     return np.abs(1 + waves @ channels)
 
 
-def _tail_trade_off(ranker: Ranker, holdout: Holdout, cutoff: int) -> list[Metrics]:
+def _tail_trade_off(ranker: Ranker, holdout: Holdout, preprocessor: Preprocessor, cutoff: int) -> list[Metrics]:
     """Return the list metrics at each value of `recommend --tail`."""
     sample = holdout.sample(TAIL_USERS, len(holdout.events))
     points = []
     for tail in TAILS:
-        request = Request(rules=(Tail(tail), *ranker.default_request.rules))
+        request = _make_request(ranker, preprocessor, k=cutoff, tail=tail)
         result = evaluate.evaluate_model(ranker, sample, (cutoff,), request, likes=False)
         points.append({"tail": tail} | result.metrics)
     return points
@@ -72,7 +72,7 @@ def _make_example(ranker: Ranker, holdout: Holdout, preprocessor: Preprocessor, 
     """Describe one user's latest items and their list, with a reason for each recommendation."""
     histories = holdout.listed.select(np.array([user]))
     history = histories.events.item[histories.events.taken]
-    lists = ranker.lists(histories, Request(SHOWN_ITEMS, rules=ranker.default_request.rules))
+    lists = ranker.lists(histories, _make_request(ranker, preprocessor, k=SHOWN_ITEMS))
     recommendations = []
     for item, like, title in zip(lists.item, lists.like, _titles(preprocessor, lists.item), strict=True):
         reason_items = reasons(ranker, histories, int(item), 1)[0]
@@ -85,6 +85,11 @@ def _make_example(ranker: Ranker, holdout: Holdout, preprocessor: Preprocessor, 
             }
         )
     return {"events": len(history), "history": _titles(preprocessor, history[-SHOWN_ITEMS:]), "list": recommendations}
+
+
+def _make_request(ranker: Ranker, preprocessor: Preprocessor, *, k: int, tail: float = 0) -> Request:
+    """As `recommend` makes it, and so with the model's stored rules."""
+    return make_request(preprocessor, ranker.model, {"tail": tail}, k=k, names=preprocessor.users, users=NO_USER)
 
 
 def _titles(preprocessor: Preprocessor, items: Array) -> list[str]:

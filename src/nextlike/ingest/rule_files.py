@@ -18,6 +18,7 @@ RuleSet: TypeAlias = dict[str, list[dict[str, Any]]]
 
 MOST_BYTES = 2**20
 MOST_RULES = 100
+MOST_VARIETIES = 3  # each compares every listed item with the catalogue
 MOST_IDS = 20_000
 MOST_WHERE_LENGTH = 5_000
 MOST_PLACES = 1_000
@@ -68,7 +69,7 @@ VALUES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "where": (_is_condition, 'conditions, such as ["price<=5"]'),
     "column": (lambda value: isinstance(value, str), "the name of an item column"),
     "factor": (_is_factor, f"a number from {1 / MOST_FACTOR:f} to {MOST_FACTOR:,}"),
-    "similarity": (lambda value: type(value) in (int, float) and 0 < value <= 1, "a number above 0 and up to 1"),
+    "similarity": (lambda value: type(value) in (int, float) and 0.1 <= value <= 1, "a number from 0.1 to 1"),
     "rank": _PLACE,
     "at_most": _PLACE,
     "at_least": _PLACE,
@@ -151,6 +152,7 @@ def _check_size(rules: RuleSet, source: str) -> None:
     every_rule = [rule for of_kind in rules.values() for rule in of_kind]
     sizes = [
         ("rules", len(every_rule), MOST_RULES),
+        ("variety rules", len(rules.get("variety", ())), MOST_VARIETIES),
         ("ids", sum(len(rule.get("items", ())) for rule in every_rule), MOST_IDS),
         ("characters of conditions", sum(len(str(rule.get("where", ""))) for rule in every_rule), MOST_WHERE_LENGTH),
     ]

@@ -88,6 +88,7 @@ class Model(nn.Module):
         decay: float = setting(0.05, "AdamW's weight decay.", maximum=10)
         averaging: float = setting(1.0, "Epochs that the moving average of the weights spans.", maximum=100)
         refit: float = setting(0.3, "Length of the refit on all events, as a share of the training.", maximum=10)
+        tail_by_activity: bool = setting(False, "Weaken `tail` for short histories, as ARFM ages items.", older=True)
         device: str = setting("auto", "Where to train.", choices=("auto", "cpu", "cuda"))
         precision: str = setting(
             "auto", "Mixed trains the layers in bfloat16; auto does so on a GPU.", choices=("auto", "full", "mixed")

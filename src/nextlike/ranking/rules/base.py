@@ -17,6 +17,7 @@ class RuleContext(NamedTuple):
     has_like: bool
     item_column: Callable[[str], Array]  # a column of the item features: the text, or None, for each item code
     orders_by_like: bool = False  # whether its default order uses the like
+    tail_by_activity: bool = False  # its setting of that name
 
 
 class Reranker(ABC):

@@ -1,6 +1,5 @@
 """The rules about a list as a whole: pins, caps, a share of new items, and variety. They give way in that order."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -63,10 +62,11 @@ class Layout(Reranker):
         pinned = self._take_pins(draft, k)
         missing_new = self.new_items - int(is_new[list(pinned.values())].sum())
         listed = []
+        new_items = np.flatnonzero(is_new) if missing_new > 0 else None
         for places_left in range(k - len(pinned), 0, -1):
             item = None
             if missing_new >= (1 if new_first else places_left):
-                item = draft.take_best(np.flatnonzero(is_new))
+                item = draft.take_best(new_items)
             if item is None:
                 item = draft.take_best()
             if item is None:
@@ -99,8 +99,8 @@ class _Draft:
         self._unlisted = keys.copy()
         self._within_caps = keys.copy()
         self._varied = keys.copy()  # within the caps too
-        self._group_counts: Counter[tuple[int, int]] = Counter()
-        self._alike_counts = np.zeros((len(layout.varieties), len(keys)), np.int32)
+        self._group_counts: dict[tuple[int, int], int] = {}
+        self._alike_counts = [np.zeros(len(keys), np.int32) for _ in layout.varieties]
 
     def take_best(self, among: Array | None = None, *, over_caps: bool = False) -> int | None:
         """Pick the best item that the caps allow, and a near-duplicate only if there is no other."""
@@ -120,14 +120,16 @@ class _Draft:
         self._unlisted[item] = self._within_caps[item] = self._varied[item] = -np.inf
         for number, cap in enumerate(self._layout.caps):
             for group in _get_entries(cap.by_item, item).tolist():
-                self._group_counts[number, group] += 1
-                if self._group_counts[number, group] == cap.at_most:
+                count = self._group_counts.get((number, group), 0) + 1
+                self._group_counts[number, group] = count
+                if count == cap.at_most:
                     members = _get_entries(cap.by_group, group)
                     self._within_caps[members] = self._varied[members] = -np.inf
         for variety, counts in zip(self._layout.varieties, self._alike_counts, strict=True):
             alike = variety.find_alike(item)
-            counts[alike] += 1
-            self._varied[alike[counts[alike] >= variety.at_most]] = -np.inf
+            new_counts = counts[alike] + 1
+            counts[alike] = new_counts
+            self._varied[alike[new_counts >= variety.at_most]] = -np.inf
 
 
 def _get_entries(matrix: sparse.csr_array | sparse.csc_array, index: int) -> Array:

@@ -16,19 +16,22 @@ MAX_PENALTY = 1.5  # for each unit of an item's log count
 
 @dataclass(frozen=True)
 class Tail(Rule):
-    """ARFM's aging, applied when ranking: popular items lose score, the more so the more active the user."""
+    """Popular items lose score."""
 
     option = "tail"
     applies_to_baselines = False
 
     strength: float  # 0 is off, and 1 the most
+    by_activity: bool = False  # ARFM's aging: they lose less for a user with few events
 
     @classmethod
     def from_option(cls, value: Any, context: RuleContext) -> Self | None:
-        return cls(float(value)) if value else None
+        return cls(float(value), context.tail_by_activity) if value else None
 
     def rerank(self, sort_keys: Tensor, query: Query, scorer: Scorer) -> Tensor:
-        history_length = np.bincount(query.interactions.user, minlength=query.users)
-        user_penalty = MAX_PENALTY * self.strength * (history_length + 3) / (history_length + 10)
+        user_penalty = np.full(query.users, MAX_PENALTY * self.strength)
+        if self.by_activity:
+            history_length = np.bincount(query.interactions.user, minlength=query.users)
+            user_penalty *= (history_length + 3) / (history_length + 10)
         log_counts = np.log1p(scorer.item_counts)
         return sort_keys.addr_(torch.from_numpy(user_penalty).float(), torch.from_numpy(log_counts).float(), alpha=-1)
