@@ -32,6 +32,7 @@ Form = Literal[
     "path",
     "items",
     "history",
+    "cart",
     "time",
     "conditions",
     "rules",
@@ -76,6 +77,7 @@ Id: TypeAlias = Annotated[Any, Option("id", "ID")]
 Users: TypeAlias = Annotated[Any, Option("ids", "ID", flags=("--user",))]
 Items: TypeAlias = Annotated[Any, Option("items", "F")]  # item ids, (user, item) pairs, or a table of either
 History: TypeAlias = Annotated[Any, Option("history", "ID,ID,...")]
+Cart: TypeAlias = Annotated[Any, Option("cart", "ID,ID,...")]
 Time: TypeAlias = Annotated[Any, Option("time", "TIME|F")]  # one time, or a table or mapping of user and time
 Conditions: TypeAlias = Annotated[Mapping[str, object] | Sequence[str] | None, Option("conditions", "COLUMN=VALUE")]
 Rules: TypeAlias = Annotated[Any, Option("rules", "F")]  # the path of a TOML file, or a mapping of the same shape

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nextlike.api.carts import complete_carts
 from nextlike.api.controls import make_item_request, make_request
 from nextlike.api.frame_notes import with_notes, with_stream_notes
 from nextlike.api.inference_model import InferenceModel
@@ -52,6 +53,10 @@ def recommend_in_chunks(model: InferenceModel, options: Options, shard: tuple[in
 def _make_lists(model: InferenceModel, options: Options, chunks: slice, most_users: int) -> Iterator[pd.DataFrame]:
     model.parts.policy.require_log("recommend")
     preprocessor, histories, ranker = model.parts
+    if options["cart"] is not None or options["carts"] is not None:
+        for ids, lists in complete_carts(model, options, chunks):
+            yield _make_frame(preprocessor, {"cart": ids, "rank": lists.rank}, lists.item, {"score": lists.score})
+        return
     users = model.find_query_users(
         options["users"], options["history"], options["events"], options["all"], options["at"]
     )

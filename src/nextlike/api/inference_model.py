@@ -10,6 +10,7 @@ from nextlike.api.query_users import QueryUsers
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.ingest.request_times import UserTimes, read_request_times
+from nextlike.ranking.ranker import Ranker
 from nextlike.sources.console import note
 from nextlike.sources.reading import Source
 
@@ -20,6 +21,7 @@ class InferenceModel(NamedTuple):
     name: str
     parts: Parts
     get_user_states: Callable[[], Array | None]  # they are computed on first use
+    get_cart_ranker: Callable[[], Ranker]  # likewise
 
     def find_query_users(
         self,

@@ -13,6 +13,7 @@ import torch
 from scipy.special import expit
 
 from nextlike.api.callbacks import Callback, Epoch, InternalCallback, RunInfo
+from nextlike.api.cart_fitting import CartFitting
 from nextlike.api.controls import make_stored_request
 from nextlike.api.list_fitting import ListFitting, find_newest_time
 from nextlike.api.plan import Plan
@@ -136,6 +137,8 @@ class TrainingRun:
         lists = ListFitting(self.plan, model)
         lists.fit_on_validation(data)
         blend = lists.blend
+        carts = CartFitting(self.plan, model, self.seed)
+        carts.fit_on_validation(data.ranker(model, blend))
         calibration, stack = self._calibrate(data, model, validation)
         importance = permutation_importance(data.ranker(model, blend, calibration, stack), validation)
         known_items = data.statistics.item_counts > 0
@@ -146,7 +149,7 @@ class TrainingRun:
             data = self._training_data(up_to=self.plan.last_part_before_test)
             data.show(model, rng)
             stack = data.recount_like_stack(stack, self.problem)
-            metrics, baselines = self._test(data.ranker(model, blend, calibration, stack), data)
+            metrics, baselines = self._test(carts.add_to(data.ranker(model, blend, calibration, stack), data), data)
             lists.refit_with_test(data)
             blend = lists.blend
             del data
@@ -166,7 +169,7 @@ class TrainingRun:
             validation=validation,
             known_items=known_items,
         )
-        ranker = all_data.ranker(model.cpu(), blend, calibration, stack)
+        ranker = carts.add_to(all_data.ranker(model.cpu(), blend, calibration, stack), all_data)
         if tests_finished_model:
             self._report_progress("Testing")
             metrics, baselines = self._test(ranker, all_data)

@@ -1,12 +1,15 @@
 """A fitted model's parts."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from nextlike.api.policies import Policy, get_policy
 from nextlike.data.fields import Fields
-from nextlike.data.histories import Histories
+from nextlike.data.histories import EventView, Histories
 from nextlike.ingest.dataset import Dataset
+from nextlike.ingest.order_keys import find_order_keys
 from nextlike.ingest.preprocessor import Preprocessor
+from nextlike.ranking.carts import CartModel
 from nextlike.ranking.ranker import Ranker
 
 
@@ -24,6 +27,16 @@ class Parts(NamedTuple):
         """False if it was saved without them. A table with no user column has none to lose."""
         has_users = len(self.preprocessor.users) > 1 or self.ranker.model.sizes.users == 1
         return has_users and not self.policy.has_lost_events(self.histories.events)
+
+    def count_carts(self) -> Ranker:
+        """The ranker with the counts that answer carts. If `fit` left them out, they come from the stored events."""
+        preprocessor, histories, ranker = self
+        if ranker.carts is not None or not len(histories.events):
+            return ranker
+        keys = find_order_keys(preprocessor, histories.events)
+        items = ranker.model.sizes.items
+        carts = CartModel.count(EventView(histories), items, calendar=preprocessor.calendar, order_keys=keys)
+        return replace(ranker, carts=carts)
 
     def dataset(self) -> Dataset:
         """The data that the model holds."""

@@ -16,6 +16,7 @@ from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.layers.embeddings import IdEmbedding
 from nextlike.models.base import Model, Sizes, is_user_tensor
 from nextlike.models.ensemble import build_model
+from nextlike.ranking.carts import CartModel
 
 
 class RebuiltModel:
@@ -64,6 +65,10 @@ class RebuiltModel:
         old = self._old_ranker
         like_stack = self.training_data.recount_like_stack(old.like_stack, self.problem)
         ranker = self.training_data.ranker(self.model.cpu(), old.blend, old.calibration, like_stack)
+        if old.carts is not None:
+            view, items = self.training_data.view, self.model.sizes.items
+            carts = CartModel.count(view, items, calendar=self.problem.calendar).with_weights(old.carts.weights)
+            ranker = replace(ranker, carts=carts)
         return Parts(preprocessor, histories, ranker)
 
 

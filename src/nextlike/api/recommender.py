@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from nextlike.options import (
+    Cart,
     Conditions,
     Count,
     FilePath,
@@ -54,7 +55,7 @@ AudienceSize = Annotated[int, Option(metavar="N", flags=("-k",), minimum=1, http
 UserTable = Annotated[Any, Option("path", "F", flags=("--users",))]
 
 # The other options of `recommend` filter or re-rank the lists, and `evaluate` takes them too.
-NOT_STEERING = ("users", "k", "history", "events", "all", "at")
+NOT_STEERING = ("users", "k", "history", "events", "all", "cart", "carts", "at")
 
 
 class Recommender:
@@ -100,6 +101,8 @@ class Recommender:
         history: History = None,
         events: Table | None = None,
         all: LocalSwitch = False,
+        cart: Cart = None,
+        carts: Table | None = None,
         at: Time = None,
         among: Items = None,
         exclude: Items = None,
@@ -109,9 +112,10 @@ class Recommender:
         tail: Share = 0.0,
         rules: Rules = None,
     ) -> pd.DataFrame:
-        """List the top k items for stored users, for a visitor, or for the users of a log.
+        """List the top k items for stored users, for a visitor, for the users of a log, or for carts.
 
         Give one of `users`, `history`, `events` and `all`. One user may come with a `history` of what they did since.
+        Or give `cart` or `carts`, which one user or a history may personalise.
 
         Args:
             users: Stored users, by id.
@@ -120,6 +124,8 @@ class Recommender:
                 `event`, `time`, `quantity` and `basket`.
             events: A log whose users get lists, from the histories in it.
             all: Recommend for every stored user.
+            cart: The items of a cart to complete; with one item, what is bought together with it.
+            carts: A table of carts, with the columns `cart`, `item` and perhaps `user`.
             at: The time of the request, or a file of each `user` and their `time`. Events after it are left out of
                 the histories. Python also takes a datetime, a frame or a mapping. With no other choice of users,
                 those that it names get the lists.
@@ -137,7 +143,8 @@ class Recommender:
                 TOML file, or a mapping such as `{"cap": [{"column": "brand", "at_most": 2}]}`.
 
         Returns:
-            A frame of `user`, `rank`, `item`, `score`, and where the model has them `like` and `title`.
+            A frame of `user`, `rank`, `item`, `score`, and where the model has them `like` and `title`. For
+            carts, the first column is `cart`, and there is no `like`.
 
         Example:
             model.recommend(history=[{"item": 858, "rating": 5}, 1196], where=["year>=1990"])
@@ -491,7 +498,13 @@ class Recommender:
     def _for_inference(self) -> InferenceModel:
         from nextlike.api.inference_model import InferenceModel
 
-        return InferenceModel(self.evaluation["model"], self._parts, lambda: self._user_states)
+        return InferenceModel(
+            self.evaluation["model"], self._parts, lambda: self._user_states, lambda: self._cart_ranker
+        )
+
+    @cached_property
+    def _cart_ranker(self) -> Ranker:
+        return self._parts.count_carts()
 
     @cached_property
     def _user_states(self) -> Array | None:
@@ -511,6 +524,7 @@ class Recommender:
         preprocessor, histories, ranker = parts
         vars(self).pop("_user_states", None)
         vars(self).pop("_forecaster", None)
+        vars(self).pop("_cart_ranker", None)
         # One step, which Ctrl-C cannot cut in two.
         vars(self).update(
             _preprocessor=preprocessor, _histories=histories, _ranker=ranker, _record=record, changed=True

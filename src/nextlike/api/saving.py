@@ -9,6 +9,7 @@ from nextlike.api.parts import Parts
 from nextlike.api.reserving import reserving
 from nextlike.api.summary import Evaluation
 from nextlike.data.fields import Array
+from nextlike.models.base import NEXT
 from nextlike.options import FilePath
 from nextlike.storage import contents
 from nextlike.storage.contents import FittedModel
@@ -29,6 +30,8 @@ def save_model(
         if not with_users or ranker is not parts.ranker:  # some users are left out
             record = anonymise_record(record)
             user_states = None
+        if not with_users and NEXT in ranker.model.learns:
+            ranker = parts.count_carts()  # the file will have no events to count them from
         fitted = FittedModel(
             preprocessor=preprocessor,
             histories=histories,

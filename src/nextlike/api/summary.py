@@ -65,6 +65,8 @@ class Evaluation(dict[str, Any]):
     def verdicts(self) -> list[str]:
         """Return a sentence if the test is too small or not fair, and one for each baseline that beats the model."""
         test = self.get("test")
+        if not test and self.get("questions"):
+            return ["No next item could be held out, so only the other questions are judged."]
         if not test:
             return ["No events could be held out, so the model cannot be judged."]
         cutoffs = self._cutoffs()

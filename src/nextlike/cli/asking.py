@@ -14,7 +14,7 @@ from nextlike.errors import NextlikeError
 def recommend(
     model: ModelFile, more_users: MoreUsers = None, *, output: Output = None, as_json: AsJson = False, **options: Any
 ) -> None:
-    """List the next items for users, for a visitor, or for the users of a log."""
+    """List the next items for users, for a visitor, for the users of a log, or for carts."""
     from nextlike.cli.output import check_output, show
     from nextlike.training.process_group import join_processes
 

@@ -90,20 +90,27 @@ def _to_library_value(parameter: Parameter, value: Any) -> Any:
         return parameter.default
     if parameter.option.form == "history":
         return _parse_history(value)
+    if parameter.option.form == "cart":
+        return _split_ids(value)
     if parameter.option.form == "settings":
         return dict(map(_parse_setting, value))
     return value
 
 
 def _parse_history(history: str) -> Any:
-    """Ids, split as a CSV row is so that a quoted one may hold a comma; or the JSON that the server takes."""
+    """Ids, or the JSON that the server takes."""
     if re.match(r"""\s*(\[.*)?\{\s*["']""", history, re.DOTALL):
         try:
             return json.loads(history)
         except (ValueError, RecursionError) as error:
             example = '[{"item": 1, "rating": 5}, 260]'
             raise NextlikeError(f"--history is not valid JSON ({error}). Write it as '{example}'.") from None
-    rows = csv.reader(history.splitlines(), skipinitialspace=True)
+    return _split_ids(history)
+
+
+def _split_ids(ids: str) -> list[str]:
+    """Split as a CSV row is, so that a quoted id may hold a comma."""
+    rows = csv.reader(ids.splitlines(), skipinitialspace=True)
     return [item for row in rows for item in row if item.strip()]
 
 

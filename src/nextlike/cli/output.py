@@ -24,7 +24,7 @@ from nextlike.sources.console import note, printable, say
 from nextlike.sources.writing import TABLE_SUFFIXES, check_writable, write_frames
 
 MOST_TABLE_ROWS = 2_000  # a terminal gets a longer result as CSV
-ID_COLUMNS = ("user", "item", "query")
+ID_COLUMNS = ("user", "item", "query", "cart")
 
 
 def check_output(output: str | None, *inputs: object) -> None:

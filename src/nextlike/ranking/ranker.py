@@ -19,6 +19,7 @@ from nextlike.data.timeline import RECORD, Timeline, build_row_candidates, build
 from nextlike.models.base import LIKE, NEXT, Model, State
 from nextlike.models.small_batch_head import MOST_ROWS
 from nextlike.ranking.blend import Blend
+from nextlike.ranking.carts import CartModel, CartScoring
 from nextlike.ranking.chunking import map_chunks
 from nextlike.ranking.filtering import resolve_seen
 from nextlike.ranking.like_cache import LikeCache
@@ -81,6 +82,7 @@ class Ranker:
     blend: Blend | None = None  # None ranks by the network alone
     calibration: tuple[float, float] = (1.0, 0.0)  # slope and intercept of the head's like logit
     like_stack: LikeStack | None = None  # adds to that logit
+    carts: CartModel | None = None
 
     @cached_property
     def vectors(self) -> Tensor:
@@ -118,6 +120,13 @@ class Ranker:
         assert self.signals is not None and self.blend is not None
         with torch.inference_mode():
             return SecondStage(self.model, self.vectors, self.statistics.item_counts, self.signals, self.blend)
+
+    @cached_property
+    def cart_scoring(self) -> CartScoring:
+        assert self.carts is not None
+        model = self.model
+        fields = Fields(model.item_tokens.cpu().numpy(), model.item_weights.cpu().numpy(), model.sizes.item_fields)
+        return CartScoring(self.carts, self.signals or {}, fields, self.recommendable)
 
     @property
     def has_learned_ranker(self) -> bool:

@@ -83,7 +83,7 @@ def _recommend_or_refuse(model: Recommender, request: Recommend) -> bytes | Next
 
 
 def _to_item_records(frame: pd.DataFrame) -> Records:
-    return _to_records(frame, id_columns=["item"], leave_out=["user", "query"])
+    return _to_records(frame, id_columns=["item"], leave_out=["user", "query", "cart"])
 
 
 def _to_records(frame: pd.DataFrame, id_columns: Collection[str], leave_out: Collection[str] = ()) -> Records:

@@ -76,10 +76,10 @@ def _build_private_routes(live: LiveModel) -> APIRouter:
 
     @router.post("/recommend", response_model=messages.Recommendations)
     async def recommend(query: messages.Recommend) -> Json:
-        """The next items for a stored user, a visitor's history, or a user and their latest items."""
+        """The next items for a stored user, a visitor's history, a user and their latest items, or a cart."""
         if query.rank_by in ("like", "both"):
             return await respond(slow, answers.recommend, query)
-        if query.history is not None:
+        if query.history is not None or query.cart is not None:
             return await respond(quick, answers.recommend, query)
         options = query.model_dump_json(exclude={"user"})
         body = await quick.run_batched(options, query, lambda batch: answers.recommend_batch(live.served.model, batch))

@@ -31,6 +31,7 @@ from nextlike.options import Form, InlineText, Parameter, list_options
 
 MOST_BODY_BYTES = 2**20
 MOST_HISTORY = 2_000
+MOST_CART = 500
 MOST_LISTED = 20_000
 MOST_ROWS = 1_000
 MOST_COLUMNS = 1_000
@@ -128,6 +129,7 @@ TYPES_BY_FORM: dict[Form, Any] = {
     "id": Id,
     "items": Items,
     "history": History,
+    "cart": Annotated[list[Id], Field(max_length=MOST_CART, fail_fast=True)],
     "time": Time,
     "conditions": Conditions,
     "rules": dict[str, Any],  # the library checks them, and names the rule
@@ -160,7 +162,7 @@ class UserOrHistory(RequestBody):
 
     @model_validator(mode="after")
     def _check_user_or_history(self) -> Self:
-        if self.user is None and self.history is None:
+        if self.user is None and self.history is None and getattr(self, "cart", None) is None:
             raise ValueError('Say for whom, with "user", "history" or both')
         return self
 

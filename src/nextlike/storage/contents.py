@@ -17,6 +17,7 @@ from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models.base import Model, is_user_tensor
 from nextlike.models.ensemble import build_model
 from nextlike.models.registry import UnknownModelError, get_model_class
+from nextlike.ranking.carts import CartModel
 from nextlike.ranking.ranker import Ranker
 from nextlike.ranking.saving import pack_blend, pack_signals, unpack_blend
 from nextlike.runtime.random_streams import expect_saved_weights
@@ -106,6 +107,7 @@ def _collect_contents(fitted: FittedModel) -> FileContents:
         signals=pack_signals(ranker.signals) if ranker.signals else {},
         blend=pack_blend(ranker.blend) if ranker.blend else {},
         like_stack=ranker.like_stack,
+        carts=ranker.carts.to_arrays() if ranker.carts else {},
         histories=fitted.histories,
         user_states=fitted.user_states,
     )
@@ -133,12 +135,13 @@ def _remove_users(contents: FileContents) -> FileContents:
 def _build_ranker(contents: FileContents) -> Ranker:
     model = _build_network(contents)
     signals = blend = None
-    if contents.blend:
-        try:
+    try:
+        if contents.blend:
             signals, blend = unpack_blend(contents.blend, contents.signals)
-        except ValueError as error:
-            raise SchemaError(str(error)) from error
-    return Ranker(model, contents.statistics, signals, blend, contents.ranker.calibration, contents.like_stack)
+        carts = CartModel.from_arrays(contents.carts, model.sizes.items) if contents.carts else None
+    except ValueError as error:
+        raise SchemaError(str(error)) from error
+    return Ranker(model, contents.statistics, signals, blend, contents.ranker.calibration, contents.like_stack, carts)
 
 
 def _build_network(contents: FileContents) -> Model:
