@@ -30,7 +30,7 @@ TREND_WEIGHT = 0.2
 OWN_WEIGHT = 1.0
 OWN_DECAYS = np.array([0.8, 0.98], np.float32)  # for each later basket of the customer
 FLOOR = 1e-3
-WIDTH = 48
+WIDTH = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +38,7 @@ class CartModel:
     """What a model keeps to answer carts. None of it belongs to one user."""
 
     counts: OrderCounts
-    vectors: (
-        Array  # [items, width]: they factorise the counts. Only the ranker reads them, so without it the width is 0
-    )
+    vectors: Array  # [items, width]: a factorisation of the counts for the ranker; without one, the width is 0
     weights: RankerWeights | None = None  # None ranks by the linear score alone
 
     @classmethod

@@ -171,7 +171,7 @@ MODEL_FILE = Record(
     Key("signals", NamedArrays(), "Each signal's arrays, under its name."),
     Key("blend", NamedArrays(), "The weight of the network and of each signal's features, and the ranker's, by name."),
     Key("like_stack", Nullable(LIKE_STACK), "What is added to the head's like logit.", older=None),
-    Key("carts", NamedArrays(), "Counts of orders by item and by pair, and the carts' ranker. It may be empty."),
+    Key("carts", NamedArrays(), "Counts of orders by item and by pair, and the carts' ranker.", older={}),
     Key("histories", HISTORIES, "The users' events and features."),
     Key("user_states", Nullable(NumericArray("float", "users, width")), "Cached encodings of the histories."),
 )
