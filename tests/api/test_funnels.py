@@ -1,5 +1,7 @@
 """Funnels and impressions, against simulators whose true probabilities are known."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,3 +110,10 @@ def test_the_purchase_rate_is_right_where_people_leave_after_they_buy(shape, spl
     assert 0.8 < like.mean() / leaver_chance(asked["item"]).mean() < 1.25
     assert like[asked["item"] % 2 == 1].mean() > 1.5 * like[asked["item"] % 2 == 0].mean()
     assert ("tested unfairly" in "".join(model.inspect()["guesses"])) == (split == "last:1")
+
+
+def test_a_format_1_model_still_reads_a_second_view_as_history_only():
+    file = Path(__file__).parents[1] / "released/format1/funnel.nextlike"
+    views = pd.DataFrame({"user": "new", "item": 11, "event": "view", "time": [1_700_174_826, 1_700_174_886]})
+    events = nextlike.load(file)._preprocessor.read_events(views).events
+    assert events.taken.tolist() == [True, False]

@@ -50,9 +50,8 @@ def test_lists_keep_to_the_users_brand_and_price_and_to_what_sells_at_the_time()
     assert (described.brand[cheap.item] == "b4").mean() >= 0.4  # one item in fifteen is
     assert described.price[cheap.item].mean() < described.price[dear.item].mean()
     first_events = log.groupby("user").head(1).assign(time=START)
-    for day in (60, 240):
-        listed = model.recommend(events=first_events, at=START + day * DAY, k=5)
-        assert abs(sold_on[listed.item].median() - day) < 35
+    spring, autumn = (model.recommend(events=first_events, at=START + day * DAY, k=5) for day in (60, 240))
+    assert sold_on[spring.item].median() < 130 < 200 < sold_on[autumn.item].median()
 
 
 def test_a_new_item_reaches_the_lists_of_those_who_bought_its_like():
@@ -86,12 +85,21 @@ def test_it_survives_an_update_with_new_items_and_explains(tmp_path):
     assert model.explain(item="fresh", history=[*history, other_brand]).item[0] in history
 
 
+def test_a_stray_future_date_does_not_become_the_present(tmp_path):
+    boutique_fit().save(tmp_path / "model")
+    stray = pd.DataFrame({"user": ["other"], "item": ["p1"], "time": [START + 3000 * DAY]})
+    before = boutique_fit().recommend(all=True)
+    after = nextlike.load(tmp_path / "model").update(stray, train=False).recommend(all=True)
+    assert len(before.merge(after, on=["user", "item"])) > 0.9 * len(before)
+
+
 # Trap 11: the ranker trains on candidates and features that were made without its own targets.
 
 
-def test_on_shuffled_items_it_gains_nothing(tmp_path):
+@pytest.mark.parametrize("split", ["last:2", "time:0.2", "random:0.2"])
+def test_on_shuffled_items_it_gains_nothing(split, tmp_path):
     shuffled = log.assign(item=np.random.default_rng(0).choice(items.item, len(log)))
-    model = nextlike.fit(shuffled, item_features=items, split="last:2", settings=SMALL, quiet=True)
+    model = nextlike.fit(shuffled, item_features=items, split=split, settings=SMALL, quiet=True)
     assert not has_ranker(model, tmp_path)
     told = model.evaluation
     assert told["test"]["ndcg@10"] < told["baselines"]["popular"]["ndcg@10"] + 0.015

@@ -50,6 +50,8 @@ class ListFitting:
         most = min(max(MOST_SCORES // problem.sizes.items, FEWEST_CASES), MOST_CASES)
         holdout = problem.test(self.plan.part, tested=part)
         cases = make_cases(holdout, most, ordered=problem.ordered, newest=find_newest_time(data))
+        if cases.before.asked is None:  # with no time to stop at, later counts would hold the targets
+            return Ranker(self.model, data.statistics, data.signals), cases
         until_end = problem.up_to(self.plan.part, part)
         signals = {name: signal.with_later_events(until_end) for name, signal in data.signals.items()}
         return Ranker(self.model, data.statistics, signals), cases

@@ -6,12 +6,14 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from nextlike.data.events import DAY, NO_TIME
+from nextlike.data.events import DAY, LATEST, NO_TIME
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView
 
 MOST_BINS = 8192
 FEWEST_BINS = 32
+SHORTEST_BIN = DAY // 24  # files without histories hold the counts too, and must not time single events
+STRAY_SHARE = 0.001  # of the events, at most, may be dated far after the others
 MOST_ENTRIES = 4_000_000  # a larger log gets wider bins
 BIN_LIMIT = 2**20  # no bin's number reaches this
 YEAR = 365 * DAY
@@ -34,16 +36,18 @@ class TimeCounts:
         is_small = item_counts.sum() <= MOST_ENTRIES
         bins = MOST_BINS if is_small else int(np.clip(MOST_ENTRIES // items, FEWEST_BINS, MOST_BINS))
         nothing = np.zeros(0, np.int64)
-        grid = cls(start, width=(end - start) // bins + 1, newest=end, keys=nothing, cumulative=nothing)
-        return grid.recount(view, items)
+        grid = cls(
+            start, width=max((end - start) // bins + 1, SHORTEST_BIN), newest=end, keys=nothing, cumulative=nothing
+        )
+        return grid.recount(view, items, until=end)
 
-    def recount(self, view: EventView, items: int) -> Self:
-        """Count other events in the same bins."""
+    def recount(self, view: EventView, items: int, until: int = LATEST) -> Self:
+        """Count other events in the same bins. One that is dated after `until` counts at that time."""
         histogram = sparse.csr_array((items, BIN_LIMIT), dtype=np.int64)
         newest = self.start
         for block, kept in view.marked():
             counted = kept & block.taken & (block.time != NO_TIME)
-            time = block.time[counted]
+            time = block.time[counted].clip(max=until)
             newest = int(time.max(initial=newest))
             bins = ((time - self.start) // self.width).clip(0, BIN_LIMIT - 2)
             histogram += sparse.csr_array((np.ones(len(bins), np.int64), (block.item[counted], bins)), histogram.shape)
@@ -63,3 +67,21 @@ class TimeCounts:
     def bins(self) -> int:
         """How many bins it takes to hold the newest event."""
         return min((self.newest - self.start) // self.width + 1, BIN_LIMIT - 1)
+
+
+def find_time_span(view: EventView) -> tuple[int, float]:
+    """The time of the last interaction, and how long the log runs until then. Stray dates stretch neither end."""
+    events = view.whole.events
+    rows = events.sampled_rows()
+    counted = events.taken[rows] if view.keep is None else events.taken[rows] & view.keep[rows]
+    times = events.time[rows][counted]
+    times = times[times != NO_TIME]
+    if not len(times):
+        return NO_TIME, 1
+    start = np.quantile(times, 0.01)
+    end = np.quantile(times, 1 - STRAY_SHARE, method="lower")
+    limit = end + max((end - start) / 4, 31 * DAY)
+    now = NO_TIME
+    for block, kept in view.marked():
+        now = int(block.time[kept & block.taken & (block.time <= limit)].max(initial=now))
+    return now, max(float(now - start), 1)

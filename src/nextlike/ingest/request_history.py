@@ -91,7 +91,7 @@ def _revise_past(past: Events, added: Events, schema: Schema) -> Events:
     # A history names no session, so only its times can show that it continues the stored one.
     sessions_by_gap = schema.clock.calendar and schema.roles.session is None
     if sessions_by_gap and added.level.any() and (added.time >= past.time.max()).all():
-        events, _ = join_funnels(events, np.full(len(events), -1), by_gap=True)
+        events, _ = join_funnels(events, np.full(len(events), -1), by_gap=True, revisits=schema.revisits_are_targets)
     return events
 
 

@@ -24,6 +24,7 @@ class Schema:
     has_like: bool = True
     encoders: dict[str, FeatureEncoder] = field(default_factory=dict)  # "context", "details", "item", "user"
     one_rating_a_pair: bool = False  # a user's later rating of an item replaces the earlier one
+    revisits_are_targets: bool = True  # in a funnel, viewing an item again is a next item, and no follow-up
 
     @property
     def tells_by_time(self) -> bool:

@@ -13,6 +13,7 @@ from torch import nn
 from nextlike.data.cooccurrence import count_neighbours
 from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import EventView
+from nextlike.data.time_counts import find_time_span
 from nextlike.signals.describing import Describer, ItemTables
 from nextlike.signals.query import Query
 
@@ -30,6 +31,11 @@ class TrainingEvents:
     @property
     def items(self) -> int:
         return len(self.item_fields)
+
+    @cached_property
+    def time_span(self) -> tuple[int, float]:
+        """The time of the last interaction, and how long the log runs until then."""
+        return find_time_span(self.view)
 
     @cached_property
     def item_counts(self) -> Array:

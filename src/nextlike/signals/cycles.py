@@ -39,11 +39,10 @@ class Cycles(Signal):
 
     @classmethod
     def fit(cls, events: TrainingEvents) -> Self:
-        sums, newest = np.zeros((4, events.items)), NO_TIME
+        sums = np.zeros((4, events.items))
         for block, kept in events.view.marked():
             rows = np.flatnonzero(kept & block.taken)
             sums += _sum_repeats(block, rows, events.items)
-            newest = int(block.time[rows].max(initial=newest))
 
         repeats, later_baskets, basket_intervals, day_intervals = sums
         all_repeats = max(repeats.sum(), 1)
@@ -55,7 +54,7 @@ class Cycles(Signal):
             repeat_rate=-np.log(average_by_repeat(later_baskets).clip(min=1), dtype=np.float32),
             basket_interval=average_by_repeat(basket_intervals).astype(np.float32),
             day_interval=average_by_repeat(day_intervals).astype(np.float32),
-            newest=newest if events.calendar else NO_TIME,
+            newest=events.time_span[0] if events.calendar else NO_TIME,
         )
 
     def describer(self, items: ItemTables) -> Describer:

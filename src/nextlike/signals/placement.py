@@ -25,7 +25,7 @@ class Placement(Signal):
 
     @classmethod
     def suits(cls, events: TrainingEvents) -> bool:
-        return events.ordered
+        return events.ordered and not events.calendar  # with dates, the trend tells an item's age better
 
     @classmethod
     def fit(cls, events: TrainingEvents) -> Self:

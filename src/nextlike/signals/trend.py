@@ -45,7 +45,7 @@ class Trend(Signal):
         popularity = np.log(counts + 0.5).astype(np.float32)
         if not (events.calendar and counts.any()):
             return cls(popularity, short_term=np.zeros_like(popularity), long_term=np.zeros_like(popularity))
-        now, span = _find_time_span(events.view)
+        now, span = events.time_span
         short_term, long_term = _compare_with_expected(_count_recent(events.view, events.items, now, span), counts)
         time_counts = None if now == NO_TIME else TimeCounts.count(events.view, counts, now - round(span), now)
         return cls(popularity, short_term, long_term, time_counts, span)
@@ -194,22 +194,7 @@ def _count_recent(view: EventView, items: int, now: int, span: float) -> Array:
     for block, kept in view.marked():
         taken = kept & block.taken
         item = block.item[taken]
-        age = (now - block.time[taken]) / span
+        age = (now - block.time[taken].clip(max=now)) / span
         for counts, half_life in zip(recent, HALF_LIVES.values(), strict=True):
             np.add.at(counts, item, np.exp2(age / -half_life))
     return recent
-
-
-def _find_time_span(view: EventView) -> tuple[int, float]:
-    """The time of the last interaction, and how long the log runs until then."""
-    now = NO_TIME
-    for block, kept in view.marked():
-        now = int(block.time[kept & block.taken].max(initial=now))
-    events = view.whole.events
-    rows = events.sampled_rows()
-    counted = events.taken[rows] if view.keep is None else events.taken[rows] & view.keep[rows]
-    times = events.time[rows][counted]
-    if not len(times):
-        return now, 1
-    start = np.quantile(times, 0.01)  # not the very first, so that a stray date in 1970 does not stretch the span
-    return now, max(float(now - start), 1)

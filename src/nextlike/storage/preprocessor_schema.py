@@ -190,6 +190,7 @@ INPUT_SCHEMA = Record(
     Key("has_like", Json(bool), "Whether there are likes to learn."),
     Key("encoders", DictOf(FEATURE_ENCODER), "For the groups context, details, item and user."),
     Key("one_rating_a_pair", Json(bool), "Whether a later rating replaces an earlier one.", older=False),
+    Key("revisits_are_targets", Json(bool), "Whether a repeated view in a funnel is a next item.", older=False),
 )
 
 VOCABULARY = Record(

@@ -11,17 +11,18 @@ from nextlike.parsing.groups import argsort_by, mark_changes, number_groups
 SESSION_GAP = 30 * 60 * SECOND
 
 
-def join_funnels(events: Events, session: Array, *, by_gap: bool) -> tuple[Events, Array]:
+def join_funnels(events: Events, session: Array, *, by_gap: bool, revisits: bool) -> tuple[Events, Array]:
     """Group the events into funnels. Returns the events that stay, sorted, and the position that each had.
 
     Args:
         events: Sorted events. Some may be in funnels already.
         session: Each event's session, or -1 for none.
         by_gap: Whether events with no session get one that ends at a pause of `SESSION_GAP`.
+        revisits: Whether viewing an item again is a next-item target, and not a follow-up.
     """
     if by_gap:
         session = np.where(session >= 0, session, -_number_sessions_by_gap(events))
-    events, keep = _label_funnels(events, session)
+    events, keep = _label_funnels(events, session, revisits)
     order = argsort_by(events.user, events.time, events.basket)
     kept = order[keep[order]]
     return events[kept], kept
@@ -42,7 +43,7 @@ def _number_sessions_by_gap(events: Events) -> Array:
     return session
 
 
-def _label_funnels(events: Events, session: Array) -> tuple[Events, Array]:
+def _label_funnels(events: Events, session: Array, revisits: bool) -> tuple[Events, Array]:
     """The events with the kinds, labels and baskets that their funnels give them, and which of them to keep.
 
     A funnel's first interaction carries its label, and its impressions are dropped. Viewing the item again is a
@@ -65,7 +66,7 @@ def _label_funnels(events: Events, session: Array) -> tuple[Events, Array]:
     kind[rows[opens & ~is_shown]] = Kind.TAKEN
     kind[rows[~opens]] = Kind.FOLLOW_UP
     is_revisit = (events.level[rows] == events.level[opener]) & (events.time[rows] > events.time[opener])
-    kind[rows[is_revisit & ~is_shown & (events.level[rows] > 0)]] = Kind.TAKEN
+    kind[rows[revisits & is_revisit & ~is_shown & (events.level[rows] > 0)]] = Kind.TAKEN
 
     # Without times, baskets are read in any order, so a purchase in a basket of its own could precede its view.
     basket = events.basket.copy()

@@ -258,7 +258,9 @@ class LogReader:
 
     def _join_funnels(self, events: Events, rows: Array) -> tuple[Events, Array]:
         by_gap = self.has_times and self.schema.clock.calendar
-        events, kept = join_funnels(events, self.session[rows], by_gap=by_gap)
+        events, kept = join_funnels(
+            events, self.session[rows], by_gap=by_gap, revisits=self.schema.revisits_are_targets
+        )
         self.report.record("merged", np.delete(rows, kept), "showing an item again, or one that was taken")
         return events, rows[kept]
 

@@ -51,7 +51,9 @@ def merge_events(combined: CombinedEvents, applied: Array) -> Merged:
     order = argsort_events(events)
     events, origin = events[order], origin[order]
     if schema.has_funnels:
-        events, kept = join_funnels(events, combined.session[origin], by_gap=schema.clock.calendar)
+        events, kept = join_funnels(
+            events, combined.session[origin], by_gap=schema.clock.calendar, revisits=schema.revisits_are_targets
+        )
         origin = origin[kept]
     else:
         events = undo_returned_purchases(events)
