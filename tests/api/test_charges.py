@@ -83,6 +83,7 @@ def test_no_answer_holds_a_charge(tmp_path):
     assert set(fitted().recommend(all=True, k=20).item) == goods
     assert set(public.recommend(history=["x0"], k=20).item) == goods
     assert set(public.similar(["g0", "x0"], k=20).item) == set(public.catalogue().item) == goods
+    assert set(public.recommend(cart=["g0"], k=20).item) == goods - {"g0"}
     with pytest.raises(nextlike.NextlikeError, match="x0 is a charge"):
         fitted().explain("c1", "x0")
 

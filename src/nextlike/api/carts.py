@@ -8,8 +8,10 @@ import numpy as np
 
 from nextlike.api.controls import make_request
 from nextlike.api.inference_model import InferenceModel
-from nextlike.api.query_users import QueryUsers, ask_at, set_times, stored_codes
-from nextlike.data.events import NO_TIME, UNKNOWN, Events
+from nextlike.api.query_users import QueryUsers, set_times, stored_codes
+from nextlike.api.reason_texts import ReasonWriter
+from nextlike.api.stopped_items import leave_out_stopped
+from nextlike.data.events import UNKNOWN, Events
 from nextlike.data.fields import Array
 from nextlike.data.histories import Histories
 from nextlike.errors import NextlikeError
@@ -30,8 +32,10 @@ ONE_CART = "1"  # the id of the cart that is given as a list
 CARTS_A_CHUNK = 2048
 
 
-def complete_carts(model: InferenceModel, options: Options, chunks: slice) -> Iterator[tuple[Array, Lists]]:
-    """Yield lists for some of the carts at a time, and the id of each entry's cart."""
+def complete_carts(
+    model: InferenceModel, options: Options, chunks: slice
+) -> Iterator[tuple[Array, Lists, Array | None]]:
+    """Yield lists for some of the carts at a time, with the id of each entry's cart, and any reasons."""
     preprocessor = model.parts.preprocessor
     if NEXT not in model.parts.ranker.model.learns:
         raise NextlikeError("This model learned only likes, so it cannot complete a cart. Fit fatrec on the log.")
@@ -45,15 +49,18 @@ def complete_carts(model: InferenceModel, options: Options, chunks: slice) -> It
     if options["rank_by"] == "auto":
         options = {**options, "rank_by": "next"}
     request = make_request(preprocessor, ranker.model, options, k=options["k"], names=users.names, users=users.codes)
+    request = leave_out_stopped(request, model.parts, options, users.at)
     ids = np.array([ONE_CART], object) if given.names is None else given.names
     for chunk in users.chunks(CARTS_A_CHUNK)[chunks]:
-        histories = users.source.select(users.rows[chunk])
-        if users.at is not None and (users.at[chunk] != NO_TIME).any():
-            histories = ask_at(histories, users.at[chunk], preprocessor.schema, has_times=users.has_times)
+        histories = users.select_as_asked(chunk, preprocessor.schema)
         needs_likes = options["rank_by"] != "next"
         list_carts = partial(_list_carts, ranker, carts.of_users(chunk), request.for_users(chunk), needs_likes)
         lists = Lists.concatenate(map_chunks(list_carts, histories, items=len(preprocessor.items)))
-        yield ids[chunk[lists.user]], lists
+        texts = None
+        if options["reasons"]:
+            writer = ReasonWriter(model.parts, users, options)
+            texts = writer.describe_lists(histories, lists.user, lists.item, carts.of_users(chunk))
+        yield ids[chunk[lists.user]], lists, texts
 
 
 def _list_carts(

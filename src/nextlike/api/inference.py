@@ -14,6 +14,8 @@ from nextlike.api.inference_model import InferenceModel
 from nextlike.api.isolation import isolate
 from nextlike.api.later_events import evaluate_on
 from nextlike.api.parts import Parts
+from nextlike.api.reason_texts import ReasonWriter
+from nextlike.api.stopped_items import leave_out_stopped
 from nextlike.api.summary import Evaluation
 from nextlike.api.timed_lists import make_lists
 from nextlike.data.fields import Array
@@ -27,6 +29,7 @@ from nextlike.parsing.findings import format_list
 from nextlike.ranking import reasons
 from nextlike.ranking.neighbours import find_neighbours
 from nextlike.runtime.notes import collect_notes
+from nextlike.sources.console import note
 from nextlike.sources.formats.results import make_frame
 from nextlike.sources.reading import Source
 
@@ -54,8 +57,10 @@ def _make_lists(model: InferenceModel, options: Options, chunks: slice, most_use
     model.parts.policy.require_log("recommend")
     preprocessor, histories, ranker = model.parts
     if options["cart"] is not None or options["carts"] is not None:
-        for ids, lists in complete_carts(model, options, chunks):
-            yield _make_frame(preprocessor, {"cart": ids, "rank": lists.rank}, lists.item, {"score": lists.score})
+        for ids, lists, texts in complete_carts(model, options, chunks):
+            yield _make_frame(
+                preprocessor, {"cart": ids, "rank": lists.rank}, lists.item, {"score": lists.score}, texts
+            )
         return
     users = model.find_query_users(
         options["users"], options["history"], options["events"], options["all"], options["at"]
@@ -70,7 +75,11 @@ def _make_lists(model: InferenceModel, options: Options, chunks: slice, most_use
         scores = {"score": lists.score}
         if LIKE in ranker.model.learns:
             scores["like"] = lists.like
-        yield _make_frame(preprocessor, {"user": user_ids, "rank": lists.rank}, lists.item, scores)
+        texts = None
+        if options["reasons"]:
+            writer = ReasonWriter(model.parts, users, options)
+            texts = writer.describe_lists(users.select_as_asked(chunk, preprocessor.schema), lists.user, lists.item)
+        yield _make_frame(preprocessor, {"user": user_ids, "rank": lists.rank}, lists.item, scores, texts)
 
 
 @with_notes
@@ -79,7 +88,8 @@ def find_similar(model: InferenceModel, items: Any, options: Options) -> pd.Data
     model.parts.policy.require_log("find similar items")
     preprocessor = model.parts.preprocessor
     queries = find_item_codes(model.parts, items)
-    row, rank, item, cosine = find_neighbours(model.parts.ranker, queries, make_item_request(preprocessor, options))
+    request = leave_out_stopped(make_item_request(preprocessor, options), model.parts, options)
+    row, rank, item, cosine = find_neighbours(model.parts.ranker, queries, request)
     query_ids = preprocessor.items.ids(queries[row])
     return _make_frame(preprocessor, {"query": query_ids, "rank": rank}, item, {"score": cosine})
 
@@ -99,7 +109,13 @@ def explain(model: InferenceModel, options: Options) -> pd.DataFrame:
         raise NextlikeError(f"{item} is a charge, and is never recommended. If it is goods, fit with --not-charge.")
     causes, effect = reasons.reasons(model.parts.ranker, person, int(item_code), options["k"])
     ranks = np.arange(1, len(causes) + 1)
-    return _make_frame(model.parts.preprocessor, {"rank": ranks}, causes, {"effect": effect})
+    texts = None
+    if options["reasons"]:
+        texts = ReasonWriter(model.parts, users, options).describe_causes(person, int(item_code), causes)
+    elif item_code in person.events.item:
+        [repeat] = ReasonWriter(model.parts, users, options).describe_causes(person, item_code, np.array([item_code]))
+        note([f"{item} is a repeat: {repeat}"] if repeat else [])
+    return _make_frame(model.parts.preprocessor, {"rank": ranks}, causes, {"effect": effect}, texts)
 
 
 @with_notes
@@ -142,11 +158,13 @@ def find_item_codes(parts: Parts, items: Any) -> Array:
 
 
 def _make_frame(
-    preprocessor: Preprocessor, before: dict[str, Any], items: Array, after: dict[str, Any]
+    preprocessor: Preprocessor, before: dict[str, Any], items: Array, after: dict[str, Any], texts: Array | None = None
 ) -> pd.DataFrame:
-    """The columns `before`, the items' ids, the columns `after`, and the items' titles if there are any."""
+    """The columns `before`, the items' ids, the columns `after`, and any titles and reasons' `texts`."""
     columns = {**before, "item": preprocessor.items.ids(items), **after}
     titles = preprocessor.titles(items)
     if titles is not None:
         columns["title"] = titles
+    if texts is not None:
+        columns["reason"] = texts
     return make_frame(columns)

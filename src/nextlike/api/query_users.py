@@ -46,6 +46,13 @@ class QueryUsers:
             return self.histories
         return ask_at(self.histories, self.at, schema, has_times=self.has_times)
 
+    def select_as_asked(self, chunk: Array, schema: Schema) -> Histories:
+        """The histories of the users at these positions, as they were at the time of the request."""
+        histories = self.source.select(self.rows[chunk])
+        if self.at is None or (self.at[chunk] == NO_TIME).all():
+            return histories
+        return ask_at(histories, self.at[chunk], schema, has_times=self.has_times)
+
     def chunks(self, most: int) -> list[Array]:
         """Split the users' positions, in order, into one or more chunks of about equal work and about `most` users."""
         positions = np.arange(len(self.rows))

@@ -55,7 +55,7 @@ AudienceSize = Annotated[int, Option(metavar="N", flags=("-k",), minimum=1, http
 UserTable = Annotated[Any, Option("path", "F", flags=("--users",))]
 
 # The other options of `recommend` filter or re-rank the lists, and `evaluate` takes them too.
-NOT_STEERING = ("users", "k", "history", "events", "all", "cart", "carts", "at")
+NOT_STEERING = ("users", "k", "history", "events", "all", "cart", "carts", "at", "include_stopped", "reasons")
 
 
 class Recommender:
@@ -111,6 +111,8 @@ class Recommender:
         rank_by: RankBy = "auto",
         tail: Share = 0.0,
         rules: Rules = None,
+        include_stopped: bool = False,
+        reasons: bool = False,
     ) -> pd.DataFrame:
         """List the top k items for stored users, for a visitor, for the users of a log, or for carts.
 
@@ -141,6 +143,8 @@ class Recommender:
             tail: How far to favour rarer items, from 0 to 1.
             rules: Rules that block, keep, boost, pin, cap or vary items, beside the model's own. Give the path of a
                 TOML file, or a mapping such as `{"cap": [{"column": "brand", "at_most": 2}]}`.
+            include_stopped: Let a cart's list hold items that stopped selling long ago. So does `among`.
+            reasons: Add the column `reason`, with text that a person can be shown. It is missing where none is true.
 
         Returns:
             A frame of `user`, `rank`, `item`, `score`, and where the model has them `like` and `title`. For
@@ -224,6 +228,7 @@ class Recommender:
         exclude: Items = None,
         where: Conditions = None,
         rules: Rules = None,
+        include_stopped: bool = False,
     ) -> pd.DataFrame:
         """List each item's nearest items, by the cosine of their vectors.
 
@@ -234,6 +239,7 @@ class Recommender:
             exclude: Never these items. It takes the same forms as `among`.
             where: Only items whose features meet conditions such as `genres=Comedy` or `price<=5`.
             rules: Rules that block, keep, boost, pin, cap or vary items, beside the model's own.
+            include_stopped: Also list items that stopped selling long ago. So does `among`.
 
         Returns:
             A frame of `query`, `rank`, `item`, `score` and `title`.
@@ -247,7 +253,14 @@ class Recommender:
         return inference.find_similar(self._for_inference, items, options)
 
     def explain(
-        self, user: Id = None, item: Id = None, k: Count = 5, *, history: History = None, at: Time = None
+        self,
+        user: Id = None,
+        item: Id = None,
+        k: Count = 5,
+        *,
+        history: History = None,
+        at: Time = None,
+        reasons: bool = False,
     ) -> pd.DataFrame:
         """Name the history items whose removal lowers an item's score most.
 
@@ -257,6 +270,7 @@ class Recommender:
             k: The most history items to name.
             history: A visitor's items, oldest first. With `user`, they follow that user's own.
             at: The time of the request. Events after it are left out of the history.
+            reasons: Add the column `reason`, which says in words how each item bears on this one.
 
         Returns:
             A frame of `rank`, `item`, `effect` (the fall in the score) and `title`.

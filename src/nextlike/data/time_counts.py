@@ -1,6 +1,7 @@
 """How many interactions each item had before any given time."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -62,6 +63,19 @@ class TimeCounts:
     def is_past(self, now: Any) -> Any:
         """Whether a request at each time knows only some of the events. Takes an array or a tensor."""
         return (now <= self.newest) & self.is_dated(now)
+
+    def find_end(self, now: int) -> int:
+        """The first bin that a request at `now` does not know whole."""
+        return max(now - self.start, 0) // self.width if self.is_past(now) else self.bins
+
+    def count_before(self, item: int, bins: Array) -> Array:
+        """The item's interactions before each of the `bins`, plus a constant."""
+        return np.asarray(self.cumulative[self.keys.searchsorted(item * BIN_LIMIT + bins)])
+
+    @cached_property
+    def totals_before(self) -> Array:
+        """[bins + 1]: all items' interactions before each bin."""
+        return np.append(0, np.bincount(self.keys % BIN_LIMIT, np.diff(self.cumulative), self.bins).cumsum())
 
     @property
     def bins(self) -> int:

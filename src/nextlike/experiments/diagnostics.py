@@ -81,6 +81,7 @@ def _make_example(ranker: Ranker, holdout: Holdout, preprocessor: Preprocessor, 
                 "title": title,
                 "like": None if np.isnan(like) else float(like),
                 "because": _titles(preprocessor, reason_items),
+                "repeat": bool(item in reason_items),
                 "taken": bool(holdout.wanted[user, item]),
             }
         )

@@ -15,6 +15,7 @@ from nextlike.data.events import spans
 from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import Histories
 from nextlike.data.statistics import Statistics
+from nextlike.data.time_counts import TimeCounts
 from nextlike.data.timeline import RECORD, Timeline, build_row_candidates, build_step_candidates, describe_step_pairs
 from nextlike.models.base import LIKE, NEXT, Model, State
 from nextlike.models.small_batch_head import MOST_ROWS
@@ -29,8 +30,10 @@ from nextlike.ranking.rules.rank_by import RankByProduct
 from nextlike.ranking.scorer import Likes, Scorer
 from nextlike.ranking.scoring import CatalogueScoring, Retrieved
 from nextlike.ranking.second_stage import SecondStage, Shortlist
+from nextlike.ranking.stopped import find_stopped
 from nextlike.signals import Signals
 from nextlike.signals.query import Query
+from nextlike.signals.trend import Trend
 
 R = TypeVar("R")
 
@@ -109,6 +112,17 @@ class Ranker:
     def known(self) -> Array:
         """Which items have events or features."""
         return (self.statistics.item_counts > 0) | self.model.item_weights.any(1).cpu().numpy()
+
+    @property
+    def time_counts(self) -> TimeCounts | None:
+        """None for a log without dates, a model without signals, and one of format 1."""
+        trend = (self.signals or {}).get(Trend.name)
+        return trend.counts if isinstance(trend, Trend) else None
+
+    @cached_property
+    def stopped(self) -> Array:
+        """Which items had stopped selling long before the newest event."""
+        return find_stopped(self.time_counts, self.model.sizes.items)
 
     @cached_property
     def scoring(self) -> CatalogueScoring:

@@ -210,6 +210,7 @@ class Recommended(Item):
     like: float | None = Field(
         None, description="P(like, given that the user chooses it). Absent if the model has none."
     )
+    reason: str | None = Field(None, description="With `reasons`: text to show a person, or null if none is true.")
 
 
 class Neighbour(Item):
@@ -220,6 +221,7 @@ class Neighbour(Item):
 class Reason(Item):
     rank: int
     effect: float = Field(description="How far the score falls without this item in the history.")
+    reason: str | None = Field(None, description="With `reasons`: text to show a person, or null if none is true.")
 
 
 class Found(Item):

@@ -82,12 +82,16 @@ const refreshList = latestOnly(async (signal) => {
   byId("notes").textContent = notes.join(". ");
   if (!whom.user && !taken.length) return;
   for (const [place, { item }] of items.entries()) {
-    const reasons = (await ask("explain", signal, { ...whom, item, k: 2 })).items.map(nameOf);
-    rows[place].querySelector(".because").textContent = reasons.length
-      ? `Because of ${reasons.join(" and ")}`
-      : "No one item of the history raises it";
+    const causes = (await ask("explain", signal, { ...whom, item, k: 2, reasons: true })).items;
+    rows[place].querySelector(".because").textContent = describeCauses(item, causes);
   }
 });
+
+function describeCauses(item, causes) {
+  const repeat = causes.find((cause) => cause.item === item)?.reason;
+  if (repeat) return repeat[0].toUpperCase() + repeat.slice(1);
+  return causes.length ? `Because of ${causes.map(nameOf).join(" and ")}` : "No one item of the history raises it";
+}
 
 const start = latestOnly(async (signal) => {
   const health = await ask("health", signal);
