@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 from simulators import fit_log, fit_table, funnel, guesses, impressions, leaver_chance, leavers
 
+import nextlike
+
 
 @pytest.fixture(scope="module")
 def simulated():
