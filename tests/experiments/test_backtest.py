@@ -50,14 +50,15 @@ def figures(result, period, model) -> pd.Series:
 
 def test_it_is_what_a_shop_would_get_from_fit_recommend_and_update():
     steering = {"exclude": ["p0"], "tail": 0.3, "rules": {"pin": [{"items": ["p39"], "rank": 1}]}}
-    model = nextlike.fit(orders()[orders()["time"] < FIRST], quiet=True, **TINY)
+    log = orders().query("user != 'c0' or time >= @FIRST")  # a newcomer
+    model = nextlike.fit(log[log["time"] < FIRST], quiet=True, **TINY)
     sent, evaluations = [], []
     for period, start in enumerate((FIRST, SECOND), 1):
-        sent.append(model.recommend(all=True, k=5, **steering).assign(period=period))
+        sent.append(model.recommend(log["user"].unique(), k=5, **steering).assign(period=period))
         evaluations.append(model.evaluate(bought(start), k=[5, 3], **steering))
         model.update(bought(start))
 
-    result = backtest(k="5,3", against={"by hand": pd.concat(sent).iloc[::-1]}, **steering, **TINY)
+    result = backtest(log, k="5,3", against={"by hand": pd.concat(sent).iloc[::-1]}, **steering, **TINY)
     assert result.periods[["start", "end", "users"]].drop_duplicates().to_numpy().tolist() == [
         ["2024-01-29", "2024-02-04", 28],
         ["2024-02-05", "2024-02-11", 28],

@@ -162,7 +162,7 @@ class Backtest:
         digits = 2 if figure.startswith("value") else 4
         sentence = (
             f"{self.model} {outcome} {name} on {figure}: {row['model_mean']:.{digits}f} against "
-            f"{row['against_mean']:.{digits}f} ({row['low']:+.{digits}f} to {row['high']:+.{digits}f})."
+            f"{row['against_mean']:.{digits}f} (a difference of {row['low']:+.{digits}f} to {row['high']:+.{digits}f})."
         )
         if pd.isna(row["ab_users"]):
             return sentence
