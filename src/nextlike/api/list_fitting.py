@@ -3,6 +3,7 @@
 import copy
 from dataclasses import replace
 
+from nextlike.api.new_item_fitting import NewItemFitting
 from nextlike.api.plan import Plan
 from nextlike.api.training_data import TrainingData
 from nextlike.data.splits import TEST, VALIDATION
@@ -28,6 +29,7 @@ class ListFitting:
         self.model = model
         self.blend: Blend | None = None
         self._samples: list[RankerSample] = []
+        self._new_items = NewItemFitting(plan, model)
 
     def fit_on_validation(self, data: TrainingData) -> None:
         model = self.model
@@ -38,12 +40,20 @@ class ListFitting:
             self.blend = fit_blend(ranker, cases)
             if getattr(model.settings, "ranker", True):
                 self._fit_ranker(replace(ranker, blend=self.blend), cases)
+            self._fit_new_items(data, VALIDATION)
 
     def refit_with_test(self, data: TrainingData) -> None:
         """Once the test is over, the ranker learns from its events too, as the network does in its refit."""
         if self.blend is not None and self.blend.ranker is not None and (self.plan.part == TEST).any():
             ranker, cases = self._prepare(data, TEST)
             self._fit_ranker(replace(ranker, blend=self.blend), cases)
+        if self._new_items.blend is not None and (self.plan.part == TEST).any():
+            self._fit_new_items(data, TEST)
+
+    def _fit_new_items(self, data: TrainingData, part: int) -> None:
+        assert self.blend is not None
+        self._new_items.learn(data, part)
+        self.blend = self.blend.with_new_items(self._new_items.blend)
 
     def _prepare(self, data: TrainingData, part: int) -> tuple[Ranker, Holdout]:
         problem = self.plan.problem

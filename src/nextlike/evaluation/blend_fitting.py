@@ -29,13 +29,15 @@ MOST_TARGETS = 10  # a user counts for at most this many events
 UNTIMED_REPEAT_BONUS = 2.0
 
 
-def fit_blend(ranker: Ranker, holdout: Holdout) -> Blend:
+def fit_blend(ranker: Ranker, holdout: Holdout, *, new_only: bool = False) -> Blend:
     """The blend of the ranker's signals that best ranks the held-out items, scaled to give their log probabilities."""
     assert ranker.signals is not None
-    blend, sizes = Blend(ranker.signals), ranker.model.sizes
+    blend = Blend(ranker.signals, new_only=new_only)
+    ranker = replace(ranker, blend=blend)
+    sizes = replace(ranker.model.sizes, repeats=ranker.repeats)
     if not len(holdout.listed):
         return blend
-    targets = _Targets(sample_pairs(replace(ranker, blend=blend), holdout))
+    targets = _Targets(sample_pairs(ranker, holdout))
     _fit_ranking(blend, targets, sizes)
     blend.requires_grad_(False)
     blend.scale(_fit_scale(blend, targets))

@@ -64,7 +64,7 @@ def _sample_chunk(ranker: Ranker, encoded: EncodedUsers, targets: sparse.coo_arr
     items, flat_scores = scores.shape[1], scores.view(-1).numpy()
 
     target_pairs = targets.row.astype(np.int64) * items + targets.col
-    user, _, item = top_k(scores, 1 if ranker.model.sizes.repeats else HEAD)
+    user, _, item = top_k(scores, 1 if ranker.repeats else HEAD)
     head_pairs = user * items + item
     certain = np.concatenate([target_pairs, retrieved.repeat_pairs, head_pairs])
     pairs, probability = _sample_negatives(scores, offsets, certain)

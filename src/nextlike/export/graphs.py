@@ -26,6 +26,7 @@ from nextlike.ranking.rules.rank_by import CANDIDATES_PER_PLACE, DISLIKE_PENALTY
 from nextlike.ranking.scoring import ScoringTwin
 from nextlike.ranking.second_stage import SecondStage, SecondStageTwin
 from nextlike.ranking.selection import log_softmax_twin, top_k_twin
+from nextlike.ranking.visitors import VisitorsTwin
 
 # Every output in order: the tasks that a model must have for it, and what it means.
 OUTPUTS = {
@@ -108,16 +109,18 @@ class HistoryGraph(Graph):
             item_counts = ranker.statistics.item_counts
             stage = SecondStage(self.model, self.vectors, item_counts, ranker.signals, ranker.blend)
             self.second_stage = SecondStageTwin(stage)
+        self.visitors = None if ranker.buyers is None else VisitorsTwin(ranker.buyers)
 
     def forward(self, given: Given) -> tuple[Tensor, ...]:
         events = self.reader(given)
-        last_step = self.timeline(events, self._read_user_fields(given))
+        user_fields = self._read_user_fields(given)
+        last_step = self.timeline(events, user_fields)
         state = self.model.encode(last_step.history, self.vectors)
 
         outputs = {}
         best_items = torch.zeros(1, dtype=torch.int64)  # never empty, even for a model that makes no lists
         if NEXT in self.model.learns:
-            scores = outputs["scores"] = self._score(events, state)
+            scores = outputs["scores"] = self._score(events, state, user_fields)
             count = given["k"]
             if self.model.orders_by_like:
                 count = (CANDIDATES_PER_PLACE * count).clamp(min=FEWEST_CANDIDATES)
@@ -147,11 +150,13 @@ class HistoryGraph(Graph):
         shape = (1, sum(self.model.sizes.user_fields.slots))
         return Tokens(torch.zeros(shape, dtype=torch.int32), torch.zeros(shape))
 
-    def _score(self, events: TensorEvents, state: State) -> Tensor:
+    def _score(self, events: TensorEvents, state: State, user_fields: Tokens) -> Tensor:
         user_vector = self.model.query(state)[0].index_select(0, state.history.length - 1)
         scores, features = self.scoring(user_vector, events)
         if self.second_stage is not None:
             scores = self.second_stage(scores, features, events)
+        if self.visitors is not None:
+            scores = self.visitors(scores, events, user_fields.weights)
         scores = log_softmax_twin(mask_seen_twin(scores, events, self.seen))
         return scores if self.blocked is None else scores.masked_fill(self.blocked, -math.inf)
 

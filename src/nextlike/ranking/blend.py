@@ -1,5 +1,6 @@
 """Joins the network's logit and the signals' features into one score. Its weights are fitted on validation events."""
 
+import copy
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 
@@ -14,6 +15,7 @@ from nextlike.signals.repeats import Repeats
 
 NETWORK = "network"  # the feature that is the network's logit; the others are named "signal.feature"
 NETWORK_PRIOR = Prior(0.7)
+NEW_ITEM_NETWORK_PRIOR = Prior(0.3)  # the network has learned mostly from repeats
 HIDDEN_UNITS = 16
 
 
@@ -30,6 +32,11 @@ def join_repeat_inputs(repeat_features: Tensor, linear_features: Tensor) -> Tens
     return torch.cat([repeat_features, linear_features / 3])
 
 
+def lists_repeats(blend: "Blend | None", *, repeats: bool) -> bool:
+    """Whether the blend scores the user's own items as such, given whether the log has `repeats`."""
+    return repeats and not (blend is not None and blend.new_only)
+
+
 class Blend(nn.Module):
     """A weighted sum of the linear features, plus a small network's bonus for each of the user's own items.
 
@@ -37,16 +44,21 @@ class Blend(nn.Module):
         priors: The linear features' priors by name, in the order of `weights`. The network is first.
         repeat_inputs: The names of the repeat network's inputs, in order.
         ranker: The weights of the learned ranker, which re-scores the blend's best items; or None.
+        new_only: Whether it ranks only items that are new to the user, in a log with repeats. It then has no bonus.
+        for_new_items: Such a blend, which answers in this one's place when a request excludes seen items; or None.
     """
 
     @draw_from_run_generator()
-    def __init__(self, signals: Signals) -> None:
+    def __init__(self, signals: Signals, *, new_only: bool = False) -> None:
         super().__init__()
         self.ranker: RankerWeights | None = None
-        self.priors = {NETWORK: NETWORK_PRIOR}
+        self.new_only = new_only
+        self.for_new_items: Blend | None = None
+        self.priors = {NETWORK: NEW_ITEM_NETWORK_PRIOR if new_only else NETWORK_PRIOR}
         for name, signal in signals.items():
             if name != Repeats.name:
-                self.priors |= {f"{name}.{feature}": prior for feature, prior in signal.features.items()}
+                features = signal.features | (signal.new_item_features if new_only else {})
+                self.priors |= {f"{name}.{feature}": prior for feature, prior in features.items()}
         self.repeat_inputs = [f"{Repeats.name}.{feature}" for feature in Repeats.features] + list(self.priors)
 
         self.weights = nn.Parameter(torch.tensor([prior.mean for prior in self.priors.values()]))
@@ -62,6 +74,12 @@ class Blend(nn.Module):
         blend = cls(signals).requires_grad_(False)
         blend.weights.copy_(torch.tensor([weights.get(name, 0.0) for name in blend.priors]))
         return blend
+
+    def with_new_items(self, blend: "Blend | None") -> Self:
+        """A copy that shares this one's weights, and has `blend` for new items."""
+        joined = copy.copy(self)
+        vars(joined)["for_new_items"] = blend  # as a submodule, it would be set in the original too
+        return joined
 
     def named_weights(self) -> dict[str, float]:
         return dict(zip(self.priors, self.weights.tolist(), strict=True))

@@ -1,7 +1,7 @@
 """A trained network with its signals and calibration: all that answers a question, in codes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -19,7 +19,7 @@ from nextlike.data.time_counts import TimeCounts
 from nextlike.data.timeline import RECORD, Timeline, build_row_candidates, build_step_candidates, describe_step_pairs
 from nextlike.models.base import LIKE, NEXT, Model, State
 from nextlike.models.small_batch_head import MOST_ROWS
-from nextlike.ranking.blend import Blend
+from nextlike.ranking.blend import Blend, lists_repeats
 from nextlike.ranking.carts import CartModel, CartScoring
 from nextlike.ranking.chunking import map_chunks
 from nextlike.ranking.filtering import resolve_seen
@@ -31,7 +31,9 @@ from nextlike.ranking.scorer import Likes, Scorer
 from nextlike.ranking.scoring import CatalogueScoring, Retrieved
 from nextlike.ranking.second_stage import SecondStage, Shortlist
 from nextlike.ranking.stopped import find_stopped
+from nextlike.ranking.visitors import score_visitors
 from nextlike.signals import Signals
+from nextlike.signals.buyers import Buyers
 from nextlike.signals.query import Query
 from nextlike.signals.trend import Trend
 
@@ -142,6 +144,24 @@ class Ranker:
         fields = Fields(model.item_tokens.cpu().numpy(), model.item_weights.cpu().numpy(), model.sizes.item_fields)
         return CartScoring(self.carts, self.signals or {}, fields, self.recommendable)
 
+    @cached_property
+    def for_new_items(self) -> "Ranker":
+        """The same network under the blend of new items, which the model must have."""
+        assert self.blend is not None
+        ranker = replace(self, blend=self.blend.for_new_items)
+        vars(ranker)["vectors"] = self.vectors  # or it would compute and keep its own
+        return ranker
+
+    @cached_property
+    def buyers(self) -> Buyers | None:
+        signal = (self.signals or {}).get(Buyers.name)
+        return signal if isinstance(signal, Buyers) else None
+
+    @property
+    def repeats(self) -> bool:
+        """Whether it scores the user's own items as repeats."""
+        return lists_repeats(self.blend, repeats=self.model.sizes.repeats)
+
     @property
     def has_learned_ranker(self) -> bool:
         return self.blend is not None and self.blend.ranker is not None
@@ -157,7 +177,7 @@ class Ranker:
     @property
     def default_seen(self) -> str:
         """Whether lists "include" or "exclude" the user's own items by default."""
-        return resolve_seen("auto", repeats=self.model.sizes.repeats)
+        return resolve_seen("auto", repeats=self.repeats)
 
     @property
     def default_request(self) -> Request:
@@ -199,9 +219,14 @@ class Ranker:
         if NEXT not in self.model.learns:
             alike = torch.where(torch.from_numpy(self.recommendable), 0.0, -torch.inf)
             return alike.repeat(len(encoded.histories), 1)
-        if not self.has_learned_ranker:
-            return self.scoring.score(self.retrieve(encoded, query))
-        return self.second_stage.rescore(*self.make_shortlist(encoded, query))
+        query = query or Query(encoded.histories)
+        if query.filters.seen == "exclude" and self.blend is not None and self.blend.for_new_items is not None:
+            return self.for_new_items.score(encoded, query)
+        if self.has_learned_ranker:
+            scores = self.second_stage.rescore(*self.make_shortlist(encoded, query))
+        else:
+            scores = self.scoring.score(self.retrieve(encoded, query))
+        return scores if self.buyers is None else score_visitors(scores, query, self.buyers)
 
     def make_shortlist(self, encoded: EncodedUsers, query: Query | None = None) -> tuple[Tensor, Shortlist]:
         """The blend's scores of all items, and its best ones as the learned ranker sees them."""

@@ -7,6 +7,7 @@ blend.repeat_hidden.FEATURE  its weights in the repeat network's hidden layer
 blend.repeat_bias, blend.repeat_hidden_bias, blend.repeat_output
 blend.ranker.input.FEATURE   the learned ranker's range, mean, linear weight and hidden weights of the feature
 blend.ranker.bias, blend.ranker.output
+blend.new_items.*            the same of the blend for lists of new items, if there is one
 """
 
 from collections.abc import Mapping
@@ -19,6 +20,8 @@ from nextlike.data.fields import Array
 from nextlike.ranking.blend import NETWORK, Blend
 from nextlike.ranking.learned import RankerWeights
 from nextlike.signals import SIGNALS, Signals
+
+NEW_ITEMS = "new_items."
 
 # Format 1 saved these by position. They are written out, since today's lists may change.
 FORMAT_1_RELATIONS = ("around", "after", "before", "next")
@@ -49,6 +52,8 @@ def pack_blend(blend: Blend) -> dict[str, Array]:
     arrays = {key: weights.numpy() for key, weights in _name_weights(blend).items()}
     if blend.ranker is not None:
         arrays |= {f"ranker.{key}": array for key, array in blend.ranker.to_arrays().items()}
+    if blend.for_new_items is not None:
+        arrays |= {NEW_ITEMS + key: array for key, array in pack_blend(blend.for_new_items).items()}
     return arrays
 
 
@@ -61,7 +66,17 @@ def unpack_blend(blend_arrays: Mapping[str, Array], signal_arrays: Mapping[str, 
     features = _select(blend_arrays, "repeat_linear.").keys()  # every feature is an input of the repeat network
     names = {key.partition(".")[0] for key in (*features, *signal_arrays)} - {NETWORK}
     signals = _unpack_signals(names, signal_arrays)
-    blend = Blend(signals).requires_grad_(False).eval()
+    usual_arrays = {key: array for key, array in blend_arrays.items() if not key.startswith(NEW_ITEMS)}
+    blend = _load_weights(Blend(signals), usual_arrays)
+    new_item_arrays = _select(blend_arrays, NEW_ITEMS)
+    if new_item_arrays:
+        blend = blend.with_new_items(_load_weights(Blend(signals, new_only=True), new_item_arrays))
+    return signals, blend
+
+
+def _load_weights(blend: Blend, blend_arrays: Mapping[str, Array]) -> Blend:
+    blend.requires_grad_(False).eval()
+    features = _select(blend_arrays, "repeat_linear.").keys()
     weights = _name_weights(blend)
     ranker_arrays = _select(blend_arrays, "ranker.")
     if ranker_arrays:
@@ -77,7 +92,7 @@ def unpack_blend(blend_arrays: Mapping[str, Array], signal_arrays: Mapping[str, 
             tensor.copy_(torch.tensor(blend_arrays[key]))
         else:
             raise ValueError(f"blend.{key} is missing or of the wrong shape")
-    return signals, blend
+    return blend
 
 
 def _unpack_signals(names: set[str], arrays: Mapping[str, Array]) -> Signals:

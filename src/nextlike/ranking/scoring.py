@@ -14,7 +14,7 @@ from nextlike.data.fields import Array
 from nextlike.data.tensor_events import TensorEvents, positions
 from nextlike.errors import NextlikeError
 from nextlike.models.base import Model
-from nextlike.ranking.blend import NETWORK, Blend, BlendInputs, join_repeat_inputs
+from nextlike.ranking.blend import NETWORK, Blend, BlendInputs, join_repeat_inputs, lists_repeats
 from nextlike.ranking.chunking import TILE, allocate_scores, split_into_tiles
 from nextlike.ranking.selection import logsumexp_rows
 from nextlike.signals import Signals
@@ -70,13 +70,14 @@ class CatalogueScoring:
         self._blend = blend
         self._weights = blend.named_weights() if blend else {NETWORK: 1.0}
         self._linear_signals = {name: signal for name, signal in signals.items() if name != Repeats.name}
-        self._repeats = signals.get(Repeats.name) if model.sizes.repeats else None
+        self._repeats = signals.get(Repeats.name) if lists_repeats(blend, repeats=model.sizes.repeats) else None
         trend = signals.get(Trend.name)
         self._trend = trend if isinstance(trend, Trend) and trend.counts else None
         self._item_features = {
             f"{name}.{feature}": values
             for name, signal in self._linear_signals.items()
             for feature, values in signal.item_features().items()
+            if f"{name}.{feature}" in self._weights
         }
 
         self._keys, self._bias = _compute_keys(model, vectors)

@@ -11,7 +11,7 @@ from nextlike.data.array_or_tensor import with_tensors
 from nextlike.data.fields import Array, Fields
 from nextlike.data.tensor_events import TensorEvents
 from nextlike.models.base import Model
-from nextlike.ranking.blend import Blend
+from nextlike.ranking.blend import Blend, lists_repeats
 from nextlike.ranking.filtering import mask_seen_twin, resolve_seen
 from nextlike.ranking.learned import CANDIDATES, CandidateFeatures, LearnedRanker, normalise_candidates
 from nextlike.ranking.scoring import CatalogueScoring, Retrieved, list_retrieved_features
@@ -36,11 +36,12 @@ class SecondStage:
     def __init__(self, model: Model, vectors: Tensor, item_counts: Array, signals: Signals, blend: Blend) -> None:
         sizes = model.sizes
         self.ordered = sizes.ordered
-        self.seen = resolve_seen("auto", repeats=sizes.repeats)
+        repeats = lists_repeats(blend, repeats=sizes.repeats)
+        self.seen = resolve_seen("auto", repeats=repeats)
         self.size = min(CANDIDATES, sizes.items)
         fields = Fields(model.item_tokens.cpu().numpy(), model.item_weights.cpu().numpy(), sizes.item_fields)
         items = ItemTables(fields, vectors.detach().cpu().numpy(), item_counts, sizes.ordered)
-        self.features = CandidateFeatures(list_retrieved_features(blend, repeats=sizes.repeats), signals, items)
+        self.features = CandidateFeatures(list_retrieved_features(blend, repeats=repeats), signals, items)
         self.ranker = None if blend.ranker is None else LearnedRanker(blend.ranker, self.features.names)
 
     def make_shortlist(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from nextlike.signals.base import Signal, TrainingEvents
+from nextlike.signals.buyers import Buyers
 from nextlike.signals.content import Content
 from nextlike.signals.cooccurrence import Cooccurrence
 from nextlike.signals.cycles import Cycles
@@ -22,6 +23,7 @@ SIGNALS: list[type[Signal]] = [
     Repeats,
     Cycles,
     EventTypes,
+    Buyers,
 ]
 
 Signals = Mapping[str, Signal]  # fitted ones, by name

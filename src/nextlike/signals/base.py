@@ -72,6 +72,7 @@ class Signal(ABC):
 
     name: ClassVar[str]  # in model files, so it cannot change
     features: ClassVar[dict[str, Prior]]
+    new_item_features: ClassVar[dict[str, Prior]] = {}  # further item features, for the blend of new items alone
     reads_events: ClassVar[bool] = True  # if not, one fit serves all the parts of a split
 
     @classmethod

@@ -1,0 +1,51 @@
+"""Someone with no history gets what newcomers take now. The network knows only what users ever took first."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from nextlike.data.events import UNKNOWN
+from nextlike.data.tensor_events import TensorEvents
+from nextlike.signals.buyers import Buyers
+from nextlike.signals.query import Query
+
+USUAL_SHARE = 0.02  # of the probability stays with the usual scores, which order the items that nobody took lately
+
+
+def score_visitors(scores: Tensor, query: Query, buyers: Buyers) -> Tensor:
+    """Replace the visitors' rows of [users, items], in place.
+
+    A user with features keeps the usual scores, which read them. So does a request about the past, since the buyers
+    are counted at the newest time.
+    """
+    if query.users == 1 and len(query.interactions.user):  # the usual request
+        return scores
+    is_visitor = ~query.histories.fields.weights.any(1) & (query.now > buyers.newest)
+    is_visitor[query.interactions.user] = False
+    rows = torch.from_numpy(np.flatnonzero(is_visitor))
+    if len(rows):
+        scores[rows] = _mix(scores[rows], torch.tensor(buyers.visitor_shares))
+    return scores
+
+
+class VisitorsTwin(nn.Module):
+    """`score_visitors` for one user, in operations that can be exported to ONNX."""
+
+    def __init__(self, buyers: Buyers) -> None:
+        super().__init__()
+        self.shares = nn.Buffer(torch.tensor(buyers.visitor_shares))
+        self.newest = buyers.newest
+
+    def forward(self, scores: Tensor, events: TensorEvents, user_weights: Tensor) -> Tensor:
+        interactions = (events.taken & (events.item != UNKNOWN)).sum()
+        is_visitor = (interactions == 0) & (events.now > self.newest)
+        if user_weights.shape[1]:
+            is_visitor = is_visitor & (user_weights.abs().sum() == 0)
+        return torch.where(is_visitor, _mix(scores, self.shares), scores)
+
+
+def _mix(scores: Tensor, shares: Tensor) -> Tensor:
+    probability = USUAL_SHARE * scores.softmax(-1) + (1 - USUAL_SHARE) * shares
+    return probability.clamp(min=1e-30).log().masked_fill(scores == -math.inf, -math.inf)
