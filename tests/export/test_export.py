@@ -136,7 +136,9 @@ def test_the_learned_ranker_gives_the_same_lists_at_any_time(ask, tmp_path):
         {"history": records(log[(log.user == user) & (log.time <= (at or np.inf))])} | ({"at": at} if at else {})
         for user, at in asked
     ]
-    *answers, visitor = ask(tmp_path / "export", [*requests, {"history": [{"item": "p7"}]}])
+    requests += [{"history": []}, {"history": [{"item": "p7"}]}]
+    *answers, newcomer, visitor = ask(tmp_path / "export", requests)
+    assert_same_list(newcomer, model.recommend("nobody"))
     for (user, at), answer in zip(asked, answers, strict=True):
         assert_same_list(answer, model.recommend(user, at=at))
     assert_same_list(visitor, model.recommend(history=["p7"]))

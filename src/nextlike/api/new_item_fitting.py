@@ -6,7 +6,7 @@ from dataclasses import replace
 from nextlike.api.plan import Plan
 from nextlike.api.training_data import TrainingData
 from nextlike.evaluation.blend_fitting import fit_blend
-from nextlike.evaluation.first_time import keep_first_time_items
+from nextlike.evaluation.first_time import keep_first_time_items, starts_after
 from nextlike.evaluation.ranker_fitting import RankerSample, fit_ranker, sample_candidates
 from nextlike.models.base import Model
 from nextlike.ranking.blend import Blend
@@ -18,7 +18,7 @@ MOST_SCORES = 100_000_000  # users times items
 
 
 class NewItemFitting:
-    """A case is a user at the start of a held-out part, and its targets are all the items that they first took in it."""
+    """A case is a user at the start of a held-out part, and its targets are the items that they first took in it."""
 
     def __init__(self, plan: Plan, model: Model) -> None:
         self.plan = plan
@@ -36,6 +36,11 @@ class NewItemFitting:
             return
         cases = cases.sample(users=min(max(MOST_SCORES // problem.sizes.items, FEWEST_USERS), MOST_USERS), labels=0)
         ranker = Ranker(self.model, data.statistics, data.signals)
+        if ranker.buyers is not None and not starts_after(cases, ranker.buyers.newest):
+            # Each user's part starts at a time of its own, of which the newest buyers say nothing. The trend does.
+            cases = cases.asked_before_targets(ranker.buyers.newest)
+            signals = {name: signal for name, signal in data.signals.items() if signal is not ranker.buyers}
+            ranker = replace(ranker, signals=signals)
         blend = copy.copy(self.blend) if self.blend else fit_blend(ranker, cases, new_only=True)
         if getattr(self.model.settings, "ranker", True):
             ranker = replace(ranker, blend=blend)

@@ -5,6 +5,7 @@ from typing import Any
 
 from nextlike.api.audience_questions import score_audience_questions
 from nextlike.api.cart_fitting import score_carts
+from nextlike.api.newcomer_questions import score_visitors_and_new_items
 from nextlike.api.plan import Plan
 from nextlike.api.training_data import TrainingData
 from nextlike.evaluation.holdout import Holdout
@@ -13,7 +14,7 @@ from nextlike.ranking.ranker import Ranker
 
 # Each returns its scores by the question's name, or none if the log does not support the question.
 ScoreQuestions = Callable[[Plan, Ranker, TrainingData, Holdout], dict[str, QuestionScore]]
-QUESTIONS: list[ScoreQuestions] = [score_carts, score_audience_questions]
+QUESTIONS: list[ScoreQuestions] = [score_visitors_and_new_items, score_carts, score_audience_questions]
 
 
 def score_questions(plan: Plan, ranker: Ranker, known: TrainingData, test: Holdout) -> dict[str, dict[str, Any]]:

@@ -24,7 +24,7 @@ class Purchases(NamedTuple):
         """Which are a user's last interaction with an item before `time`. Counting them counts distinct users."""
         return (self.time < time) & (self.next_time >= time)
 
-    def count(self, chosen: Array, items: int, now: int, half_lives: Sequence[float]) -> Array:
+    def count_by_item(self, chosen: Array, items: int, now: int, half_lives: Sequence[float]) -> Array:
         """[half-lives, items]: the chosen interactions, each decayed by its age at `now`."""
         item, age = self.item[chosen], now - self.time[chosen]
         return np.array([np.bincount(item, np.exp2(age / -half_life), items) for half_life in half_lives])

@@ -15,3 +15,8 @@ def keep_first_time_items(holdout: Holdout) -> Holdout:
     is_new = ~np.isin(pack_pairs(held.user, held.item), own_pairs)
     events = held[held.taken & is_new]
     return replace(holdout, events=replace(events, basket=np.zeros_like(events.basket)), returning_only=True)
+
+
+def starts_after(holdout: Holdout, time: int) -> bool:
+    """Whether no held-out interaction is earlier than `time`, as after one cut in time."""
+    return bool((holdout.events.time[holdout.events.taken] >= time).all())

@@ -31,7 +31,7 @@ from nextlike.ranking.scorer import Likes, Scorer
 from nextlike.ranking.scoring import CatalogueScoring, Retrieved
 from nextlike.ranking.second_stage import SecondStage, Shortlist
 from nextlike.ranking.stopped import find_stopped
-from nextlike.ranking.visitors import score_visitors
+from nextlike.ranking.visitors import find_usual_requests, score_visitors
 from nextlike.signals import Signals
 from nextlike.signals.buyers import Buyers
 from nextlike.signals.query import Query
@@ -220,8 +220,17 @@ class Ranker:
             alike = torch.where(torch.from_numpy(self.recommendable), 0.0, -torch.inf)
             return alike.repeat(len(encoded.histories), 1)
         query = query or Query(encoded.histories)
-        if query.filters.seen == "exclude" and self.blend is not None and self.blend.for_new_items is not None:
-            return self.for_new_items.score(encoded, query)
+        if query.filters.seen != "exclude" or self.blend is None or self.blend.for_new_items is None:
+            return self._score_with_blend(encoded, query)
+        is_usual = torch.from_numpy(find_usual_requests(query, self.buyers))
+        if is_usual.all():
+            return self._score_with_blend(encoded, query)
+        scores = self.for_new_items._score_with_blend(encoded, query)
+        if is_usual.any():
+            scores[is_usual] = self._score_with_blend(encoded, query)[is_usual]
+        return scores
+
+    def _score_with_blend(self, encoded: EncodedUsers, query: Query) -> Tensor:
         if self.has_learned_ranker:
             scores = self.second_stage.rescore(*self.make_shortlist(encoded, query))
         else:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from nextlike.data.events import UNKNOWN
+from nextlike.data.fields import Array
 from nextlike.data.tensor_events import TensorEvents
 from nextlike.signals.buyers import Buyers
 from nextlike.signals.query import Query
@@ -28,6 +29,19 @@ def score_visitors(scores: Tensor, query: Query, buyers: Buyers) -> Tensor:
     if len(rows):
         scores[rows] = _mix(scores[rows], torch.tensor(buyers.visitor_shares))
     return scores
+
+
+def find_usual_requests(query: Query, buyers: Buyers | None) -> Array:
+    """[users]: who gets the usual blend even for a list of new items.
+
+    Someone with no history has nothing to exclude. And the blend of new items reads the buyers of the newest time,
+    which a request that names an earlier one must not know.
+    """
+    has_no_history = np.bincount(query.interactions.user, minlength=query.users) == 0
+    asked = query.histories.asked
+    if asked is None or buyers is None:
+        return has_no_history
+    return has_no_history | (asked.given & (query.now <= buyers.newest))
 
 
 class VisitorsTwin(nn.Module):

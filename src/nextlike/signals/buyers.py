@@ -9,9 +9,8 @@ from nextlike.data.buyers import Purchases, choose_counted_users, find_arrivals,
 from nextlike.data.events import DAY, NO_TIME
 from nextlike.data.fields import Array
 from nextlike.signals.base import Prior, Signal, TrainingEvents
-from nextlike.signals.trend import find_time_span
 
-HALF_LIVES = np.array([1 / 384, 1 / 96, 1 / 24, 1 / 6])  # for visitors, as shares of the time that the log covers
+HALF_LIVES = np.array([1 / 96, 1 / 32, 1 / 12])  # for visitors, as shares of the time that the log covers
 NEWCOMER_DAYS = 28  # a user is a newcomer for so long, and for at most this share of the log:
 NEWCOMER_SHARE = 1 / 12
 HELD_SHARE = 0.06  # of the users: the last to arrive choose the mixture
@@ -20,7 +19,7 @@ MOST_HELD_SHARE = 0.3
 PRIOR_NEWCOMERS = 5.0  # the mixture is shrunk towards equal parts, as if by so many more newcomers
 UNFORESEEN = 0.05  # the share of a newcomer's items that no count foresees
 EM_STEPS = 50
-BUYER_DAYS = (10, 60)  # the half-lives for lists of new items
+BUYER_DAYS = (10.0, 60.0)  # the half-lives for lists of new items
 SMOOTHING = 0.5
 
 
@@ -47,7 +46,7 @@ class Buyers(Signal):
 
     @classmethod
     def fit(cls, events: TrainingEvents) -> Self:
-        newest, span = find_time_span(events.view)
+        newest, span = events.time_span
         counted_users = choose_counted_users(events.view)
         arrivals = find_arrivals(events.view, counted_users)
         held_users = int(min(max(HELD_SHARE * len(arrivals), FEWEST_HELD), MOST_HELD_SHARE * len(arrivals)))
@@ -82,7 +81,7 @@ class Buyers(Signal):
 def _count_buyers_and(purchases: Purchases, others: Array, items: int, now: int, half_lives: list[float]) -> Array:
     """[2 * half-lives, items]: the decayed counts of distinct users before `now`, and then those of the `others`."""
     groups = purchases.latest_before(now), others & (purchases.time < now)
-    return np.concatenate([purchases.count(chosen, items, now, half_lives) for chosen in groups])
+    return np.concatenate([purchases.count_by_item(chosen, items, now, half_lives) for chosen in groups])
 
 
 def _normalise(counts: Array) -> Array:
