@@ -22,7 +22,7 @@ def measure(export: pd.DataFrame, cut: str) -> Iterator[dict[str, object]]:
     """Forecast over real numbers, for every sixth of the 600 recent bestsellers."""
     day = (pd.to_datetime(export["InvoiceDate"]) - pd.Timestamp(cut)).dt.days
     # An audience reads only the stored histories, so the quickest model gives the same answers as the default.
-    model = nextlike.fit(export[day < 0], model="counter", quiet=True)
+    model = nextlike.fit(export[day < 0], model="popular", quiet=True)
     is_sale = (export["Quantity"].astype(float) > 0) & export["CustomerID"].notna()
     sales = export.assign(day=day)[is_sale].rename(columns={"CustomerID": "user", "StockCode": "item"})
     past = sales[sales["day"] < 0]
