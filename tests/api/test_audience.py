@@ -79,6 +79,12 @@ def test_seen_divides_the_users_and_keeps_their_probabilities():
     assert fitted().audience([]).empty
 
 
+def test_nobody_is_expected_to_take_an_item_again_in_a_log_without_repeats():
+    model = counter(past().sort_values("timestamp").drop_duplicates(["user", "item"]).query("user < 40"))
+    again, first = (model.audience(["p1", "p2"], seen=seen)["probability"].sum() for seen in ("only", "exclude"))
+    assert again < first / 20
+
+
 def test_it_follows_new_items_and_forgotten_users():
     model = copy.copy(fitted())
     first = model.audience(k=1)["user"][0]

@@ -13,6 +13,7 @@ HALF_LIVES = (5, 20, 60, 240)  # days
 USUAL = HALF_LIVES.index(60)
 PROFILE_HALF_LIFE = 120
 SHRINKAGE = 3  # of a co-occurrence cosine, in users
+FULL_REPEAT_SHARE = 0.05  # of the events; with fewer repeats, the simple rate of taking an item again falls
 MOST_CELLS = 4_000_000  # of one [users, items asked] or [items, items asked] array
 
 
@@ -125,6 +126,13 @@ class Snapshot:
         return profiles
 
     @cached_property
+    def repeat_factor(self) -> float:
+        """1 in a log with repeats, and nearly 0 in one where nobody takes an item twice."""
+        entry, _ = self.log.pairs
+        repeats = len(self._past) - int(np.count_nonzero(np.bincount(entry[self._past])))
+        return min((repeats + 0.1) / len(self._past) / FULL_REPEAT_SHARE, 1)
+
+    @cached_property
     def _buyers(self) -> sparse.csr_array:
         """[items, users], whose rows' products are cosines. A user who takes everything says little of each item."""
         sizes = self._profiles.sum(1)
@@ -186,8 +194,9 @@ class Pairs:
         own_counts = self.own_counts[:, entry]
         item_share = (known.item_counts[USUAL, item] + 0.3) / (known.item_counts[USUAL].sum() + 1)
         expected = (known.event_counts[USUAL, user] + 1) * item_share
+        simple_rate = (own_counts[USUAL] + expected) / 2 / _fade_days(known.span)[USUAL]
         columns = [
-            np.log((own_counts[USUAL] + expected) / 2 / _fade_days(known.span)[USUAL]),
+            np.log(simple_rate * np.where(entry > 0, known.repeat_factor, 1)),
             entry > 0,
             *np.log1p(4 * own_counts),
             np.sqrt(own_counts[-1] / (known.visit_counts[-1, user] + 1)),
