@@ -93,7 +93,7 @@ def _encode(model: InferenceModel, given: GivenCarts) -> Events:
         unknown = as_texts(given.item).filter(~known).drop_null().unique().to_pylist()
         if unknown:
             note([f"{format_count(len(unknown), 'unknown item')} left out of the cart: {format_list(unknown, 5)}"])
-    empty = given.cart_count - len(np.unique(given.cart[known]))
+    empty = given.cart_count - int(np.count_nonzero(np.bincount(given.cart[known])))
     if empty:
         note([f"{format_count(empty, 'cart')} with no known item answered with what is popular"])
     return make_carts(given.cart_count, given.cart[known], codes[known])

@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from nextlike.data.events import Events, spans
+from nextlike.data.events import Events, pack_pairs, spans
 from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import EventView, Histories
 from nextlike.data.orders import SMOOTHING, OrderCounts, Orders
@@ -78,7 +78,8 @@ class CartModel:
 
 def make_carts(count: int, cart: Array, item: Array) -> Events:
     """Each cart as a history of one basket. `cart` numbers them from 0, and an item may be given twice."""
-    lines = np.unique(cart.astype(np.int64) << 32 | item)
+    lines = np.sort(pack_pairs(cart, item))
+    lines = lines[lines != np.append(-1, lines[:-1])]
     return Events.build(count, lines >> 32, lines.astype(np.int32), basket=lines >> 32)
 
 
@@ -112,6 +113,9 @@ class CartScoring:
         self.priors = np.where(recommendable, priors, -np.inf).astype(np.float32)
         trend = signals.get(Trend.name)
         self.trend = trend if isinstance(trend, Trend) else None
+        self.newest_trends = np.zeros((1, 2, self.item_count), np.float32)
+        if self.trend is not None:
+            self.newest_trends[0] = self.trend.short_term, self.trend.long_term
 
         self.describers: list[Describer] = []
         self.names = ["linear", "linear_best", "cosine", "cosine_share", "lift_mean", "chance_max", "linked"]
@@ -156,10 +160,12 @@ class CartScoring:
         log_probability = normalise_candidates(scores.take(pairs).reshape(items.shape))
 
         sizes = np.bincount(carts.user, minlength=carts.users).clip(min=1)
+        trends = self._get_trends(query)
+        rows = np.arange(len(trends))[:, None]
         columns = [log_probability, log_probability[:, :1].repeat(size, 1)]
         columns += self._describe_partners(carts, sizes, partners, items, pairs)
         columns.append(np.log(self.totals[items] + 0.1))
-        columns += [np.take_along_axis(trend, items, 1) for trend in self._get_trends(query).swapaxes(0, 1)]
+        columns += [trend[rows, items] for trend in trends.swapaxes(0, 1)]
         columns += _describe_own_items(query, items)
         cart_popularity = np.bincount(carts.user, np.log(self.totals[carts.item] + 0.1), carts.users) / sizes
         of_customer = _describe_customers(carts, sizes, query, self.item_count)
@@ -181,11 +187,11 @@ class CartScoring:
     def _get_trends(self, query: Query) -> Array:
         """[carts or 1, 2, items]: the short and the long term at the time of each request."""
         trend = self.trend
-        if trend is None:
-            return np.zeros((1, 2, self.item_count), np.float32)
-        if trend.counts is not None and trend.counts.is_past(query.now).any():
+        if query.histories.asked is None or trend is None or trend.counts is None:
+            return self.newest_trends
+        if trend.counts.is_past(query.now).any():
             return trend.by_period[trend.find_periods(query.now)]
-        return np.array([[trend.short_term, trend.long_term]])
+        return self.newest_trends
 
     def _score_linear(self, carts: Events, query: Query, partners: _Partners) -> Array:
         """The log of a smoothed P(item | cart), with less weight on popularity, and more on trend and own items."""
@@ -199,9 +205,10 @@ class CartScoring:
         pairs, sums = _sum_by_pair(partners.pair, partners.orders * line_weight[partners.line])
         flat[pairs] += np.log1p(sums / (PRIOR_ORDERS * self.chance[pairs % self.item_count]))
 
-        user, item, age = query.interactions
-        pairs, counts = _sum_by_pair(user * np.int64(self.item_count) + item, OWN_DECAYS[-1] ** age)
-        flat[pairs] += OWN_WEIGHT * np.log1p(counts)
+        if len(query.histories.events):
+            user, item, age = query.interactions
+            pairs, counts = _sum_by_pair(user * np.int64(self.item_count) + item, OWN_DECAYS[-1] ** age)
+            flat[pairs] += OWN_WEIGHT * np.log1p(counts)
         scores[carts.user, carts.item] = -np.inf
         return scores
 
@@ -238,6 +245,8 @@ def _sum_by_pair(pairs: Array, values: Array) -> tuple[Array, Array]:
 
 def _describe_own_items(query: Query, items: Array) -> list[Array]:
     """Each as [carts, candidates]: how often the customer took the candidate, lately and usually, and if ever."""
+    if not len(query.histories.events):
+        return [np.zeros(items.shape, np.float32)] * 3
     user, item, age = query.interactions
     place = find_places(user, item, items)
     counts = [np.bincount(place, decay**age, items.size + 1)[1:].reshape(items.shape) for decay in OWN_DECAYS]
@@ -246,6 +255,8 @@ def _describe_own_items(query: Query, items: Array) -> list[Array]:
 
 def _describe_customers(carts: Events, sizes: Array, query: Query, item_count: int) -> list[Array]:
     """Each as [carts]: how many baskets the customer has, and the share of the cart that they took before."""
+    if not len(query.histories.events):
+        return [np.zeros(carts.users)] * 2
     user, item, age = query.interactions
     baskets = np.zeros(carts.users, np.int64)
     np.maximum.at(baskets, user, age + 1)
