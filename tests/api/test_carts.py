@@ -63,15 +63,15 @@ def test_the_time_of_a_request_cuts_the_customers_history():
 @settings(max_examples=20, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(ITEMS), max_size=6))
 def test_a_cart_is_a_set_and_its_items_are_never_listed(cart):
-    answer = shop().recommend(cart=cart, k=1000)
-    assert answer.equals(shop().recommend(cart=cart[::-1] + cart[:1], k=1000))
+    answer = shop().recommend(cart=cart, k=1000, include_stopped=True)
+    assert answer.equals(shop().recommend(cart=cart[::-1] + cart[:1], k=1000, include_stopped=True))
     assert len(answer) == len(ITEMS) + 60 - len(set(cart))
     assert not set(answer["item"]) & set(cart)
     assert np.exp(answer["score"]).sum() == pytest.approx(1, abs=1e-3)
 
 
 def test_filters_keep_the_order_and_the_scores():
-    whole = shop().recommend(cart=["m3d0"], k=1000).set_index("item")["score"]
+    whole = shop().recommend(cart=["m3d0"], k=1000, include_stopped=True).set_index("item")["score"]
     among = shop().recommend(cart=["m3d0"], among=ITEMS[20:40], exclude=["m3d1"], k=1000).set_index("item")["score"]
     assert among.equals(whole[whole.index.isin(set(ITEMS[20:40]) - {"m3d1"})])
     assert "own7" not in listed(shop(), cart=["m3d0"], users=["c7"], seen="exclude")
