@@ -84,7 +84,8 @@ def rows(log: pd.DataFrame, options: dict[str, Any]) -> Iterator[dict[str, Any]]
 
     default = score_users(without="nothing")
     yield {"without": "nothing", "ndcg@10": default.mean(), "change %": 0.0, "95% interval": 0.0}
-    for name in ("ranker", *(name for name in training.signals if name != "repeats")):  # a blend needs the repeats
+    # A blend needs the repeats, and the buyers serve other questions than the next item.
+    for name in ("ranker", *(name for name in training.signals if name not in ("repeats", "buyers"))):
         ndcg = score_users(without=name)
         change = 100 * (ndcg - default) / default.mean()
         interval = 1.96 * change.std() / len(change) ** 0.5
