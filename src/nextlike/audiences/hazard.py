@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.optim.adamw import adamw
 
 from nextlike.data.fields import Array
+from nextlike.layers.descent import minimise_by_batches
 
 STRETCH_ENDS = (1, 3, 7, 14, 28, 56, 112)  # days
 LATER_GROWTH = 0.7  # past the last stretch the cumulative hazard grows with this power of the days, as users leave
@@ -107,29 +107,7 @@ class Hazard:
 
         calibrate()
         steps = int(np.clip(EPOCHS * len(features) // BATCH, FEWEST_STEPS, MOST_STEPS))
-        parameters = [parameter.requires_grad_() for parameter in network]
-        moments = [[torch.zeros_like(parameter) for parameter in parameters] for _ in range(2)]
-        counters = [torch.zeros(()) for _ in parameters]
-        for step, rows in enumerate(torch.randint(len(features), (steps, BATCH), generator=generator)):
-            gradients = list(torch.autograd.grad(compute_loss(rows), parameters))
-            with torch.no_grad():
-                adamw(
-                    parameters,
-                    gradients,
-                    exp_avgs=moments[0],
-                    exp_avg_sqs=moments[1],
-                    max_exp_avg_sqs=[],
-                    state_steps=counters,
-                    fused=True,
-                    amsgrad=False,
-                    beta1=0.9,
-                    beta2=0.999,
-                    lr=RATE * (1 - step / steps),
-                    weight_decay=0,
-                    eps=1e-8,
-                    maximize=False,
-                )
-        for parameter in parameters:
-            parameter.requires_grad_(False)
+        batches = torch.randint(len(features), (steps, BATCH), generator=generator)
+        minimise_by_batches(compute_loss, network, batches.unbind(), rate=RATE)
         calibrate()
         return network

@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.optim.adamw import adamw
 
 from nextlike.data.fields import Array
 from nextlike.evaluation.blend_fitting import MOST_TARGETS
 from nextlike.evaluation.blend_sample import weigh_targets
 from nextlike.evaluation.holdout import Holdout
+from nextlike.layers.descent import minimise_by_batches
 from nextlike.ranking.learned import RankerWeights
 from nextlike.ranking.ranker import EncodedUsers, Ranker
 from nextlike.runtime.random_streams import get_run_generator
@@ -117,32 +117,13 @@ def _train(networks: _Networks, sample: RankerSample) -> None:
     epochs = math.ceil(steps * BATCH / cases)
     order = torch.cat([torch.randperm(cases, generator=get_run_generator()) for _ in range(epochs)])
     trains_on = sample.fold[:, None] != torch.arange(FOLDS)
-    parameters = [parameter.requires_grad_() for parameter in networks]
-    moments = [[torch.zeros_like(parameter) for parameter in parameters] for _ in range(2)]
-    counters = [torch.zeros(()) for _ in parameters]
-    for step, batch in enumerate(order.split(BATCH)[:steps]):
+
+    def compute_loss(batch: Tensor) -> Tensor:
         scores = sample.log_probability[batch, None] + networks(sample.features.index_select(0, batch))
         likelihood = (scores.log_softmax(2) * sample.targets[batch, None]).sum(2)
-        gradients = list(torch.autograd.grad(-(likelihood * trains_on[batch]).mean(), parameters))
-        with torch.no_grad():
-            adamw(
-                parameters,
-                gradients,
-                exp_avgs=moments[0],
-                exp_avg_sqs=moments[1],
-                max_exp_avg_sqs=[],
-                state_steps=counters,
-                fused=True,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=RATE * (1 - step / steps),
-                weight_decay=WEIGHT_DECAY,
-                eps=1e-8,
-                maximize=False,
-            )
-    for parameter in parameters:
-        parameter.requires_grad_(False)
+        return -(likelihood * trains_on[batch]).mean()
+
+    minimise_by_batches(compute_loss, networks, order.split(BATCH)[:steps], rate=RATE, weight_decay=WEIGHT_DECAY)
 
 
 def _choose_share(networks: _Networks, sample: RankerSample) -> float:
