@@ -71,6 +71,7 @@ class Option:
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Table: TypeAlias = Annotated[Any, Option("path", "F")]  # a path, or a pandas, Polars or Arrow frame
+Sql: TypeAlias = Annotated[str | None, Option("text", "QUERY", http=False)]
 Column: TypeAlias = Annotated[str | None, Option("text", "C")]
 Columns: TypeAlias = Annotated[str | Sequence[str], Option("texts", "C")]
 Id: TypeAlias = Annotated[Any, Option("id", "ID")]

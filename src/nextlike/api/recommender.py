@@ -25,6 +25,7 @@ from nextlike.options import (
     Seed,
     Seen,
     Share,
+    Sql,
     Table,
     Time,
     Users,
@@ -178,33 +179,37 @@ class Recommender:
         options = collect_options(Recommender.recommend, {"users": users, "k": k, **options})
         return inference.recommend_in_chunks(self._for_inference, options, shard)
 
-    def predict(self, rows: Table, *, history: History = None) -> pd.DataFrame:
+    def predict(self, rows: Table, *, sql: Sql = None, history: History = None) -> pd.DataFrame:
         """Add the probability of a like to each row, as the column `like`.
 
         Args:
             rows: A file or a frame of user-item pairs, or of a table's rows.
+            sql: A query that gives the rows: on the database, or over the files, each a table named after it.
             history: A visitor's items, oldest first. The rows then need no user column.
 
         Example:
             model.predict(pd.DataFrame({"user": [1, 2], "item": [589, 260]}))
         """
         from nextlike.api import prediction
+        from nextlike.sources.reading import with_sql
 
-        return prediction.predict(self._for_inference, rows, history)
+        return prediction.predict(self._for_inference, with_sql(rows, sql), history)
 
-    def predict_in_chunks(self, rows: Table, *, history: History = None) -> Iterator[pd.DataFrame]:
+    def predict_in_chunks(self, rows: Table, *, sql: Sql = None, history: History = None) -> Iterator[pd.DataFrame]:
         """`predict` as a stream of frames, for files too large to hold at once.
 
         Args:
             rows: A file or a frame of user-item pairs, or of a table's rows.
+            sql: A query that gives the rows: on the database, or over the files, each a table named after it.
             history: A visitor's items, oldest first. The rows then need no user column.
 
         Example:
             best = max(frame["like"].max() for frame in model.predict_in_chunks("pairs.csv"))
         """
         from nextlike.api import prediction
+        from nextlike.sources.reading import with_sql
 
-        return prediction.predict_in_chunks(self._for_inference, rows, history)
+        return prediction.predict_in_chunks(self._for_inference, with_sql(rows, sql), history)
 
     def id_columns(self, rows: pd.DataFrame) -> list[str]:
         """Name the columns that hold user or item ids.
@@ -359,12 +364,13 @@ class Recommender:
         return vectors.get_user_vectors(self._parts)
 
     def evaluate(
-        self, data: Table, *, k: ListLengths = None, at_next_event: bool = False, **steering: Any
+        self, data: Table, *, sql: Sql = None, k: ListLengths = None, at_next_event: bool = False, **steering: Any
     ) -> Evaluation:
         """Measure the model on data that it has not seen, beside simple baselines.
 
         Args:
             data: A file or a frame of later events, or of more rows of a table.
+            sql: A query that gives the rows: on the database, or over the files, each a table named after it.
             k: The list lengths to score, such as 5,20; 10 by default.
             at_next_event: Ask for each user's list at the time of their first event in the data, as a live site does.
                 The model then knows when they came back, so compare such figures only with their like.
@@ -376,11 +382,12 @@ class Recommender:
         """
         options = collect_options(Recommender.evaluate, locals())
         from nextlike.api import inference
+        from nextlike.sources.reading import with_sql
 
         known = [name for name in list_options(Recommender.recommend) if name not in NOT_STEERING]
-        check_keywords("evaluate", steering, ["k", "at_next_event", *known])
+        check_keywords("evaluate", steering, [*options, *known])
         steering = drop_defaults(Recommender.recommend, collect_options(Recommender.recommend, steering))
-        return inference.evaluate(self._for_inference, data, options, steering)
+        return inference.evaluate(self._for_inference, with_sql(data, sql), options, steering)
 
     def update(
         self,
@@ -390,6 +397,7 @@ class Recommender:
         train: bool = True,
         seed: Seed = 0,
         *,
+        sql: Sql = None,
         k: ListLengths = None,
     ) -> Self:
         """Add later events and feature rows, and learn from them. It works in place, and is all or nothing.
@@ -403,6 +411,7 @@ class Recommender:
             user_features: Rows for new or changed users.
             train: Train on the new events now. Otherwise they are added and counted, and the next update trains.
             seed: The same seed gives the same model.
+            sql: A query that gives the rows: on the database, or over the files, each a table named after it.
             k: The list lengths at which the new events are scored, such as 5,20; 10 by default.
 
         Example:
@@ -411,8 +420,10 @@ class Recommender:
         from nextlike.api.summary import Evaluation
         from nextlike.api.updating import update_parts
         from nextlike.evaluation.cutoffs import parse_cutoffs
+        from nextlike.sources.reading import with_sql
 
         cutoffs = parse_cutoffs(k)
+        data = with_sql(data, sql)
         with collect_notes() as notes:
             parts, outcome = update_parts(self._parts, data, item_features, user_features, train, seed, cutoffs)
         report = Evaluation(model=self.evaluation["model"], **outcome)

@@ -88,7 +88,7 @@ def _fit_on_past(log: DatedLog, past: Period, fitting: Options) -> Recommender:
     if not fitting["quiet"]:
         say(f"Fitting on the rows up to {past.last_day}.")
     # The time column is pinned, so that the model's times are those by which the log was cut.
-    given: dict[str, Any] = {"time_col": "+".join(log.schema.roles.time)}
+    given: dict[str, Any] = {"time_col": "+".join(log.schema.roles.time), "sql": None}
     given |= {f"{role}_features": rows.select(past) for role, rows in log.features.items()}
     model: Recommender = fit(log.rows.select(past), **{**fitting, **given})
     if "interrupted" in model.evaluation:  # the figures of a half-trained model would mislead

@@ -20,6 +20,7 @@ from nextlike.options import (
     Rules,
     Seed,
     Settings,
+    Sql,
     Table,
     check_keywords,
     collect_options,
@@ -55,6 +56,7 @@ EXIT_SECONDS = 1.0  # of a command's --minutes, kept for starting Python, saving
 def fit(
     data: Table,
     *,
+    sql: Sql = None,
     output: ModelOutput = None,
     model: Name = None,
     minutes: Minutes = None,
@@ -98,6 +100,7 @@ def fit(
 
     Args:
         data: A path, or a pandas, Polars or Arrow frame.
+        sql: A query that gives the rows: on the database, or over the files, each a table named after it.
         output: The model file to write. It is locked from before the data is read until it is saved, so an update
             of that file waits, and then applies to the new model.
         model: Default: fatrec for a log, arfm for a table. `nextlike models` lists the others.

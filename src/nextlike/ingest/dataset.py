@@ -36,7 +36,7 @@ from nextlike.parsing.table import Table
 from nextlike.parsing.values import matches
 from nextlike.sources.formats.source_types import find_integer_columns
 from nextlike.sources.pieces import join_pieces
-from nextlike.sources.reading import Source, read_pieces
+from nextlike.sources.reading import Source, read_pieces, with_sql
 
 _ROUNDED_ID = r"^\d[.,]\d+[eE]\+\d\d$"  # 1.23E+15
 
@@ -72,7 +72,7 @@ def read_dataset(
     forgotten = forgotten or ForgottenUsers()
     command = Command(data, options, item_features, user_features)
     with ExitStack() as cleanup:
-        pieces = _read_pieces(data, options)
+        pieces = _read_pieces(with_sql(data, options.sql), options)
         first_pieces = list(islice(pieces, 2))
         item_table = _read_side_table(item_features, options)
         user_table = _read_side_table(user_features, options)
@@ -115,7 +115,7 @@ def read_dataset(
 def read_as_text(command: Command) -> tuple[Table, Roles, dict[str, Table]]:
     """Read the data whole, and parse nothing: its rows, their roles, and any "item" and "user" features."""
     options = command.options
-    table = join_pieces(_read_pieces(command.data, options))
+    table = join_pieces(_read_pieces(with_sql(command.data, options.sql), options))
     sources = {"item": command.item_features, "user": command.user_features}
     features = {role: join_pieces(_read_pieces(each, options)) for role, each in sources.items() if each is not None}
     ignored, *_ = _find_ignored(options, table, *features.values())

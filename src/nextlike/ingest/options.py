@@ -14,6 +14,7 @@ class ReadOptions:
     Columns are named ignoring case, or numbered from 1 in a file with no header.
     """
 
+    sql: str | None = None  # concerns the data, and no other file
     user_col: str | None = None
     item_col: str | None = None
     time_col: str | None = None  # one column, or several joined by "+" or ","

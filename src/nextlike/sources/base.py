@@ -16,14 +16,18 @@ class ReadHints:
     Attributes:
         encoding: The encoding of a text file, or None to detect it.
         known_names: Column names that mark a row as the header, whatever their case and punctuation.
+        sql: The user's query, if there is one. Only a reader that `runs_sql` is given it.
     """
 
     encoding: str | None = None
     known_names: Collection[str] = ()
+    sql: str | None = None
 
 
 class SourceReader(ABC):
     """Reads one kind of source, such as a local file or a data frame."""
+
+    runs_sql = False  # whether `read` runs `hints.sql` itself, as a database does. Otherwise DuckDB runs it.
 
     @abstractmethod
     def recognises(self, source: object) -> bool:

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Collection, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
 
+from nextlike.errors import NextlikeError
 from nextlike.parsing.table import NoRows, Table
 from nextlike.sources import files, frames, tables
 from nextlike.sources.base import ReadHints, SourceReader
@@ -21,6 +22,25 @@ SOURCES: list[SourceReader] = [
     frames.FrameReader(),
     files.FileReader(),
 ]
+
+
+@dataclass(frozen=True)
+class Query:
+    """A source, and the query that gives its rows."""
+
+    source: Source
+    sql: str
+
+
+def with_sql(source: Source, sql: str | None) -> Source:
+    """The source that a command's data and its option `sql` make together."""
+    if sql is None:
+        return source
+    if not isinstance(sql, str) or not sql.strip():
+        raise NextlikeError(f"--sql takes a query, such as 'select * from orders', not {sql!r}.")
+    if source is None:
+        raise NextlikeError("--sql needs data to run on. Name the files or the database too.")
+    return Query(source, sql)
 
 
 def read_pieces(source: Source, *, encoding: str | None = None, known_names: Collection[str] = ()) -> Iterator[Table]:
@@ -40,11 +60,16 @@ def read_pieces(source: Source, *, encoding: str | None = None, known_names: Col
     Example:
         rows = sum(len(piece) for piece in read_pieces("ratings.csv"))
     """
+    sql = None
+    if isinstance(source, Query):
+        source, sql = source.source, source.sql
     if isinstance(source, list | tuple) and not source:
         raise NoRows("the list")
     # A Series is no source where a list of ids could be meant, but here it can only be a table of one column.
     reader = find_reader(source) or frames.FrameReader()
-    hints = ReadHints(encoding=encoding, known_names=known_names)
+    if sql is not None and not reader.runs_sql:
+        raise NextlikeError("--sql runs only on a database.")
+    hints = ReadHints(encoding=encoding, known_names=known_names, sql=sql)
     names: dict[str, None] = {}
     for piece in reader.read(source, hints):
         names |= dict.fromkeys(piece.columns)
