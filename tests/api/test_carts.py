@@ -110,6 +110,15 @@ def test_over_http(tmp_path):
             assert [each["item"] for each in answer["items"]] == expected
         assert server.http.post("/recommend", json={"cart": "m3d0"}).status_code == 422
         assert server.http.post("/recommend", json={"user": "c7", "carts": "carts.csv"}).status_code == 422
+        lines = [{"cart": 7, "item": "m3d0"}, {"cart": "b", "item": "m4d0"}, {"cart": "b", "item": "m4d1"}]
+        for user, first in ((None, {}), ("c7", {}), (None, {"user": "c8"})):
+            carts = [lines[0] | first, *lines[1:]]
+            answer = server.http.post("/recommend", json={"carts": carts, "user": user, "k": 3}).json()["items"]
+            assert [each["cart"] for each in answer] == list("777bbb")
+            assert [each["item"] for each in answer] == listed(shop(), carts=pd.DataFrame(carts), users=user, k=3)
+        assert server.http.post("/recommend", json={"carts": []}).json()["items"] == []
+        too_many = [{"cart": cart, "item": "m3d0"} for cart in range(201)]
+        assert "at most 200 carts" in server.http.post("/recommend", json={"carts": too_many}).json()["detail"]
 
 
 @pytest.mark.parametrize(
@@ -134,7 +143,7 @@ def test_fit_scores_carts_beside_bought_together(cli):
     orders().to_csv("orders.csv", index=False)
     result = cli("fit", "orders.csv", "--set", "epochs=1", "--k", "5", "-o", "shop.nextlike")
     assert "cart_1" in result.err and "cart_" not in result.out
-    assert "bought-together" in cli("inspect", "shop.nextlike").out
+    assert "for bought together" in cli("inspect", "shop.nextlike").out
     score = cli("inspect", "shop.nextlike", "--json").json()["questions"]["cart_3"]
     assert (score["metric"], score["baseline"], score["n"]) == ("precision@5", "bought-together", 120)
     assert 0.2 < score["model"] <= 0.4  # two items are left of each order
@@ -142,11 +151,19 @@ def test_fit_scores_carts_beside_bought_together(cli):
 
 def test_a_question_that_is_lost_says_so():
     score = {"metric": "auc", "model": 0.6, "baseline": "recency", "baseline_value": 0.7, "n": 1200}
-    text = Evaluation(questions={"lost": score, "won": score | {"model": 0.8}}).questions_text()
-    assert text.splitlines() == [
-        "lost  auc 0.6000 loses to recency 0.7000 (n=1,200)",
-        "won   auc 0.8000 against recency 0.7000 (n=1,200)",
+    won = score | {"model": 0.8}
+    questions = {"active": score, "audience": won | {"metric": "recall@5%"}, "cart_1": won | {"metric": "precision@5"}}
+    assert Evaluation(questions=questions).questions_text().splitlines() == [
+        "active    0.600 AUC, loses to 0.700 for recency (1,200 users)",
+        "audience  80.0% of buyers are in the top 5% of users, against 70.0% for recency (1,200 buyers)",
+        "cart_1    4.00 hits in a list of 5, against 3.50 for recency (1,200 carts)",
     ]
+
+
+def test_stored_rules_hold_in_the_scores_of_carts():
+    rules = {"keep": [{"items": ["m3d0"]}]}
+    score = quick_fit(orders(600), rules=rules).evaluation["questions"]["cart_1"]
+    assert score["model"] == score["baseline_value"] < 0.01
 
 
 @pytest.mark.parametrize(

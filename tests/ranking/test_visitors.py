@@ -94,6 +94,15 @@ def test_fit_scores_both_beside_the_bestsellers():
     assert questions["new_to_you"]["model"] > questions["new_to_you"]["baseline_value"] > 0
 
 
+def test_stored_rules_hold_in_both_scores():
+    rules = {"keep": [{"items": ["kit0", "novelty9-0"]}]}
+    questions = nextlike.fit(shop_log(), split="time:0.1", settings=SMALL, rules=rules, quiet=True).evaluation[
+        "questions"
+    ]
+    for score in (questions["visitor"], questions["new_to_you"]):
+        assert 0 < score["model"] == score["baseline_value"] < 0.1
+
+
 def test_both_are_saved_updated_and_forgotten(reloaded):
     users = ["u3", "nobody"]
     assert_same(reloaded.recommend(users, seen="exclude"), fit_shop().recommend(users, seen="exclude"))

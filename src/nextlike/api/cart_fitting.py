@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nextlike.api.controls import make_item_request
 from nextlike.api.plan import Plan
 from nextlike.api.splitting import NO_SPLIT
 from nextlike.api.summary import VALID_FILE
@@ -100,15 +101,16 @@ def score_carts(plan: Plan, ranker: Ranker, known: TrainingData, test: Holdout) 
     else:
         held_out = EventView(replace(test.before, events=test.events), test.events.item < items)
     orders, k = Orders.collect(held_out), plan.cutoffs[0]
+    request = make_item_request(plan.preprocessor, {"k": k})  # with the stored rules
     scores = {}
     for size in TESTED_SIZES:
         cases = CartCases.for_test(orders, size, MOST_TESTED_CARTS, items)
         if len(cases.user) >= FEWEST_TESTED_CARTS:
             scores[f"cart_{size}"] = QuestionScore(
                 metric=f"precision@{k}",
-                model=measure_precision(scoring.score, cases, k),
+                model=measure_precision(scoring.score, cases, request),
                 baseline="bought-together",
-                baseline_value=measure_precision(scoring.score_cosine, cases, k),
+                baseline_value=measure_precision(scoring.score_cosine, cases, request.for_baselines()),
                 n=len(cases.user),
             )
     return scores

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from nextlike.api.controls import make_stored_request
 from nextlike.api.plan import Plan
 from nextlike.api.training_data import TrainingData
 from nextlike.data.buyers import choose_counted_users, read_purchases
@@ -15,10 +16,10 @@ from nextlike.evaluation.first_time import keep_first_time_items, starts_after
 from nextlike.evaluation.holdout import Holdout, to_pair_matrix
 from nextlike.evaluation.predictions import predict_lists, predict_model_lists
 from nextlike.evaluation.question_score import QuestionScore
+from nextlike.ranking.pipeline import Request, rank
 from nextlike.ranking.ranker import Ranker
 from nextlike.ranking.scorer import Scorer
 from nextlike.signals.base import TrainingEvents
-from nextlike.signals.query import Filters
 
 K = 10
 METRIC = f"precision@{K}"
@@ -44,11 +45,14 @@ def score_visitors_and_new_items(
         return {}
 
     buyers = _count_recent_buyers(known.events, counted_users) * ranker.recommendable
+    bestsellers = Scorer(lambda query: torch.from_numpy(buyers).repeat(query.users, 1), buyers, repeats=True)
+    request = replace(make_stored_request(plan.preprocessor, ranker.model) or ranker.default_request, k=K)
     scores = {}
     if has_newcomers:
-        scores["visitor"] = _score_visitors(ranker, test, newcomers, buyers)
+        scores["visitor"] = _score_visitors(ranker, bestsellers, request, test, newcomers)
     if first_time is not None and len(first_time.listed_users) >= FEWEST_USERS:
-        scores["new_to_you"] = _score_new_items(ranker, first_time.sample(users=MOST_USERS, labels=0), buyers)
+        cases = first_time.sample(users=MOST_USERS, labels=0)
+        scores["new_to_you"] = _score_new_items(ranker, bestsellers, request, cases)
     return scores
 
 
@@ -69,25 +73,24 @@ def _count_recent_buyers(events: TrainingEvents, counted_users: Array) -> Array:
     return buyers
 
 
-def _score_visitors(ranker: Ranker, test: Holdout, newcomers: Array, buyers: Array) -> QuestionScore:
+def _score_visitors(
+    ranker: Ranker, bestsellers: Scorer, request: Request, test: Holdout, newcomers: Array
+) -> QuestionScore:
     no_events = test.before.events.of_users(newcomers[:1])
     visitor = Histories(no_events, Fields.blank(1, test.before.fields.layout), np.array([UNKNOWN], np.int32))
-    listed = ranker.lists(visitor, replace(ranker.default_request, k=K)).item
-    bestsellers = np.argsort(-buyers, kind="stable")[:K]
+    listed = ranker.lists(visitor, request).item
+    simple = rank(bestsellers, visitor, request.for_baselines()).item
 
     events = test.events.of_users(newcomers)
     items = max(test.items, int(events.item.max()) + 1)
     takers = to_pair_matrix(events[events.taken], items).sum(0)
     places = K * len(newcomers)
-    return QuestionScore(
-        METRIC, takers[listed].sum() / places, BASELINE, takers[bestsellers].sum() / places, len(newcomers)
-    )
+    return QuestionScore(METRIC, takers[listed].sum() / places, BASELINE, takers[simple].sum() / places, len(newcomers))
 
 
-def _score_new_items(ranker: Ranker, cases: Holdout, buyers: Array) -> QuestionScore:
-    request = replace(ranker.default_request, k=K, filters=Filters(seen="exclude"))
-    bestsellers = Scorer(lambda query: torch.from_numpy(buyers).repeat(query.users, 1), buyers, repeats=True)
+def _score_new_items(ranker: Ranker, bestsellers: Scorer, request: Request, cases: Holdout) -> QuestionScore:
+    request = replace(request, filters=replace(request.filters, seen="exclude"))
     hits = predict_model_lists(ranker, cases, request).hit.sum()
-    baseline_hits = predict_lists(bestsellers, cases, replace(request, rules=())).hit.sum()
+    baseline_hits = predict_lists(bestsellers, cases, request.for_baselines()).hit.sum()
     users = len(cases.listed_users)
     return QuestionScore(METRIC, hits / (K * users), BASELINE, baseline_hits / (K * users), users)

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from nextlike.api import notebook
+from nextlike.api.question_words import describe_question
 from nextlike.parsing.findings import format_count
 
 # The columns of the table. In a terminal the blocks stand one below the other, so that each fits 80 columns.
@@ -95,13 +96,7 @@ class Evaluation(dict[str, Any]):
         """Return a line for each further question that was scored, which says so if the simple method wins."""
         questions = self.get("questions", {})
         width = max(map(len, questions), default=0)
-        lines = []
-        for name, score in questions.items():
-            verb = "loses to" if score["baseline_value"] > score["model"] else "against"
-            model = f"{score['metric']} {score['model']:.4f}"
-            baseline = f"{score['baseline']} {score['baseline_value']:.4f}"
-            lines.append(f"{name:<{width}}  {model} {verb} {baseline} (n={score['n']:,})")
-        return "\n".join(lines)
+        return "\n".join(f"{name:<{width}}  {describe_question(name, score)}" for name, score in questions.items())
 
     def _cutoffs(self) -> list[int]:
         return [int(name.removeprefix("ndcg@")) for name in self.get("test", {}) if name.startswith("ndcg@")]

@@ -50,7 +50,7 @@ def _score_takes(forecaster: Forecaster, whole: EventLog) -> dict[str, QuestionS
 
     questions = [("audience", "past-buyers", everyone), ("audience_new", "most-active", first_timers)]
     return {
-        name: QuestionScore(f"recall@{k}", ours / takers, baseline, simple / takers, int(takers))
+        name: QuestionScore(f"recall@{LISTED_SHARE:.0%}", ours / takers, baseline, simple / takers, int(takers))
         for name, baseline, (ours, simple, takers) in questions
         if takers
     }

@@ -73,7 +73,7 @@ def sample_carts(scoring: CartScoring, cases: CartCases, before: EventView, rng:
     return RankerSample.concatenate(map_chunks(sample_chunk, before.whole, customers, items=scoring.item_count))
 
 
-def measure_precision(score: Callable[[Events, Query], Tensor], cases: CartCases, k: int) -> float:
+def measure_precision(score: Callable[[Events, Query], Tensor], cases: CartCases, request: Request) -> float:
     """The share of the top k that is in the rest of the order, for carts with no customer."""
     items = cases.rest.shape[1]
 
@@ -81,9 +81,9 @@ def measure_precision(score: Callable[[Events, Query], Tensor], cases: CartCases
         scorer = Scorer(partial(score, cases.carts.of_users(carts)), np.zeros(items), repeats=True)
         cart, item = cases.rest[carts].nonzero()
         targets = cart * np.int64(items) + item
-        ranked = rank(scorer, nobody, Request(k), held_out=targets)
+        ranked = rank(scorer, nobody, request, held_out=targets)
         return int(np.isin(ranked.user * items + ranked.item, targets).sum())
 
     count = cases.carts.users
     no_histories = Histories(cases.carts[:0], Fields.blank(count), np.full(count, UNKNOWN))
-    return sum(map_chunks(count_hits, no_histories, items=items)) / (k * count)
+    return sum(map_chunks(count_hits, no_histories, items=items)) / (request.k * count)

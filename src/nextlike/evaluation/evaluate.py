@@ -123,10 +123,8 @@ def predict_baseline_lists(
     holdout: Holdout, sizes: Sizes, item_counts: Array, signals: Signals, request: Request
 ) -> Iterator[tuple[str, MarkedLists]]:
     """Each baseline's name and lists. Of the request's rules, they obey the constraints."""
-    constraints = tuple(rule for rule in request.rules if rule.applies_to_baselines)
-    request = replace(request, rules=constraints)
     for name, scorer in make_list_baselines(signals, item_counts, sizes).items():
-        yield name, predict_lists(scorer, holdout, request)
+        yield name, predict_lists(scorer, holdout, request.for_baselines())
 
 
 def _allows_repeats(request: Request, sizes: Sizes) -> bool:

@@ -31,6 +31,10 @@ class Request:
         filters = self.filters.for_users(users)
         return self if filters is self.filters else replace(self, filters=filters)
 
+    def for_baselines(self) -> Self:
+        """The request with its constraints, and without the rules that tune the model's own scores."""
+        return replace(self, rules=tuple(rule for rule in self.rules if rule.applies_to_baselines))
+
 
 DEFAULT_REQUEST = Request()
 

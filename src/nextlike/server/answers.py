@@ -17,8 +17,13 @@ Records = list[dict[str, Any]]
 
 def recommend(model: Recommender, request: Recommend) -> bytes:
     options = request.model_dump(exclude={"user"})
+    if request.carts is None:
+        return list_items(*_call(model.recommend, users=request.user, **options))
+    options["carts"] = pd.DataFrame(options["carts"], columns=["cart", "item", "user"], dtype=object)
+    if all(line.user is None for line in request.carts):
+        del options["carts"]["user"]  # so that the request's own user may personalise them
     frame, notes = _call(model.recommend, users=request.user, **options)
-    return list_items(frame, notes)
+    return _to_json(items=_to_records(frame, id_columns=["cart", "item"]), notes=notes)
 
 
 def recommend_batch(model: Recommender, requests: list[Recommend]) -> list[bytes | NextlikeError]:

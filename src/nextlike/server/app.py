@@ -76,8 +76,8 @@ def _build_private_routes(live: LiveModel) -> APIRouter:
 
     @router.post("/recommend", response_model=messages.Recommendations)
     async def recommend(query: messages.Recommend) -> Json:
-        """The next items for a stored user, a visitor's history, a user and their latest items, or a cart."""
-        if query.rank_by in ("like", "both"):
+        """The next items for a stored user, a visitor's history, a user and their latest items, or carts."""
+        if query.rank_by in ("like", "both") or query.carts is not None:
             return await respond(slow, answers.recommend, query)
         if query.history is not None or query.cart is not None:
             return await respond(quick, answers.recommend, query)

@@ -32,6 +32,8 @@ from nextlike.options import Form, InlineText, Parameter, list_options
 MOST_BODY_BYTES = 2**20
 MOST_HISTORY = 2_000
 MOST_CART = 500
+MOST_CART_LINES = 5_000  # of all the carts of a request
+MOST_CARTS = 200
 MOST_LISTED = 20_000
 MOST_ROWS = 1_000
 MOST_COLUMNS = 1_000
@@ -162,13 +164,28 @@ class UserOrHistory(RequestBody):
 
     @model_validator(mode="after")
     def _check_user_or_history(self) -> Self:
-        if self.user is None and self.history is None and getattr(self, "cart", None) is None:
+        if all(getattr(self, name, None) is None for name in ("user", "history", "cart", "carts")):
             raise ValueError('Say for whom, with "user", "history" or both')
         return self
 
 
+class CartLine(RequestBody):
+    cart: Id
+    item: Id
+    user: Id | None = Field(None, description="The cart's customer. Any of its lines may name them.")
+
+
 class Recommend(UserOrHistory, options_of(Recommender.recommend)):  # type: ignore[misc]
-    pass
+    carts: list[CartLine] | None = Field(
+        None, max_length=MOST_CART_LINES, fail_fast=True, description="Several carts, with a line for each item."
+    )
+
+    @field_validator("carts")
+    @classmethod
+    def _check_carts(cls, lines: list[CartLine] | None) -> list[CartLine] | None:
+        if len({line.cart for line in lines or ()}) > MOST_CARTS:
+            raise ValueError(f"Give at most {MOST_CARTS:,} carts")
+        return lines
 
 
 class Predict(options_of(Recommender.predict)):  # type: ignore[misc]
@@ -205,6 +222,7 @@ class Item(BaseModel):
 
 
 class Recommended(Item):
+    cart: str | None = Field(None, description="With `carts`: the cart that this completes.")
     rank: int
     score: float = Field(description="log P(next).")
     like: float | None = Field(
