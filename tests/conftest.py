@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 import pytest
+from postgres_server import find_programs, running_postgres
 
 from nextlike.cli import main
 
@@ -60,6 +61,20 @@ def browser():
     offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=offline)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not (programs := find_programs()):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("initdb is not found: apt-get install postgresql")
+    with running_postgres(programs) as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server) -> str:
+    """The URL of a new, empty database. It holds `postgres_server.PASSWORD`."""
+    return postgres_server.create_database()
 
 
 def pytest_make_parametrize_id(val):
