@@ -179,6 +179,21 @@ def test_what_stands_for_an_order(columns, tmp_path):
     assert nextlike.load(tmp_path / "public.nextlike").recommend(cart=["m3d0"]).equals(model.recommend(cart=["m3d0"]))
 
 
+@pytest.mark.parametrize("name", ["Basket ID", "session_id", "invoice"])
+def test_a_file_may_call_its_carts_as_a_log_would(name):
+    lists = shop().recommend(carts=pd.DataFrame({name: ["a", "a"], "sku": ["m3d0", "m3d1"]}))
+    assert lists["item"].tolist() == listed(shop(), cart=["m3d0", "m3d1"])
+
+
+def test_what_went_together_years_ago_still_counts_in_a_long_log():
+    log = orders(600)
+    age = log["time"].max() - log["time"]
+    log["time"] = log["time"].max() - 100 * age  # fourteen years
+    log = log[~log["item_id"].str.startswith("m3d") | (age > age.median())]
+    items = listed(quick_fit(log, "popular"), cart=["m3d0", "m3d1"], k=6, include_stopped=True)
+    assert set(items) >= rest_of_meal(3, 0, 1)
+
+
 def test_update_and_forget_count_again(tmp_path):
     shop().save(tmp_path / "shop.nextlike")
     model = nextlike.load(tmp_path / "shop.nextlike")

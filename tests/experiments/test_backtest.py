@@ -168,6 +168,13 @@ def test_a_period_in_which_nobody_came_is_left_out():
     assert any(note.startswith("period 1 (2024-01-29 to 2024-02-04) is left out") for note in result.notes)
 
 
+def test_a_mistyped_year_does_not_move_the_periods():
+    stray = orders().tail(1).assign(order_id="late", time=pd.Timestamp("2042-02-01"))
+    result = backtest(pd.concat([orders(), stray]))
+    assert result.periods.equals(backtest().periods)
+    assert any(note.startswith("1 row dated long after the rest") for note in result.notes)
+
+
 def test_the_command_and_its_report(cli):
     name = "<img>&amp;"
     orders().to_csv("orders.csv", index=False)

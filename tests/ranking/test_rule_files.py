@@ -208,6 +208,28 @@ def test_a_bad_file_is_refused_with_the_rules_name(text, cause, tmp_path):
         listed(tmp_path / "bad.toml")
 
 
+def test_a_file_from_windows_is_read_or_told_to_be_saved_again(tmp_path):
+    file, text = tmp_path / "rules.toml", "[[keep]]\r\nname = 'café'\r\nitems = ['i09']"
+    for encoding in ("utf-16", "utf-8-sig"):
+        file.write_bytes(text.encode(encoding))
+        assert listed(file, seen="include") == ["i09"]
+    file.write_bytes(text.encode("cp1252"))
+    with pytest.raises(NextlikeError, match="line 2 is not UTF-8"):
+        listed(file)
+
+
+def test_ids_from_a_column_of_floats_and_rules_that_can_do_nothing():
+    log = clean().assign(item_id=clean().item_id.str[1:].astype(int))
+    model = quick_fit(log, "counter", charge=["7"])
+
+    def recommend(**rules):
+        return model.recommend("u01", seen="include", rules=rules)
+
+    assert recommend(keep={"items": pd.Series([9, None]).dropna()}).item.astype(int).tolist() == [9]
+    assert "every list is empty" in recommend(keep={"items": []}).attrs["notes"][0]
+    assert "charges are never listed" in recommend(pin={"items": [7], "rank": 1}).attrs["notes"][0]
+
+
 def test_a_changed_file_is_read_again_and_a_missing_one_refused(tmp_path):
     file = tmp_path / "rules.toml"
     with pytest.raises(NextlikeError, match="Cannot read the rules"):

@@ -80,6 +80,8 @@ class _Resolver:
     def resolve(self) -> BusinessRules:
         masks = self._map("keep", self._select) + [~blocked for blocked in self._map("block", self._select)]
         allowed = np.logical_and.reduce(masks) if masks else None
+        if allowed is not None and not allowed[UNKNOWN + 1 :].any() and self._added.keys() & {"block", "keep"}:
+            self._notes.append("block and keep leave no item, so every list is empty")
         boosts = self._map("boost", self._compute_log_factors)
         layout = Layout(
             pins=tuple(self._map("pin", partial(self._make_pin, allowed))),
@@ -140,6 +142,8 @@ class _Resolver:
         items = np.flatnonzero(self._select(rule))
         if allowed is not None and len(items) and not allowed[items].any():
             self._note(rule, "nothing is pinned, since block or keep rules its items out")
+        elif len(items) and np.isin(items, self._catalogue.charge_codes).all():
+            self._note(rule, "nothing is pinned, since charges are never listed. For goods, fit with --not-charge")
         return Pin(rule["rank"], items)
 
     def _make_cap(self, rule: dict[str, Any]) -> Cap:

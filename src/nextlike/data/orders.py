@@ -16,6 +16,7 @@ MOST_WORK = 200_000_000  # in pairs of lines; of a larger log, only the newest o
 LINE_WORK = 50  # a line costs as much as so many pairs
 PAIRS_AT_ONCE = 2_000_000
 HALF_LIFE = 120 * DAY
+HALF_LIVES = 4  # the most that a log spans, or nearly all of a long one would count for nothing
 FULL_WEIGHT_SIZE = 15  # a larger order counts less
 SMOOTHING = 5  # orders
 NEIGHBOURS = 300
@@ -91,8 +92,9 @@ class OrderCounts:
         dated = orders.time != NO_TIME
         if calendar and dated.any():
             times = orders.time[dated]
-            now = np.quantile(times, 0.999)  # not the very last, which may be a stray date
-            weight[dated] *= np.exp2(np.minimum(times - now, 0) / HALF_LIFE)
+            first, now = np.quantile(times, [0.05, 0.999])  # not the very ends, which may be stray dates
+            half_life = max(HALF_LIFE, (now - first) / HALF_LIVES)
+            weight[dated] *= np.exp2(np.minimum(times - now, 0) / half_life)
         line_weight = weight.repeat(orders.size).astype(np.float32)
         totals = np.bincount(orders.item, line_weight, items).astype(np.float32)
 

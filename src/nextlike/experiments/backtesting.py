@@ -56,6 +56,8 @@ def run_backtest(data: Source, options: Options, fitting: Options, steering: Opt
     with collect_notes() as notes:
         undated = np.flatnonzero(log.rows.time == NO_TIME)
         note(each.text for each in report_rows("dropped", log.rows.table, undated, "with no item or time left out"))
+        stray = np.flatnonzero(log.rows.time >= periods[-1].end)
+        note(each.text for each in report_rows("dropped", log.rows.table, stray, "dated long after the rest left out"))
         note(dict.fromkeys(period_notes))
         note(_describe_rivals(scoring, periods, scores))
         if len(value_columns) > 1 and "*" not in str(options["value_col"]):

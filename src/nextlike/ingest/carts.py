@@ -35,7 +35,7 @@ def read_cart(items: Any) -> GivenCarts:
 
 
 def read_carts(source: Source, schema: Schema) -> GivenCarts:
-    """Read a table with the columns `cart`, `item` and perhaps `user`, or with the training log's names for them."""
+    """Read a table with the columns `cart`, `item` and perhaps `user`, or with a log's names for them."""
     if not is_source(source):
         raise NextlikeError("carts takes a file or a frame with the columns cart and item. For one cart, use cart.")
     try:
@@ -43,7 +43,10 @@ def read_carts(source: Source, schema: Schema) -> GivenCarts:
     except NoRows:
         return GivenCarts(np.zeros(0, np.int64), [], np.zeros(0, object))
     roles = schema.roles
-    cart_column = _find_first(table, "cart", "cart_id", roles.basket, roles.session)
+    like_orders = [
+        name for role in (names.BASKET, names.BARE_BASKET, names.SESSION) for name in role.among(table.columns)
+    ]
+    cart_column = _find_first(table, "cart", "cart_id", roles.basket, roles.session, *like_orders)
     item_column = _find_first(table, "item", roles.item, *names.ITEM.among(table.columns))
     user_column = _find_first(table, "user", roles.user, *filter(names.USER.is_sure, names.USER.among(table.columns)))
     if cart_column is None or item_column is None:

@@ -16,6 +16,7 @@ from nextlike.ingest.options import Command
 from nextlike.ingest.roles.clock import Clock
 from nextlike.ingest.schema import Schema
 from nextlike.ingest.side_files import find_id_column
+from nextlike.ingest.stored_log import find_plausible_end
 from nextlike.ingest.vocabulary import Vocabulary
 from nextlike.parsing.findings import format_count
 from nextlike.parsing.table import Table
@@ -65,8 +66,9 @@ class DatedLog:
     features: dict[str, TimedRows]  # by "item" and "user". A row is known from its id's first row in the log.
 
     def cut(self, count: int, days: int) -> list[Period]:
-        """The past, and then `count` periods, of which the last ends with the log's last day."""
+        """The past, and then `count` periods, of which the last ends with the log's last plausible day."""
         times = self.rows.time[self.rows.time != NO_TIME]
+        times = times[times <= find_plausible_end(times)]
         first_day, last_day = int(times.min()) // DAY, int(times.max()) // DAY
         days_covered = last_day - first_day + 1
         days_needed = (count + 1) * days

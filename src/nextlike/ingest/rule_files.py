@@ -1,5 +1,6 @@
 """Read and check rules, from a TOML file or from a mapping of the same shape. docs/rules.md has the schema."""
 
+import codecs
 import json
 import os
 import tomllib
@@ -50,6 +51,11 @@ def _is_list_of(value: Any, *types: type) -> bool:
     return isinstance(value, list) and all(type(each) in types for each in value)
 
 
+def _is_id(value: Any) -> bool:
+    """A column of ids with a blank in it holds whole floats."""
+    return type(value) in (str, int) or (type(value) is float and value.is_integer() and abs(value) < 2**53)
+
+
 def _is_condition(value: Any) -> bool:
     return bool(value) and (isinstance(value, str | dict) or _is_list_of(value, str))
 
@@ -65,7 +71,10 @@ def _is_factor(value: Any) -> bool:
 _PLACE = (_is_place, f"a whole number from 1 to {MOST_PLACES:,}")
 VALUES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "name": (lambda value: isinstance(value, str), "text"),
-    "items": (lambda value: _is_list_of(value, str, int), 'a list of ids, such as ["22423", 85123]'),
+    "items": (
+        lambda value: isinstance(value, list) and all(map(_is_id, value)),
+        'a list of ids, such as ["22423", 85123]',
+    ),
     "where": (_is_condition, 'conditions, such as ["price<=5"]'),
     "column": (lambda value: isinstance(value, str), "the name of an item column"),
     "factor": (_is_factor, f"a number from {1 / MOST_FACTOR:f} to {MOST_FACTOR:,}"),
@@ -106,9 +115,9 @@ def parse_rules(text: RuleText) -> RuleSet:
     if len(text.content) > MOST_BYTES:
         raise NextlikeError(f"{source} is over 1 MiB. Name items by `where`, or give long lists to --exclude.")
     try:
-        document = json.loads(text.content) if text.file is None else tomllib.loads(text.content.decode("utf-8-sig"))
+        document = json.loads(text.content) if text.file is None else tomllib.loads(_decode(text.content))
     except (ValueError, RecursionError) as error:
-        raise NextlikeError(f"{source} is not valid TOML in UTF-8: {error}.") from None
+        raise NextlikeError(f"{source} is not valid TOML: {error}.") from None
 
     rules: RuleSet = {}
     for kind, given in document.items():
@@ -127,6 +136,16 @@ def parse_rules(text: RuleText) -> RuleSet:
 def join_rules(first: RuleSet, second: RuleSet) -> RuleSet:
     """Both sets, with the rules of `first` first."""
     return {kind: first.get(kind, []) + second.get(kind, []) for kind in first | second}
+
+
+def _decode(content: bytes) -> str:
+    """TOML is UTF-8, but PowerShell's `>` writes UTF-16."""
+    is_utf_16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if is_utf_16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is not UTF-8. Save the file in that encoding") from None
 
 
 def _check_rule(kind: str, rule: dict[str, Any], label: str) -> dict[str, Any]:
@@ -166,4 +185,6 @@ def _to_plain(value: Any) -> Any:
         return value.item()
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, bytes):
+        return value.decode()
     return list(value) if isinstance(value, Iterable) else str(value)
