@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from nextlike.parsing.table import Table
+
+RaggedLines: TypeAlias = Literal["never", "guess", "always"]
 
 
 @dataclass(frozen=True)
@@ -17,11 +19,13 @@ class ReadHints:
         encoding: The encoding of a text file, or None to detect it.
         known_names: Column names that mark a row as the header, whatever their case and punctuation.
         sql: The user's query, if there is one. Only a reader that `runs_sql` is given it.
+        lines: When to read a text file with no header as a list of ids on each line, and not as a table.
     """
 
     encoding: str | None = None
     known_names: Collection[str] = ()
     sql: str | None = None
+    lines: RaggedLines = "never"
 
 
 class SourceReader(ABC):

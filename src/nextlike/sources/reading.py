@@ -11,7 +11,7 @@ import pandas as pd
 from nextlike.errors import NextlikeError
 from nextlike.parsing.table import NoRows, Table
 from nextlike.sources import files, frames, tables
-from nextlike.sources.base import ReadHints, SourceReader
+from nextlike.sources.base import RaggedLines, ReadHints, SourceReader
 from nextlike.sources.pieces import column_or_blank
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Any  # Any: whatever else a reader recognises
@@ -43,7 +43,9 @@ def with_sql(source: Source, sql: str | None) -> Source:
     return Query(source, sql)
 
 
-def read_pieces(source: Source, *, encoding: str | None = None, known_names: Collection[str] = ()) -> Iterator[Table]:
+def read_pieces(
+    source: Source, *, encoding: str | None = None, known_names: Collection[str] = (), lines: RaggedLines = "never"
+) -> Iterator[Table]:
     """Read every cell of a source as trimmed text. A small source is one piece, and a large one several.
 
     Each piece has all the columns of the pieces before it, and no note is on two pieces.
@@ -52,6 +54,7 @@ def read_pieces(source: Source, *, encoding: str | None = None, known_names: Col
         source: A path, a data frame, or anything else that a reader in `SOURCES` recognises.
         encoding: The encoding of a text file. By default it is detected.
         known_names: Column names that mark a row as the header, whatever their case and punctuation.
+        lines: When to read a text file with no header as a list of ids on each line, and not as a table.
 
     Raises:
         NoRows: The source has no rows.
@@ -69,7 +72,7 @@ def read_pieces(source: Source, *, encoding: str | None = None, known_names: Col
     reader = find_reader(source) or frames.FrameReader()
     if sql is not None and not reader.runs_sql:
         raise NextlikeError("--sql runs only on a database.")
-    hints = ReadHints(encoding=encoding, known_names=known_names, sql=sql)
+    hints = ReadHints(encoding=encoding, known_names=known_names, sql=sql, lines=lines)
     names: dict[str, None] = {}
     for piece in reader.read(source, hints):
         names |= dict.fromkeys(piece.columns)

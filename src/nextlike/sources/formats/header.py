@@ -15,6 +15,7 @@ SAMPLE_ROWS = 200
 _ID = re.compile(r"[^\s\d]*\d\S*")
 _DIGIT = re.compile(r"\d")
 _MISSING = {"", "inf", *map(str.lower, MISSING)}
+_MIN_MATRIX_COLUMNS = 12
 _LIST_ROWS_SEARCHED = 5  # for the header of a one-column list
 
 
@@ -59,6 +60,10 @@ def _find_first_row(rows: Sequence[Row], known_keys: set[str]) -> int:
     filled_cells = {index: sum(map(bool, row)) for index, row in enumerate(rows) if any(row)}
     if max(filled_cells.values()) == 1:
         return _find_first_row_of_list(rows, list(filled_cells), known_keys)
+
+    first = min(filled_cells)
+    if _names_a_matrix(rows[first], rows[first + 1 :]):
+        return first
 
     usual_count = median_high(count for count in filled_cells.values() if count > 1)
     full_rows = (index for index, count in filled_cells.items() if count >= usual_count)
@@ -106,6 +111,8 @@ def _is_header(rows: Sequence[Row], index: int, known_keys: set[str]) -> bool | 
     """Whether the row at `index` names the columns, or None where nothing in the cells tells."""
     row = rows[index]
     rows_below = [other for other in rows[index + 1 :] if other != row]
+    if _names_a_matrix(row, rows_below):
+        return True
     value_count = sum(bool(NUMBER_OR_DATE.fullmatch(cell)) for cell in row)
     header_votes = 0  # cells that are unlike the column below them
     data_votes = 0  # cells that are like it
@@ -131,3 +138,11 @@ def _is_header(rows: Sequence[Row], index: int, known_keys: set[str]) -> bool | 
     if value_count or data_votes or all(map(_DIGIT.search, row)):
         return False
     return None
+
+
+def _names_a_matrix(row: Row, rows_below: Sequence[Row]) -> bool:
+    """Ids, all different, above rows that hold the same few ratings or marks over and over."""
+    if len(row) < _MIN_MATRIX_COLUMNS or len(set(row)) < len(row) or not rows_below:
+        return False
+    values = {cell for other in rows_below for cell in other[1:]}
+    return 2 * len(values) <= len(row)

@@ -1,4 +1,4 @@
-"""JSON Lines: one object a line. A file that is one array of objects is read too.
+"""JSON Lines: one object a line. Arrays, and objects over several lines, are read too.
 
 Arrow parses the lines wherever each key keeps one type. It cannot read `7` and `"007"` into one column, or an array,
 so the standard library's parser, which is several times slower, takes those.
@@ -6,7 +6,9 @@ so the standard library's parser, which is several times slower, takes those.
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,16 +22,25 @@ from nextlike.parsing.table import TEXT, NoRows, Table
 from nextlike.parsing.values import to_numpy
 from nextlike.sources.formats.base import FileFormat, InputFile
 from nextlike.sources.formats.grid import check_width, find_original_row
+from nextlike.sources.formats.json_documents import (
+    CURE,
+    MAX_DEPTH,
+    explain_bad_json,
+    explain_depth,
+    flatten_record,
+    read_values,
+    unwrap,
+)
 from nextlike.sources.formats.spelling import objects_as_text
 from nextlike.sources.formats.text import MAX_LINE_BYTES, Block
-from nextlike.sources.formats.typed import convert_arrow, flatten_structs, make_table
+from nextlike.sources.formats.typed import convert_arrow, make_table
 
 _LINES_SUFFIXES = {".jsonl", ".ndjson"}
 _JSON_START = re.compile(rb'\s*(?:(?:\[\s*)?\{\s*["}]|\[\s*\]\s*$)')  # an object, an array of objects, or []
 _SAMPLE_BYTES = 2**16
 _MAX_SAMPLE_KEYS = 1000
 _MAX_EXACT_FLOAT = 2**53
-_CURE = 'Write one object on each line, such as {"user": "u1", "item": "i1"}.'
+_WHOLE_LINE = re.compile(rb"\s*\{[^\n]*\}[ \t]*\n\s*\S")  # an object on one line, with more after it
 
 
 class JsonFormat(FileFormat):
@@ -41,23 +52,42 @@ class JsonFormat(FileFormat):
         return bool(file.head) and (".json" in file.suffixes or bool(_JSON_START.match(file.peek_text())))
 
     def read(self, file: InputFile) -> Iterator[Table]:
-        blocks = (block for block in file.read_blocks() if not block.data.isspace())
-        has_rows = False
-        for block in blocks:
-            if not has_rows and block.data.lstrip().startswith(b"["):
-                whole_text = b"".join([block.data, *(later.data for later in blocks)])
-                records = _parse_json(file.name, whole_text, block.first_line)
-                yield _convert_records(file.name, records, place=lambda row: f"record {row + 1}")
-            else:
-                yield _read_lines(file.name, block)
-            has_rows = True
-        if not has_rows:
-            raise NoRows(file.name)
+        blocks = file.read_blocks()
+        first = next(blocks)
+        is_lines = bool(_WHOLE_LINE.match(first.data))
+        blocks = chain(iter([first]), blocks)  # iter() lets go of the block once it has been read
+        del first
+        if is_lines:
+            yield from (_read_lines(file.name, block) for block in blocks if not block.data.isspace())
+        else:
+            yield from _read_documents(file.name, blocks)
+
+
+def _read_documents(name: str, blocks: Iterator[Block]) -> Iterator[Table]:
+    batches = read_values(name, blocks)
+    first = next(batches, [])
+    second = next(batches, None) if len(first) == 1 else []
+    wrapped = unwrap(name, first[0]) if second is None else None
+    notes = []
+    if wrapped:
+        key, first = wrapped
+        notes.append(f"Read the objects under {quote_short(key)}.")
+    start = 0
+    for records in filter(None, chain([first, second], batches)):
+        table = _convert_records(name, records, place=_number_records(start))
+        yield replace(table, notes=notes if start == 0 else [])
+        start += len(records)
+    if start == 0:
+        raise NoRows(name)
+
+
+def _number_records(start: int) -> Callable[[int], str]:
+    return lambda row: f"record {start + row + 1}"
 
 
 def _read_lines(name: str, block: Block) -> Table:
     place = _number_lines(block)
-    table = _parse_with_arrow(block.data)
+    table = parse_with_arrow(block.data)
     if table is not None:
         return convert_arrow(name, table, place)
     numbered_lines = enumerate(block.data.split(b"\n"), block.first_line)
@@ -74,19 +104,17 @@ def _number_lines(block: Block) -> Callable[[int], str]:
     return lambda row: f"line {first_line + find_original_row(row, blank_lines)}"
 
 
-def _parse_with_arrow(data: bytes) -> pa.Table | None:
+def parse_with_arrow(data: bytes) -> pa.Table | None:
     """The objects as a table, or None if Arrow cannot read them exactly."""
     sample_end = data.find(b"\n", _SAMPLE_BYTES) + 1 or len(data)
     try:
         sample = _call_arrow(data[:sample_end], schema=None)
-        if sample.flatten().num_columns > _MAX_SAMPLE_KEYS:
+        if _count_keys(sample.schema) > _MAX_SAMPLE_KEYS:
             return None  # ids serve as keys: count them before a column is built for each
-        # Text that looks like a time stays text, with its offset.
-        time_keys = [field.name for field in sample.schema if pa.types.is_timestamp(field.type)]
-        table = _call_arrow(data, schema=pa.schema(dict.fromkeys(time_keys, pa.string())))
-    except pa.ArrowException:
+        table = _call_arrow(data, schema=pa.schema(_list_time_fields(sample.schema)))
+    except (pa.ArrowException, RecursionError):
         return None
-    if any(map(_may_hold_rounded_ids, flatten_structs(table).columns)):
+    if not all(_is_exact(chunk, depth=1) for column in table.columns for chunk in column.chunks):
         return None
     keys_in_order = dict.fromkeys(sample.column_names + table.column_names)
     return table.select(list(keys_in_order))
@@ -100,40 +128,59 @@ def _call_arrow(data: bytes, schema: pa.Schema | None) -> pa.Table:
     )
 
 
-def _may_hold_rounded_ids(column: pa.ChunkedArray) -> bool:
-    """Arrow makes floats of all of a key's integers if one value has a fraction."""
-    if not pa.types.is_floating(column.type):
+def _count_keys(fields: Iterable[pa.Field]) -> int:
+    kinds = (field.type.value_type if pa.types.is_list(field.type) else field.type for field in fields)
+    return sum(_count_keys(kind) if pa.types.is_struct(kind) else 1 for kind in kinds)
+
+
+def _list_time_fields(fields: pa.Schema | pa.StructType) -> list[pa.Field]:
+    """The fields that hold times, at any depth, as text: a time keeps its offset so."""
+    as_text = [field.with_type(_replace_times(field.type)) for field in fields]
+    return [field for field, given in zip(as_text, fields, strict=True) if field != given]
+
+
+def _replace_times(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_list(kind):
+        return pa.list_(_replace_times(kind.value_type))
+    if pa.types.is_struct(kind):
+        # Arrow still infers the fields that are left out, and would refuse a fraction in a field named as whole.
+        time_fields = _list_time_fields(kind)
+        return pa.struct(time_fields) if time_fields else kind
+    return pa.string() if pa.types.is_timestamp(kind) else kind
+
+
+def _is_exact(values: pa.Array, depth: int) -> bool:
+    """Arrow makes floats of all of a key's integers if one value has a fraction. Too deep a value is refused later."""
+    if depth > MAX_DEPTH:
         return False
-    largest = pc.max(pc.abs(column)).as_py() or 0
-    return bool(largest >= _MAX_EXACT_FLOAT)
+    if pa.types.is_list(values.type):
+        return _is_exact(values.flatten(), depth + 1)
+    if pa.types.is_struct(values.type):
+        return all(_is_exact(field, depth + 1) for field in values.flatten())
+    return not pa.types.is_floating(values.type) or (pc.max(pc.abs(values)).as_py() or 0) < _MAX_EXACT_FLOAT
 
 
 def _parse_json(name: str, text: bytes, first_line: int) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        line = first_line + getattr(error, "lineno", 1) - 1
-        reason = getattr(error, "msg", error)
-        raise NextlikeError(f"{name}, line {line}: not valid JSON ({reason}). {_CURE}") from None
+        raise explain_bad_json(name, error, first_line) from None
 
 
 def _convert_records(name: str, records: list[Any], place: Callable[[int], str]) -> Table:
     for row, record in enumerate(records):
         if not isinstance(record, dict):
-            raise NextlikeError(f"{name}, {place(row)}: {quote_short(json.dumps(record))} is no object. {_CURE}")
-    records = [_flatten_record(record) for record in records]
+            raise NextlikeError(f"{name}, {place(row)}: {quote_short(json.dumps(record))} is no object. {CURE}")
+    columns = tabulate_records(name, records)
+    return make_table(name, list(columns), list(columns.values()), place)
+
+
+def tabulate_records(name: str, records: list[dict[str, Any]]) -> dict[str, pa.Array]:
+    """A column of text for each key of the objects. `name` is the source's, for messages."""
+    records = [flatten_record(name, record) for record in records]
     keys = list(dict.fromkeys(key for record in records for key in record))
     check_width(name, len(keys))
-    columns = [objects_as_text(record.get(key) for record in records) for key in keys]
-    return make_table(name, keys, columns, place)
-
-
-def _flatten_record(record: dict[str, Any]) -> dict[str, Any]:
-    """As `pandas.json_normalize` does, but without making floats of the ids of a key that is sometimes missing."""
-    flat = {}
-    for key, value in record.items():
-        if isinstance(value, dict):
-            flat.update({f"{key}.{inner_key}": cell for inner_key, cell in _flatten_record(value).items()})
-        else:
-            flat[key] = value
-    return flat
+    try:
+        return {key: objects_as_text(record.get(key) for record in records) for key in keys}
+    except RecursionError:
+        raise explain_depth(name) from None

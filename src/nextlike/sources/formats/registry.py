@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from nextlike.parsing.table import Table
 from nextlike.sources.base import ReadHints
-from nextlike.sources.formats import delimited, json_lines, parquet, workbook
+from nextlike.sources.formats import delimited, json_lines, parquet, ragged, workbook
 from nextlike.sources.formats.base import FileFormat, InputFile
 
 # The first format that recognises a file reads it. Binary formats come first, since the others decode the file to
@@ -16,6 +16,7 @@ FORMATS: list[FileFormat] = [
     parquet.ParquetFormat(),
     workbook.WorkbookFormat(),
     json_lines.JsonFormat(),
+    ragged.RaggedFormat(),
     delimited.DelimitedFormat(),
 ]
 

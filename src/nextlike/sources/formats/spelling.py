@@ -102,11 +102,21 @@ def _format_timestamps(values: pa.Array) -> pa.Array:
 def _format_lists(values: pa.Array) -> pa.Array:
     lists = values.cast(pa.large_list(values.type.value_type))
     entries = format_values(lists.values)
-    if entries.null_count:  # Arrow would make the whole list null
-        return objects_as_text(values.to_pylist())
+    if entries.null_count or (_is_ambiguous(entries) and not types.is_nested(lists.values.type)):
+        return objects_as_text(values.to_pylist())  # Arrow would make a list with a null entry null
     lists_of_text = pa.LargeListArray.from_arrays(lists.offsets, entries)
     text = pc.binary_join(lists_of_text, pa.scalar(_LIST_SEPARATOR, TEXT))
     return pc.if_else(lists.is_valid(), text, _NULL)
+
+
+def _is_ambiguous(entries: pa.Array) -> bool:
+    """Whether joining would split an entry, such as the title `Mug | Blue`. Such a list is written as JSON."""
+    return bool(pc.match_substring(entries, _LIST_SEPARATOR).true_count)
+
+
+def _simplify(value: Any) -> Any:
+    """For JSON. pandas holds a list that it read from Parquet as an array."""
+    return value.tolist() if isinstance(value, np.ndarray) else str(value)
 
 
 def _format_object(value: Any) -> str | None:
@@ -116,9 +126,11 @@ def _format_object(value: Any) -> str | None:
         texts = [text for text in map(_format_object, value) if text]
         if isinstance(value, set | frozenset):
             texts.sort()
+        if any(isinstance(entry, str) and _LIST_SEPARATOR in entry for entry in value):
+            return json.dumps(texts, ensure_ascii=False)
         return _LIST_SEPARATOR.join(texts)
     if isinstance(value, dict):
-        return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+        return json.dumps(value, ensure_ascii=False, default=_simplify, skipkeys=True)
     if pd.isna(value) is True:
         return None
     if isinstance(value, bool | np.bool_):

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextlike.errors import NextlikeError
+from nextlike.parsing.findings import format_count
 from nextlike.parsing.table import NoRows, Table
-from nextlike.parsing.values import to_numpy
+from nextlike.parsing.values import matches, to_numpy
 from nextlike.sources.formats.base import FileFormat, InputFile
 from nextlike.sources.formats.grid import Part, build_tables, check_width
 from nextlike.sources.formats.header import SAMPLE_ROWS, find_table_start
@@ -16,6 +17,12 @@ from nextlike.sources.formats.spelling import as_text
 
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx, .xls
 _ROUNDING_ERROR = 5e-16  # beyond the 15 digits that Excel shows, so that =0.1+0.2 is 0.3
+_CONVERTED_DATE = r"^(\d{4})-(\d\d)-(\d\d) "  # as fastexcel writes a cell that holds a date
+_COULD_BE_A_MONTH = r"^\d{4}-\d\d-(?:0\d|1[0-2]) "
+_TEXT_DATE = r"^\d\d?[-/.]\d\d?[-/.]\d\d"
+_DAYS_AFTER_THE_TWELFTH = (r"^(?:1[3-9]|[23]\d)\D", r"^\d\d?\D(?:1[3-9]|[23]\d)\D")  # day first, month first
+_EARLY_DAYS = 12 / 30  # the share of dates whose day could be a month
+_MAX_CHANCE = 0.01
 
 
 class WorkbookFormat(FileFormat):
@@ -34,10 +41,16 @@ class WorkbookFormat(FileFormat):
 
         start = find_table_start(rows, file.hints.known_names)
         header = rows[start.row] if start.has_header else None
-        body = Part(
-            columns=[column[start.first_data_row :] for column in columns],
-            place=lambda row: f"row {start.first_data_row + row + 1}",
-        )
+        columns = [column[start.first_data_row :] for column in columns]
+        for position, column in enumerate(columns):
+            columns[position], swapped = _swap_back_dates(column)
+            if swapped:
+                title = header[position] if header else f"column {position + 1}"
+                notes.append(
+                    f"Swapped day and month back in {format_count(swapped, 'date')} of {title}: Excel had converted "
+                    "only those that it could read the other way round."
+                )
+        body = Part(columns=columns, place=lambda row: f"row {start.first_data_row + row + 1}")
         return build_tables(file.name, header, [body], notes + start.notes)
 
 
@@ -73,3 +86,21 @@ def _restore_decimals(texts: pa.Array, floats: pa.Array) -> pa.Array:
     lost_digits = np.zeros(len(texts), bool)
     lost_digits[fractional_rows] = ~np.isclose(rounded, numbers[fractional_rows], rtol=_ROUNDING_ERROR, atol=0)
     return pc.replace_with_mask(texts, pa.array(lost_digits), as_text(floats.filter(lost_digits)))
+
+
+def _swap_back_dates(cells: pa.Array) -> tuple[pa.Array, int]:
+    """Mend a column of dates that Excel opened in the other order of day and month, and count the cells changed.
+
+    Excel then converts 3/4/2024 wrongly, and leaves 3/13/2024 as text. That split does not come about by chance.
+    """
+    is_converted = matches(cells, _CONVERTED_DATE)
+    if not is_converted.any():
+        return cells, 0
+    converted = pc.unique(pc.utf8_slice_codeunits(cells.filter(is_converted), 0, len("2024-01-31 ")))
+    texts = pc.unique(cells.filter(matches(cells, _TEXT_DATE)))
+    texts_are_late = len(texts) and any(matches(texts, pattern).all() for pattern in _DAYS_AFTER_THE_TWELFTH)
+    chance = _EARLY_DAYS ** len(converted) * (1 - _EARLY_DAYS) ** len(texts)
+    if not texts_are_late or not matches(converted, _COULD_BE_A_MONTH).all() or chance > _MAX_CHANCE:
+        return cells, 0
+    swapped = pc.replace_substring_regex(cells, _CONVERTED_DATE, r"\1-\3-\2 ")
+    return swapped, pc.not_equal(swapped, cells).true_count
