@@ -1,18 +1,20 @@
-"""A data frame as a source: pandas, Polars, Arrow, or anything with the Arrow C stream interface."""
+"""A data frame as a source: pandas, Polars, an Arrow table or dataset, or any Arrow C stream."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+from pyarrow import fs
 
 from nextlike.errors import NextlikeError
 from nextlike.parsing.table import Table
 from nextlike.sources.base import ReadHints, SourceReader
 from nextlike.sources.formats.grid import check_width
 from nextlike.sources.formats.spelling import as_text, from_pandas
-from nextlike.sources.formats.typed import make_table, number_rows_from, read_arrow_pieces
+from nextlike.sources.formats.typed import make_table, number_rows_from, read_arrow_batches, read_arrow_table
 from nextlike.sources.pieces import row_ranges
 
 _NAME = "the data frame"
@@ -33,9 +35,27 @@ class FrameReader(SourceReader):
             source = source.to_frame()
         if isinstance(source, pd.DataFrame):
             return _read_pandas(source)
-        table = _convert_to_arrow(source)
-        slices = (table[start:stop] for start, stop in row_ranges(*table.shape))
-        return read_arrow_pieces(_NAME, slices)
+        return read_arrow_table(_NAME, _convert_to_arrow(source))
+
+
+class DatasetReader(SourceReader):
+    """Reads an Arrow dataset, a scanner of one or a stream of batches, without holding it whole."""
+
+    def recognises(self, source: object) -> bool:
+        return isinstance(source, pa.RecordBatchReader) or hasattr(type(source), "count_rows")
+
+    def read(self, source: Any, hints: ReadHints) -> Iterator[Table]:
+        try:
+            if hasattr(source, "scanner"):
+                source = source.scanner(batch_readahead=1, fragment_readahead=1, use_threads=False)
+            batches = source if isinstance(source, pa.RecordBatchReader) else source.to_reader()
+            yield from read_arrow_batches("the dataset", batches.schema, batches)
+        except (pa.ArrowException, OSError) as error:
+            raise NextlikeError(f"Cannot read the dataset: {error}") from error
+
+    def list_files(self, source: Any) -> list[Path]:
+        is_local = isinstance(getattr(source, "filesystem", None), fs.LocalFileSystem)
+        return [Path(file) for file in source.files] if is_local else []
 
 
 def _convert_to_arrow(frame: Any) -> pa.Table:

@@ -1,7 +1,7 @@
 """A large source is read as a sequence of tables, its pieces. This module sizes them and joins them."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -13,6 +13,7 @@ from nextlike.parsing.table import TEXT, Table
 PIECE_BYTES = 32 * 2**20  # of text. The last piece takes the remainder too, so a source under twice this is one piece.
 
 _BYTES_PER_CELL = 8
+_BYTES_PER_OFFSET = 8  # Arrow keeps one for each cell, where a file has one separator
 _MIN_COLUMNS_COUNTED = 4
 _MAX_COLUMNS_COUNTED = 16  # so that a piece of a wide table still has enough rows to guess the columns' roles from
 
@@ -50,14 +51,14 @@ class Places:
 
 
 def join_pieces(pieces: Iterable[Table]) -> Table:
-    """Concatenate the pieces that `read_pieces` gave into one table."""
+    """Concatenate pieces into one table. A column is blank in the rows of a piece that lacks it."""
     tables = list(pieces)
     if len(tables) == 1:
         return tables[0]
     places = Places()
     for table in tables:
         places.add(table)
-    names = tables[-1].columns  # the last piece has every column
+    names = dict.fromkeys(name for table in tables for name in table.columns)
     return Table(
         name=tables[0].name,
         columns={name: pa.concat_arrays([column_or_blank(table, name) for table in tables]) for name in names},
@@ -69,10 +70,39 @@ def join_pieces(pieces: Iterable[Table]) -> Table:
 
 
 def _join_typed(tables: Sequence[Table]) -> pd.DataFrame | pa.Table | None:
-    typed = [table.typed for table in tables if table.typed is not None]
-    if not typed:
+    """The typed rows, if all the pieces have them and their types agree."""
+    frames = [table.typed for table in tables if isinstance(table.typed, pd.DataFrame)]
+    if len(frames) == len(tables) and all(frame.dtypes.equals(frames[0].dtypes) for frame in frames):
+        return pd.concat(frames)
+    if not all(isinstance(table.typed, pa.Table) for table in tables):
         return None
-    return pd.concat(typed) if isinstance(typed[0], pd.DataFrame) else pa.concat_tables(typed)
+    try:
+        return pa.concat_tables([table.typed for table in tables], promote_options="default")
+    except pa.ArrowException:
+        return None
+
+
+def regroup_pieces(pieces: Iterable[Table]) -> Iterator[tuple[Table, bool]]:
+    """Join small pieces into those that one file of the rows would have. Yields each, and whether it is the last."""
+    full: list[Table] = []  # held back, since the last piece takes the remainder
+    filling: list[Table] = []
+    share = 0.0
+    for piece in pieces:
+        filling.append(piece)
+        share += _measure_share(piece)
+        if share >= 1:
+            if full:
+                yield join_pieces(full), False
+            full, filling, share = filling, [], 0.0
+    if full or filling:
+        yield join_pieces(full + filling), True
+
+
+def _measure_share(piece: Table) -> float:
+    """How much of a whole piece this is, by its rows or by its text."""
+    cells = len(piece) * len(piece.columns)
+    text_bytes = sum(column.nbytes for column in piece.columns.values()) - (_BYTES_PER_OFFSET - 1) * cells
+    return max(len(piece) / piece_rows(len(piece.columns)), text_bytes / PIECE_BYTES)
 
 
 def column_or_blank(table: Table, name: str) -> pa.Array:

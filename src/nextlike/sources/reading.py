@@ -1,17 +1,20 @@
 """The registry of sources, and the one function that reads any of them as a table of text."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
 
 from nextlike.errors import NextlikeError
-from nextlike.parsing.table import NoRows, Table
-from nextlike.sources import files, frames, tables
-from nextlike.sources.base import RaggedLines, ReadHints, SourceReader
+from nextlike.parsing.findings import format_list
+from nextlike.parsing.table import Table
+from nextlike.sources import files, frames, matrices, tables
+from nextlike.sources.base import Merge, Part, RaggedLines, ReadHints, SourceReader
+from nextlike.sources.exports import concatenate, read_parts
 from nextlike.sources.pieces import column_or_blank
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Any  # Any: whatever else a reader recognises
@@ -19,7 +22,10 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Any  # Any: whatever
 # The first reader that recognises a source reads it. Any string can be a file's name, so files come last.
 SOURCES: list[SourceReader] = [
     tables.TableReader(),
+    matrices.MatrixReader(),
+    frames.DatasetReader(),
     frames.FrameReader(),
+    files.StandardInputReader(),
     files.FileReader(),
 ]
 
@@ -44,17 +50,24 @@ def with_sql(source: Source, sql: str | None) -> Source:
 
 
 def read_pieces(
-    source: Source, *, encoding: str | None = None, known_names: Collection[str] = (), lines: RaggedLines = "never"
+    source: Source,
+    *,
+    encoding: str | None = None,
+    known_names: Collection[str] = (),
+    lines: RaggedLines = "never",
+    merge: Merge = concatenate,
 ) -> Iterator[Table]:
     """Read every cell of a source as trimmed text. A small source is one piece, and a large one several.
 
     Each piece has all the columns of the pieces before it, and no note is on two pieces.
 
     Args:
-        source: A path, a data frame, or anything else that a reader in `SOURCES` recognises.
+        source: A path, a data frame, or anything else that a reader in `SOURCES` recognises; a list of them; or
+            a `Query`.
         encoding: The encoding of a text file. By default it is detected.
         known_names: Column names that mark a row as the header, whatever their case and punctuation.
         lines: When to read a text file with no header as a list of ids on each line, and not as a table.
+        merge: Makes one table of several exports. By default every row is kept.
 
     Raises:
         NoRows: The source has no rows.
@@ -63,20 +76,56 @@ def read_pieces(
     Example:
         rows = sum(len(piece) for piece in read_pieces("ratings.csv"))
     """
-    sql = None
-    if isinstance(source, Query):
-        source, sql = source.source, source.sql
-    if isinstance(source, list | tuple) and not source:
-        raise NoRows("the list")
-    # A Series is no source where a list of ids could be meant, but here it can only be a table of one column.
-    reader = find_reader(source) or frames.FrameReader()
-    if sql is not None and not reader.runs_sql:
-        raise NextlikeError("--sql runs only on a database.")
-    hints = ReadHints(encoding=encoding, known_names=known_names, sql=sql, lines=lines)
+    hints = ReadHints(encoding=encoding, known_names=known_names, lines=lines)
     names: dict[str, None] = {}
-    for piece in reader.read(source, hints):
+    for piece in _read(source, hints, merge):
         names |= dict.fromkeys(piece.columns)
         yield replace(piece, columns={name: column_or_blank(piece, name) for name in names})
+
+
+def _read(source: Source, hints: ReadHints, merge: Merge) -> Iterator[Table]:
+    if isinstance(source, Query):
+        return _read_query(source, hints, merge)
+    return read_parts(_name_source(source), _list_parts(source), hints, merge)
+
+
+def _read_query(query: Query, hints: ReadHints, merge: Merge) -> Iterator[Table]:
+    first, *others = split_sources(query.source) or [None]
+    reader = find_reader(first)
+    if reader and reader.runs_sql and not others:
+        return reader.read(first, replace(hints, sql=query.sql))
+
+    from nextlike.sources import queries  # other reads do not wait for DuckDB's import
+
+    if isinstance(query.source, Mapping):
+        named_parts = {str(name): _list_parts(source) for name, source in query.source.items()}
+    else:
+        named_parts = queries.name_tables(_list_parts(query.source))
+    return queries.run_query(query.sql, named_parts, partial(read_parts, hints=hints, merge=merge))
+
+
+def _list_parts(source: Source) -> list[Part]:
+    sources = split_sources(source)
+    parts = []
+    for number, each in enumerate(sources, 1):
+        # A Series is no source where a list of ids could be meant, but here it can only be a table of one column.
+        reader = find_reader(each) or frames.FrameReader()
+        own_parts = reader.list_parts(each)
+        if len(sources) > 1 and reader.describe(each) is None:
+            own_parts = [replace(part, name=f"table {number} of the list") for part in own_parts]
+        parts += own_parts
+    return parts
+
+
+def _name_source(source: Source) -> str:
+    described = describe_sources(source)
+    return format_list(described, most=2) if described else "the list"
+
+
+def split_sources(source: Source) -> list[Source]:
+    """The sources in a list of them, or else just `source`."""
+    is_list = isinstance(source, list | tuple) and all(map(is_source, source))
+    return list(source) if is_list else [source]
 
 
 def find_reader(source: object) -> SourceReader | None:
@@ -85,7 +134,12 @@ def find_reader(source: object) -> SourceReader | None:
 
 
 def is_source(value: object) -> bool:
-    """Whether `value` is something to read a table from, and not a list of ids, say. Every string is."""
+    """Whether `value` is something to read a table from, and not a list of ids, say. Every string is.
+
+    So is a list of `Path` objects or of frames, but not a list of strings, which may be ids.
+    """
+    if isinstance(value, list | tuple):
+        return bool(value) and all(isinstance(each, os.PathLike | pd.DataFrame) for each in value)
     return find_reader(value) is not None
 
 
@@ -100,7 +154,14 @@ def describe_source(source: object) -> str | None:
     return reader.describe(source) if reader else None
 
 
+def describe_sources(source: object) -> list[str] | None:
+    """`describe_source` for what may be a list of sources: the arguments of a command, or None."""
+    described = [describe_source(each) for each in split_sources(source)]
+    return [text for text in described if text is not None] if described and None not in described else None
+
+
 def list_source_files(source: object) -> list[Path]:
     """The local files that reading `source` would open."""
-    reader = find_reader(source)
-    return reader.list_files(source) if reader else []
+    sources = source.values() if isinstance(source, Mapping) else split_sources(source)
+    readers = [(find_reader(each), each) for each in sources]
+    return [file for reader, each in readers if reader for file in reader.list_files(each)]

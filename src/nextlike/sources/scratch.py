@@ -6,6 +6,7 @@ A killed process leaves its folder behind. The next write to the same target rem
 import secrets
 import shutil
 import stat
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -40,6 +41,16 @@ def scratch_beside(target: Path) -> Iterator[Path]:
     finally:
         lock.release()
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def private_folder() -> Iterator[Path]:
+    """A temporary folder that only this user can open. Any that a killed process left is removed first."""
+    stem = Path(tempfile.gettempdir()) / "nextlike-log"
+    remove_abandoned(stem)
+    with scratch_beside(stem) as folder:
+        folder.mkdir(mode=0o700)
+        yield folder
 
 
 def remove_abandoned(target: Path) -> None:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.ingest.large.database import LogDatabase
-from nextlike.ingest.large.piece_files import ROW_NUMBER, PieceFiles, private_folder
+from nextlike.ingest.large.piece_files import ROW_NUMBER, PieceFiles
 from nextlike.ingest.large.queries import BatchCounts, PieceOrder, count_values, sort_into_batches
 from nextlike.ingest.logs.batches import RowBatch, blank_itemless_rows
 from nextlike.ingest.logs.owners import find_guests, may_be_anonymous
@@ -24,6 +24,7 @@ from nextlike.parsing.values import blank_missing, to_numpy
 from nextlike.runtime.thread_pool import thread_pool
 from nextlike.sources import pieces as piece_sizes
 from nextlike.sources.pieces import Places
+from nextlike.sources.scratch import private_folder
 
 MAX_ROWS = 2_000_000_000  # events are counted in 32-bit integers
 BATCH_SIZE = 1.25  # in Arrow, as a multiple of a piece's text. That is 800,000 rows of four short cells.

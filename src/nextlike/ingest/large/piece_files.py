@@ -1,8 +1,6 @@
 """A large log's text on disk, as one Arrow file for each piece."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +8,8 @@ import pyarrow as pa
 
 from nextlike.data.fields import Array
 from nextlike.parsing.table import TEXT, Table
-from nextlike.sources.scratch import remove_abandoned, scratch_beside
 
 ROW_NUMBER = "row_number"
-
-
-@contextmanager
-def private_folder() -> Iterator[Path]:
-    """A temporary folder that only this user can open. Any that a killed process left is removed first."""
-    stem = Path(tempfile.gettempdir()) / "nextlike-log"
-    remove_abandoned(stem)
-    with scratch_beside(stem) as folder:
-        folder.mkdir(mode=0o700)
-        yield folder
 
 
 class PieceFiles:

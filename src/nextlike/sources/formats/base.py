@@ -1,27 +1,33 @@
 """What a file format must provide. To add one, subclass `FileFormat` and list it in `registry.FORMATS`."""
 
-import gzip
-import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from io import BufferedIOBase, BufferedReader
 from pathlib import PurePath
+from typing import TypeAlias
 
 import pyarrow as pa
 
 from nextlike.errors import NextlikeError
 from nextlike.parsing.table import Table
 from nextlike.sources.base import ReadHints
+from nextlike.sources.formats.compression import decompress, explain_damage, open_only_member
 from nextlike.sources.formats.text import Block, read_text_blocks
 
-_GZIP_SIGNATURE = b"\x1f\x8b"
+# Given a file's name, makes a context that turns the errors of its storage into messages.
+ErrorExplainer: TypeAlias = Callable[[str], AbstractContextManager[None]]
+
 _HEAD_BYTES = 8
 _TAIL_BYTES = 4  # one character, in any encoding
 
 
+class EmptyFile(NextlikeError):
+    """A text file has no bytes."""
+
+
 class InputFile:
-    """An open file, decompressed if it is gzipped. It may be a pipe, so its content can be taken only once.
+    """An open file, decompressed if it is compressed. It may be a pipe, so its content can be taken only once.
 
     Attributes:
         name: The file's name, for messages.
@@ -32,16 +38,24 @@ class InputFile:
         notes: What was assumed while decoding, and is not yet on a piece.
     """
 
-    def __init__(self, path: PurePath, stream: BufferedReader, hints: ReadHints) -> None:
-        self.name = path.name
-        self.suffixes = set(path.suffixes[-2:])
+    def __init__(
+        self,
+        path: PurePath,
+        stream: BufferedReader,
+        hints: ReadHints,
+        name: str,
+        explain_errors: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self.name = name
         self.hints = hints
         self.tail = b""
         self.notes: list[str] = []
-        self._path = path
-        with explain_read_errors(path):
-            self._is_gzipped = stream.peek(len(_GZIP_SIGNATURE)).startswith(_GZIP_SIGNATURE)
-        self._stream: BufferedIOBase = gzip.GzipFile(fileobj=stream) if self._is_gzipped else stream
+        self._explain_errors = explain_errors
+        with explain_errors(), explain_damage(name, codec=None):
+            stream, member = open_only_member(name, stream)
+            self._stream, self._codec = decompress(name, stream)
+        self.suffixes = set((PurePath(member) if member else path).suffixes[-2:])
+        self._is_packed = bool(member or self._codec)
         self.head = self._read(_HEAD_BYTES)
         self._blocks = read_text_blocks(self.name, self.head, self._read, hints.encoding, self.notes)
         self._peeked_blocks: list[Block] = []
@@ -51,8 +65,8 @@ class InputFile:
         return self.head + self._read(-1)
 
     def open_seekable(self) -> BufferedIOBase | pa.NativeFile:
-        """Take the content for random access. A pipe or a gzipped file is loaded into memory for that."""
-        if self._is_gzipped or not self._stream.seekable():
+        """Take the content for random access. A pipe or a compressed file is loaded into memory for that."""
+        if self._is_packed or not self._stream.seekable():
             return pa.BufferReader(self.read_bytes())
         self._stream.seek(0)
         return self._stream
@@ -70,8 +84,8 @@ class InputFile:
         yield from self._blocks
 
     def _read(self, size: int) -> bytes:
-        with explain_read_errors(self._path):
-            data = self._stream.read(size)
+        with self._explain_errors(), explain_damage(self.name, self._codec):
+            data = self._stream.read(size if size >= 0 else None)
         self.tail = (self.tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
         return data
 
@@ -89,16 +103,14 @@ class FileFormat(ABC):
 
 
 @contextmanager
-def explain_read_errors(path: PurePath) -> Iterator[None]:
-    """Turn the errors of opening, reading and decompressing `path` into messages for the user."""
+def explain_read_errors(path: PurePath | str) -> Iterator[None]:
+    """Turn the errors of finding, opening and reading the local `path` into messages for the user."""
     try:
         yield
     except FileNotFoundError:
         raise NextlikeError(f"There is no file {path}. Check the name and the folder.") from None
-    except IsADirectoryError:
-        raise NextlikeError(f"{path} is a folder. Name one file in it.") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise NextlikeError(f"{path.name} is a damaged or cut-short gzip file. Copy or download it again.") from error
+    except NextlikeError:
+        raise
     except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", error)
+        reason = getattr(error, "strerror", None) or error
         raise NextlikeError(f"Cannot read {path}: {reason}. Check the path and its permissions.") from error

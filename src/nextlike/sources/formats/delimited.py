@@ -12,7 +12,7 @@ from pyarrow import csv
 from nextlike.errors import NextlikeError
 from nextlike.parsing.findings import format_count, quote_short
 from nextlike.parsing.table import TEXT, NoRows, Table
-from nextlike.sources.formats.base import FileFormat, InputFile
+from nextlike.sources.formats.base import EmptyFile, FileFormat, InputFile
 from nextlike.sources.formats.dialect import (
     UNIT_SEPARATOR,
     detect_dialect,
@@ -25,6 +25,7 @@ from nextlike.sources.formats.grid import Part, Row, build_tables, check_width, 
 from nextlike.sources.formats.header import TableStart, find_table_start
 from nextlike.sources.formats.last_line import refuse_cut_cell
 from nextlike.sources.formats.quotes import QuoteChecker
+from nextlike.sources.formats.siblings import check_ending, lacks_header
 from nextlike.sources.formats.spelling import as_text
 from nextlike.sources.formats.text import MAX_LINE_BYTES, Block
 
@@ -37,10 +38,12 @@ class DelimitedFormat(FileFormat):
 
     def read(self, file: InputFile) -> Iterator[Table]:
         if not file.head:
-            raise NextlikeError(f"{file.name} is empty. Check the export or the download that made it.")
+            raise EmptyFile(f"{file.name} is empty. Check the export or the download that made it.")
         for piece in _read_tables(file):
             yield piece
         refuse_cut_cell(piece, file.tail)
+        if file.hints.siblings:
+            check_ending(file.name, file.tail, file.hints.siblings)
 
 
 def _read_tables(file: InputFile) -> Iterator[Table]:
@@ -55,8 +58,12 @@ def _read_tables(file: InputFile) -> Iterator[Table]:
         raise NoRows(file.name)
     check_width(file.name, max(map(len, rows)))
     start = find_table_start(rows, file.hints.known_names)
+    min_width = 0
+    if file.hints.siblings and lacks_header(rows, start, file.hints.siblings):
+        start = TableStart(row=0, has_header=False, notes=[])
+        min_width = len(file.hints.siblings.columns)
     first_row = rows[start.row]
-    width = _count_fields(rows, start)
+    width = max(_count_fields(rows, start), min_width)
     header = _fit_header(first_row, width) if start.has_header else None
 
     body_offset = offsets[start.first_data_row]

@@ -7,12 +7,11 @@ import pyarrow as pa
 from nextlike.errors import NextlikeError
 from nextlike.parsing.table import Table
 from nextlike.sources.formats.base import FileFormat, InputFile
-from nextlike.sources.formats.typed import read_arrow_pieces
+from nextlike.sources.formats.typed import drop_pandas_index, read_arrow_pieces
 from nextlike.sources.pieces import piece_rows
 
 _SIGNATURE = b"PAR1"
 _FIRST_FIELD = b"\x15"  # the byte that follows the signature, and that text starting with "PAR1" lacks
-_PANDAS_INDEX = "__index_level_"  # pandas stores the row numbers of a filtered frame under such names
 
 
 class ParquetFormat(FileFormat):
@@ -23,7 +22,7 @@ class ParquetFormat(FileFormat):
         return file.head.startswith(expected)
 
     def read(self, file: InputFile) -> Iterator[Table]:
-        return read_arrow_pieces(file.name, map(_drop_pandas_index, _read_tables(file)))
+        return read_arrow_pieces(file.name, _read_tables(file))
 
 
 def _read_tables(file: InputFile) -> Iterator[pa.Table]:
@@ -33,14 +32,10 @@ def _read_tables(file: InputFile) -> Iterator[pa.Table]:
         opened = parquet.ParquetFile(file.open_seekable(), pre_buffer=False, buffer_size=2**16)
         size = piece_rows(len(opened.schema_arrow))
         if opened.metadata.num_rows < 2 * size:
-            yield opened.read()
+            yield drop_pandas_index(opened.read())
         else:
-            yield from map(pa.table, opened.iter_batches(size))
+            yield from (drop_pandas_index(pa.table(batch)) for batch in opened.iter_batches(size))
     except NextlikeError:
         raise
     except (pa.ArrowException, OSError, ValueError) as error:
         raise NextlikeError(f"{file.name} is a damaged or cut-short Parquet file. Copy or export it again.") from error
-
-
-def _drop_pandas_index(table: pa.Table) -> pa.Table:
-    return table.drop_columns([name for name in table.column_names if name.startswith(_PANDAS_INDEX)])

@@ -167,5 +167,5 @@ def _check_line_lengths(name: str, block: Block) -> None:
 def _explain_binary(name: str) -> NextlikeError:
     return NextlikeError(
         f"{name} is binary, or text in an encoding other than UTF-8, UTF-16 and Windows-1252. "
-        "Give CSV, TSV, JSON Lines (any of them gzipped), Parquet or xlsx, or name the encoding with --encoding."
+        "Give CSV, TSV, JSON Lines, Parquet, Feather or xlsx, or name the encoding with --encoding."
     )

@@ -8,6 +8,39 @@ import pyarrow as pa
 from nextlike.parsing.table import NoRows, Table
 from nextlike.sources.formats.grid import check_width, name_columns
 from nextlike.sources.formats.spelling import as_text
+from nextlike.sources.pieces import piece_rows, row_ranges
+
+_PANDAS_INDEX = "__index_level_"  # pandas stores the row numbers of a filtered frame under such names
+
+
+def read_arrow_table(name: str, table: pa.Table) -> Iterator[Table]:
+    """`read_arrow_pieces` for a table of any size."""
+    return read_arrow_pieces(name, (table[start:stop] for start, stop in row_ranges(*table.shape)))
+
+
+def read_arrow_batches(name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[Table]:
+    """`read_arrow_pieces` for a stream of batches of any size. At most two pieces' worth of them is held."""
+    return read_arrow_pieces(name, map(drop_pandas_index, _regroup_batches(schema, batches)))
+
+
+def _regroup_batches(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    size = piece_rows(len(schema))
+    held: list[pa.RecordBatch] = []
+    rows = 0
+    for batch in batches:
+        held.append(batch)
+        rows += len(batch)
+        while rows >= 2 * size:
+            table = pa.Table.from_batches(held, schema)
+            yield table[:size]
+            held = table[size:].to_batches()
+            rows -= size
+    yield pa.Table.from_batches(held, schema)
+
+
+def drop_pandas_index(table: pa.Table) -> pa.Table:
+    """The table without the unnamed index that pandas stores in a file."""
+    return table.drop_columns([name for name in table.column_names if name.startswith(_PANDAS_INDEX)])
 
 
 def read_arrow_pieces(name: str, tables: Iterable[pa.Table]) -> Iterator[Table]:

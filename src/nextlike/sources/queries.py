@@ -1,0 +1,146 @@
+"""Run the user's query over files and frames, with DuckDB.
+
+DuckDB never reads the user's files, since its guesses would turn `007` into 7. Our readers copy each table that the
+query names to temporary Parquet files, and DuckDB can reach nothing else.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import duckdb
+import pyarrow as pa
+
+from nextlike.errors import NextlikeError
+from nextlike.parsing.findings import format_list
+from nextlike.parsing.table import Table
+from nextlike.sources.base import Part
+from nextlike.sources.exports import group_parts
+from nextlike.sources.formats.typed import read_arrow_batches
+from nextlike.sources.part_names import find_stem, find_table_path
+from nextlike.sources.query_tables import QueryTable
+from nextlike.sources.scratch import private_folder
+
+PartsReader: TypeAlias = Callable[[str, Sequence[Part]], Iterator[Table]]
+
+ALL_DATA = "data"
+MEMORY_LIMIT = "1GB"
+_RESULT = "the query's result"
+
+
+def name_tables(parts: Sequence[Part]) -> dict[str, list[Part]]:
+    """The parts of each table, by the name of a file, of an export's parts or of a folder. `data` has them all."""
+    tables: dict[str, list[Part]] = {}
+    for export in group_parts(parts):
+        first = export[0]
+        paths = filter(None, [find_table_path(first) or first.path, first.folder])
+        for name in dict.fromkeys(find_stem(path) for path in paths):
+            tables.setdefault(name, []).extend(export)
+    tables.pop("", None)
+    return {ALL_DATA: list(parts)} | tables
+
+
+def run_query(sql: str, tables: Mapping[str, Sequence[Part]], read_parts: PartsReader) -> Iterator[Table]:
+    """Yield the result in pieces. Only the `tables` that the query names are read, by `read_parts`."""
+    try:
+        with private_folder() as folder, closing(_connect(folder)) as connection:
+            tree = _parse(connection, sql)
+            loaded = []
+            for number, name in enumerate(_list_table_names(tree)):
+                known_name = _find_table(name, tables)
+                if known_name is not None:
+                    pieces = read_parts(known_name, tables[known_name])
+                    loaded.append(QueryTable(connection, name, pieces, folder / str(number)))
+            result = pa.RecordBatchReader.from_stream(_bind(connection, sql, tree, loaded))
+            notes = [note for table in loaded for note in table.notes]
+            for piece in read_arrow_batches(_RESULT, result.schema, result):
+                piece.notes.extend(notes)
+                notes.clear()
+                yield piece
+    except (duckdb.Error, pa.ArrowException, OSError) as error:
+        raise _explain_failure(error, tables) from error
+
+
+def _connect(folder: Path) -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(
+        config={
+            "threads": 1,  # so that rows come in the same order each time, and a seed or a checkpoint holds
+            "memory_limit": MEMORY_LIMIT,
+            "temp_directory": str(folder / "spill"),
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "arrow_large_buffer_size": True,
+        }
+    )
+    connection.execute("SET enable_progress_bar = false")
+    connection.execute("SET TimeZone = 'UTC'")
+    connection.execute("SET allowed_directories = [?]", [str(folder)])
+    connection.execute("SET enable_external_access = false")
+    return connection
+
+
+def _parse(connection: duckdb.DuckDBPyConnection, sql: str) -> Any:
+    """The query's syntax tree. Anything but one SELECT is refused."""
+    statements = connection.extract_statements(sql)
+    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+        raise NextlikeError("--sql takes one SELECT query, such as 'select * from orders join lines using (order_id)'.")
+    [(tree,)] = connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
+    return json.loads(tree)
+
+
+def _walk(tree: Any) -> Iterator[dict[str, Any]]:
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            yield node
+            pending += node.values()
+        elif isinstance(node, list):
+            pending += node
+
+
+def _list_table_names(tree: Any) -> list[str]:
+    nodes = [node for node in _walk(tree) if node.get("type") == "BASE_TABLE"]
+    return list({node["table_name"].lower(): node["table_name"] for node in nodes}.values())
+
+
+def _find_table(name: str, tables: Mapping[str, object]) -> str | None:
+    """The table that a query means: `order_lines`, "order-lines" and 'order-lines.csv' are the same."""
+    for spelling in (name, find_stem(Path(name))):
+        for normalise in (str, _as_identifier):
+            found = [known for known in tables if normalise(known) == normalise(spelling)]
+            if len(found) == 1:
+                return found[0]
+    return None
+
+
+def _as_identifier(name: str) -> str:
+    return re.sub(r"\W+", "_", name).strip("_").casefold()
+
+
+def _bind(
+    connection: duckdb.DuckDBPyConnection, sql: str, tree: Any, tables: Sequence[QueryTable]
+) -> duckdb.DuckDBPyRelation:
+    """The query on text. If it calculates, as `quantity > 0` does, the columns of numbers that it names are typed."""
+    try:
+        return connection.sql(sql)
+    except duckdb.BinderException:
+        named = {node["column_names"][-1].lower() for node in _walk(tree) if node.get("type") == "COLUMN_REF"}
+        for table in tables:
+            table.type_numbers(named)
+        return connection.sql(sql)
+
+
+def _explain_failure(error: Exception, tables: Mapping[str, object]) -> NextlikeError:
+    reason = " ".join(re.split(r"\n\n|\n\s*Candidate functions|\nLINE", str(error))[0].split()).rstrip(".")
+    known_tables = f"The tables are {format_list(tables, most=40)}."
+    if isinstance(error, duckdb.PermissionException):
+        return NextlikeError(f"--sql reads only the data that is given, as tables. {known_tables}")
+    if "Table with name" in reason:
+        return NextlikeError(f"--sql failed. {reason.partition('!')[0]}. {known_tables}")
+    cure = " A text file's columns are text: cast them, as in day::date." if "VARCHAR" in reason else ""
+    return NextlikeError(f"--sql failed. {reason}.{cure}")
