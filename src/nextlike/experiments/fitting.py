@@ -45,6 +45,7 @@ LikeRule = Annotated[str | Sequence[str] | None, Option("text", "RULE")]
 ItemIds = Annotated[str | Sequence[str], Option("texts", "ID")]
 Rating = Annotated[str | float | None, Option("text", "VALUE")]
 TimeFormat = Annotated[str | None, Option("text", "FORMAT")]
+Unnest = Annotated[str | None, Option("text", "WHAT")]
 Callbacks = Annotated[Sequence[Any] | None, Option("python")]
 Quiet = Annotated[bool, Option(flags=("--quiet", "-q"))]
 
@@ -70,6 +71,7 @@ def fit(
     test: Table | None = None,
     k: ListLengths = None,
     rules: Rules = None,
+    unnest: Unnest = None,
     user_col: Column = None,
     item_col: Column = None,
     time_col: TimeColumns = None,
@@ -115,6 +117,8 @@ def fit(
         test: Your own test events, in place of a split. They score the finished model, and are never stored.
         k: The list lengths to score, such as 5,20; 10 by default. Verdicts and intervals use the first.
         rules: A TOML file of rules to store in the model, and to test it with. Python also takes a mapping.
+        unnest: What holds several items in a row: a column of lists, or matrix; for lines of ids, baskets,
+            histories or orders. It is guessed; none reads the rows as they are.
         user_col: The user or session column. This and the other columns are guessed unless they are given.
         item_col: The item column.
         time_col: The time column, or several joined by +.

@@ -28,13 +28,14 @@ from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.roles.guess import find_roles
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.side_files import SideFeatures, read_side
+from nextlike.ingest.unnesting.reading import UnnestedLog, choose_line_reading, unnest_log
 from nextlike.ingest.vocabulary import Vocabulary
 from nextlike.parsing import names
 from nextlike.parsing.columns import describe_columns, find_column
 from nextlike.parsing.findings import Finding, report_file_notes
 from nextlike.parsing.table import Table
 from nextlike.parsing.values import matches
-from nextlike.sources.formats.source_types import find_integer_columns
+from nextlike.sources.base import RaggedLines
 from nextlike.sources.pieces import join_pieces
 from nextlike.sources.reading import Source, read_pieces, with_sql
 
@@ -72,12 +73,12 @@ def read_dataset(
     forgotten = forgotten or ForgottenUsers()
     command = Command(data, options, item_features, user_features)
     with ExitStack() as cleanup:
-        pieces = _read_pieces(with_sql(data, options.sql), options)
+        unnested = _read_log(command)
+        pieces, integers, command = unnested.pieces, unnested.integers, unnested.command
         first_pieces = list(islice(pieces, 2))
         item_table = _read_side_table(item_features, options)
         user_table = _read_side_table(user_features, options)
         ignored, item_ignored, user_ignored = _find_ignored(options, first_pieces[0], item_table, user_table)
-        integers = find_integer_columns(first_pieces[0])
         log, roles, role_notes = _open_log(first_pieces, pieces, command, ignored, tabular=tabular, cleanup=cleanup)
         schema, parsed, log_findings = fit_and_read(log, roles, command, forgotten)
 
@@ -88,7 +89,7 @@ def read_dataset(
     events = shift_anonymous_users(parsed.events, len(users), len(user_side.vocabulary))
     side_encoders = {role: side.encoder for role, side in (("item", item_side), ("user", user_side)) if side.encoder}
     preprocessor = Preprocessor(
-        schema=replace(schema, encoders=schema.encoders | side_encoders),
+        schema=replace(schema, encoders=schema.encoders | side_encoders, unnesting=unnested.steps),
         users=user_side.vocabulary,
         items=item_side.vocabulary,
         catalogue=_build_catalogue(parsed.titles, item_side),
@@ -100,6 +101,7 @@ def read_dataset(
     preprocessor, charge_findings = fit_charges(preprocessor, events, options)
     findings = [
         *report_file_notes(log.outline),
+        *unnested.findings,
         *roles.findings(),
         *role_notes,
         *_warn_about_ids(preprocessor),
@@ -115,7 +117,7 @@ def read_dataset(
 def read_as_text(command: Command) -> tuple[Table, Roles, dict[str, Table]]:
     """Read the data whole, and parse nothing: its rows, their roles, and any "item" and "user" features."""
     options = command.options
-    table = join_pieces(_read_pieces(with_sql(command.data, options.sql), options))
+    table = join_pieces(_read_log(command).pieces)
     sources = {"item": command.item_features, "user": command.user_features}
     features = {role: join_pieces(_read_pieces(each, options)) for role, each in sources.items() if each is not None}
     ignored, *_ = _find_ignored(options, table, *features.values())
@@ -138,10 +140,16 @@ def pad_fields(fields: Fields, rows: int) -> Fields:
     return Fields.concatenate([fields, Fields.blank(rows - len(fields), fields.layout)])
 
 
-def _read_pieces(source: Source, options: ReadOptions) -> Iterator[Table]:
+def _read_log(command: Command) -> UnnestedLog:
+    options = command.options
+    pieces = _read_pieces(with_sql(command.data, options.sql), options, choose_line_reading(options))
+    return unnest_log(pieces, command)
+
+
+def _read_pieces(source: Source, options: ReadOptions, lines: RaggedLines = "never") -> Iterator[Table]:
     given = (options.user_col, options.item_col, options.time_col, options.label_col, options.basket_col)
     known_names = [*names.HEADER_NAMES, *(name for name in given if name and not name.isdigit())]
-    return read_pieces(source, encoding=options.encoding, known_names=known_names)
+    return read_pieces(source, encoding=options.encoding, known_names=known_names, lines=lines)
 
 
 def _read_side_table(source: Source | None, options: ReadOptions) -> Table | None:

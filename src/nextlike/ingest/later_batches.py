@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from nextlike.ingest.forgotten import ForgottenUsers
-from nextlike.ingest.later_files import align_columns, note_absent_context, read_later, require_id_column
+from nextlike.ingest.later_files import align_columns, note_absent_context, read_later_log, require_id_column
 from nextlike.ingest.logs.batches import RowBatch, blank_itemless_rows, require_items
 from nextlike.ingest.logs.owners import find_guests, read_ids
 from nextlike.ingest.logs.parsed import ParsedBatch
@@ -26,7 +26,7 @@ def read_later_batch(
 ) -> ParsedBatch:
     """The arguments are those of `read_batch`. Refuses a file that lacks an id column, or has no usable row."""
     roles = schema.roles
-    given = read_later(source, schema)
+    given = read_later_log(source, schema)
     table = align_columns(given, roles)
     for role in ("item", "user"):
         require_id_column(table, given, roles, role)

@@ -15,6 +15,7 @@ class ReadOptions:
     """
 
     sql: str | None = None  # concerns the data, and no other file
+    unnest: str | None = None
     user_col: str | None = None
     item_col: str | None = None
     time_col: str | None = None  # one column, or several joined by "+" or ","

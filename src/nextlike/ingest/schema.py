@@ -9,6 +9,7 @@ from nextlike.ingest.features.encoder import FeatureEncoder
 from nextlike.ingest.labels.rules import LikeRule
 from nextlike.ingest.roles.clock import Clock
 from nextlike.ingest.roles.roles import Roles
+from nextlike.ingest.unnesting.step import Step
 from nextlike.parsing import names
 from nextlike.parsing.table import Table
 
@@ -25,6 +26,7 @@ class Schema:
     encoders: dict[str, FeatureEncoder] = field(default_factory=dict)  # "context", "details", "item", "user"
     one_rating_a_pair: bool = False  # a user's later rating of an item replaces the earlier one
     revisits_are_targets: bool = True  # in a funnel, viewing an item again is a next item, and no follow-up
+    unnesting: tuple[Step, ...] = ()  # made the rows that `roles` describes
 
     @property
     def tells_by_time(self) -> bool:

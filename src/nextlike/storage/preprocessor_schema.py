@@ -17,6 +17,8 @@ from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.roles.clock import Clock
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.schema import Schema
+from nextlike.ingest.unnesting.lists import InnerFields, Lines, RecordLists, ValueLists
+from nextlike.ingest.unnesting.wide import Matrix, Slots
 from nextlike.ingest.vocabulary import Vocabulary
 from nextlike.storage.stored_types import (
     DictOf,
@@ -178,6 +180,43 @@ FEATURE_ENCODER = Record(
     Key("left_out", Json(dict[str, str]), "The other columns, each with the reason."),
 )
 
+_STEP = (
+    Key("renamed", Json(dict[str, str]), "New names of the other columns."),
+    Key("dropped", COLUMNS, "Columns that are left out."),
+    Key("row_id", COLUMN, "A column to add, which tells the given rows apart."),
+    Key("is_ordered", Json(bool), "Whether the new rows are in the order of time."),
+)
+
+UNNESTING_STEPS = (
+    Record(
+        "value lists",
+        ValueLists,
+        *_STEP,
+        Key("columns", COLUMNS, "The columns of lists, the items' first."),
+        Key("entry_names", COLUMNS, "The column that each one's entries become."),
+        Key("separator", Json(str), "What stands between entries."),
+    ),
+    Record(
+        "record lists",
+        RecordLists,
+        *_STEP,
+        Key("column", Json(str), "The column of objects."),
+        Key("field_names", Json(dict[str, str]), "The column that each field becomes."),
+    ),
+    Record("inner fields", InnerFields, *_STEP),
+    Record("lines", Lines, *_STEP, Key("first_cell", COLUMN, "What a line's first cell is, if no item.")),
+    Record("slots", Slots, *_STEP, Key("stem", Json(str), "The columns' names without their numbers.")),
+    Record(
+        "matrix",
+        Matrix,
+        *_STEP,
+        Key("keys", COLUMNS, "The columns that say whose a row is."),
+        Key("across", Json(Literal["item", "user"]), "What the other columns' names are."),
+        Key("value", COLUMN, "The column that the cells become, unless they only mark."),
+        Key("zero_is_blank", Json(bool), "Whether a 0 is no event."),
+    ),
+)
+
 INPUT_SCHEMA = Record(
     "input schema",
     Schema,
@@ -191,6 +230,7 @@ INPUT_SCHEMA = Record(
     Key("encoders", DictOf(FEATURE_ENCODER), "For the groups context, details, item and user."),
     Key("one_rating_a_pair", Json(bool), "Whether a later rating replaces an earlier one.", older=False),
     Key("revisits_are_targets", Json(bool), "Whether a repeated view in a funnel is a next item.", older=False),
+    Key("unnesting", TupleOf(OneOf(UNNESTING_STEPS)), "The steps that make a row of each event.", older=()),
 )
 
 VOCABULARY = Record(
