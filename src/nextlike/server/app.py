@@ -1,6 +1,7 @@
 """The routes."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
 from typing import Annotated, Any
 
@@ -12,7 +13,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.types import ASGIApp
 
 from nextlike.errors import NextlikeError
-from nextlike.server import answers, messages
+from nextlike.server import answers, console, messages
+from nextlike.server.console import PAGE
 from nextlike.server.gate import Gate
 from nextlike.server.live_model import LiveModel
 from nextlike.server.queues import RequestQueue
@@ -22,11 +24,6 @@ QUICK_CAPACITY = 512  # requests that may wait in each queue
 SLOW_CAPACITY = 32
 MOST_QUICK_ROWS = 20
 
-PAGE = {
-    "/": ("index.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-}
 PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -124,6 +121,7 @@ def _build_private_routes(live: LiveModel) -> APIRouter:
         """In Prometheus's text format."""
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
+    console.add_routes(router, partial(respond, quick))
     return router
 
 

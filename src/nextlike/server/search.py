@@ -6,6 +6,9 @@ import pyarrow.compute as pc
 
 from nextlike.ingest.vocabulary import as_texts
 
+_PUNCTUATION = r"[\p{P}\p{Sk}]+"  # Sk has the accents that are typed for apostrophes
+_LAST_BRACKETS = r"(\s*\([^()]*\))+\s*$"  # a year, or a title in another language
+
 
 class TitleSearch:
     def __init__(self, catalogue: pd.DataFrame) -> None:
@@ -15,16 +18,48 @@ class TitleSearch:
         self._titles = self._ids
         if "title" in catalogue:
             self._titles = _fold(pc.coalesce(as_texts(catalogue["title"]), ids))
+        self._spaced_titles = _replace_punctuation(self._titles, " ")
+        self._joined_titles = _join_words(pc.replace_substring_regex(self._titles, _LAST_BRACKETS, ""))
 
     def find(self, text: str, k: int) -> pd.DataFrame:
-        """The item with this id, then those whose title holds every word, in the catalogue's order."""
-        [wanted] = _fold(pa.array([text.strip()])).to_pylist()
-        is_id = pc.equal(self._ids, wanted)
-        matches = pc.invert(is_id)
-        for word in set(wanted.split()):
+        """The best k items. Those that match equally well keep the catalogue's order."""
+        wanted = _fold(pa.array([text.strip()]))
+        if not wanted[0].as_py():
+            return self._catalogue.head(k)
+        rows: dict[int, None] = {}
+        for match in (self._match_id, self._match_title, self._match_words, self._match_loosely, self._match_id_start):
+            found = pc.indices_nonzero(match(wanted))
+            rows |= dict.fromkeys(found[:k].to_pylist())
+            if len(rows) >= k:
+                break
+        return self._catalogue.iloc[list(rows)[:k]]
+
+    def _match_id(self, wanted: pa.Array) -> pa.Array:
+        return pc.equal(self._ids, wanted[0])
+
+    def _match_title(self, wanted: pa.Array) -> pa.Array:
+        """So that `up` finds Up (2009) before Superman."""
+        joined = _join_words(wanted)[0].as_py()
+        return pc.and_(pc.equal(self._joined_titles, joined), bool(joined))
+
+    def _match_words(self, wanted: pa.Array) -> pa.Array:
+        matches = pc.is_valid(self._titles)
+        for word in set(wanted[0].as_py().split()):
             matches = pc.and_(matches, pc.match_substring(self._titles, word))
-        rows = pa.concat_arrays([pc.indices_nonzero(is_id), pc.indices_nonzero(matches)])
-        return self._catalogue.iloc[rows[:k].to_pylist()]
+        return matches
+
+    def _match_loosely(self, wanted: pa.Array) -> pa.Array:
+        """Each word starts a word of the title, and may run on over spaces and punctuation: spiderman, oceans."""
+        words = set(_replace_punctuation(wanted, "")[0].as_py().split())
+        matches = pa.repeat(bool(words), len(self._titles))
+        for word in words:
+            letters = [rf"\x{{{ord(letter):x}}}" for letter in word]
+            pattern = r"(^|\s)" + r"\s*".join(letters)
+            matches = pc.and_(matches, pc.match_substring_regex(self._spaced_titles, pattern))
+        return matches
+
+    def _match_id_start(self, wanted: pa.Array) -> pa.Array:
+        return pc.starts_with(self._ids, wanted[0].as_py())
 
 
 def _fold(texts: pa.Array) -> pa.Array:
@@ -32,3 +67,12 @@ def _fold(texts: pa.Array) -> pa.Array:
     decomposed = pc.utf8_normalize(texts, "NFKD")
     without_accents = pc.replace_substring_regex(decomposed, r"\p{Mn}", "")
     return pc.utf8_lower(without_accents)
+
+
+def _replace_punctuation(texts: pa.Array, replacement: str) -> pa.Array:
+    spelled_out = pc.replace_substring(texts, " & ", " and ")
+    return pc.replace_substring_regex(spelled_out, _PUNCTUATION, replacement)
+
+
+def _join_words(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(_replace_punctuation(texts, ""), r"\s+", "")

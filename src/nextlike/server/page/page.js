@@ -1,117 +1,134 @@
-// Titles, ids and messages are other people's text: they reach the page through textContent only.
+// The frame of the console: signing in, the header, and the view that the address names.
 
-const byId = (id) => document.getElementById(id);
-const nameOf = (entry) => entry.title ?? entry.item;
-const SETTLE_MS = 80;
+import { cartView } from "./cart.js";
+import { customerView } from "./customer.js";
+import { byId, element, ignoreRepeatedPresses, listNodes } from "./dom.js";
+import { cancelPanels, Panel, reloadPanels, retryFailures } from "./panel.js";
+import { productView } from "./product.js";
+import { rulesView } from "./rules.js";
+import { ask, forgetToken, getToken, setToken } from "./server.js";
+import { getState, linkTo, refreshLinks, VIEWS } from "./state.js";
+import { capitalise, chooseWords, count } from "./words.js";
 
-let taken = [];
-let token = "";
+const HEALTH_MS = 3000;
+const BUILDERS = { customer: customerView, product: productView, cart: cartView, rules: rulesView };
 
-async function ask(path, signal, body) {
-  const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
-  const response = await fetch(path, { method: body ? "POST" : "GET", headers, signal, body: JSON.stringify(body) });
-  const locked = response.status === 401;
-  if (path !== "health") {
-    byId("sign-in").hidden = !locked;
-    document.querySelector("main").hidden = locked;
-  }
-  if (locked) throw new Error(token ? "That is not the token." : "");
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.detail);
-  return answer;
-}
+const main = document.querySelector("main");
+const links = Object.fromEntries(VIEWS.map((view) => [view, linkTo(element("a"), { view })]));
+let log = null; // what /console/model says; null until the console is open
+let modified = null; // of the model that `log` describes
+let shown = null;
 
-function showProblem(text) {
-  byId("problem").textContent = text;
-  byId("problem").hidden = !text;
-}
-
-// Each call cancels the one before, so a late answer never replaces a newer one.
-function latestOnly(task) {
-  let running;
-  return async () => {
-    running?.abort();
-    const { signal } = (running = new AbortController());
-    await new Promise((resolve) => setTimeout(resolve, SETTLE_MS));
-    try {
-      await task(signal);
-      showProblem("");
-    } catch (error) {
-      if (!signal.aborted) showProblem(error.message);
+function start() {
+  close();
+  byId("sign-in").hidden = true;
+  const panel = new Panel();
+  main.replaceChildren(panel.node);
+  panel.show(null, async (signal) => {
+    const health = await ask("health", undefined, signal);
+    showHealth(health);
+    const described = await ask("console/model", undefined, signal);
+    byId("sign-out").hidden = !getToken();
+    if (!health.tasks.includes("next")) {
+      return element("p.notice", {}, "This model makes no lists. Send it rows at POST /predict.");
     }
-  };
+    [log, modified] = [described, health.modified];
+    byId("views").replaceChildren(...Object.values(links));
+    render({ movesFocus: byId("token").value !== "" });
+    byId("token").value = "";
+  });
 }
 
-function buttonRow(entry, verb, act) {
-  const row = document.createElement("li");
-  const button = row.appendChild(document.createElement("button"));
-  button.textContent = nameOf(entry);
-  button.ariaLabel = `${verb} ${nameOf(entry)}`;
-  button.onclick = act;
-  return row;
+function close() {
+  cancelPanels();
+  log = shown = null;
+  main.replaceChildren();
+  byId("views").replaceChildren();
+  byId("trial").hidden = byId("sign-out").hidden = true;
 }
 
-function listRow(entry) {
-  const row = byId("entry").content.firstElementChild.cloneNode(true);
-  row.querySelector(".title").textContent = nameOf(entry);
-  row.querySelector(".like").hidden = entry.like == null;
-  row.querySelector(".like small").textContent = `${Math.round(100 * entry.like)}% like`;
-  row.querySelector("meter").value = entry.like ?? 0;
-  row.querySelector(".add").ariaLabel = `Add ${nameOf(entry)}`;
-  row.querySelector(".add").onclick = () => setHistory([...taken, entry]);
-  return row;
+function showSignIn(problem) {
+  forgetToken();
+  close();
+  document.title = "nextlike";
+  byId("sign-in").hidden = false;
+  byId("sign-in-problem").textContent = problem;
+  byId("token").focus();
+  byId("token").select();
 }
 
-function setHistory(entries) {
-  taken = entries;
-  const rows = taken.map((entry, place) => buttonRow(entry, "Remove", () => setHistory(taken.toSpliced(place, 1))));
-  byId("history").replaceChildren(...rows);
-  refreshList();
-}
-
-const refreshMatches = latestOnly(async (signal) => {
-  const { items } = await ask(`search?${new URLSearchParams({ q: byId("search").value, k: 20 })}`, signal);
-  byId("matches").replaceChildren(...items.map((entry) => buttonRow(entry, "Add", () => setHistory([...taken, entry]))));
-});
-
-const refreshList = latestOnly(async (signal) => {
-  const whom = { user: byId("user").value.trim() || null, history: taken.map((entry) => entry.item) };
-  const { items, notes } = await ask("recommend", signal, { ...whom, tail: byId("tail").valueAsNumber });
-  const rows = items.map(listRow);
-  byId("list").replaceChildren(...rows);
-  byId("notes").textContent = notes.join(". ");
-  if (!whom.user && !taken.length) return;
-  for (const [place, { item }] of items.entries()) {
-    const causes = (await ask("explain", signal, { ...whom, item, k: 2, reasons: true })).items;
-    rows[place].querySelector(".because").textContent = describeCauses(item, causes);
+/** A view is built anew for another customer or product. Any other change updates it in place. */
+function render({ movesFocus = true } = {}) {
+  if (!log) return;
+  const state = getState();
+  const words = chooseWords(log);
+  const subject = JSON.stringify([state.view, state.user, state.item]);
+  if (subject !== shown?.subject) {
+    cancelPanels();
+    shown = { subject, ...BUILDERS[state.view](log, words, state) };
+    main.replaceChildren(...listNodes(shown.node));
+    const heading = Object.assign(main.querySelector("h1"), { tabIndex: -1 });
+    document.title = `${heading.textContent} · nextlike`;
+    if (movesFocus) {
+      heading.focus({ preventScroll: true });
+      scrollTo(0, 0);
+    }
   }
-});
-
-function describeCauses(item, causes) {
-  const repeat = causes.find((cause) => cause.item === item)?.reason;
-  if (repeat) return repeat[0].toUpperCase() + repeat.slice(1);
-  return causes.length ? `Because of ${causes.map(nameOf).join(" and ")}` : "No one item of the history raises it";
+  shown.update(state);
+  showNavigation(state, words);
+  refreshLinks();
 }
 
-const start = latestOnly(async (signal) => {
-  const health = await ask("health", signal);
-  const written = new Date(health.modified).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  byId("model").textContent = `${health.model}, saved ${written}. ${health.problem ?? ""}`;
-  if (!health.tasks.includes("next")) throw new Error("This model makes no lists. Send it rows at POST /predict.");
-  refreshMatches();
-  refreshList();
-});
+function showNavigation(state, words) {
+  const names = { customer: words.user, product: words.item, cart: "cart", rules: "rules" };
+  for (const [view, link] of Object.entries(links)) {
+    const size = state[view]?.length;
+    link.replaceChildren(...listNodes([capitalise(names[view]), size && [" ", element("span.badge", {}, `${size}`)]]));
+    link.ariaCurrent = view === state.view ? "page" : null;
+  }
+  const toRules = linkTo(element("a", {}, `${count(state.rules.length, "rule")} that you are trying`), { view: "rules" });
+  byId("trial").replaceChildren("These lists follow ", toRules, ".");
+  byId("trial").hidden = !state.rules.length || state.view === "rules";
+}
 
-byId("search").oninput = refreshMatches;
-byId("user").oninput = refreshList;
-byId("clear").onclick = () => setHistory([]);
-byId("tail").oninput = () => {
-  byId("tail-value").textContent = byId("tail").valueAsNumber.toFixed(2);
-  refreshList();
-};
+function showHealth(health) {
+  const saved = new Date(health.modified).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
+  const problem = health.problem ? `An earlier model answers. ${health.problem}` : "";
+  byId("model").textContent = `${health.model}, saved ${saved}`;
+  if (byId("stale").textContent !== problem) byId("stale").textContent = problem; // or it is read out each time
+  byId("stale").hidden = !problem;
+}
+
+/** After a swap, all that is shown is of the old model. */
+async function checkHealth() {
+  const health = await ask("health");
+  showHealth(health);
+  if (!log || health.modified === modified) return;
+  const described = await ask("console/model");
+  if (!log) return; // signed out meanwhile
+  const write = (each) => JSON.stringify(each, (key, value) => (key === "examples" ? undefined : value));
+  const isAlike = write(described) === write(log);
+  [log, modified] = [described, health.modified];
+  if (isAlike) return reloadPanels(); // a half-filled form stays
+  shown = null;
+  render({ movesFocus: main.contains(document.activeElement) });
+}
+
+async function watchHealth() {
+  if (!document.hidden) await checkHealth().catch(() => (byId("model").textContent = "No answer from the server"));
+  setTimeout(watchHealth, HEALTH_MS);
+}
+
 byId("sign-in").onsubmit = (event) => {
   event.preventDefault();
-  token = byId("token").value.trim();
+  setToken(byId("token").value.trim());
   start();
 };
+byId("sign-out").onclick = () => showSignIn("");
+byId("failure").lastElementChild.onclick = retryFailures;
+addEventListener("locked", () => showSignIn(getToken() ? "That is not the token." : ""));
+addEventListener("hashchange", () => render());
+addEventListener("statechange", () => render());
+ignoreRepeatedPresses();
 start();
+setTimeout(watchHealth, HEALTH_MS);
