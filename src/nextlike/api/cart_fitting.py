@@ -16,7 +16,7 @@ from nextlike.data.splits import TEST, TRAIN, VALIDATION, Rule, split
 from nextlike.evaluation.cart_cases import CartCases, measure_precision, sample_carts
 from nextlike.evaluation.holdout import Holdout
 from nextlike.evaluation.question_score import QuestionScore
-from nextlike.evaluation.ranker_fitting import FEWEST_CASES, fit_ranker
+from nextlike.evaluation.ranker_fitting import FEWEST_CASES, RankerSample, fit_ranker
 from nextlike.ingest.order_keys import has_orders
 from nextlike.models.base import NEXT, Model
 from nextlike.ranking.carts import CartModel, CartScoring
@@ -42,22 +42,35 @@ class CartFitting:
         has_blend = model.uses_memory and NEXT in model.learns and not model.fixed_blend
         self.is_wanted = has_blend and has_orders(plan.preprocessor.schema, plan.problem.histories.events)
         self.weights: RankerWeights | None = None
+        self._samples: list[RankerSample] = []
 
     def fit_on_validation(self, ranker: Ranker) -> None:
         """`ranker` knows the training events alone."""
-        if not (self.is_wanted and getattr(ranker.model.settings, "ranker", True)):
-            return
+        if self.is_wanted and getattr(ranker.model.settings, "ranker", True):
+            self._learn(ranker, held_out=VALIDATION)
+
+    def refit_with_test(self, ranker: Ranker) -> None:
+        """Once the test is over, its orders teach the ranker too. `ranker` knows the events before them."""
+        if self.weights is not None:
+            self._learn(ranker, held_out=TEST)
+
+    def _learn(self, ranker: Ranker, held_out: int) -> None:
         problem = self.plan.problem
         part = _split_orders(self.plan)
         rng = np.random.default_rng(self.seed)
-        orders = Orders.collect(EventView(problem.histories, part == VALIDATION))
+        orders = Orders.collect(EventView(problem.histories, part == held_out))
         cases = CartCases.for_training(orders, MOST_TRAINING_CARTS, problem.sizes.items, rng)
         if len(cases.user) < FEWEST_CASES:
             return
-        training = problem.up_to(part, TRAIN)
-        scoring = _score_from(self.plan, ranker, training, _count(self.plan, training).factorise())
+        before = problem.up_to(part, TRAIN if held_out == VALIDATION else VALIDATION)
+        counted = ranker.carts
+        if counted is None or self.plan.split == NO_SPLIT:
+            counted = _count(self.plan, before).factorise()
+        scoring = _score_from(self.plan, ranker, before, counted)
+        self._samples.append(sample_carts(scoring, cases, before, rng))
         with seed_run(self.seed):  # the rest of the fit draws the numbers that it would without carts
-            self.weights = fit_ranker(sample_carts(scoring, cases, training, rng), scoring.names)
+            weights = fit_ranker(RankerSample.concatenate(self._samples), scoring.names)
+        self.weights = weights or self.weights
 
     def add_to(self, ranker: Ranker, data: TrainingData) -> Ranker:
         """The ranker, with the counts of the orders in `data`."""

@@ -149,7 +149,10 @@ class TrainingRun:
             data = self._training_data(up_to=self.plan.last_part_before_test)
             data.show(model, rng)
             stack = data.recount_like_stack(stack, self.problem)
-            metrics, baselines = self._test(carts.add_to(data.ranker(model, blend, calibration, stack), data), data)
+            tested = carts.add_to(data.ranker(model, blend, calibration, stack), data)
+            metrics, baselines = self._test(tested, data)
+            carts.refit_with_test(tested)
+            del tested
             lists.refit_with_test(data)
             blend = lists.blend
             del data
