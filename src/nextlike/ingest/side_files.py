@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
-from nextlike.ingest.features.coders import NumberCoder
+from nextlike.ingest.features.coders import ListCoder, NumberCoder
 from nextlike.ingest.features.encoder import FeatureEncoder
+from nextlike.ingest.features.guess import is_token_list
 from nextlike.ingest.features.personal import is_contact_column, is_personal_number
 from nextlike.ingest.features.pooling import pool_rows
 from nextlike.ingest.features.vectors import VectorCoder, join_numbered_columns
@@ -92,6 +94,7 @@ def read_side(
             f"{format_list(known.texts[:3].to_pylist())}. {describe_columns(table)} "
             f"Give {option} a file that has these ids in a column named {log_column if table.has_header else role}."
         )
+    table = _separate_tokens(table, unchanged=[key])
     table = join_numbered_columns(table, [name for name in table.columns if name != key and name not in ignored])
     rows = _join_rows(table, key, role, known, forgotten)
     usable = [name for name in table.columns if name != key and name not in ignored]
@@ -141,6 +144,8 @@ def read_later_side(
     log, so the file need not have them. The other arguments are those of `read_side`.
     """
     encoded_names = encoder.names if encoder else []
+    not_lists = [name for name, kind in encoder.kinds.items() if kind != ListCoder.kind] if encoder else []
+    table = _separate_tokens(table, unchanged=not_lists)
     table = join_numbered_columns(table, list(table.columns), known=encoded_names)
     used = [find_column(table.columns, name) for name in stored_attributes + encoded_names]
     rest = replace(table, columns={name: column for name, column in table.columns.items() if name not in used})
@@ -169,6 +174,13 @@ def read_later_side(
     side = _arrange_by_code(rows, encoder, attributes, findings, optional=from_log)
     has_row = np.bincount(rows.codes, minlength=len(rows.vocabulary)) > 0
     return LaterFeatures(side, has_row, encoder.mark_slots(given))
+
+
+def _separate_tokens(table: Table, unchanged: Collection[str]) -> Table:
+    """Write `Action Western` as `Action|Western`, so that features, filters and rules all see a list."""
+    listed = [name for name in table.columns if is_token_list(name) and name not in unchanged]
+    separated = {name: pc.replace_substring_regex(table.columns[name], " +", "|") for name in listed}
+    return replace(table, columns=table.columns | separated)
 
 
 def find_id_column(table: Table, role: str, log_column: str, known: Vocabulary) -> str | None:

@@ -57,7 +57,7 @@ def fit_column(
     distinct_share = len(values) / counts.sum()
     if distinct_share > 0.5 and matches(values, r"^(?:\w+://|www\.)\S+$").mean() > 0.9:
         return LeftOut.UNIQUE
-    separator = _find_list_separator(values, counts)
+    separator = "|" if is_token_list(name) and matches(values, r"\|").any() else _find_list_separator(values, counts)
     if separator:
         lists = ListCoder.fit(values, counts, separator)
         return lists if len(lists.vocabulary) else LeftOut.UNIQUE
@@ -75,6 +75,8 @@ def fit_column(
 
 def is_code(name: str, values: pa.Array) -> bool:
     """Whether a column's digits name things rather than measure them."""
+    if name.endswith(":token"):  # RecBole's mark for a category
+        return True
     if matches(values, r"^-?\d*[.,]\d*[1-9]\d*$").mean() > 0.5:
         return False
     ranks = (USER.rank(name), ITEM.rank(name))
@@ -84,6 +86,11 @@ def is_code(name: str, values: pa.Array) -> bool:
     if _ROW_NUMBER.fullmatch(fold_name(name)) and matches(values, r"^\d+$").all():
         return True
     return not has_time_name(name) and bool(matches(values, r"^0\d{3,}$|^\d{17,}$").any())
+
+
+def is_token_list(name: str) -> bool:
+    """Whether RecBole's mark says that spaces separate a column's entries. It marks titles in the same way."""
+    return name.endswith(":token_seq") and name not in TITLE
 
 
 def has_time_name(name: str) -> bool:

@@ -23,7 +23,7 @@ from nextlike.ingest.features.coders import (
     find_sorted,
     fold_text,
 )
-from nextlike.ingest.features.vectors import PCA_SAMPLE, fit_axes
+from nextlike.ingest.features.vectors import PCA_SAMPLE, ProjectionCoder, fit_axes
 
 WORD_SLOTS = 20
 MAX_WORD_TOKENS = 32_768
@@ -77,13 +77,11 @@ class WordCoder(Coder):
 
 
 @dataclass(frozen=True, eq=False)
-class SentenceCoder(Coder):
-    """A sentence model's vector, reduced by PCA. Each coordinate is the weight of one token."""
+class SentenceCoder(ProjectionCoder):
+    """A sentence model's vector, reduced by PCA."""
 
     kind = "text vector"
     model: str
-    mean: Array
-    axes: Array  # [model's width, dimensions], scaled so that the coordinates have about unit norm
     fingerprint: Array | None = None  # the vectors of `PROBES`; format 1 has none
 
     @classmethod
@@ -93,20 +91,11 @@ class SentenceCoder(Coder):
         step = math.ceil(len(values) / PCA_SAMPLE)
         vectors = _embed_sentences(model, values.sort()[::step])
         mean, axes = fit_axes(vectors)
-        return cls(model, mean, axes, _load_sentence_model(model).fingerprint)
+        return cls(mean=mean, axes=axes, model=model, fingerprint=_load_sentence_model(model).fingerprint)
 
-    @property
-    def slots(self) -> int:
-        return self.axes.shape[1]
-
-    @property
-    def tokens(self) -> int:
-        return FIRST + self.slots
-
-    def encode(self, values: pa.Array) -> Slots:
+    def project(self, values: pa.Array) -> Array:
         self._check_model()
-        coordinates = (_embed_sentences(self.model, values) - self.mean) @ self.axes
-        return np.broadcast_to(FIRST + np.arange(self.slots), coordinates.shape), coordinates
+        return (_embed_sentences(self.model, values) - self.mean) @ self.axes
 
     def _check_model(self) -> None:
         if not self._has_same_model():

@@ -2,6 +2,7 @@
 
 import math
 import re
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -38,12 +39,34 @@ _TO_SPACED = (
 
 
 @dataclass(frozen=True, eq=False)
-class VectorCoder(Coder):
-    """A given vector, reduced by PCA. Each coordinate is the weight of one token."""
+class ProjectionCoder(Coder):
+    """A value's vector, reduced by PCA. Each coordinate is the weight of one token."""
+
+    mean: Array
+    axes: Array  # [the vectors' length, dimensions], as `fit_axes` gives them
+
+    @property
+    def slots(self) -> int:
+        return self.axes.shape[1]
+
+    @property
+    def tokens(self) -> int:
+        return FIRST + self.slots
+
+    @abstractmethod
+    def project(self, values: pa.Array) -> Array:
+        """The coordinates: [values, slots]."""
+
+    def encode(self, values: pa.Array) -> Slots:
+        coordinates = self.project(values)
+        return np.broadcast_to(FIRST + np.arange(self.slots), coordinates.shape), coordinates
+
+
+@dataclass(frozen=True, eq=False)
+class VectorCoder(ProjectionCoder):
+    """A vector that is given in the cell."""
 
     kind = "vector"
-    mean: Array
-    axes: Array  # [the vectors' length, dimensions]
 
     @classmethod
     def fit(cls, values: pa.Array) -> Self | None:
@@ -55,15 +78,7 @@ class VectorCoder(Coder):
         vectors = _read_vectors(values[::step], length)
         return cls(*fit_axes(vectors[np.isfinite(vectors).all(axis=1)]))
 
-    @property
-    def slots(self) -> int:
-        return self.axes.shape[1]
-
-    @property
-    def tokens(self) -> int:
-        return FIRST + self.slots
-
-    def encode(self, values: pa.Array) -> Slots:
+    def project(self, values: pa.Array) -> Array:
         coordinates = np.zeros((len(values), self.slots), np.float32)
         for start in range(0, len(values), _VALUES_AT_ONCE):
             vectors = _read_vectors(values[start : start + _VALUES_AT_ONCE], len(self.mean))
@@ -71,7 +86,7 @@ class VectorCoder(Coder):
             reduced = (vectors[is_whole] - self.mean) @ self.axes
             excess = np.linalg.norm(reduced, axis=1, keepdims=True) / MAX_NORM
             coordinates[start + np.flatnonzero(is_whole)] = reduced / np.maximum(excess, 1)
-        return np.broadcast_to(FIRST + np.arange(self.slots), coordinates.shape), coordinates
+        return coordinates
 
 
 def fit_axes(vectors: Array) -> tuple[Array, Array]:

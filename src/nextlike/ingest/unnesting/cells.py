@@ -21,6 +21,7 @@ _SEPARATORS = (DEFAULT_SEPARATOR, ";", ",", "\n", ">", " ")
 _BRACKETED = r"(?s)^(?:\[[^\[\]]*\]|\[\s*['\"].*['\"]\s*\]|\{[^{}]*\}|\([^()]*,[^()]*\))$"
 _ENTRY = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^,\s][^,]*)""", re.DOTALL)
 _MIN_SHARE_SEPARATED = 0.05
+_MIN_ENTRIES_FOR_PROOF = 3
 
 
 class Entries(NamedTuple):
@@ -90,11 +91,17 @@ def list_separators(cells: pa.Array) -> list[str]:
     filled = blank_missing(cells).drop_null().cast(TEXT)
     found = []
     for separator in _SEPARATORS:
-        if pc.match_substring(filled, separator).true_count > _MIN_SHARE_SEPARATED * len(filled):
+        fewest = 0 if separator == DEFAULT_SEPARATOR else _MIN_SHARE_SEPARATED * len(filled)
+        if pc.match_substring(filled, separator).true_count > fewest:
             found.append(separator)
     if " " in found and matches(filled, r"(?:^|\s)[^\s\d]+(?:\s|$)").any():
         found.remove(" ")
     return found
+
+
+def choose_separator(cells: pa.Array) -> str:
+    """The likeliest one, for cells that are known to be lists."""
+    return find_separator(cells) or next(iter(list_separators(cells)), DEFAULT_SEPARATOR)
 
 
 def find_separator(cells: pa.Array) -> str | None:
@@ -113,6 +120,7 @@ def find_separator(cells: pa.Array) -> str | None:
         times_later = np.bincount(codes[is_given], ~is_first, len(spellings))
         recurs = times_first + times_later > 1
         expected_to_move = recurs & (times_first > 0)
-        if expected_to_move.any() and (times_later[expected_to_move] > 0).mean() > 0.5:
+        moves = times_later[expected_to_move] > 0
+        if moves.sum() >= _MIN_ENTRIES_FOR_PROOF and moves.mean() > 0.5:
             return separator
     return None

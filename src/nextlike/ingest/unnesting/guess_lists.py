@@ -1,6 +1,7 @@
 """Find the lists to unnest. One beside an item column, such as genres, describes the item and is left alone."""
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from nextlike.ingest.unnesting.cells import (
     DEFAULT_SEPARATOR,
     Entries,
     are_bracketed,
+    choose_separator,
     find_separator,
     list_separators,
     split_cells,
@@ -21,6 +23,7 @@ from nextlike.ingest.unnesting.rows import NO_UNNESTING, Columns, are_sorted, as
 from nextlike.parsing import names
 from nextlike.parsing.distinct import factorize
 from nextlike.parsing.findings import quote_short
+from nextlike.parsing.numbers import is_numeric
 from nextlike.parsing.table import Table
 from nextlike.parsing.times import looks_like_time
 from nextlike.parsing.values import matches, to_numpy, try_cast
@@ -32,6 +35,8 @@ LINE_FORMS = {"baskets": None, "histories": "user", "orders": "order"}  # by `--
 
 _BASKET_WORDS = names.Names(("basket cart order itemset warenkorb panier carrito",))
 _HISTORY_WORDS = names.Names(("history sequence seq purchase purchased bought click view watched played",))
+_MOST_COLUMNS_UNNAMED = 3  # such as a user, a time and the items, which then need no telling name
+_MIN_SHARE_OF_LISTS = 0.2
 _MIN_LINES_TO_TELL = 10
 _MIN_HISTORY_LENGTH = 5  # on average. Shorter lines may as well be orders.
 
@@ -41,35 +46,59 @@ def guess_value_lists(columns: Columns, command: Command) -> ValueLists | None:
     table = columns.table
     if columns.has_named_label and not columns.options.item_col:
         return None
-    item = columns.item
-    if item and (columns.options.item_col or names.ITEM.is_sure(item)):
-        return _guess_for_item_column(columns, item, command)
     others = [name for name in table.columns if name not in (columns.user, columns.basket)]
-    for name in others:
-        if names_items(name) and _holds_lists(table, name, by_name=True):
-            last = others[-1]
-            if last != name and not columns.has_time and holds_two_values(table, last):
-                raise _ask_about(table, name, command, f"If each row is one example, with {last} to predict")
-            return make_value_lists(columns, name)
-    if item is None and len(table.columns) <= 3 and (columns.user or columns.basket or not table.has_header):
-        for name in others[not table.has_header :]:
-            if _holds_lists(table, name) and not holds_two_values(table, others[-1]):
-                return make_value_lists(columns, name)
+    for name in _list_candidates(columns, others):
+        verdict = _judge_cells(table.columns[name], is_named_as_list=names_items(name))
+        if verdict == "single":
+            continue
+        if verdict == "doubtful" or (name == columns.item and not _surely_lists_items(table, name)):
+            raise _ask_about(table, name, command, "If each cell is one item")
+        last = others[-1]
+        if last != name and not columns.has_time and holds_two_values(table, last):
+            raise _ask_about(table, name, command, f"If each row is one example, with {last} to predict")
+        return make_value_lists(columns, name)
     return None
 
 
-def _guess_for_item_column(columns: Columns, item: str, command: Command) -> ValueLists | None:
+def _list_candidates(columns: Columns, others: list[str]) -> list[str]:
+    item = columns.item
+    if item and (columns.options.item_col or names.ITEM.is_sure(item)):
+        return [item]
+    if item:  # such as a song's title, beside which `artists` is a feature
+        return [name for name in others if names_items(name) and names.ITEM.is_sure(make_singular(name))]
+    named = list(filter(names_items, others))
     table = columns.table
-    is_plural = make_singular(item) != item.partition(":")[0] and names_items(item)
-    if not _holds_lists(table, item, by_name=is_plural):
-        return None
-    separator = find_separator(table.columns[item]) or DEFAULT_SEPARATOR
-    counts = split_cells(table.columns[item], separator).counts
-    if is_plural or (are_bracketed(table.columns[item]) and counts.min() < counts.max()):
-        return make_value_lists(columns, item)
-    if counts.min() == counts.max() or (counts > 1).mean() < 0.2:
-        return None  # ids of several parts, or a few bundles
-    raise _ask_about(table, item, command, "If each cell is one item")
+    if len(table.columns) > _MOST_COLUMNS_UNNAMED or (table.has_header and not (columns.user or columns.basket)):
+        return named
+    if others and holds_two_values(table, others[-1]):
+        return named
+    unnamed = others if table.has_header else others[1:]
+    return named + unnamed
+
+
+def _judge_cells(cells: pa.Array, *, is_named_as_list: bool) -> Literal["lists", "doubtful", "single"]:
+    if matches(cells, OBJECTS).any():
+        return "single"
+    is_proven = find_separator(cells) is not None
+    if not is_proven and not (is_named_as_list and list_separators(cells)):
+        return "single"
+    if not are_bracketed(cells) and looks_like_time(cells):
+        return "single"
+    separator = choose_separator(cells)
+    entries = split_cells(cells, separator)
+    if not is_named_as_list:
+        # Ids of several parts have one length, and a few bundles among single items are items too.
+        are_lists = entries.counts.min() < entries.counts.max() and (entries.counts > 1).mean() >= _MIN_SHARE_OF_LISTS
+        return "lists" if are_lists else "single"
+    if is_proven or separator == DEFAULT_SEPARATOR:
+        return "lists"
+    if is_numeric(cells):
+        return "single"  # such as 1,234 views
+    return "lists" if matches(entries.values.drop_null(), r"^\S*\d\S*$").all() else "doubtful"
+
+
+def _surely_lists_items(table: Table, name: str) -> bool:
+    return names_items(name) or are_bracketed(table.columns[name])
 
 
 def _ask_about(table: Table, name: str, command: Command, otherwise: str) -> NextlikeError:
@@ -89,21 +118,11 @@ def names_items(name: str) -> bool:
     return is_plural_item or starts_with_items or one in _BASKET_WORDS or one in _HISTORY_WORDS
 
 
-def _holds_lists(table: Table, name: str, by_name: bool = False) -> bool:
-    """`by_name` says that the name is a list's already, so that a separator in its cells is proof enough."""
-    cells = table.columns[name]
-    if matches(cells, OBJECTS).any() or looks_like_time(cells):
-        return False
-    if matches(cells.drop_null(), r"^[$€£]?\d{1,3}(?:,\d{3})*(?:\.\d+)?$|^\d+,\d\d$").all() and not by_name:
-        return False
-    return find_separator(cells) is not None or (by_name and bool(list_separators(cells)))
-
-
 def make_value_lists(columns: Columns, name: str) -> ValueLists:
     """The step that unnests the column `name`, and any column whose lists are as long in every row."""
     table = columns.table
     cells = table.columns[name]
-    separator = find_separator(cells) or next(iter(list_separators(cells)), DEFAULT_SEPARATOR)
+    separator = choose_separator(cells)
     entries = split_cells(cells, separator)
     one = make_singular(name)
     made = {name: name if columns.options.item_col else one if one in names.ITEM else "item"}

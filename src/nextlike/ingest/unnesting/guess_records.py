@@ -87,8 +87,9 @@ def make_record_lists(columns: Columns, name: str) -> RecordLists:
     has_items = inner_columns.item is not None and not holds_objects(inner, inner_columns.item)
     if not has_items or name in names.USER:
         return RecordLists(column=name, field_names=field_names)
+    item_lists = list(filter(names_items, inner.columns))
     # The other lists, of addresses, taxes or parameters, would be copied to each row and read as nonsense.
-    dropped = _list_nested(table, but=[name]) + _list_nested(inner, but=[]) if columns.user else []
+    dropped = _list_nested(table, but=[name]) + _list_nested(inner, but=item_lists) if columns.user else []
     are_events = inner_columns.has_time or inner_columns.basket or inner_columns.find(names.RATING)
     if are_events or records.counts.max() == 1 or (columns.has_one_row_a_user and not columns.has_time):
         return RecordLists(column=name, field_names=field_names, dropped=dropped)
@@ -97,7 +98,8 @@ def make_record_lists(columns: Columns, name: str) -> RecordLists:
 
 
 def _list_nested(table: Table, but: Collection[str]) -> list[str]:
-    return [name for name in table.columns if name not in but and name not in names.USER and holds_objects(table, name)]
+    unneeded = [name for name in table.columns if name not in but and name not in names.USER]
+    return [name for name in unneeded if holds_objects(table, name)]
 
 
 def _name_field(table: Table, column: str, field: str, records: Records) -> str:

@@ -16,6 +16,7 @@ from nextlike.ingest.unnesting.integers import follow_integers
 from nextlike.ingest.unnesting.lists import InnerFields, Lines, RecordLists
 from nextlike.ingest.unnesting.rows import NO_UNNESTING, Columns
 from nextlike.ingest.unnesting.step import Step
+from nextlike.parsing import names
 from nextlike.parsing.columns import describe_columns, find_column
 from nextlike.parsing.findings import Finding, format_list
 from nextlike.parsing.table import NoRows, Table
@@ -77,13 +78,13 @@ def unnest(pieces: Iterator[Table], steps: Sequence[Step]) -> Iterator[Table]:
 
 def _apply(step: Step, pieces: Iterable[Table]) -> Iterator[Table]:
     start = 0
-    names: dict[str, None] = {}
+    seen: dict[str, None] = {}
     for piece in pieces:
         for unnested in step.apply(piece, start) if step.fits(piece) else [piece]:
-            names |= dict.fromkeys(unnested.columns)
-            yield replace(unnested, columns={name: column_or_blank(unnested, name) for name in names})
+            seen |= dict.fromkeys(unnested.columns)
+            yield replace(unnested, columns={name: column_or_blank(unnested, name) for name in seen})
         start += len(piece)
-    if not names:
+    if not seen:
         raise NoRows(piece.name)
 
 
@@ -96,11 +97,12 @@ def _choose_steps(first: Table, command: Command) -> tuple[Step, ...]:
     wanted = command.options.unnest
     while True:
         columns = Columns(sample, command.options)
+        found_items = bool(steps and columns.item and names.ITEM.is_sure(columns.item))
         step = _make_named_step(columns, wanted) if wanted else None
         if step:
             wanted = None
         else:
-            step = guess_records(columns) or (None if wanted else _guess_last_step(columns, command))
+            step = guess_records(columns) or (None if wanted or found_items else _guess_last_step(columns, command))
         if step is None:
             break
         steps.append(step)

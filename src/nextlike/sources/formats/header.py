@@ -11,6 +11,7 @@ from nextlike.parsing.values import MISSING
 from nextlike.sources.formats.grid import NUMBER_OR_DATE, Row
 
 SAMPLE_ROWS = 200
+LIST_HEADERS = ("items", "products", "baskets", "transactions")  # of a file with one column
 
 _ID = re.compile(r"[^\s\d]*\d\S*")
 _DIGIT = re.compile(r"\d")
@@ -62,7 +63,7 @@ def _find_first_row(rows: Sequence[Row], known_keys: set[str]) -> int:
         return _find_first_row_of_list(rows, list(filled_cells), known_keys)
 
     first = min(filled_cells)
-    if _names_a_matrix(rows[first], rows[first + 1 :]):
+    if _names_a_matrix(rows[first], rows[first + 1 :]) or is_numbered(rows[first], rows[first + 1 :]):
         return first
 
     usual_count = median_high(count for count in filled_cells.values() if count > 1)
@@ -111,7 +112,9 @@ def _is_header(rows: Sequence[Row], index: int, known_keys: set[str]) -> bool | 
     """Whether the row at `index` names the columns, or None where nothing in the cells tells."""
     row = rows[index]
     rows_below = [other for other in rows[index + 1 :] if other != row]
-    if _names_a_matrix(row, rows_below):
+    if _names_a_matrix(row, rows_below) or is_numbered(row, rows_below):
+        return True
+    if len(row) == 1 and name_key(row[0]) in LIST_HEADERS:
         return True
     value_count = sum(bool(NUMBER_OR_DATE.fullmatch(cell)) for cell in row)
     header_votes = 0  # cells that are unlike the column below them
@@ -138,6 +141,17 @@ def _is_header(rows: Sequence[Row], index: int, known_keys: set[str]) -> bool | 
     if value_count or data_votes or all(map(_DIGIT.search, row)):
         return False
     return None
+
+
+def is_numbered(row: Row, rows_below: Sequence[Row]) -> bool:
+    """Whether the row ends in names that count up, such as Item 1, Item 2 and Item 3, and are no values below."""
+    stem = re.sub(r"\d+$", "", row[-1])
+    first = f"{stem}1"
+    if not stem or first not in row[:-2]:
+        return False
+    numbered = row[row.index(first) :]
+    counts_up = numbered == [f"{stem}{number + 1}" for number in range(len(numbered))]
+    return counts_up and not any(cell.startswith(stem) for other in rows_below for cell in other)
 
 
 def _names_a_matrix(row: Row, rows_below: Sequence[Row]) -> bool:

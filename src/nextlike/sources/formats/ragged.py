@@ -17,6 +17,7 @@ from nextlike.parsing.values import blank_missing, matches
 from nextlike.sources.formats.base import FileFormat, InputFile
 from nextlike.sources.formats.dialect import UNIT_SEPARATOR, detect_dialect, sample_rows
 from nextlike.sources.formats.grid import Row
+from nextlike.sources.formats.header import LIST_HEADERS, is_numbered
 from nextlike.sources.formats.text import Block
 
 LINE_COLUMN = "line of ids"  # the one column that is read. `UNIT_SEPARATOR` stands between a line's cells.
@@ -26,7 +27,6 @@ _HEAD_BYTES = 2**20
 _MIN_WIDTHS = 3
 _MAX_USUAL_SHARE = 0.75  # of the lines that have the commonest number of cells
 _MANY_WIDTHS = 6  # no table with stray separators has as many
-_LIST_HEADER = re.compile(r"(?:item|product|basket|transaction)s")
 
 
 class RaggedFormat(FileFormat):
@@ -100,9 +100,10 @@ def _has_header(rows: list[Row], known_names: Collection[str]) -> bool:
     """A basket may hold a `book`, but then other lines do too."""
     known_keys = {name_key(name) for name in known_names}
     below = {cell for row in rows[1:] for cell in row}
-    is_numbered = len(rows[0]) > 2 and len({re.sub(r"\d+$", "", cell) for cell in rows[0][1:]} - {""}) == 1
-    if is_numbered and not below.intersection(rows[0]) and len(rows[0]) >= max(map(len, rows)):
+    if is_numbered(rows[0], rows[1:]):
         return True
+    if name_key("".join(rows[0])) in LIST_HEADERS:
+        return False  # it is skipped
     return any(name_key(cell) in known_keys and cell not in below for cell in rows[0])
 
 
@@ -132,7 +133,7 @@ def _read_block(name: str, block: Block, separator: str) -> Table:
         unquoted = [_unquote(name, line, separator) for line in lines.filter(is_quoted).to_pylist()]
         joined = pc.replace_with_mask(joined, pa.array(is_quoted), pa.array(unquoted, TEXT))
     is_filled = matches(blank_missing(joined), rf"[^\s{UNIT_SEPARATOR}]")
-    if block.first_line == 1 and _LIST_HEADER.fullmatch(name_key(lines[0].as_py())):
+    if block.first_line == 1 and name_key(lines[0].as_py()) in LIST_HEADERS:
         is_filled[0] = False
     numbers = block.first_line + np.flatnonzero(is_filled)
     columns = {LINE_COLUMN: joined.filter(is_filled)}
