@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from nextlike.api.recommender import NOT_STEERING, Recommender, load
+from nextlike.cli.data import LATER_DATA, PLACES, as_source
 from nextlike.cli.options import AsJson, ModelFile, MoreUsers, Output, list_inputs, option, with_options_of
 from nextlike.errors import NextlikeError
 
@@ -37,7 +38,9 @@ def recommend(
 @with_options_of(Recommender.predict)
 def predict(
     model: ModelFile,
-    rows: Annotated[str, typer.Argument(metavar="ROWS", help="User-item pairs, or rows of a table.")],
+    rows: Annotated[
+        list[str], typer.Argument(metavar="ROWS...", help=f"User-item pairs, or rows of a table. {PLACES}")
+    ],
     *,
     output: Output = None,
     as_json: AsJson = False,
@@ -46,9 +49,9 @@ def predict(
     """Add the probability of a like to each row."""
     from nextlike.cli.output import check_output, show
 
-    check_output(output, model, rows)
+    check_output(output, model, *rows)
     fitted = load(model)
-    frames = fitted.predict_in_chunks(rows, **options)
+    frames = fitted.predict_in_chunks(as_source(rows), **options)
     first = next(frames)
     show(chain([first], frames), output, as_json, fitted.id_columns(first))
 
@@ -57,7 +60,7 @@ def predict(
 @with_options_of(Recommender.evaluate)
 def evaluate(
     model: ModelFile,
-    data: Annotated[str, typer.Argument(metavar="DATA", help="Later events, or more rows of a table.")],
+    data: Annotated[list[str], typer.Argument(metavar="DATA...", help=LATER_DATA)],
     *,
     as_json: AsJson = False,
     **options: Any,
@@ -65,7 +68,7 @@ def evaluate(
     """Measure the model on data that it has not seen, beside simple baselines."""
     from nextlike.cli.output import show_evaluation
 
-    show_evaluation(load(model).evaluate(data, **options), as_json)
+    show_evaluation(load(model).evaluate(as_source(data), **options), as_json)
 
 
 @with_options_of(Recommender.similar)

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from nextlike.api.recommender import NOT_STEERING, Recommender
+from nextlike.cli.data import Data, as_source, stem_of
 from nextlike.cli.options import AsJson, option, with_options_of
-from nextlike.cli.training import Data, stem_of
 from nextlike.errors import NextlikeError
 from nextlike.experiments import commands
 from nextlike.experiments.fitting import FIT_ONLY, fit
@@ -34,7 +34,7 @@ def compare(
 
     if output is None:
         output = f"{stem_of(data)}-comparison.csv"
-    comparison = commands.compare(data, output=output, **options)
+    comparison = commands.compare(as_source(data), output=output, **options)
     if as_json:
         show_json(comparison.to_dict())
     elif sys.stdout.isatty():
@@ -69,7 +69,7 @@ def tune(
     model = options["model"]
     if output is None:
         output = f"{stem_of(data)}-{model}.study" if model else f"{stem_of(data)}.study"
-    tuning = commands.tune(data, output=output, **options)
+    tuning = commands.tune(as_source(data), output=output, **options)
     if not options["quiet"]:
         say(f"Saved {output}. {tuning.summary()}")
     if as_json:
@@ -97,7 +97,7 @@ def backtest(
     from nextlike.cli.output import show, show_json
     from nextlike.sources.console import say
 
-    result = commands.backtest(data, against=_parse_rivals(against or []), **options)
+    result = commands.backtest(as_source(data), against=_parse_rivals(against or []), **options)
     if as_json:
         show_json(result.to_dict())
     elif sys.stdout.isatty():

@@ -6,6 +6,7 @@ import typer
 
 import nextlike
 from nextlike.api.recommender import Recommender
+from nextlike.cli.data import LATER_DATA, as_source
 from nextlike.cli.options import AsJson, ModelFile, MoreUsers, list_inputs, option, with_options_of
 
 NewModelFile = Annotated[str | None, option("-o", "--output", metavar="MODEL", help="Default: replace MODEL.")]
@@ -14,7 +15,7 @@ NewModelFile = Annotated[str | None, option("-o", "--output", metavar="MODEL", h
 @with_options_of(Recommender.update)
 def update(
     model: ModelFile,
-    data: Annotated[str | None, typer.Argument(metavar="[DATA]", help="Later events, or more rows of a table.")] = None,
+    data: Annotated[list[str] | None, typer.Argument(metavar="[DATA]...", help=LATER_DATA)] = None,
     output: NewModelFile = None,
     *,
     as_json: AsJson = False,
@@ -29,7 +30,7 @@ def update(
     if output is not None:
         refuse_overwriting(output, data, *list_inputs(Recommender.update, options))
     with nextlike.editing(model, output) as fitted:
-        report = fitted.update(data, **options).last_update
+        report = fitted.update(as_source(data), **options).last_update
     assert report is not None
     if "test" in report:
         show_evaluation(report, as_json)

@@ -23,7 +23,7 @@ from nextlike.runtime.termination import unwinding_on_sigterm
 from nextlike.settings import parse_settings
 from nextlike.sources.console import say
 from nextlike.sources.overwriting import FileKind, check_replaceable
-from nextlike.sources.reading import Source, describe_source
+from nextlike.sources.reading import Source, describe_source, describe_sources
 
 
 @dataclass(frozen=True, repr=False)
@@ -133,7 +133,7 @@ def _find_winner(trials: list[dict[str, Any]], interrupted: bool) -> dict[str, A
 
 def _write_fit_command(data: Source, options: Options, model: str, settings: dict[str, Any]) -> str:
     reading = Command(
-        _name_source(data, "DATA"),
+        describe_sources(data) or "DATA",
         reading_options(options),
         item_features=_name_source(options["item_features"], "ITEMS"),
         user_features=_name_source(options["user_features"], "USERS"),

@@ -27,6 +27,7 @@ from nextlike.ingest.options import Command, ReadOptions
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.roles.guess import find_roles
 from nextlike.ingest.roles.roles import Roles
+from nextlike.ingest.several_files import merge_exports
 from nextlike.ingest.side_files import SideFeatures, read_side
 from nextlike.ingest.unnesting.reading import UnnestedLog, choose_line_reading, unnest_log
 from nextlike.ingest.vocabulary import Vocabulary
@@ -35,7 +36,8 @@ from nextlike.parsing.columns import describe_columns, find_column
 from nextlike.parsing.findings import Finding, report_file_notes
 from nextlike.parsing.table import Table
 from nextlike.parsing.values import matches
-from nextlike.sources.base import RaggedLines
+from nextlike.sources.base import Merge, RaggedLines
+from nextlike.sources.exports import concatenate
 from nextlike.sources.pieces import join_pieces
 from nextlike.sources.reading import Source, read_pieces, with_sql
 
@@ -142,14 +144,16 @@ def pad_fields(fields: Fields, rows: int) -> Fields:
 
 def _read_log(command: Command) -> UnnestedLog:
     options = command.options
-    pieces = _read_pieces(with_sql(command.data, options.sql), options, choose_line_reading(options))
+    pieces = _read_pieces(with_sql(command.data, options.sql), options, choose_line_reading(options), merge_exports)
     return unnest_log(pieces, command)
 
 
-def _read_pieces(source: Source, options: ReadOptions, lines: RaggedLines = "never") -> Iterator[Table]:
+def _read_pieces(
+    source: Source, options: ReadOptions, lines: RaggedLines = "never", merge: Merge = concatenate
+) -> Iterator[Table]:
     given = (options.user_col, options.item_col, options.time_col, options.label_col, options.basket_col)
     known_names = [*names.HEADER_NAMES, *(name for name in given if name and not name.isdigit())]
-    return read_pieces(source, encoding=options.encoding, known_names=known_names, lines=lines)
+    return read_pieces(source, encoding=options.encoding, known_names=known_names, lines=lines, merge=merge)
 
 
 def _read_side_table(source: Source | None, options: ReadOptions) -> Table | None:

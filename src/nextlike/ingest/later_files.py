@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from nextlike.errors import NextlikeError
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.schema import Schema
+from nextlike.ingest.several_files import EVENT_COLUMN, merge_exports
 from nextlike.ingest.unnesting.reading import choose_later_line_reading, unnest
 from nextlike.parsing import names
 from nextlike.parsing.columns import describe_columns, find_column
 from nextlike.parsing.findings import format_list, quote_short
 from nextlike.parsing.table import NoRows, Table
-from nextlike.sources.base import RaggedLines
+from nextlike.sources.base import Merge, RaggedLines
+from nextlike.sources.exports import concatenate
 from nextlike.sources.pieces import join_pieces
 from nextlike.sources.reading import Source, read_pieces
 
@@ -21,16 +24,19 @@ def read_later(source: Source, schema: Schema) -> Table:
 
 
 def read_later_log(source: Source, schema: Schema) -> Table:
-    """`read_later` for events, which may be nested as the training file's were."""
-    pieces = read_later_pieces(source, schema, choose_later_line_reading(schema.unnesting))
+    """`read_later` for events, which may be nested as the training file's were, and in files that overlap."""
+    merge = partial(merge_exports, has_event_column=schema.has_event_types and schema.roles.label == EVENT_COLUMN)
+    pieces = read_later_pieces(source, schema, choose_later_line_reading(schema.unnesting), merge)
     return join_pieces(unnest(pieces, schema.unnesting))
 
 
-def read_later_pieces(source: Source, schema: Schema, lines: RaggedLines = "never") -> Iterator[Table]:
+def read_later_pieces(
+    source: Source, schema: Schema, lines: RaggedLines = "never", merge: Merge = concatenate
+) -> Iterator[Table]:
     known_names = list(names.HEADER_NAMES)
     if schema.roles.has_header:
         known_names += schema.roles.columns
-    return read_pieces(source, encoding=schema.encoding, known_names=known_names, lines=lines)
+    return read_pieces(source, encoding=schema.encoding, known_names=known_names, lines=lines, merge=merge)
 
 
 def require_header(empty: NoRows, roles: Roles) -> None:

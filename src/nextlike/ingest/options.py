@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from nextlike.sources.reading import describe_source
+from nextlike.sources.reading import describe_source, describe_sources
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,11 @@ class Command:
         for name in ("item_features", "user_features"):
             given[name] = describe_source(getattr(self, name))
         given = {name: value for name, value in given.items() if value}
-        data = describe_source(self.data)
+        data = describe_sources(self.data)
         if data is None:
             keywords = ", ".join(f"{name}={value!r}" for name, value in given.items())
             return f"\n    nextlike.fit(data, {keywords})"
-        words = ["nextlike", "fit", data]
+        words = ["nextlike", "fit", *data]
         for name, value in given.items():
             for each in value if isinstance(value, tuple) else [value]:
                 words += [flag(name)] if each is True else [flag(name), each]

@@ -43,4 +43,7 @@ def unpack(path: PurePath, name: str, open_file: Opener, explain_errors: Explain
             members = list_members(ZipFile(stream)) if stream.peek(2).startswith(b"PK") else []
     if len(members) <= 1:  # which is unpacked as any compressed file is
         return [Part(name, read_file, path)]
-    return [Part(f"{name}/{member}", partial(read_member, member), path / member, folder=path) for member in members]
+    return [
+        Part(f"{name}/{member}", partial(read_member, member), path / member, is_alone=False, folder=path)
+        for member in members
+    ]

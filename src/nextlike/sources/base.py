@@ -54,6 +54,7 @@ class Part:
         name: For messages.
         read: Yields its rows, as `SourceReader.read` does.
         path: The file's path, from which come its partition columns and the name of its table.
+        is_alone: Whether it was named in full, and not found in a folder or by a pattern.
         folder: The folder or the archive that the user named, if the file was found in one.
         is_job_output: Whether that folder has the mark that a finished job leaves.
     """
@@ -61,6 +62,7 @@ class Part:
     name: str
     read: Callable[[ReadHints], Iterator[Table]]
     path: PurePath | None = None
+    is_alone: bool = True
     folder: PurePath | None = None
     is_job_output: bool = False
 

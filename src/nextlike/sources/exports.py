@@ -13,11 +13,10 @@ from nextlike.parsing.table import TEXT, NoRows, Table
 from nextlike.sources.alignment import align_exports, align_part
 from nextlike.sources.base import Export, Merge, Part, ReadHints, Siblings
 from nextlike.sources.formats.base import EmptyFile
-from nextlike.sources.part_names import find_stem, find_table_path, read_partitions
+from nextlike.sources.part_names import find_shared_path, find_stem, read_partitions
 from nextlike.sources.pieces import regroup_pieces
 
 MAX_NOTES = 12
-_NEVER_EMPTY = {".parquet", ".feather", ".arrow", ".orc", ".avro"}  # these have a schema even with no rows
 
 
 def concatenate(exports: Sequence[Export], notes: list[str]) -> Iterator[Table]:
@@ -32,7 +31,7 @@ def read_parts(name: str, parts: Sequence[Part], hints: ReadHints, merge: Merge 
         NoRows: No part has a row.
     """
     notes: list[str] = []
-    if len(parts) == 1 and parts[0].folder is None:
+    if len(parts) == 1 and parts[0].is_alone:
         part = parts[0]
         for piece in merge([Export(part.name, _name_table(part), part.read(hints))], notes):
             yield replace(piece, notes=piece.notes + notes)
@@ -54,12 +53,12 @@ def group_parts(parts: Iterable[Part]) -> list[list[Part]]:
     groups: dict[object, dict[object, Part]] = {}
     for number, part in enumerate(parts):
         identity = part.path or number
-        groups.setdefault(find_table_path(part) or identity, {}).setdefault(identity, part)
+        groups.setdefault(find_shared_path(part) or identity, {}).setdefault(identity, part)
     return [list(group.values()) for group in groups.values()]
 
 
 def _name_table(part: Part) -> str:
-    path = find_table_path(part) or part.path
+    path = find_shared_path(part) or part.path
     return find_stem(path) if path else ""
 
 
@@ -83,7 +82,7 @@ class _PartsReader:
 
     def make_export(self, parts: Sequence[Part]) -> Export:
         first = parts[0]
-        name = first.name if len(parts) == 1 else str(find_table_path(first))
+        name = first.name if len(parts) == 1 else str(find_shared_path(first))
         return Export(name, _name_table(first), self._read_export(parts))
 
     def _read_export(self, parts: Sequence[Part]) -> Iterator[Table]:
@@ -101,17 +100,12 @@ class _PartsReader:
                 if empty.header and not siblings.columns:  # some programs write the header as a part of its own
                     siblings.columns, siblings.has_header = empty.header, True
             except EmptyFile:
-                if not _may_be_empty(part):
+                if find_shared_path(part) is None:  # Spark writes a text part of no bytes where it has no rows
                     raise
 
     def _keep_notes(self, part: Part, notes: list[str]) -> None:
         self._notes += [f"{part.name}: {note}" for note in notes if note not in self._noted]
         self._noted.update(notes)
-
-
-def _may_be_empty(part: Part) -> bool:
-    """Spark writes a text part of no bytes where it has no rows. Any other such file is a failed copy."""
-    return part.path is not None and find_table_path(part) is not None and part.path.suffix not in _NEVER_EMPTY
 
 
 def _name_places(piece: Table, name: str) -> Table:

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from io import BufferedReader
+from io import BufferedReader, RawIOBase
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -62,17 +62,25 @@ class StandardInputReader(SourceReader):
     def read(self, source: str, hints: ReadHints) -> Iterator[Table]:
         if sys.stdin is None or sys.stdin.isatty():
             raise NextlikeError("- stands for standard input, and nothing is piped in. Pipe data in, or name a file.")
-        stream = BufferedReader(sys.stdin.buffer)  # type: ignore[type-var]
-        try:
-            yield from read_stream(PurePath("standard input"), stream, hints)
-        finally:
-            stream.detach()  # or it would close standard input
+        return read_stream(PurePath("standard input"), BufferedReader(_StandardInput()), hints)
 
     def describe(self, source: str) -> str:
         return source
 
     def list_files(self, source: str) -> list[Path]:
         return [Path("/dev/stdin")]  # which is the file itself, after `< log.csv`
+
+
+class _StandardInput(RawIOBase):
+    """Closing this, as a decompressor does, leaves standard input open."""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = sys.stdin.buffer.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
 
 
 @dataclass(frozen=True)

@@ -84,9 +84,10 @@ class Store:
             open_file=partial(self.open, file.path),
             explain_errors=partial(self.explain_errors, shown),
         )
-        if file.folder is None:
+        if file.is_alone:
             return parts
-        return [replace(part, folder=PurePath(file.folder), is_job_output=file.is_job_output) for part in parts]
+        folder = PurePath(file.folder) if file.folder else None
+        return [replace(part, is_alone=False, folder=folder, is_job_output=file.is_job_output) for part in parts]
 
     def _list_folder(self, folder: str, may_be_empty: bool) -> list["FoundFile"]:
         entries = self._list_entries(folder)
@@ -152,9 +153,9 @@ class Store:
 
 @dataclass(frozen=True)
 class FoundFile:
-    """A file's path, and how it was found. `folder` and `is_job_output` are those of its `Part`."""
+    """A file's path, and how it was found. The other attributes are those of its `Part`."""
 
     path: str
-    is_alone: bool = False  # named in full, and not found in a folder or by a pattern
+    is_alone: bool = False
     folder: str | None = None
     is_job_output: bool = False

@@ -45,23 +45,23 @@ def read_partitions(path: PurePath) -> dict[str, str | None]:
     return {name: None if value in ("", _NULL_PARTITION) else value for name, value in values.items()}
 
 
-def find_table_path(part: Part) -> PurePath | None:
-    """The path that all parts of this part's table share, or None for a file that is an export of its own.
-
-    For `events/day=1/part-0.csv` that is `events`, and for `events-000000000001.csv` it is `events` too.
-    """
-    if part.path is None:
-        return None
+def find_shared_path(part: Part) -> PurePath | None:
+    """The path that all parts of this part's table share, or None for a file that is an export of its own."""
     if part.is_job_output:
         return part.folder
-    number = _PART_NUMBER.search(part.path.name)
+    return find_table_path(part.path) if part.path else None
+
+
+def find_table_path(path: PurePath) -> PurePath | None:
+    """The table of a file that is numbered as a part: `events` for `events/day=1/part-0.csv` or `events-00001.csv`."""
+    number = _PART_NUMBER.search(path.name)
     if number is None:
         return None
-    folder = PurePath(*(name for name in part.path.parent.parts if not _PARTITION.fullmatch(name)))
-    return folder / part.path.name[: number.start()].strip("-_. ")
+    folder = PurePath(*(name for name in path.parent.parts if not _PARTITION.fullmatch(name)))
+    return folder / path.name[: number.start()].strip("-_. ")
 
 
 def sort_key(name: str) -> list[str | int]:
     """Sorts the numbers in names by value, so that `part-2` comes before `part-10`."""
-    runs = re.split(r"([0-9]+)", name)
+    runs = re.split(r"([0-9]+)", unquote(name))
     return [int(run) if position % 2 else run for position, run in enumerate(runs)]

@@ -20,7 +20,7 @@ from nextlike.parsing.table import Table
 from nextlike.sources.base import Part
 from nextlike.sources.exports import group_parts
 from nextlike.sources.formats.typed import read_arrow_batches
-from nextlike.sources.part_names import find_stem, find_table_path
+from nextlike.sources.part_names import find_shared_path, find_stem
 from nextlike.sources.query_tables import QueryTable
 from nextlike.sources.scratch import private_folder
 
@@ -36,7 +36,7 @@ def name_tables(parts: Sequence[Part]) -> dict[str, list[Part]]:
     tables: dict[str, list[Part]] = {}
     for export in group_parts(parts):
         first = export[0]
-        paths = filter(None, [find_table_path(first) or first.path, first.folder])
+        paths = filter(None, [find_shared_path(first) or first.path, first.folder])
         for name in dict.fromkeys(find_stem(path) for path in paths):
             tables.setdefault(name, []).extend(export)
     tables.pop("", None)

@@ -5,8 +5,9 @@ from pathlib import Path
 from nextlike.experiments.backtest_result import Backtest
 from nextlike.experiments.comparison import Comparison
 from nextlike.options import FilePath
+from nextlike.parsing.findings import format_list
 from nextlike.runtime.extras import require
-from nextlike.sources.reading import describe_source
+from nextlike.sources.reading import describe_sources
 from nextlike.sources.writing import check_writable, replacing
 
 
@@ -32,7 +33,7 @@ def write_backtest_report(path: FilePath, result: Backtest, data: object) -> Non
 
 
 def _name_data(data: object) -> str:
-    return Path(describe_source(data) or "").name
+    return format_list((Path(name).name for name in describe_sources(data) or []), most=2)
 
 
 def _write(path: FilePath, html: str) -> None:

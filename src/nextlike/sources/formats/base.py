@@ -18,12 +18,18 @@ from nextlike.sources.formats.text import Block, read_text_blocks
 # Given a file's name, makes a context that turns the errors of its storage into messages.
 ErrorExplainer: TypeAlias = Callable[[str], AbstractContextManager[None]]
 
+_NEVER_EMPTY = {".parquet", ".feather", ".arrow", ".gz", ".bz2", ".xz", ".zst", ".zip"}  # even with no rows
 _HEAD_BYTES = 8
 _TAIL_BYTES = 4  # one character, in any encoding
 
 
 class EmptyFile(NextlikeError):
     """A text file has no bytes."""
+
+
+def describe_empty(name: str) -> str:
+    """The refusal of a file with no bytes."""
+    return f"{name} is empty. Check the export or the download that made it."
 
 
 class InputFile:
@@ -57,6 +63,8 @@ class InputFile:
         self.suffixes = set((PurePath(member) if member else path).suffixes[-2:])
         self._is_packed = bool(member or self._codec)
         self.head = self._read(_HEAD_BYTES)
+        if not self.head and not self._is_packed and path.suffix in _NEVER_EMPTY:
+            raise NextlikeError(describe_empty(name))
         self._blocks = read_text_blocks(self.name, self.head, self._read, hints.encoding, self.notes)
         self._peeked_blocks: list[Block] = []
 

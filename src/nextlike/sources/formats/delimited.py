@@ -12,7 +12,7 @@ from pyarrow import csv
 from nextlike.errors import NextlikeError
 from nextlike.parsing.findings import format_count, quote_short
 from nextlike.parsing.table import TEXT, NoRows, Table
-from nextlike.sources.formats.base import EmptyFile, FileFormat, InputFile
+from nextlike.sources.formats.base import EmptyFile, FileFormat, InputFile, describe_empty
 from nextlike.sources.formats.dialect import (
     UNIT_SEPARATOR,
     detect_dialect,
@@ -38,12 +38,15 @@ class DelimitedFormat(FileFormat):
 
     def read(self, file: InputFile) -> Iterator[Table]:
         if not file.head:
-            raise EmptyFile(f"{file.name} is empty. Check the export or the download that made it.")
-        for piece in _read_tables(file):
-            yield piece
+            raise EmptyFile(describe_empty(file.name))
+        try:
+            for piece in _read_tables(file):
+                yield piece
+        except NoRows:
+            check_ending(file.name, file.tail, file.hints.siblings)  # it may be cut inside its header
+            raise
         refuse_cut_cell(piece, file.tail)
-        if file.hints.siblings:
-            check_ending(file.name, file.tail, file.hints.siblings)
+        check_ending(file.name, file.tail, file.hints.siblings)
 
 
 def _read_tables(file: InputFile) -> Iterator[Table]:

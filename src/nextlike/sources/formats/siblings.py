@@ -20,8 +20,10 @@ def lacks_header(rows: Sequence[Row], start: TableStart, siblings: Siblings) -> 
     return 2 * known_cells < min(len(rows[start.row]), len(known_keys))
 
 
-def check_ending(name: str, last_bytes: bytes, siblings: Siblings) -> None:
+def check_ending(name: str, last_bytes: bytes, siblings: Siblings | None) -> None:
     """Refuse a part with no last line break, where another has one: a program ends all its parts alike."""
+    if siblings is None:
+        return
     ends_line = last_bytes.rstrip(b"\0").endswith((b"\n", b"\r", b"\x1a"))
     siblings.by_ending.setdefault(ends_line, name)
     if len(siblings.by_ending) > 1:
