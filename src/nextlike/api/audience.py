@@ -1,6 +1,6 @@
 """Audiences from a fitted model: items come as ids, and users go as a frame."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,10 @@ def make_forecaster(parts: Parts) -> Forecaster:
 
 @with_notes
 @isolate
-def find_audience(parts: Parts, get_forecaster: Callable[[], Forecaster], options: Options) -> pd.DataFrame:
+def find_audience(
+    parts: Parts, get_forecaster: Callable[[], Forecaster], options: Options, deleted: Collection[int] = ()
+) -> pd.DataFrame:
+    """`deleted` has the codes of users who are never listed."""
     if options["items"] is None and options["seen"] != "include":
         raise NextlikeError(f"--seen {options['seen']} is about an item's past users. Name the item, with --item ID.")
     forecaster = get_forecaster()
@@ -51,15 +54,16 @@ def find_audience(parts: Parts, get_forecaster: Callable[[], Forecaster], option
     if days > forecaster.horizon:
         horizon = format_count(round(forecaster.horizon), "day")
         note([f"users were followed for at most {horizon}, so the probabilities for {days:,} days are extrapolated"])
+    stays = np.isin(forecaster.present.users, list(deleted), invert=True)
     if options["items"] is not None:
-        return _list_takers(parts, forecaster, options)
+        return _list_takers(parts, forecaster, stays, options)
     probability = forecaster.forecast_visits(days)
-    listed = _select(probability, np.ones(len(probability), bool), options)
+    listed = _select(probability, stays, options)
     ranks = np.arange(1, len(listed) + 1)
     return _make_frame(parts, {"rank": ranks}, forecaster.present.users[listed], probability[listed])
 
 
-def _list_takers(parts: Parts, forecaster: Forecaster, options: Options) -> pd.DataFrame:
+def _list_takers(parts: Parts, forecaster: Forecaster, stays: Array, options: Options) -> pd.DataFrame:
     items = pd.unique(find_item_codes(parts, options["items"]))
     new_items = parts.preprocessor.items.ids(items[~forecaster.present.is_sold[items]])
     if len(new_items):
@@ -68,7 +72,7 @@ def _list_takers(parts: Parts, forecaster: Forecaster, options: Options) -> pd.D
     sizes, ranks, users, probabilities = [], [np.zeros(0, int)], [np.zeros(0, int)], [np.zeros(0)]
     for probability, is_seen in forecaster.forecast_takes(items, options["days"]):
         allowed = {"include": np.ones_like(is_seen), "exclude": ~is_seen, "only": is_seen}[options["seen"]]
-        listed = _select(probability, allowed, options)
+        listed = _select(probability, allowed & stays, options)
         sizes.append(len(listed))
         ranks.append(np.arange(1, len(listed) + 1))
         users.append(forecaster.present.users[listed])

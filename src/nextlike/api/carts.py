@@ -113,10 +113,15 @@ def _find_customers(model: InferenceModel, given: GivenCarts, options: Options) 
         return replace(one, rows=one.rows.repeat(count), codes=one.codes.repeat(count), at=at)
 
     names, codes = preprocessor.users, np.full(count, UNKNOWN)
+    unknown = 0
     if given.users is not None:
         names = names.extended(given.users)
         codes = names.codes(given.users)
-        if len(names) > len(preprocessor.users):
-            note([f"{format_count(len(names) - len(preprocessor.users), 'unknown user')} taken to have no history"])
+        unknown = len(names) - len(preprocessor.users)
     users = QueryUsers(histories, stored_codes(preprocessor, codes), names, codes)
+    if given.users is not None and model.live is not None:
+        users, unknown_ids = model.live.select_users(as_texts(given.users).to_pylist())
+        unknown = len(unknown_ids)
+    if unknown:
+        note([f"{format_count(unknown, 'unknown user')} taken to have no history"])
     return users if options["at"] is None else set_times(users, read_request_times(options["at"], preprocessor.schema))

@@ -81,6 +81,8 @@ def _make_filters(
     preprocessor: Preprocessor, options: Options, names: Vocabulary, users: Array, allowed: Array | None
 ) -> Filters:
     masks = [] if allowed is None else [allowed]
+    if options.get("sold_out") is not None:
+        masks.append(~options["sold_out"])
     if options.get("where"):
         notes: list[str] = []
         masks.append(preprocessor.where(options["where"], notes))

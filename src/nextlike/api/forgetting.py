@@ -1,21 +1,22 @@
 """`forget`: take users out of a model, and keep their old events out of the file that held them."""
 
 import os
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nextlike.api.isolation import isolate
 from nextlike.api.parts import Parts
-from nextlike.api.rebuilding import RebuiltModel
+from nextlike.api.rebuilding import rebuild_without_users
+from nextlike.api.store_updates import apply_removals, attach_store, select_pending
 from nextlike.data.events import UNKNOWN
-from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
-from nextlike.ingest.dataset import Dataset
+from nextlike.event_store.store import FORGOTTEN, EventStore, hash_users
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.id_lists import as_id_list
-from nextlike.ingest.removal import drop_old_events, keep_users, list_as_forgotten
+from nextlike.ingest.removal import drop_old_events, list_as_forgotten
+from nextlike.ingest.vocabulary import as_texts
+from nextlike.options import FilePath
 from nextlike.parsing.findings import format_count, format_list
 from nextlike.sources.console import note
 from nextlike.sources.reading import Source, is_source_object
@@ -24,13 +25,29 @@ from nextlike.storage.schema import FORGOTTEN_USERS_ARRAY
 
 
 @isolate
-def forget_users(parts: Parts, users: Any, listed_in: Source | None) -> Parts:
-    """The parts without these users; the same parts if the model holds none of them."""
+def forget_users(
+    parts: Parts, record: dict[str, Any], users: Any, listed_in: Source | None, store: FilePath | None
+) -> Parts:
+    """The parts without these users; the same parts if nothing changes. The store is cleared first."""
     if is_source_object(users):
         raise NextlikeError("forget takes ids. Give a file or a frame of them as listed_in.")
     users = list(as_id_list(users, "users"))
     if listed_in is not None:
         users.extend(parts.preprocessor.read_users(listed_in))
+    if store is None:
+        return _forget_in_model(parts, users)
+    with EventStore(store) as opened:
+        attach_store(opened, parts, record)
+        user_hashes = set(hash_users(as_texts(users).drop_null().to_pylist()))
+        if user_hashes:
+            deleted, _ = opened.forget(user_hashes)
+            note([f"deleted {format_count(deleted, 'event')} from the store"])
+        removals = [each for each in opened.read_removals(0, opened.read_head().position) if each.reason == FORGOTTEN]
+    pending = select_pending(removals, parts.preprocessor.dedup.forgotten, learned=0)
+    return apply_removals(_forget_in_model(parts, users), pending)
+
+
+def _forget_in_model(parts: Parts, users: list[Any]) -> Parts:
     preprocessor = parts.preprocessor
     codes = preprocessor.users.codes(users)
     if not preprocessor.has_users:
@@ -44,17 +61,11 @@ def forget_users(parts: Parts, users: Any, listed_in: Source | None) -> Parts:
     keep = np.ones(len(parts.histories), bool)
     keep[codes] = False
     dataset = parts.dataset()
-    result = _rebuild(parts, dataset, keep, list_as_forgotten(dataset, codes))
+    result = rebuild_without_users(parts, dataset, keep, list_as_forgotten(dataset, codes))
     removed = len(parts.histories.events) - len(result.histories.events)
     forgotten = parts.policy.describe_forgotten(users=len(codes), events=removed)
     note([f"forgot {forgotten}", *_list_what_remains(parts)])
     return result
-
-
-def anonymise_record(record: dict[str, Any]) -> dict[str, Any]:
-    """The record of a fit without its guess about ids, which quotes one."""
-    guesses = [line for line in record["guesses"] if not line.startswith("ids ")]
-    return record | {"guesses": guesses}
 
 
 def read_forgotten(path: str | os.PathLike[str] | None) -> ForgottenUsers:
@@ -72,24 +83,9 @@ def honour_forgotten(parts: Parts, path: str | os.PathLike[str]) -> Parts:
     stored = parts.dataset()
     dataset, keep = drop_old_events(stored, forgotten)
     if dataset is stored and keep.all():
-        return parts._replace(preprocessor=_listing(stored, forgotten).preprocessor)
+        return parts._replace(preprocessor=stored.preprocessor.with_forgotten(forgotten))
     note([f"{path} has forgotten users whom this model holds, so it is saved without their old events"])
-    return _rebuild(parts, dataset, keep, forgotten)
-
-
-def _listing(dataset: Dataset, forgotten: ForgottenUsers) -> Dataset:
-    """The dataset with this list of forgotten users."""
-    dedup = replace(dataset.preprocessor.dedup, forgotten=forgotten)
-    return replace(dataset, preprocessor=replace(dataset.preprocessor, dedup=dedup))
-
-
-def _rebuild(parts: Parts, dataset: Dataset, keep: Array, forgotten: ForgottenUsers) -> Parts:
-    dataset = keep_users(_listing(dataset, forgotten), keep)
-    if len(dataset.preprocessor.users) == 1 or parts.policy.has_lost_events(dataset.events):
-        raise NextlikeError("That would leave the model with nobody. Delete it, or save it with histories=False.")
-    staying = keep[: len(parts.preprocessor.users)]
-    rebuilt = RebuiltModel(parts, dataset, staying, rng=np.random.default_rng(0))
-    return rebuilt.to_parts(dataset.preprocessor)
+    return rebuild_without_users(parts, dataset, keep, forgotten)
 
 
 def _list_what_remains(parts: Parts) -> list[str]:

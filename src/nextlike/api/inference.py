@@ -56,6 +56,7 @@ def recommend_in_chunks(model: InferenceModel, options: Options, shard: tuple[in
 def _make_lists(model: InferenceModel, options: Options, chunks: slice, most_users: int) -> Iterator[pd.DataFrame]:
     model.parts.policy.require_log("recommend")
     preprocessor, histories, ranker = model.parts
+    options = model.add_stock(options)
     if options["cart"] is not None or options["carts"] is not None:
         for ids, lists, texts in complete_carts(model, options, chunks):
             yield _make_frame(
@@ -66,7 +67,7 @@ def _make_lists(model: InferenceModel, options: Options, chunks: slice, most_use
         options["users"], options["history"], options["events"], options["all"], options["at"]
     )
     request = make_request(preprocessor, ranker.model, options, k=options["k"], names=users.names, users=users.codes)
-    user_states = model.get_user_states() if users.source is histories else None
+    user_states = model.get_user_states() if users.source is histories else users.states
     list_length = min(options["k"], len(preprocessor.items))
     chunk_size = min(max(ROWS_A_CHUNK // list_length, 1), most_users)
     for chunk in users.chunks(chunk_size)[chunks]:
@@ -88,7 +89,7 @@ def find_similar(model: InferenceModel, items: Any, options: Options) -> pd.Data
     model.parts.policy.require_log("find similar items")
     preprocessor = model.parts.preprocessor
     queries = find_item_codes(model.parts, items)
-    request = leave_out_stopped(make_item_request(preprocessor, options), model.parts, options)
+    request = leave_out_stopped(make_item_request(preprocessor, model.add_stock(options)), model.parts, options)
     row, rank, item, cosine = find_neighbours(model.parts.ranker, queries, request)
     query_ids = preprocessor.items.ids(queries[row])
     return _make_frame(preprocessor, {"query": query_ids, "rank": rank}, item, {"score": cosine})

@@ -1,6 +1,7 @@
 """`predict`: the probability of a like for each given row."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from nextlike.ingest.preprocessor import PredictionRows, Preprocessor
 from nextlike.models.base import LIKE
 from nextlike.parsing import names
 from nextlike.parsing.columns import find_column
+from nextlike.parsing.distinct import factorize
 from nextlike.parsing.table import NoRows
 from nextlike.sources.console import note
 from nextlike.sources.reading import Source
@@ -44,7 +46,15 @@ def predict_in_chunks(model: InferenceModel, rows: Source, history: Any) -> Iter
     row_notes = RowNotes(users=preprocessor.has_users and not for_visitor, items=preprocessor.has_items)
     for piece in _read_rows(model.parts, rows, need_user=not for_visitor):
         users = np.zeros_like(piece.user) if for_visitor else piece.user
-        like = expit(ranker.like_logits(histories, users, piece.item, piece.context, user_states))
+        source, states = histories, user_states
+        if model.live is not None and not for_visitor and piece.user_ids is not None:
+            ids, index = factorize(piece.user_ids)
+            distinct = [*ids.to_pylist(), None]  # an empty cell's index is -1
+            live, unknown = model.live.select_users(distinct)
+            is_known = np.array([each is not None and each not in unknown for each in distinct], np.int32)
+            piece = replace(piece, user=is_known[index])  # for the notes
+            source, states, users = live.source, live.states, live.rows[index]
+        like = expit(ranker.like_logits(source, users, piece.item, piece.context, states))
         kept_as = "like"
         while kept_as in piece.frame.columns:
             kept_as += "_given"

@@ -35,6 +35,8 @@ class QueryUsers:
     codes: Array  # each user's code in `names`; UNKNOWN for a visitor
     at: Array | None = None  # the time that the request names for each user, or NO_TIME; `source` is not cut there yet
     has_times: bool = True  # False if row numbers stand in for the times of `source`
+    states: Array | None = None  # the cached state of each row of `source`, if that is not the model's own
+    newest_time: int | None = None  # for a user with live events: the newest time that they or the model know
 
     @property
     def histories(self) -> Histories:
@@ -120,13 +122,16 @@ def select_users(preprocessor: Preprocessor, histories: Histories, users: Any) -
         if not codes.all():
             raise NextlikeError("A user id is empty. Give each user's id as it stands in the log.")
         unknown = np.unique(codes[codes >= len(preprocessor.users)])
-        advice = "" if len(preprocessor.users) > 1 else ". This model holds no users, so give --history"
-        examples = format_list(names.ids(unknown), 5)
-        note([f"{format_count(len(unknown), 'unknown user')} answered as having no history: {examples}{advice}"])
+        note_unknown_users(preprocessor, names.ids(unknown))
     if len(codes) > 1:
         _, first_positions = np.unique(codes, return_index=True)
         codes = codes[np.sort(first_positions)]  # each user once, in the order given
     return QueryUsers(histories, stored_codes(preprocessor, codes), names, codes)
+
+
+def note_unknown_users(preprocessor: Preprocessor, ids: Any) -> None:
+    advice = "" if len(preprocessor.users) > 1 else ". This model holds no users, so give --history"
+    note([f"{format_count(len(ids), 'unknown user')} answered as having no history: {format_list(ids, 5)}{advice}"])
 
 
 def make_visitor(preprocessor: Preprocessor, histories: Histories) -> QueryUsers:
@@ -147,11 +152,13 @@ def append_history(preprocessor: Preprocessor, query_users: QueryUsers, history:
     if at != NO_TIME and given.has_row_times:
         person = ask_at(person, np.array([at]), schema, has_times=False)
     elif at == NO_TIME and given.has_times and schema.clock.calendar:
-        is_stored = query_users.rows[0] != UNKNOWN
+        newest = query_users.newest_time
+        if newest is None and query_users.rows[0] != UNKNOWN:
+            newest = query_users.source.events.newest_time
         at_last_event = person.at_last_events()
-        if not is_stored or at_last_event.asked_times[0] > query_users.source.events.newest_time:
+        if newest is None or at_last_event.asked_times[0] > newest:
             person = at_last_event
-    return replace(query_users, source=person, rows=np.zeros(1, np.int64), at=None)
+    return replace(query_users, source=person, rows=np.zeros(1, np.int64), at=None, states=None)
 
 
 def named_events(parsed: ParsedBatch) -> Events:

@@ -1,6 +1,7 @@
 """Rebuild a fitted model around other data, for `update` and `forget`."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,9 @@ from nextlike.data.fields import Array
 from nextlike.data.histories import EventView
 from nextlike.errors import NextlikeError
 from nextlike.ingest.dataset import Dataset
+from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.preprocessor import Preprocessor
+from nextlike.ingest.removal import keep_users
 from nextlike.layers.embeddings import IdEmbedding
 from nextlike.models.base import Model, Sizes, is_user_tensor
 from nextlike.models.ensemble import build_model
@@ -70,6 +73,22 @@ class RebuiltModel:
             carts = CartModel.count(view, items, calendar=self.problem.calendar).with_weights(old.carts.weights)
             ranker = replace(ranker, carts=carts)
         return Parts(preprocessor, histories, ranker)
+
+
+def rebuild_without_users(parts: Parts, dataset: Dataset, keep: Array, forgotten: ForgottenUsers) -> Parts:
+    """The parts for the users of `dataset` that are in the mask `keep`, with this list of forgotten users."""
+    dataset = keep_users(replace(dataset, preprocessor=dataset.preprocessor.with_forgotten(forgotten)), keep)
+    if len(dataset.preprocessor.users) == 1 or parts.policy.has_lost_events(dataset.events):
+        raise NextlikeError("That would leave the model with nobody. Delete it, or save it with histories=False.")
+    staying = keep[: len(parts.preprocessor.users)]
+    rebuilt = RebuiltModel(parts, dataset, staying, rng=np.random.default_rng(0))
+    return rebuilt.to_parts(dataset.preprocessor)
+
+
+def anonymise_record(record: dict[str, Any]) -> dict[str, Any]:
+    """The record of a fit without its guess about ids, which quotes one."""
+    guesses = [line for line in record["guesses"] if not line.startswith("ids ")]
+    return record | {"guesses": guesses}
 
 
 def _scatter_counts(counts: Array, rows: Array, size: int) -> Array:

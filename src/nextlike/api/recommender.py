@@ -39,7 +39,7 @@ from nextlike.runtime.notes import collect_notes
 if TYPE_CHECKING:
     import pandas as pd
 
-    from nextlike.api.inference_model import InferenceModel
+    from nextlike.api.inference_model import InferenceModel, LiveState
     from nextlike.api.parts import Parts
     from nextlike.api.summary import Evaluation
     from nextlike.audiences.forecaster import Forecaster
@@ -53,6 +53,7 @@ LocalSwitch = Annotated[bool, Option(http=False)]
 ItemIds = Annotated[Any, Option("ids", "ID", flags=("--item",))]
 Days = Annotated[int, Option(metavar="N", minimum=1, maximum=3_650)]
 AudienceSize = Annotated[int, Option(metavar="N", flags=("-k",), minimum=1, http_maximum=10_000)]
+Store = Annotated[Any, Option("path", "PATH|URL")]
 UserTable = Annotated[Any, Option("path", "F", flags=("--users",))]
 
 # The other options of `recommend` filter or re-rank the lists, and `evaluate` takes them too.
@@ -88,6 +89,7 @@ class Recommender:
         self._histories = histories
         self._ranker = ranker
         self._record = record
+        self._live: LiveState | None = None  # the server sets it
         if user_states is not None:
             self._user_states = user_states
         self.evaluation = evaluation
@@ -318,7 +320,8 @@ class Recommender:
         options = collect_options(Recommender.audience, locals())
         from nextlike.api import audience
 
-        return audience.find_audience(self._parts, lambda: self._forecaster, options)
+        deleted = () if self._live is None else self._live.deleted
+        return audience.find_audience(self._parts, lambda: self._forecaster, options, deleted)
 
     def catalogue(self) -> pd.DataFrame:
         """List the items that can be recommended, the most popular first: `item`, `events` and `title`.
@@ -398,6 +401,7 @@ class Recommender:
         seed: Seed = 0,
         *,
         sql: Sql = None,
+        store: Store = None,
         k: ListLengths = None,
     ) -> Self:
         """Add later events and feature rows, and learn from them. It works in place, and is all or nothing.
@@ -412,11 +416,13 @@ class Recommender:
             train: Train on the new events now. Otherwise they are added and counted, and the next update trains.
             seed: The same seed gives the same model.
             sql: A query that gives the rows: on the database, or over the files, each a table named after it.
+            store: The store of `serve --store`, whose new events, items and deletions are taken too.
             k: The list lengths at which the new events are scored, such as 5,20; 10 by default.
 
         Example:
             model.update("last-week.csv").save("movies.nextlike")
         """
+        from nextlike.api.store_updates import read_unlearned, record_update
         from nextlike.api.summary import Evaluation
         from nextlike.api.updating import update_parts
         from nextlike.evaluation.cutoffs import parse_cutoffs
@@ -425,27 +431,31 @@ class Recommender:
         cutoffs = parse_cutoffs(k)
         data = with_sql(data, sql)
         with collect_notes() as notes:
-            parts, outcome = update_parts(self._parts, data, item_features, user_features, train, seed, cutoffs)
+            posted = None if store is None else read_unlearned(store, self._parts, self._record)
+            parts, outcome = update_parts(self._parts, data, item_features, user_features, train, seed, cutoffs, posted)
+        record = self._record if posted is None else record_update(self._record, posted)
         report = Evaluation(model=self.evaluation["model"], **outcome)
         report.notes = notes
-        self._replace_parts(parts, self._record | {"last_update": report})
+        self._replace_parts(parts, record | {"last_update": report})
         self.last_update = report
         return self
 
-    def forget(self, users: Users = (), *, listed_in: UserTable = None) -> Self:
+    def forget(self, users: Users = (), *, listed_in: UserTable = None, store: Store = None) -> Self:
         """Remove users' ids, events and features, in place. A note says what cannot be removed.
 
         Args:
             users: The users to remove, by id.
             listed_in: A table of users to remove.
+            store: The store of `serve --store`, from which their events are deleted too. Users who were deleted
+                through the server are then removed from the model as well.
 
         Example:
             model.forget([2, 3]).save("movies.nextlike")
         """
-        from nextlike.api import forgetting
+        from nextlike.api import forgetting, rebuilding
 
-        parts = forgetting.forget_users(self._parts, users, listed_in)
-        self._replace_parts(parts, forgetting.anonymise_record(self._record))
+        parts = forgetting.forget_users(self._parts, self._record, users, listed_in, store)
+        self._replace_parts(parts, rebuilding.anonymise_record(self._record))
         return self
 
     def with_rules(self, rules: Rules) -> Self:
@@ -524,7 +534,7 @@ class Recommender:
         from nextlike.api.inference_model import InferenceModel
 
         return InferenceModel(
-            self.evaluation["model"], self._parts, lambda: self._user_states, lambda: self._cart_ranker
+            self.evaluation["model"], self._parts, lambda: self._user_states, lambda: self._cart_ranker, self._live
         )
 
     @cached_property
@@ -544,7 +554,7 @@ class Recommender:
         return make_forecaster(self._parts)
 
     def _replace_parts(self, parts: Parts, record: dict[str, Any]) -> None:
-        if parts.ranker is self._ranker:
+        if parts.ranker is self._ranker and parts.preprocessor is self._preprocessor:
             return
         preprocessor, histories, ranker = parts
         vars(self).pop("_user_states", None)

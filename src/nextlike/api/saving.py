@@ -3,9 +3,10 @@
 from typing import Any
 
 from nextlike.api.business_rules import resolve_rules
-from nextlike.api.forgetting import anonymise_record, honour_forgotten
+from nextlike.api.forgetting import honour_forgotten
 from nextlike.api.isolation import isolate
 from nextlike.api.parts import Parts
+from nextlike.api.rebuilding import anonymise_record
 from nextlike.api.reserving import reserving
 from nextlike.api.summary import Evaluation
 from nextlike.data.fields import Array

@@ -1,6 +1,7 @@
 """`update`: score new events, add them, and learn from them."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +12,13 @@ from nextlike.api.later_events import compute_metrics, make_holdout
 from nextlike.api.parts import Parts
 from nextlike.api.rebuilding import RebuiltModel
 from nextlike.api.replay import fine_tune
+from nextlike.api.store_updates import Unlearned, add_live_events, apply_removals
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.cutoffs import Cutoffs
-from nextlike.ingest.additions import Addition, add_events, add_features
+from nextlike.ingest.additions import Addition, add_events, add_features, add_more_events
+from nextlike.ingest.dataset import Dataset
+from nextlike.ingest.posted_items import PostedItem, add_posted_items
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.parsing.findings import format_count
 from nextlike.settings import check_seed
@@ -33,13 +37,17 @@ def update_parts(
     train: bool,
     seed: int,
     cutoffs: Cutoffs,
+    unlearned: Unlearned | None = None,
 ) -> tuple[Parts, dict[str, Any]]:
     """Return the updated parts, or the same ones if nothing is new, and the update's report."""
     began = time.monotonic()
     _check_updatable(parts)
     check_seed(seed)
+    original = parts
+    if unlearned is not None:
+        parts = apply_removals(parts, unlearned.removals)
     stored = parts.dataset()
-    addition = Addition.empty(stored) if data is None else add_events(stored, data)
+    addition = _add_all_events(parts, stored, data, unlearned)
     note(finding.text for finding in addition.dataset.findings if finding.topic != "rows")
     report = _score_new_events(parts, addition, cutoffs)
     if not train:
@@ -50,6 +58,8 @@ def update_parts(
     else:
         dataset = stored
         to_learn = np.zeros(len(stored.events), bool)
+    if unlearned is not None:
+        dataset = add_posted_items(dataset, unlearned.items)
     dataset = add_features(dataset, item_features, user_features)
     note(finding.text for finding in dataset.findings)
     to_learn = to_learn | dataset.preprocessor.dedup.marks.get(UNTRAINED_MARK, False)
@@ -67,7 +77,27 @@ def update_parts(
         "items": len(result.preprocessor.items) - len(parts.preprocessor.items),
     }
     seconds = {"total": round(time.monotonic() - began, 2)}
-    return result, report | {"added": added, "trained": trained, "changed": result is not parts, "seconds": seconds}
+    return result, report | {"added": added, "trained": trained, "changed": result is not original, "seconds": seconds}
+
+
+def _add_all_events(parts: Parts, stored: Dataset, data: Source | None, unlearned: Unlearned | None) -> Addition:
+    if unlearned is None:
+        return Addition.empty(stored) if data is None else add_events(stored, data)
+    addition = add_live_events(stored, unlearned.events, repeats=parts.ranker.model.sizes.repeats)
+    return addition if data is None else add_more_events(addition, data)
+
+
+@isolate
+def add_items(parts: Parts, items: Sequence[PostedItem]) -> Parts:
+    """The parts with items that were posted to the server. Nothing is trained."""
+    _check_updatable(parts)
+    stored = parts.dataset()
+    dataset = add_posted_items(stored, items)
+    note(finding.text for finding in dataset.findings)
+    if dataset.preprocessor is stored.preprocessor:
+        return parts
+    all_stay = np.ones(len(parts.preprocessor.users), bool)
+    return RebuiltModel(parts, dataset, staying=all_stay, rng=np.random.default_rng(0)).to_parts(dataset.preprocessor)
 
 
 def _mark_untrained(preprocessor: Preprocessor, untrained: Array | None) -> Preprocessor:

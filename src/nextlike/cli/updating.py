@@ -44,7 +44,8 @@ def forget(model: ModelFile, more_users: MoreUsers = None, *, output: NewModelFi
     """Remove users' ids, events and features from a model."""
     from nextlike.api.option_checks import refuse_overwriting
 
-    if not options["users"] and (more_users or options["listed_in"] is None):
+    has_list = options["listed_in"] is not None or options["store"] is not None
+    if not options["users"] and (more_users or not has_list):
         raise nextlike.NextlikeError("Say whom to forget, with --user ID or --users FILE.")
     options["users"] = [*options["users"], *(more_users or [])]
     if output is not None:

@@ -82,11 +82,14 @@ class Events:
         return {name: getattr(self, name) for name in self.__dataclass_fields__ if name != "users"}
 
     def followed_by(self, later: "Events") -> Self:
-        joined = {}
-        for name, column in self.columns().items():
-            join: Any = Fields.concatenate if isinstance(column, Fields) else np.concatenate
-            joined[name] = join([column, getattr(later, name)])
-        return replace(self, **joined)
+        return replace(self, **_join_columns([self, later]))
+
+    @classmethod
+    def concatenate(cls, users: "list[Events]") -> Self:
+        """The events of several users, each of whom is user 0 of their own, numbered in the order given."""
+        joined = _join_columns(users)
+        joined["user"] = np.repeat(np.arange(len(users), dtype=np.int32), [len(each) for each in users])
+        return cls(users=len(users), **joined)
 
     @cached_property
     def offsets(self) -> Array:
@@ -149,6 +152,14 @@ class Events:
             return self._select(slice(start, stop), users=1, user=np.zeros(stop - start, np.int32))
         rows, owner = spans(self.offsets[users], self.offsets[users + 1])
         return self._select(rows, users=len(users), user=owner.astype(np.int32))
+
+
+def _join_columns(parts: list[Events]) -> dict[str, Any]:
+    joined = {}
+    for name, column in parts[0].columns().items():
+        join: Any = Fields.concatenate if isinstance(column, Fields) else np.concatenate
+        joined[name] = join([getattr(each, name) for each in parts])
+    return joined
 
 
 def spans(starts: Array, stops: Array) -> tuple[Array, Array]:

@@ -12,6 +12,8 @@ from nextlike.ingest.dataset import Dataset, pad_fields, shift_anonymous_users
 from nextlike.ingest.labels.scale import require_same_labels
 from nextlike.ingest.later_files import read_later, require_header
 from nextlike.ingest.log_features import list_log_features, update_log_features
+from nextlike.ingest.logs.merging import Merged
+from nextlike.ingest.overlap import ADDED_MARK
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.removal import keep_users
 from nextlike.ingest.roles.cancellations import is_flag_column
@@ -54,19 +56,53 @@ def add_events(stored: Dataset, source: Source) -> Addition:
     extended = Preprocessor(parsed.schema, parsed.users, parsed.items, catalogue, merged.dedup, preprocessor.rules)
     item_fields = pad_fields(stored.item_fields, len(parsed.items))
     extended, item_fields = update_log_features(extended, item_fields, parsed, stored.events)
-    extended, charge_findings = update_charges(extended, merged.events)
+    described = replace(stored, item_fields=item_fields)
+    return grow_dataset(described, extended, merged, offered=len(parsed.events), findings=parsed.findings)
+
+
+def grow_dataset(
+    stored: Dataset, extended: Preprocessor, merged: Merged, *, offered: int, findings: list[Finding]
+) -> Addition:
+    """The dataset of the `merged` events, for which `offered` later ones were read. `extended` has their ids."""
+    extended, charge_findings = update_charges(replace(extended, dedup=merged.dedup), merged.events)
     grown = Dataset(
         preprocessor=extended,
         events=merged.events,
-        item_fields=item_fields,
+        item_fields=pad_fields(stored.item_fields, len(extended.items)),
         user_fields=pad_fields(stored.user_fields, merged.events.users),
-        findings=parsed.findings + merged.findings + charge_findings,
+        findings=findings + merged.findings + charge_findings,
     )
     # A user all of whose rows were applied before may have been forgotten since, and stays so.
     is_present = np.bincount(merged.events.user, minlength=merged.events.users) > 0
-    is_present[: len(preprocessor.users)] = True
-    known = len(parsed.events) - int(merged.new.sum())
+    is_present[: len(stored.preprocessor.users)] = True
+    known = offered - int(merged.new.sum())
     return Addition(keep_users(grown, is_present), new=merged.new, revised=merged.revised, known=known)
+
+
+def add_more_events(first: Addition, source: Source) -> Addition:
+    """Add a later file as well. The result says what the two have done together."""
+    if not (first.new | first.revised).any():
+        second = add_events(first.dataset, source)
+        added = np.zeros(len(second.new), np.int8)
+    else:
+        added = (first.new + 2 * first.revised).astype(np.int8)
+        second = add_events(_with_marks(first.dataset, {ADDED_MARK: added}), source)
+        added = second.dataset.preprocessor.dedup.marks[ADDED_MARK]
+    dataset = _with_marks(second.dataset, {})
+    new = second.new | (added == 1)
+    return Addition(
+        dataset=replace(dataset, findings=first.dataset.findings + dataset.findings),
+        new=new,
+        revised=~new & (second.revised | (added == 2)),
+        known=first.known + second.known,
+    )
+
+
+def _with_marks(dataset: Dataset, added: dict[str, Array]) -> Dataset:
+    """The dataset with these marks in place of `ADDED_MARK`."""
+    dedup = dataset.preprocessor.dedup
+    marks = {name: mark for name, mark in dedup.marks.items() if name != ADDED_MARK} | added
+    return replace(dataset, preprocessor=replace(dataset.preprocessor, dedup=replace(dedup, marks=marks)))
 
 
 def require_essential_columns(table: Table, schema: Schema) -> None:
@@ -95,15 +131,14 @@ def add_features(stored: Dataset, item_features: Source | None, user_features: S
     """A row replaces its id's earlier features. Returns `stored` itself if the files hold nothing new."""
     dataset = stored
     if item_features is not None:
-        dataset = _add_item_features(dataset, item_features)
+        dataset = overlay_item_features(dataset, _read_features(item_features, "item", dataset.preprocessor))
     if user_features is not None:
         dataset = _add_user_features(dataset, user_features)
     return dataset
 
 
-def _add_item_features(dataset: Dataset, source: Source) -> Dataset:
+def overlay_item_features(dataset: Dataset, later: LaterFeatures) -> Dataset:
     preprocessor = dataset.preprocessor
-    later = _read_features(source, "item", preprocessor)
     side = later.side
     catalogue = preprocessor.catalogue.overlay(side.columns, side.title, later.has_row)
     fields = _overlay_fields(dataset.item_fields, later)

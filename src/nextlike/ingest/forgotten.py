@@ -20,7 +20,7 @@ class Basis(IntEnum):
     """The test that tells a forgotten user's old events from later ones. Model files store these numbers."""
 
     NOTHING = 0  # no test: all their events count as old
-    NO_EVENTS = 1  # only lists the user: none of their events counts as old
+    NO_EVENTS = 1  # only lists the user: none of their events counts as old. The value is a removal's time, or 0.
     DATE = 2  # those up to this time are old
     COUNTER = 3  # those up to this position are old
     ORDER = 4  # those of the order with this hash are old
@@ -50,7 +50,15 @@ class ForgottenUsers:
     entries: Array = field(default_factory=lambda: np.zeros((0, 3), np.int64))
 
     def __len__(self) -> int:
-        return len(np.unique(self.entries[:, _USER]))
+        return len(self.user_hashes)
+
+    @property
+    def user_hashes(self) -> Array:
+        return np.unique(self.entries[:, _USER])
+
+    def list_values(self, basis: int) -> set[tuple[int, int]]:
+        """The user's hash and the value of each entry with this basis."""
+        return {(user, value) for user, _, value in self.entries[self.entries[:, _BASIS] == basis].tolist()}
 
     def with_entries(self, user: Array, basis: int, values: Array) -> Self:
         """Add an entry for each `user` hash and its value."""

@@ -11,12 +11,16 @@ from nextlike.ingest.dataset import Dataset, shift_anonymous_users
 from nextlike.ingest.hashing import hash_rows
 from nextlike.ingest.logs.dedup import DedupIndex, fingerprint
 from nextlike.ingest.logs.lines import UNKNOWN_LINES
+from nextlike.ingest.logs.live_matching import LIVE_MARK
 from nextlike.ingest.logs.matching import CombinedEvents
 from nextlike.ingest.logs.parsed import ParsedBatch
 from nextlike.ingest.roles.clock import Clock
 from nextlike.ingest.schema import Schema
 from nextlike.parsing.findings import Finding
 from nextlike.parsing.table import Table
+
+ADDED_MARK = "added"  # during an update with two sources: what the first one did to each event
+_FLAGS = ("waiting", LIVE_MARK, ADDED_MARK)  # the marks that are 0 for a file's events
 
 
 class LaterIndex(NamedTuple):
@@ -42,8 +46,8 @@ def combine_events(stored: Dataset, parsed: ParsedBatch, later_dedup: DedupIndex
     stored_events = shift_anonymous_users(stored.events, len(stored.preprocessor.users), named)
     later_events = shift_anonymous_users(parsed.events, named, stored_events.users)
     dedup = stored.preprocessor.dedup
-    if "waiting" in dedup.marks:
-        later_dedup = later_dedup.with_marks(waiting=np.zeros(len(later_events), bool))
+    flags = {name: dedup.marks[name] for name in _FLAGS if name in dedup.marks}
+    later_dedup = later_dedup.with_marks(**{name: np.zeros(len(later_events), flags[name].dtype) for name in flags})
     if "lines" in later_dedup.marks and "lines" not in dedup.marks:  # format 1 kept none
         dedup = dedup.with_marks(lines=np.full(len(stored_events), UNKNOWN_LINES))
     return CombinedEvents(schema, stored_events, later_events, dedup.followed_by(later_dedup), named)

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from nextlike.data.fields import Array, Fields
 from nextlike.errors import NextlikeError
@@ -13,6 +14,7 @@ from nextlike.ingest.catalogue.catalogue import Catalogue
 from nextlike.ingest.catalogue.conditions import Conditions
 from nextlike.ingest.data_kind import DataKind
 from nextlike.ingest.features.coders import Coder
+from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.item_lists import ItemList, read_item_list, read_user_list
 from nextlike.ingest.later_batches import read_later_batch
 from nextlike.ingest.later_files import align_columns, note_absent_context, read_later_pieces, require_id_column
@@ -35,6 +37,7 @@ class PredictionRows:
     item: Array
     context: Fields
     notes: list[str]
+    user_ids: pa.Array | None = None  # as text, if the rows have them
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +142,9 @@ class Preprocessor:
         """Read a list of user ids."""
         return read_user_list(source, self.schema, self.users)
 
+    def with_forgotten(self, forgotten: ForgottenUsers) -> Self:
+        return replace(self, dedup=replace(self.dedup, forgotten=forgotten))
+
     def without_users(self) -> Self:
         """Without user ids, the deduplication marks, or the encoder of user features, which holds their values."""
         encoders = {group: encoder for group, encoder in self.schema.encoders.items() if group != "user"}
@@ -162,6 +168,7 @@ class Preprocessor:
             item=_encode_ids(table, roles.item, self.items),
             context=self.schema.encode("context", table),
             notes=notes,
+            user_ids=table.columns.get(roles.user or ""),
         )
 
 

@@ -54,7 +54,7 @@ def read_history(history: Any, schema: Schema, items: Vocabulary, past: Events, 
     if not isinstance(entries, Table):
         added, findings = _read_plain_ids(entries, items, past)
         return History(_append(past, added), findings)
-    columns = _select_used_columns(entries, schema)
+    columns = select_used_columns(entries, schema)
     unused = [key for key in entries.columns if key not in columns]
     ignored = [Finding("unused", f"the history's {key} is ignored: the model was fitted without one") for key in unused]
     if list(columns) == ["item"]:
@@ -141,7 +141,7 @@ def _check_entries(table: Table) -> Table:
     return replace(table, columns={"item": table.columns["item"]} | filled)
 
 
-def _select_used_columns(table: Table, schema: Schema) -> dict[str, pa.Array]:
+def select_used_columns(table: Table, schema: Schema) -> dict[str, pa.Array]:
     """The columns that the model has a use for."""
     used = {"item", "basket", _find_label_key(table, schema), *(name.casefold() for name in schema.roles.details)}
     if schema.roles.strength:
@@ -161,7 +161,7 @@ def _find_label_key(table: Table, schema: Schema) -> str | None:
     return other if schema.rule.form == "classes" and key not in table.columns else key
 
 
-def _as_log(table: Table, schema: Schema) -> tuple[Table, Schema]:
+def as_log(table: Table, schema: Schema) -> tuple[Table, Schema]:
     """The entries as the rows of one user, and the schema that finds their columns."""
     columns = table.columns | {"user": pa.repeat(pa.scalar("visitor", TEXT), len(table))}
     label = _find_label_key(table, schema)
@@ -186,7 +186,7 @@ def _read_objects(
     table: Table, time: Array | None, schema: Schema, items: Vocabulary, follows_stored: bool
 ) -> tuple[Events, list[Finding]]:
     """By the rules of a later log, as if the entries were the rows of one user."""
-    table, log_schema = _as_log(table, schema)
+    table, log_schema = as_log(table, schema)
     batch = RowBatch.whole(table)
     if time is None and (schema.file_order or schema.clock.columns):
         time = batch.row_times()

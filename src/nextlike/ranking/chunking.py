@@ -9,6 +9,7 @@ from torch import Tensor
 
 from nextlike.data.fields import Array
 from nextlike.data.histories import Histories
+from nextlike.runtime.cancellation import check_cancelled
 from nextlike.runtime.thread_pool import MOST_THREADS, thread_pool
 
 R = TypeVar("R")
@@ -59,6 +60,7 @@ def map_chunks(
     chosen = np.arange(len(histories)) if users is None else users
 
     def run_chunk(indices: Array) -> R:
+        check_cancelled()
         is_whole = len(histories) == len(indices) == 1
         with torch.inference_mode():
             return function(indices, histories if is_whole else histories.select(chosen[indices]))

@@ -360,10 +360,12 @@ class Ranker:
     def user_states(self, histories: Histories, users: int | None = None, most_bytes: float = np.inf) -> Array | None:
         """The cached state of every user, or of the first `users`. None if the model has none or they are too large."""
         rows = np.arange(users or len(histories))
-        first = self._pack_state(self.encode(histories.select(np.zeros(1, np.int64))))
-        if first is None or first.nbytes * len(rows) > most_bytes:
-            return None
-        return self._stack_rows(self._pack_state, histories, rows).numpy()
+        if most_bytes < np.inf:
+            first = self._pack_state(self.encode(histories.select(np.zeros(1, np.int64))))
+            if first is None or first.nbytes * len(rows) > most_bytes:
+                return None
+        states = self._stack_rows(self._pack_state, histories, rows)
+        return None if states is None else states.numpy()
 
     def _pack_state(self, encoded: EncodedUsers) -> Any:
         if encoded.state is None:
@@ -386,8 +388,8 @@ class Ranker:
         every_step = queries.flatten(0, 1)
         return every_step.index_select(0, torch.from_numpy(encoded.slot).to(every_step.device))
 
-    def _stack_rows(self, make_rows: Callable[[EncodedUsers], Tensor], histories: Histories, users: Array) -> Tensor:
-        """What `make_rows` gives for each of the `users`, in their order."""
+    def _stack_rows(self, make_rows: Callable[[EncodedUsers], Any], histories: Histories, users: Array) -> Any:
+        """The tensor that `make_rows` gives for each of the `users`, in their order. None if it gives that."""
         chunks = self.map_encoded(lambda indices, encoded: (indices, make_rows(encoded)), histories, users)
         indices, rows = zip(*chunks, strict=True)
-        return torch.cat(rows)[np.argsort(np.concatenate(indices))]
+        return None if rows[0] is None else torch.cat(rows)[np.argsort(np.concatenate(indices))]

@@ -10,6 +10,7 @@ from nextlike.data.histories import Histories
 from nextlike.ranking.chunking import EVENTS_AT_ONCE, choose_chunk_size
 from nextlike.ranking.ranker import Ranker
 from nextlike.ranking.selection import logsumexp_rows
+from nextlike.runtime.cancellation import check_cancelled
 
 ITEMS_TRIED = 200  # the user's latest
 COPIES_AT_ONCE = 64
@@ -29,6 +30,7 @@ def reasons(ranker: Ranker, user: Histories, item: int, k: int) -> tuple[Array, 
     size = min(choose_chunk_size(len(ranker.vectors)), EVENTS_AT_ONCE // (len(latest_first) + 1) + 1, COPIES_AT_ONCE)
     log_probability = np.empty(len(removed), np.float32)
     for start in range(0, len(removed), size):
+        check_cancelled()
         chunk = slice(start, start + size)
         scores = ranker.score(ranker.encode(_copy_without(user, removed[chunk])))
         scores[:, masked] = -torch.inf

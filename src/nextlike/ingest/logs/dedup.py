@@ -27,6 +27,7 @@ class DedupIndex:
         order, session: a hash of that id, or -1 for none.
         lines: the digest of the event's order lines (see `lines.py`).
         waiting: whether the event has yet to be trained on.
+        live: whether it was exported or posted to the server (see `live_matching.py`).
 
     For a table:
         row: a hash of the row.

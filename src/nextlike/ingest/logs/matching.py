@@ -11,6 +11,7 @@ from nextlike.data.events import SECOND, Events, Kind
 from nextlike.data.fields import Array
 from nextlike.ingest.hashing import hash_columns, pair_off
 from nextlike.ingest.logs.dedup import DedupIndex, guess_overlap
+from nextlike.ingest.logs.live_matching import LIVE_MARK, align_live_times
 from nextlike.ingest.schema import Schema
 from nextlike.parsing import names
 from nextlike.parsing.findings import Finding
@@ -45,6 +46,8 @@ class CombinedEvents:
         self._owner = np.where(self.events.user < named, self.events.user, -1 - visit)
         self._place_later_events()
         self._continue_orders()
+        if LIVE_MARK in dedup.marks and schema.tells_by_time:
+            self._align_live_events()
 
     def match(self, applied: Array) -> tuple[Array, list[Finding]]:
         """For each later event, the stored one that it is a copy or a revision of, or -1.
@@ -111,11 +114,18 @@ class CombinedEvents:
         """Put the later events after the stored ones, unless real times say otherwise."""
         time, basket = self.events.time, self.events.basket
         if self.schema.file_order:
-            time[self.new] += time[self.old].max() + SECOND
+            time[self.new] += time[self.old].max(initial=0) + SECOND
         if self.schema.file_order or self.schema.tells_by_time:
             basket[:] = 0
         else:
-            basket[self.new] += basket[self.old].max() + 1
+            basket[self.new] += basket[self.old].max(initial=0) + 1
+
+    def _align_live_events(self) -> None:
+        events = self.events
+        parts = [self._owner, events.item, np.where(events.in_history, Kind.TAKEN, events.kind)]
+        key = hash_columns([*parts, events.level] if self.schema.has_event_types else parts)
+        origin = self.dedup.marks[LIVE_MARK]
+        align_live_times(key, events.time, origin, stored=len(self.stored), calendar=self.schema.clock.calendar)
 
     def _continue_orders(self) -> None:
         """Move the later lines of a stored order to its time and basket."""

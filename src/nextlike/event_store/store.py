@@ -1,0 +1,274 @@
+"""The store's tables, and what is written to them and read from them.
+
+Every change takes the next position, and writers take turns. So whoever has read up to a position has missed nothing
+before it, and one number says what a model has learned.
+"""
+
+import hashlib
+import json
+import os
+import time
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import pyarrow as pa
+
+from nextlike.errors import NextlikeError
+from nextlike.event_store.databases import Row, StoreUnavailable, open_database
+from nextlike.ingest.hashing import hash_texts
+from nextlike.ingest.live_events import LiveEvent
+from nextlike.ingest.posted_items import PostedItem
+from nextlike.parsing.table import TEXT
+
+STORE_VERSION = 1
+FORGOTTEN, MERGED = "forgotten", "merged"
+_VALUES_AT_ONCE = 500
+
+_TABLES = (
+    "TABLE IF NOT EXISTS nextlike_store (id TEXT NOT NULL, version INTEGER, position BIGINT, last_stamp BIGINT)",
+    """TABLE IF NOT EXISTS nextlike_events (
+        position {key}, user_hash BIGINT NOT NULL, id TEXT, retry_key TEXT UNIQUE, user_id TEXT NOT NULL,
+        item_id TEXT NOT NULL, time BIGINT, stamped INTEGER, rating TEXT, event TEXT, quantity TEXT, basket TEXT)""",
+    "INDEX IF NOT EXISTS nextlike_events_by_user ON nextlike_events (user_hash, position)",
+    "TABLE IF NOT EXISTS nextlike_removals (position {key}, user_hash BIGINT, reason TEXT, time BIGINT)",
+    "TABLE IF NOT EXISTS nextlike_items (item_id TEXT PRIMARY KEY, position BIGINT, cells TEXT)",
+    "INDEX IF NOT EXISTS nextlike_items_by_position ON nextlike_items (position)",
+    "TABLE IF NOT EXISTS nextlike_stock (item_id TEXT PRIMARY KEY, position BIGINT, in_stock INTEGER)",
+    "INDEX IF NOT EXISTS nextlike_stock_by_position ON nextlike_stock (position)",
+)
+_EVENT_COLUMNS = "user_id, item_id, time, stamped, rating, event, quantity, basket"  # as in `LiveEvent`
+_BETWEEN = "position > ? AND position <= ?"
+
+
+class Head(NamedTuple):
+    id: str  # random, so a model can tell stores apart without knowing where they are
+    position: int  # of the latest change
+
+
+class Removal(NamedTuple):
+    """A user who was forgotten, or a visitor who was merged into an account. No id is kept."""
+
+    position: int
+    user_hash: int
+    reason: str
+    time: int
+
+
+class Posted(NamedTuple):
+    event: LiveEvent
+    id: str | None
+
+
+@dataclass
+class _Counters:
+    position: int
+    last_stamp: int
+
+    def take_position(self) -> int:
+        self.position += 1
+        return self.position
+
+    def take_stamp(self) -> int:
+        """Later than any before it, though the machines' clocks differ."""
+        self.last_stamp = max(read_clock(), self.last_stamp + 1)
+        return self.last_stamp
+
+
+def read_clock() -> int:
+    return time.time_ns() // 1000
+
+
+def hash_users(users: Sequence[str]) -> list[int]:
+    """The hashes by which a model lists its forgotten users."""
+    return hash_texts(pa.array(users, TEXT)).tolist() if users else []
+
+
+class EventStore:
+    """One connection. Use it from one thread at a time. Every method may raise `StoreUnavailable`.
+
+    Attributes:
+        name: The path or the URL, without its password.
+    """
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        self._database = open_database(location)
+        self.name = self._database.name
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """The next call connects again."""
+        self._database.close()
+
+    def create(self) -> None:
+        """Make the file and the tables, unless they are there."""
+        database = self._database
+        try:
+            self.read_head()
+        except StoreUnavailable:
+            database.close()
+            database.may_create = True
+            with database.writing():
+                for table in _TABLES:
+                    database.execute("CREATE " + table.format(key=database.key_type))
+                if not database.execute("SELECT id FROM nextlike_store"):
+                    database.execute(
+                        "INSERT INTO nextlike_store VALUES (?, ?, 0, 0)", [uuid.uuid4().hex, STORE_VERSION]
+                    )
+        finally:
+            database.may_create = False
+
+    def read_head(self) -> Head:
+        rows = self._database.execute("SELECT id, position, version FROM nextlike_store")
+        if not rows:
+            raise StoreUnavailable(f"The table nextlike_store of {self.name} was emptied. Restart the server.")
+        store_id, position, version = rows[0]
+        if version > STORE_VERSION:
+            raise NextlikeError(f"The store {self.name} was made by a newer nextlike. Upgrade nextlike to use it.")
+        return Head(store_id, position)
+
+    def add_events(self, requests: Sequence[Sequence[Posted]]) -> list[int]:
+        """Store the events of several requests together. Returns how many of each were not retries."""
+        hashes = iter(hash_users([posted.event.user for request in requests for posted in request]))
+        keys = [[_make_retry_key(posted) for posted in request] for request in requests]
+        rows: list[Row] = []
+        counts = []
+        with self._changing() as counters:
+            given_keys = [key for of_request in keys for key in of_request if key]
+            query = "SELECT retry_key FROM nextlike_events WHERE retry_key IN ({})"
+            seen = {key for (key,) in self._execute_in(query, given_keys)}
+            for request, of_request in zip(requests, keys, strict=True):
+                before = len(rows)
+                for (event, event_id), key, user_hash in zip(request, of_request, hashes, strict=False):
+                    if key is not None and key in seen:
+                        continue
+                    seen.add(key)
+                    stamp = counters.take_stamp() if event.stamped else event.time
+                    fields = (event.user, event.item, stamp, int(event.stamped), *event[4:])
+                    rows.append((counters.take_position(), user_hash, event_id, key, *fields))
+                counts.append(len(rows) - before)
+            self._database.execute_many(f"INSERT INTO nextlike_events VALUES ({_list_marks(12)})", rows)
+        return counts
+
+    def merge(self, visitor: str, user: str) -> int:
+        """Give the visitor's events to the user, and return their number. They count as posted now."""
+        visitor_hash, user_hash = hash_users([visitor, user])
+        with self._changing() as counters:
+            query = "SELECT position FROM nextlike_events WHERE user_hash = ? ORDER BY position"
+            moved = self._database.execute(query, [visitor_hash])
+            if moved:
+                self._insert_removals(counters, [visitor_hash], MERGED, counters.take_stamp())
+                rows = [(counters.take_position(), user_hash, user, position) for (position,) in moved]
+                statement = "UPDATE nextlike_events SET position = ?, user_hash = ?, user_id = ? WHERE position = ?"
+                self._database.execute_many(statement, rows)
+        return len(moved)
+
+    def forget(self, user_hashes: Collection[int], *, stamp: bool = True) -> tuple[int, int]:
+        """Delete these users' events, and list them for models to forget. Returns the count and the removals' time."""
+        with self._changing() as counters:
+            counts = self._execute_in("SELECT count(*) FROM nextlike_events WHERE user_hash IN ({})", [*user_hashes])
+            self._execute_in("DELETE FROM nextlike_events WHERE user_hash IN ({})", [*user_hashes])
+            removal_time = counters.take_stamp() if stamp else 0
+            self._insert_removals(counters, user_hashes, FORGOTTEN, removal_time)
+        self._database.wipe_deleted()
+        return sum(count for (count,) in counts), removal_time
+
+    def put_items(self, items: Sequence[PostedItem]) -> int | None:
+        """Store cells and stock. Returns the position of the last item with cells, if any has them."""
+        with self._changing() as counters:
+            query = "SELECT item_id, cells FROM nextlike_items WHERE item_id IN ({})"
+            earlier = dict(self._execute_in(query, [each.item for each in items if each.cells]))  # type: ignore[arg-type]
+            described, stock = [], []
+            for item, cells, in_stock in items:
+                if in_stock is not None:
+                    stock.append((item, counters.take_position(), int(in_stock)))
+                if cells:
+                    earlier[item] = json.dumps(json.loads(earlier.get(item, "{}")) | cells)
+                    described.append((item, counters.take_position(), earlier[item]))
+            for table, column, rows in (("nextlike_items", "cells", described), ("nextlike_stock", "in_stock", stock)):
+                self._database.execute_many(
+                    f"INSERT INTO {table} VALUES (?, ?, ?) ON CONFLICT (item_id) "
+                    f"DO UPDATE SET position = excluded.position, {column} = excluded.{column}",
+                    rows,  # type: ignore[arg-type]
+                )
+        return described[-1][1] if described else None
+
+    def advance_to(self, position: int) -> None:
+        """Let later changes come after `position`, which a store that was restored from a backup may not have reached."""
+        with self._changing() as counters:
+            counters.position = max(counters.position, position)
+
+    def read_events(self, after: int, until: int) -> list[LiveEvent]:
+        query = f"SELECT {_EVENT_COLUMNS} FROM nextlike_events WHERE {_BETWEEN} ORDER BY position"
+        return list(map(LiveEvent._make, self._database.execute(query, [after, until])))
+
+    def read_latest_events(self, user_hashes: Sequence[int], after: int, most: int) -> list[LiveEvent]:
+        """Up to `most` events of each of a few users, in the order of their posting."""
+        of_user = (
+            f"SELECT * FROM (SELECT position, {_EVENT_COLUMNS} FROM nextlike_events "
+            f"WHERE user_hash = ? AND position > ? ORDER BY position DESC LIMIT {most}) AS latest"
+        )
+        values = [value for user_hash in user_hashes for value in (user_hash, after)]
+        rows = self._database.execute(" UNION ALL ".join([of_user] * len(user_hashes)), values)
+        return [LiveEvent._make(row[1:]) for row in sorted(rows, key=lambda row: row[0])]
+
+    def read_active_users(self, after: int, until: int) -> list[int]:
+        """The hash of the user of each event."""
+        rows = self._database.execute(f"SELECT user_hash FROM nextlike_events WHERE {_BETWEEN}", [after, until])
+        return [user_hash for (user_hash,) in rows]
+
+    def read_removals(self, after: int, until: int) -> list[Removal]:
+        query = f"SELECT * FROM nextlike_removals WHERE {_BETWEEN} ORDER BY position"
+        return list(map(Removal._make, self._database.execute(query, [after, until])))
+
+    def read_items(self, after: int) -> tuple[list[PostedItem], int]:
+        """The items whose cells changed, and the position of the last change."""
+        query = "SELECT item_id, cells, position FROM nextlike_items WHERE position > ? ORDER BY position"
+        rows = self._database.execute(query, [after])
+        return [PostedItem(item, json.loads(cells)) for item, cells, _ in rows], rows[-1][2] if rows else after
+
+    def read_stock(self, after: int) -> list[tuple[str, bool]]:
+        query = "SELECT item_id, in_stock FROM nextlike_stock WHERE position > ? ORDER BY position"
+        return [(item, bool(in_stock)) for item, in_stock in self._database.execute(query, [after])]
+
+    @contextmanager
+    def _changing(self) -> Iterator[_Counters]:
+        with self._database.writing():
+            rows = self._database.execute("SELECT position, last_stamp FROM nextlike_store")
+            if not rows:
+                self.read_head()  # which says what is wrong
+            counters = _Counters(*rows[0])
+            yield counters
+            statement = "UPDATE nextlike_store SET position = ?, last_stamp = ?"
+            self._database.execute(statement, [counters.position, counters.last_stamp])
+
+    def _insert_removals(self, counters: _Counters, user_hashes: Collection[int], reason: str, when: int) -> None:
+        rows = [(counters.take_position(), user_hash, reason, when) for user_hash in user_hashes]
+        self._database.execute_many("INSERT INTO nextlike_removals VALUES (?, ?, ?, ?)", rows)
+
+    def _execute_in(self, statement: str, values: Row) -> list[Row]:
+        """Run a statement that has `IN ({})` for the values, a few hundred at a time."""
+        rows = []
+        for start in range(0, len(values), _VALUES_AT_ONCE):
+            some = values[start : start + _VALUES_AT_ONCE]
+            rows += self._database.execute(statement.format(_list_marks(len(some))), some)
+        return rows
+
+
+def _list_marks(count: int) -> str:
+    return ", ".join("?" * count)
+
+
+def _make_retry_key(posted: Posted) -> str | None:
+    """A retry has the same user, item and type. Lines that share their order's id are not retries of each other."""
+    if posted.id is None:
+        return None
+    text = json.dumps([posted.id, posted.event.user, posted.event.item, posted.event.event])
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()

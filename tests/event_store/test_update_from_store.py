@@ -1,0 +1,209 @@
+"""`update --store` and `forget --store`: each posted event is learned once, whatever the exports bring."""
+
+import copy
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from fit_helpers import DAY, START, clean, counter, held, shop
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from log_helpers import CASES
+
+import nextlike
+from nextlike.api.live_histories import LiveUser, build_live_users
+from nextlike.event_store.store import EventStore, Posted, hash_users, read_clock
+from nextlike.ingest.event_checks import EventChecker
+
+LATER = START + 400 * DAY
+
+
+def funnel() -> pd.DataFrame:
+    rng, rows = np.random.default_rng(0), []
+    for user in range(30):
+        for visit in range(6):
+            item, time = rng.integers(15), START + visit * DAY + user * 61
+            steps = ["view", "cart", "purchase"][: rng.integers(1, 4)]
+            rows += [(f"u{user}", f"i{item}", step, time + 7 * number) for number, step in enumerate(steps)]
+    return pd.DataFrame(rows, columns=["user", "item", "event", "time"])
+
+
+def make_log(kind: str) -> pd.DataFrame:
+    """With the columns of a posted event, oldest first."""
+    if kind == "funnel":
+        return funnel().sort_values("time", kind="stable")
+    if kind == "orders":
+        log = shop().set_axis(["user", "basket", "item", "time"], axis=1)
+        return log.assign(quantity=np.arange(len(log)) % 3 + 1).sort_values("time", kind="stable")
+    log = clean().rename(columns={"user_id": "user", "item_id": "item", "timestamp": "time"})
+    log["position"] = log.groupby("user").cumcount() + 1
+    log = log.sort_values("position", kind="stable")
+    if kind == "positions":
+        return log[["user", "item"]].assign(time=log["position"])
+    return log.drop(columns="position" if kind == "ratings" else ["position", "time"])
+
+
+@cache
+def split(kind: str) -> tuple[nextlike.Recommender, pd.DataFrame]:
+    log = make_log(kind)
+    return counter(log[:-62]), log[-62:]
+
+
+def fresh(kind: str) -> nextlike.Recommender:
+    return copy.copy(split(kind)[0])  # an update replaces a model's parts, and changes none
+
+
+def post(location, model, rows) -> None:
+    entries = rows.to_dict("records") if isinstance(rows, pd.DataFrame) else rows
+    events, _ = EventChecker(model._preprocessor.schema).check(entries, read_clock())
+    with EventStore(location) as store:
+        store.create()
+        store.add_events([[Posted(event, None) for event in events]])
+
+
+def count_events(model) -> int:
+    return len(model._histories.events)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "events.db"
+
+
+@pytest.mark.parametrize("kind", ["ratings", "orders", "funnel", "positions", "untimed"])
+def test_posted_events_are_served_and_learned_as_an_export_would_be(kind, store):
+    later = split(kind)[1]
+    exported = fresh(kind).update(later, train=False)
+    model = fresh(kind)
+    post(store, model, later.drop(columns="time") if kind == "positions" else later)
+
+    ids = later["user"].unique().tolist()
+    with EventStore(store) as opened:
+        posted = [opened.read_latest_events([user_hash], 0, 100) for user_hash in hash_users(ids)]
+    codes = model._preprocessor.users.codes(ids)
+    served = build_live_users(model._parts, [LiveUser(*each) for each in zip(ids, codes, posted, strict=True)])
+    for code, person in zip(codes, served, strict=True):
+        expected = exported._histories.events.of_users(np.array([code]))
+        for column in ("item", "time", "kind", "level", "label", "strength", "opens"):
+            np.testing.assert_array_equal(getattr(person.source.events, column), getattr(expected, column))
+
+    assert held(model.update(store=store, train=False)) == held(exported)
+    assert not model.update(store=store, train=False).last_update["changed"]
+    assert held(model.update(later, train=False)) == held(exported)
+    assert held(fresh(kind).update(later, store=store, train=False)) == held(exported)
+    assert held(copy.copy(exported).update(store=store, train=False)) == held(exported)
+
+
+@settings(max_examples=10, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.tuples(st.sampled_from(["post", "store", "export", "both"]), st.integers(0, 62)), max_size=4))
+def test_any_order_of_posts_updates_and_exports_ends_with_each_event_once(tmp_path_factory, steps):
+    store = tmp_path_factory.mktemp("store") / "events.db"
+    model, later = fresh("orders"), split("orders")[1]
+    post(store, model, [])
+    posted = 0
+    for step, count in [*steps, ("post", 62), ("store", 0)]:
+        if step == "post":
+            post(store, model, later[posted : max(count, posted)])
+            posted = max(count, posted)
+        else:
+            export = None if step == "store" else later[:count]
+            model.update(export, store=None if step == "export" else store, train=False)
+    assert held(model) == held(fresh("orders").update(later, train=False))
+
+
+@pytest.mark.parametrize("rounding", ["s", "min", "D"])
+@pytest.mark.parametrize("export_first", [False, True])
+def test_a_stamped_event_is_the_one_that_an_export_times_a_little_differently(store, rounding, export_first):
+    log = make_log("orders").drop(columns="basket")
+    model = counter(log.assign(time=pd.to_datetime(log["time"], unit="s").dt.floor(rounding)))
+    before = count_events(model)
+    now = pd.Timestamp(read_clock(), unit="us")
+    post(store, model, [{"user": "c1", "item": "p30"}, {"user": "new", "item": "p31", "quantity": 2}])
+    export = pd.DataFrame({"user": ["c1", "new"], "item": ["p30", "p31"], "time": now.floor(rounding)})
+    export["quantity"] = [1, 2]
+    updates = [{"store": store}, {"data": export}]
+    for arguments in [*(updates[::-1] if export_first else updates), *updates]:
+        assert count_events(model.update(**arguments, train=False)) == before + 2
+    assert model._histories.events.strength.sum() == log["quantity"].sum() + 3
+
+
+def test_a_repeat_after_an_exported_event_is_not_taken_for_it(store):
+    model = fresh("orders")
+    before = count_events(model)
+    now = read_clock() // 10**6
+    post(store, model, [{"user": "c1", "item": "p30"}])
+    model.update(pd.DataFrame({"user": ["c1"], "item": "p30", "time": now}), store=store, train=False)
+    post(store, model, [{"user": "c1", "item": "p30"}])
+    assert count_events(model.update(store=store, train=False)) == before + 2
+
+
+@pytest.mark.parametrize("kind", ["ratings", "positions"])
+def test_a_merged_visitor_moves_to_the_account_though_the_model_has_learned_them(store, kind):
+    model = fresh(kind)
+    before = count_events(model)
+    post(store, model, [{"user": "visitor", "item": "x1"}, {"user": "visitor", "item": "x2"}])
+    model.update(store=store, train=False)
+    post(store, model, [{"user": "visitor", "item": "x3"}])
+    with EventStore(store) as opened:
+        assert opened.merge("visitor", "u01") == 3
+    model.update(store=store, train=False)
+    assert (count_events(model), model.stored_users("visitor")) == (before + 3, [None])
+    assert {"x1", "x2", "x3"} <= set(model.recommend("u01", k=99, seen="only")["item"])
+
+
+def test_forget_clears_the_store_and_no_export_brings_the_user_back(cli, store):
+    model = fresh("ratings")
+    model.save("m.nextlike")
+    events = [{"user": user, "item": "x1", "rating": 5, "time": LATER} for user in ("u01", "only-posted", "u02")]
+    post(store, model, events)
+    assert cli("forget", "m.nextlike", "--user", "u01", "only-posted", "--store", store).code == 0
+    assert not any(b"only-posted" in file.read_bytes() for file in store.parent.glob("events.db*"))
+
+    pd.DataFrame(events).to_csv("export.csv", index=False)
+    report = cli("update", "m.nextlike", "export.csv", "--store", store, "--no-train", "--json").json()
+    assert report["data"]["events"] == 1
+    assert nextlike.load("m.nextlike").stored_users(["u01", "only-posted", "u02"]) == [None, None, "u02"]
+    post(store, model, events[:1])  # they come back
+    assert nextlike.load("m.nextlike").update(store=store, train=False).stored_users("u01") == ["u01"]
+
+
+def test_a_user_whom_only_the_model_has_forgotten_leaves_the_store_at_the_next_update(store):
+    model = fresh("ratings")
+    post(store, model, [{"user": "u01", "item": "x1"}])
+    assert model.forget("u01").update(store=store, train=False).stored_users("u01") == [None]
+    with EventStore(store) as opened:
+        assert opened.read_events(0, 99) == []
+
+
+def test_a_store_that_is_restored_from_a_backup_loses_no_later_event(store):
+    model = fresh("ratings")
+    post(store, model, [{"user": "u01", "item": "x1"}])
+    backup = store.read_bytes()
+    post(store, model, [{"user": "u01", "item": "x2"}])
+    before = count_events(model.update(store=store, train=False))
+    store.write_bytes(backup)
+    model.update(store=store, train=False)  # as a server does at its start
+    post(store, model, [{"user": "u01", "item": "x3"}])
+    assert count_events(model.update(store=store, train=False)) == before + 1
+
+
+def test_events_that_a_new_model_cannot_read_stop_no_update(store):
+    post(store, fresh("positions"), [{"user": "u01", "item": "x1", "rating": 70}, {"user": "u01", "item": "x2"}])
+    report = fresh("ratings").update(store=store, train=False).last_update
+    assert report["data"]["events"] == 1
+    assert any("1 event of the store left out" in note for note in report.notes)
+
+
+@pytest.mark.parametrize(
+    ("location", "cause"),
+    [
+        ("missing.db", "There is no store missing.db"),
+        (CASES / "clean.csv", "not a database"),
+        ("mysql://shop:hunter2@db/shop", "postgresql://"),
+    ],
+)
+def test_a_wrong_store_is_refused(cli, location, cause):
+    fresh("ratings").save("m.nextlike")
+    message = cli("update", "m.nextlike", "--store", location).refusal()
+    assert cause in message and "hunter2" not in message
