@@ -55,7 +55,7 @@ class _Overlap:
             yield from export.pieces
             return
         own = _Multiset()
-        kept_hashes = []
+        kept_hashes: list[Array] = []
         for piece in export.pieces:
             hashes = self._hash(piece, export.name, is_first=not kept_hashes)
             is_new = self._find_new(hashes, own)
@@ -102,7 +102,7 @@ class _Overlap:
 
 
 def _are_events(piece: Table) -> bool:
-    """Whether a line says who or what, and when or in which order. Other rows, as of a table, may be equal by chance."""
+    """Whether a line says who or what, and when or in which order. A table's rows may be equal by chance."""
     has_ids = not piece.has_header or any(role.among(piece.columns) for role in (names.USER, names.ITEM))
     has_occasion = any(role.among(piece.columns) for role in (names.TIME, names.BASKET, names.SESSION))
     samples = (column[:_ROWS_SAMPLED].drop_null() for column in piece.columns.values())

@@ -124,8 +124,9 @@ def _name_source(source: Source) -> str:
 
 def split_sources(source: Source) -> list[Source]:
     """The sources in a list of them, or else just `source`."""
-    is_list = isinstance(source, list | tuple) and all(map(is_source, source))
-    return list(source) if is_list else [source]
+    if isinstance(source, list | tuple) and all(map(is_source, source)):
+        return list(source)
+    return [source]
 
 
 def find_reader(source: object) -> SourceReader | None:

@@ -75,7 +75,7 @@ def open_member(name: str, archive: ZipFile, member: str) -> BufferedReader:
     if archive.getinfo(member).flag_bits & _ENCRYPTED:
         raise NextlikeError(f"{name} has a password. {cure}")
     try:
-        return BufferedReader(archive.open(member))  # type: ignore[type-var]
+        return BufferedReader(archive.open(member))  # type: ignore[arg-type]
     except NotImplementedError:
         raise NextlikeError(f"{name} is compressed by a method that Python cannot read. {cure}") from None
 
