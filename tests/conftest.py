@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 import pytest
+import s3_server as s3_settings
 from postgres_server import find_programs, running_postgres
 
 from nextlike.cli import main
@@ -75,6 +76,30 @@ def postgres_server():
 def postgres(postgres_server) -> str:
     """The URL of a new, empty database. It holds `postgres_server.PASSWORD`."""
     return postgres_server.create_database()
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    if not (weed := s3_settings.find_weed()):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("SeaweedFS's weed is not found: see .ci/run")
+    with s3_settings.running_s3(weed) as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch, tmp_path) -> str:
+    """The URL of a new folder on a loopback server. None of the developer's own AWS settings apply."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server.endpoint)
+    monkeypatch.setenv("AWS_REGION", s3_settings.REGION)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", s3_settings.ACCESS_KEY)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", s3_settings.SECRET_KEY)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "aws-config"))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "aws-credentials"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return s3_server.name_folder()
 
 
 def pytest_make_parametrize_id(val):

@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 _SCHEME = r"(?:jdbc:)?[A-Za-z][A-Za-z0-9+_]{1,31}"
 _START = re.compile(rf"({_SCHEME})://")
 _URL_IN_TEXT = re.compile(rf"\b{_SCHEME}://\S+")
-_HOST = r"(?:\[[^\]]*\]|[^:/?@,\[]*)(?::\d*)?"
+_HOST = r"(?:\[[\w:.%]*\]|[^:/?@,\[]*)(?::\d*)?"
 _USER = r"(?P<user>[^:/?]*)"
 _QUERY = r"\?[\w-]+="
 _WITHOUT_PASSWORD = re.compile(rf"(?:{_USER}@)?(?P<rest>{_HOST}(?:,{_HOST})*(?:/[^@?]*)?(?:{_QUERY}.*)?)", re.DOTALL)

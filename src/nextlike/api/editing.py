@@ -7,7 +7,7 @@ from nextlike.api.recommender import Recommender, load
 from nextlike.api.reserving import reserving
 from nextlike.options import FilePath
 from nextlike.sources.overwriting import FileKind, identify_file
-from nextlike.sources.paths import expand_path
+from nextlike.sources.paths import identify_place
 from nextlike.storage.locking import is_locked
 from nextlike.storage.model_file import read_model
 
@@ -30,5 +30,5 @@ def editing(path: FilePath, output: FilePath | None = None) -> Iterator[Recommen
     with reserving(target):
         model = load(path)
         yield model
-        if model.changed or expand_path(target).resolve() != expand_path(path).resolve():
+        if model.changed or identify_place(target) != identify_place(path):
             model.save(target)

@@ -19,7 +19,7 @@ from nextlike.parsing.findings import format_count
 from nextlike.runtime import termination
 from nextlike.sources.access import copy_access
 from nextlike.sources.console import note
-from nextlike.sources.paths import expand_path
+from nextlike.sources.paths import make_local_path
 from nextlike.storage.contents import pack_histories
 from nextlike.storage.model_file import FORMAT_VERSION, read_model, write_model
 from nextlike.training.loop import Curve, Trainer
@@ -45,7 +45,7 @@ def run_checksum(plan: Plan, seed: int) -> int:
 
 
 def name_checkpoint(output: str | os.PathLike[str]) -> Path:
-    return expand_path(f"{os.fspath(output)}.checkpoint")
+    return Path(f"{make_local_path(output)}.checkpoint")
 
 
 class Checkpoint:
@@ -54,7 +54,7 @@ class Checkpoint:
     def __init__(self, output: str | os.PathLike[str], run: list[int]) -> None:
         """`run` identifies the fit, so that no other fit resumes from this checkpoint."""
         self.path = name_checkpoint(output)
-        self._model_path = expand_path(output)
+        self._model_path = make_local_path(output)
         self._run = run
         self._next_allowed = 0.0
         self._last_written = time.monotonic()

@@ -8,9 +8,11 @@ from nextlike.evaluation.cutoffs import parse_cutoffs
 from nextlike.ingest.rule_files import parse_rules, read_rule_text
 from nextlike.options import FilePath, Options
 from nextlike.settings import check_seed
-from nextlike.sources.paths import expand_path
+from nextlike.sources.databases.registry import is_database_url
+from nextlike.sources.paths import expand_path, identify_place
 from nextlike.sources.reading import Source, list_source_files
 from nextlike.sources.writing import check_writable
+from nextlike.urls import get_scheme
 
 OUTPUTS = ("output", "report")
 
@@ -30,16 +32,25 @@ def check_options(data: Source, options: Options) -> None:
         inputs.append(rule_text.file)
     outputs = [options[name] for name in OUTPUTS if options[name] is not None]
     for output in outputs:
-        check_writable(output)
+        if not is_database_url(output):  # only a table of results can go there, and its writer checks it
+            check_writable(output)
         refuse_overwriting(output, *inputs)
-    if len({expand_path(output).resolve() for output in outputs}) < len(outputs):
+    if len({identify_place(output) for output in outputs}) < len(outputs):
         raise NextlikeError(f"{outputs[-1]} is named for two outputs. Give each a name of its own.")
 
 
 def refuse_overwriting(output: FilePath, *inputs: object) -> None:
     """Refuse an output that is one of the inputs' files."""
-    files = [file for source in inputs for file in list_source_files(source)]
-    for file in files:
+    if any(_is_read_by(output, source) for source in inputs):
+        raise NextlikeError(f"{output} is also an input, and writing would destroy it. Choose another name.")
+
+
+def _is_read_by(output: FilePath, source: object) -> bool:
+    if get_scheme(output) is not None:
+        sources = source if isinstance(source, list | tuple) else [source]
+        return any(get_scheme(each) and identify_place(each) == identify_place(output) for each in sources)
+    for file in list_source_files(source):
         with suppress(OSError):  # what cannot be found cannot be destroyed
             if expand_path(output).samefile(file):
-                raise NextlikeError(f"{output} is also an input, and writing would destroy it. Choose another name.")
+                return True
+    return False

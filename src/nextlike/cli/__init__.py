@@ -6,21 +6,37 @@ import io
 import logging
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from nextlike.cli import asking, experiments, exporting, listing, serving, training, updating
 from nextlike.errors import NextlikeError
 from nextlike.runtime import launch
 from nextlike.runtime.command_line import running_command
 from nextlike.runtime.termination import unwinding_on_sigterm
+from nextlike.urls import hide_passwords_in
 from nextlike.version import __version__
 
 DISTRIBUTED_COMMANDS = ("fit", "demo", "recommend")  # under torchrun, the first process runs the others alone
 TRAINING_COMMANDS = ("fit", "demo", "update", "compare", "tune", "backtest")
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """A usage error quotes the word that is out of place, which may be a URL with a password."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if isinstance(vars(error).get("message"), str):  # Typer's releases differ in the class of these errors
+                vars(error)["message"] = hide_passwords_in(vars(error)["message"])
+            raise
+
+
+app = typer.Typer(
+    cls=_Commands, add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+)
 COMMANDS = (
     training.fit,
     asking.recommend,

@@ -21,7 +21,9 @@ def option(*names: str, metavar: str | None = None, help: str) -> Any:
 
 
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
-Output = Annotated[str | None, option("-o", "--output", metavar="F", help="Write a .csv, .parquet or .jsonl file.")]
+Output = Annotated[
+    str | None, option("-o", "--output", metavar="F", help="Write a .csv, .parquet or .jsonl file, or URL?table=NAME.")
+]
 AsJson = Annotated[bool, option("--json", help="Print one JSON object.")]
 MoreUsers = Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)]  # as in `--user 1 2 3`
 

@@ -22,6 +22,7 @@ from nextlike.api.updating import in_words
 from nextlike.errors import NextlikeError
 from nextlike.sources.console import note, printable, say
 from nextlike.sources.writing import TABLE_SUFFIXES, check_writable, write_frames
+from nextlike.urls import hide_password
 
 MOST_TABLE_ROWS = 2_000  # a terminal gets a longer result as CSV
 ID_COLUMNS = ("user", "item", "query", "cart")
@@ -52,7 +53,7 @@ def show(
         else:
             note(write_frames(chain(head, frames), output, id_columns=ids))
     if as_json and output is not None:
-        show_json({"output": output})
+        show_json({"output": hide_password(output)})
 
 
 def _stream_json(frames: Iterable[pd.DataFrame], ids: Collection[str]) -> Iterator[str]:

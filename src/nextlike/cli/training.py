@@ -11,6 +11,7 @@ import typer
 from nextlike.cli.options import AsJson, option, with_options_of
 from nextlike.experiments import fitting
 from nextlike.runtime import launch
+from nextlike.urls import get_scheme, parse_url
 
 Data = Annotated[str, typer.Argument(metavar="DATA", help="A log of events, or a table with a yes/no column.")]
 
@@ -51,6 +52,9 @@ def fit(
 
 
 def stem_of(data: str) -> str:
+    if get_scheme(data) is not None:
+        url = parse_url(data)
+        data = url.parameters.get("table", "").replace(".", "-") or url.location.partition("/")[2] or "data"
     return Path(Path(data).name.removesuffix(".gz")).stem
 
 

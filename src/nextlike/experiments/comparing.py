@@ -25,7 +25,7 @@ from nextlike.experiments.variants import choose_default_variants, make_plans, p
 from nextlike.options import FilePath, Options, collect_options
 from nextlike.runtime.termination import unwinding_on_sigterm
 from nextlike.sources.console import lines, note, say
-from nextlike.sources.paths import expand_path
+from nextlike.sources.paths import make_local_path
 from nextlike.sources.reading import Source
 from nextlike.sources.writing import TABLE_SUFFIXES, check_writable, write_frames
 
@@ -162,7 +162,7 @@ def _load_run(path: Path | None) -> Run | None:
 
 
 def _make_runs_folder(output: FilePath) -> Path:
-    folder = Path(f"{expand_path(output)}.runs")
+    folder = Path(f"{make_local_path(output)}.runs")
     try:
         folder.mkdir(exist_ok=True)
     except OSError as error:

@@ -32,6 +32,7 @@ from nextlike.parsing.unix_times import EPOCH, EPOCH_FORMATS, POSITION
 from nextlike.parsing.values import blank_missing, to_numpy
 from nextlike.sources.paths import expand_path
 from nextlike.sources.reading import Source, is_source, is_source_object
+from nextlike.urls import get_scheme
 
 _SHAPES = "Give one time, a mapping from user to time, or a file or frame of `user` and `time`."
 _LATEST = np.iinfo(np.int64).max
@@ -94,6 +95,8 @@ def read_request_times(at: Any, schema: Schema) -> int | UserTimes:
 
 def _names_file(text: str) -> bool:
     """A folder does not count: a log that is kept by day has folders named like dates."""
+    if get_scheme(text) is not None:
+        return True
     path = expand_path(text)
     return os.path.exists(path) and not os.path.isdir(path)  # noqa: PTH110, PTH112  (Path raises on a long name)
 

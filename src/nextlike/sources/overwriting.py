@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from nextlike.errors import NextlikeError
 from nextlike.sources.access import explain_denial
+from nextlike.sources.object_stores.bucket import Bucket, is_object_url
 from nextlike.sources.paths import expand_path
 
 
@@ -32,6 +33,8 @@ _MAX_HEADER_BYTES = 100_000_000
 
 def identify_file(path: str | os.PathLike[str]) -> FileKind:
     """Tell what a file holds from its first bytes. A damaged model, or one of a newer format, is still a model."""
+    if is_object_url(path):
+        return _identify_object(str(path))
     file = expand_path(path)
     try:
         if not file.is_file() or not file.stat().st_size:
@@ -44,16 +47,26 @@ def identify_file(path: str | os.PathLike[str]) -> FileKind:
         raise NextlikeError(f"Cannot read {path}: {error.strerror or error}. Check its name.") from error
 
 
+def _identify_object(url: str) -> FileKind:
+    bucket = Bucket(url)
+    try:
+        with bucket.open(bucket.key) as content:
+            return _identify_content(content)
+    except FileNotFoundError:
+        return FileKind.NOTHING
+
+
 def _identify_content(file: BinaryIO) -> FileKind:
     start = file.read(32)
+    if not start:
+        return FileKind.NOTHING
     for signature, kind in _SIGNATURES.items():
         if start.startswith(signature):
             return kind
     if not start[_LENGTH_BYTES:].startswith(b'{"__metadata__"'):
         return FileKind.OTHER
     header_length = int.from_bytes(start[:_LENGTH_BYTES], "little")
-    file.seek(_LENGTH_BYTES)
-    header = file.read(min(header_length, _MAX_HEADER_BYTES))
+    header = start[_LENGTH_BYTES:] + file.read(min(header_length, _MAX_HEADER_BYTES))
     is_cut_short = len(header) < header_length
     return FileKind.MODEL if is_cut_short or b'"nextlike_format"' in header else FileKind.WEIGHTS
 

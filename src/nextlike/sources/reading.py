@@ -14,6 +14,7 @@ from nextlike.parsing.findings import format_list
 from nextlike.parsing.table import Table
 from nextlike.sources import files, frames, matrices, tables
 from nextlike.sources.base import Merge, Part, RaggedLines, ReadHints, SourceReader
+from nextlike.sources.databases.registry import DATABASES
 from nextlike.sources.exports import concatenate, read_parts
 from nextlike.sources.pieces import column_or_blank
 
@@ -26,6 +27,7 @@ SOURCES: list[SourceReader] = [
     frames.DatasetReader(),
     frames.FrameReader(),
     files.StandardInputReader(),
+    *DATABASES,
     files.FileReader(),
 ]
 

@@ -1,4 +1,4 @@
-"""Write results, and put any file in place whole or not at all."""
+"""Write results, and put any file or object in place whole or not at all."""
 
 import gzip
 import logging
@@ -14,9 +14,12 @@ import pyarrow as pa
 
 from nextlike.errors import NextlikeError
 from nextlike.sources.access import copy_access, describe_access, explain_denial, set_mode
+from nextlike.sources.databases.registry import check_table_writable, is_database_url, write_table
 from nextlike.sources.formats.grid import name_columns
 from nextlike.sources.formats.spelling import from_pandas
 from nextlike.sources.formats.writers import WRITERS, write_delimited
+from nextlike.sources.object_stores.bucket import is_object_url
+from nextlike.sources.object_stores.transfers import uploading
 from nextlike.sources.overwriting import FileKind, check_replaceable
 from nextlike.sources.paths import resolve_path
 from nextlike.sources.scratch import remove_abandoned, scratch_beside
@@ -36,7 +39,8 @@ def write_frames(
 
     Args:
         frames: Frames that have the same columns.
-        path: Its extension, one of `TABLE_SUFFIXES`, chooses the format. None writes CSV to standard output.
+        path: Its extension, one of `TABLE_SUFFIXES`, chooses the format. None writes CSV to standard output. It may
+            be the URL of an object, or of a database's table.
         id_columns: The columns that JSON carries as strings, since many of its readers round long integers.
 
     Example:
@@ -46,6 +50,9 @@ def write_frames(
     if path is None:
         with _explain_write_errors("to standard output"):
             return write_delimited(batches, _StandardOutput(), id_columns)
+    if is_database_url(path):
+        write_table(batches, str(path))
+        return []
 
     check_writable(path, TABLE_SUFFIXES)
     name = os.fspath(path).lower()
@@ -98,22 +105,32 @@ def check_writable(path: str | os.PathLike[str], suffixes: Collection[str] | Non
         suffixes: For a table or a report, the extensions that it may have. Such a file never replaces a model, a
             database or a workbook, whatever its name.
     """
+    if suffixes == TABLE_SUFFIXES and is_database_url(path):
+        check_table_writable(str(path))
+        return
+    if not is_object_url(path):
+        _check_file_writable(path)
+    elif str(path).endswith("/") or str(path).count("/") < 3:
+        raise NextlikeError(f"{path} is a folder. Name a file in it.")
+    if suffixes is not None:
+        if not os.fspath(path).lower().endswith(tuple(suffixes)):
+            raise NextlikeError(f"The name {path} does not say which format to write. End it in {', '.join(suffixes)}.")
+        check_replaceable(path, FileKind.OTHER, "a result")
+
+
+def _check_file_writable(path: str | os.PathLike[str]) -> None:
     with _explain_write_errors(path):
         target = resolve_path(path)
         if target.is_dir() or os.fspath(path).endswith(os.sep):
             raise NextlikeError(f"{path} is a folder. Name a file in it.")
         if target.exists() and not target.is_file():
             raise NextlikeError(f"{path} is a device or a pipe. Name an ordinary file.")
-        if suffixes is not None and not os.fspath(path).lower().endswith(tuple(suffixes)):
-            raise NextlikeError(f"The name {path} does not say which format to write. End it in {', '.join(suffixes)}.")
         if not target.parent.is_dir():
             raise NextlikeError(f"Cannot write {path}: there is no folder {target.parent}. Create it first.")
         if not os.access(target.parent, os.W_OK | os.X_OK):
             raise explain_denial("write", path, obstacle=target.parent)
         if target.exists() and not os.access(target, os.W_OK):
             raise explain_denial("write", path)
-    if suffixes is not None:
-        check_replaceable(path, FileKind.OTHER, "a result")
 
 
 def check_model_writable(path: str | os.PathLike[str]) -> None:
@@ -131,6 +148,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             temporary.write_text(html)
     """
     check_writable(path)
+    if is_object_url(path):
+        with _explain_write_errors(path), uploading(str(path)) as temporary:
+            yield temporary
+        return
     target = resolve_path(path)
     remove_abandoned(target)  # first, since what a killed run left may be what fills the disk
     with _explain_write_errors(path), scratch_beside(target) as temporary:

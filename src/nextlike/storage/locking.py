@@ -5,13 +5,15 @@ import os
 import threading
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from nextlike.errors import NextlikeError
-from nextlike.sources.paths import resolve_path
+from nextlike.sources.object_stores.bucket import is_object_url
+from nextlike.sources.object_stores.transfers import expecting_no_other_writer
+from nextlike.sources.paths import make_local_path, resolve_path
 from nextlike.sources.scratch import LOCK_MODE
 
 LONGEST_NAME = 60  # characters; at four bytes each, the lock's name still fits in 255
@@ -24,9 +26,10 @@ _held: set[tuple[int, int, Path]] = set()  # by process, thread and lock file
 def locked(path: str | os.PathLike[str], notify: Callable[[str], None]) -> Iterator[None]:
     """Wait until nobody else holds `path`, and tell `notify` if that takes time. A thread may lock it again.
 
-    The lock is an empty file beside it, and ends with its process.
+    The lock is an empty file beside it, and ends with its process. That of an object is on this machine, so writers
+    on other machines do not wait: of two that overlap, the one that ends later is refused.
     """
-    lock_file = _get_lock_path(resolve_path(path))
+    lock_file = _get_lock_path(path)
     holder = (os.getpid(), threading.get_ident(), lock_file)
     if holder in _held:
         yield
@@ -35,7 +38,8 @@ def locked(path: str | os.PathLike[str], notify: Callable[[str], None]) -> Itera
     try:
         _acquire(lock, path, notify)
         _held.add(holder)
-        yield
+        with expecting_no_other_writer(str(path)) if is_object_url(path) else nullcontext():
+            yield
     finally:
         _held.discard(holder)
         if lock.is_locked:
@@ -47,7 +51,7 @@ def locked(path: str | os.PathLike[str], notify: Callable[[str], None]) -> Itera
 
 def is_locked(path: str | os.PathLike[str]) -> bool:
     """Whether somebody holds `path` just now."""
-    lock_file = _get_lock_path(resolve_path(path))
+    lock_file = _get_lock_path(path)
     try:
         if lock_file.exists():
             with FileLock(lock_file, timeout=0, mode=LOCK_MODE):
@@ -57,7 +61,8 @@ def is_locked(path: str | os.PathLike[str]) -> bool:
     return False
 
 
-def _get_lock_path(target: Path) -> Path:
+def _get_lock_path(path: str | os.PathLike[str]) -> Path:
+    target = resolve_path(make_local_path(path))
     name = target.name
     if len(name) > LONGEST_NAME:
         name = f"{name[: LONGEST_NAME - 8]}{zlib.crc32(os.fsencode(name)):08x}"

@@ -3,6 +3,7 @@
 import json
 import os
 import zlib
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.ingest.packing import Arrays
 from nextlike.sources.access import explain_denial
-from nextlike.sources.paths import expand_path
+from nextlike.sources.object_stores.transfers import local_copy
 from nextlike.sources.writing import replacing
 from nextlike.storage.migrations import migrate
 
@@ -41,7 +42,12 @@ def _repeats_a_row(array: Array) -> bool:
 
 def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
     """Return the file's description and arrays, migrated to today's format."""
-    file = expand_path(path)
+    with local_copy(path) as file:
+        return _read_file(file, path)
+
+
+def _read_file(file: Path, path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
+    """`path` names the file in messages."""
     try:
         if not file.is_file():
             raise NextlikeError(f"There is no model file {path}. Make one with: nextlike fit DATA -o {path}")
@@ -75,13 +81,14 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
 
 def read_array(path: str | os.PathLike[str], name: str) -> Array | None:
     """Read one array and not the rest. None if there is no such model file, or it has no such array."""
-    if not expand_path(path).is_file():
-        return None
-    try:
-        with safe_open(expand_path(path), "np", backend="pread") as opened:
-            return opened.get_tensor(name)
-    except SafetensorError:
-        return None
+    with local_copy(path) as file:
+        if not file.is_file():
+            return None
+        try:
+            with safe_open(file, "np", backend="pread") as opened:
+                return opened.get_tensor(name)
+        except SafetensorError:
+            return None
 
 
 def explain_misfit(path: object, problem: str) -> NextlikeError:

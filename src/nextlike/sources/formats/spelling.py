@@ -17,6 +17,7 @@ from nextlike.sources.formats.zones import format_local_times
 
 _NULL = pa.scalar(None, TEXT)
 _LIST_SEPARATOR = "|"
+_END = 2**31 - 1  # of any cell
 _DATE_LENGTH = len("2024-01-02")
 _UNIFORM_OBJECTS = ("string", "integer", "floating", "boolean")  # as `pandas.api.types.infer_dtype` names them
 
@@ -61,7 +62,9 @@ def format_values(values: pa.Array) -> pa.Array:
         return _format_timestamps(values)
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
         return _format_lists(values)
-    if types.is_decimal(kind) or types.is_duration(kind) or isinstance(kind, pa.BaseExtensionType):
+    if types.is_decimal(kind):
+        return _format_decimals(values)
+    if types.is_duration(kind) or isinstance(kind, pa.BaseExtensionType):
         return objects_as_text(values.to_pylist())
     try:
         return values.cast(TEXT)
@@ -88,6 +91,14 @@ def _format_floats(values: pa.Array) -> pa.Array:
     if exceeds_int64.any():
         text = pc.replace_with_mask(text, pa.array(exceeds_int64), objects_as_text(numbers[exceeds_int64]))
     return text
+
+
+def _format_decimals(values: pa.Array) -> pa.Array:
+    text = values.cast(TEXT)
+    if pc.match_substring(text, "E").true_count:  # Arrow gives very small ones an exponent
+        return objects_as_text(values.to_pylist())
+    zeros = "." + "0" * values.type.scale
+    return pc.if_else(pc.ends_with(text, zeros), pc.binary_replace_slice(text, -len(zeros), _END, ""), text)
 
 
 def _format_timestamps(values: pa.Array) -> pa.Array:

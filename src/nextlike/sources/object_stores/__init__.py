@@ -1,0 +1,1 @@
+"""S3, Google Cloud Storage and Azure: objects as sources, and as the place of results and models."""
