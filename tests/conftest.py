@@ -74,8 +74,8 @@ def postgres_server():
 
 @pytest.fixture
 def postgres(postgres_server) -> str:
-    """The URL of a new, empty database. It holds `postgres_server.PASSWORD`."""
-    return postgres_server.create_database()
+    """The URL of an empty database. It holds `postgres_server.PASSWORD`."""
+    return postgres_server.empty_database()
 
 
 @pytest.fixture(scope="session")

@@ -32,6 +32,19 @@ class PostgresServer:
     def get_url(self, database: str = "postgres") -> str:
         return f"postgresql://shop:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
+    def empty_database(self) -> str:
+        """The URL of the server's own database, emptied. That is far quicker than making a new one."""
+        import psycopg
+
+        with psycopg.connect(self.get_url(), autocommit=True) as connection:
+            others = "backend_type = 'client backend' AND pid <> pg_backend_pid()"
+            connection.execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}")
+            own = "SELECT oid::regnamespace::text FROM pg_namespace WHERE nspname !~ '^(pg_|information_schema)'"
+            for (schema,) in connection.execute(own).fetchall():
+                connection.execute(f"DROP SCHEMA {schema} CASCADE")
+            connection.execute("CREATE SCHEMA public")
+        return self.get_url()
+
     def create_database(self) -> str:
         """The URL of a new, empty database."""
         import psycopg

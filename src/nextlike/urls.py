@@ -71,7 +71,8 @@ def hide_password(text: str) -> str:
     if get_scheme(text) is None:
         return text
     url = parse_url(text)
-    return str(url) if url.secrets else text
+    is_masked = all(set(secret) == {"*"} for secret in url.secrets.values())
+    return text if is_masked else str(url)
 
 
 def hide_passwords_in(message: str) -> str:

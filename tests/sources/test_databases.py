@@ -183,14 +183,14 @@ def test_a_failure_in_mid_read_changes_no_model(postgres, model, cli, last_row, 
 
 def test_a_wrong_password_gets_one_message(postgres, model, cli):
     before = model.read_bytes()
-    wrong = postgres.replace(PASSWORD, "wr@ng/pa ss#?%zz")
+    wrong = postgres.replace(PASSWORD, "qqq@qqq/qqq qqq#?%qqq")
     message = cli("update", model, wrong).refusal()
     assert "password authentication failed" in message
-    assert "ng/" not in message
+    assert "qqq" not in message
     assert model.read_bytes() == before
     with pytest.raises(NextlikeError) as raised:
         nextlike.fit(wrong)
-    assert "ng/" not in "".join(traceback.format_exception(raised.value))
+    assert "qqq" not in "".join(traceback.format_exception(raised.value))
 
 
 def test_the_password_is_shown_and_stored_nowhere(postgres, cli):

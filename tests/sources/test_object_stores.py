@@ -2,16 +2,27 @@
 
 import gzip
 import io
+import select
+import socket
+import socketserver
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 import s3_server as s3_settings
 from fit_helpers import CLEAN, clean, counter, held
 
 import nextlike
 from nextlike import NextlikeError
+from nextlike.sources.base import ReadHints
+from nextlike.sources.object_stores.reader import ObjectReader
+from nextlike.sources.pieces import join_pieces
+from nextlike.sources.reading import read_pieces, with_sql
 
 
 @pytest.fixture
@@ -22,6 +33,89 @@ def model(s3, cli) -> str:
 
 def one_event(user: str) -> pd.DataFrame:
     return clean().tail(1).assign(user_id=user)
+
+
+def to_parquet(frame: pd.DataFrame) -> bytes:
+    return frame.to_parquet(index=False)
+
+
+@pytest.fixture
+def parts(s3, s3_server) -> str:
+    """clean.csv as Spark writes it, partitioned by a column whose values need escaping."""
+    for shop, rows in zip(["a b", "c%3Ad"], [clean()[:300], clean()[300:]], strict=True):
+        s3_server.put(f"{s3}/log/shop={shop}/", b"")
+        s3_server.put(f"{s3}/log/shop={shop}/part-0.parquet", to_parquet(rows))
+    s3_server.put(f"{s3}/log/_SUCCESS", b"")
+    s3_server.put(f"{s3}/log-old/part-0.parquet", b"not in the folder")
+    return f"{s3}/log"
+
+
+def read(source, sql=None) -> pd.DataFrame:
+    return pa.table(join_pieces(read_pieces(with_sql(source, sql))).columns).to_pandas()
+
+
+def test_objects_are_read_as_files_are(parts, s3, s3_server, monkeypatch):
+    monkeypatch.setattr("nextlike.sources.object_stores.reader.BLOCK_BYTES", 3000)
+    expected = read(clean()).assign(shop=["a b"] * 300 + ["c:d"] * 300)
+    for source in (parts, f"{parts}/", f"{parts}/*/part-?.parquet", f"{parts}/**/*.parquet"):
+        pd.testing.assert_frame_equal(read(source), expected)
+    assert read(parts, "select count(*) as n from log")["n"].tolist() == ["600"]
+    s3_server.put(f"{s3}/log[1] é#.csv.gz", gzip.compress(CLEAN.read_bytes()))
+    assert held(counter(f"{s3}/log[1] é#.csv.gz")) == held(counter(CLEAN))
+    with pytest.raises(NextlikeError, match=f"There is no file {s3}/absent.csv"):
+        read(f"{s3}/absent.csv")
+    with pytest.raises(NextlikeError, match="No file matches"):
+        read(f"{parts}/*.csv")
+
+
+def test_a_part_that_is_cut_short_changes_no_model(model, parts, s3_server, cli):
+    before = s3_server.get(model)
+    s3_server.put(f"{parts}/shop=e/part-0.parquet", to_parquet(one_event("new"))[:-40])
+    assert f"{parts}/shop=e/part-0.parquet is a damaged or cut-short" in cli("update", model, parts).refusal()
+    assert s3_server.get(model) == before
+
+
+def test_a_part_that_is_replaced_in_mid_read_is_refused(parts, s3_server):
+    _, second = ObjectReader().list_parts(parts)
+    s3_server.put(second.name, to_parquet(one_event("new")))
+    with pytest.raises(NextlikeError, match="Something else wrote"):
+        next(second.read(ReadHints()))
+
+
+def test_a_lost_connection_changes_no_model(s3, s3_server, cli, monkeypatch):
+    counter(CLEAN).save("m.nextlike")
+    before = Path("m.nextlike").read_bytes()
+    s3_server.put(f"{s3}/later.csv", clean().assign(user_id="new").to_csv(index=False).encode())
+    with cutting_proxy(s3_server.port, after_bytes=2000) as port:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+        assert "connection failed or was lost" in cli("update", "m.nextlike", f"{s3}/later.csv").refusal()
+    assert Path("m.nextlike").read_bytes() == before
+
+
+@contextmanager
+def cutting_proxy(port: int, after_bytes: int) -> Iterator[int]:
+    """Pass requests on to a loopback port, until this many bytes have come back in all."""
+    left = after_bytes
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            nonlocal left
+            with socket.create_connection(("127.0.0.1", port)) as server:
+                while left > 0:
+                    [ready, *_], _, _ = select.select([server, self.request], [], [])
+                    data = ready.recv(left if ready is server else 2**16)
+                    if not data:
+                        return
+                    left -= len(data) if ready is server else 0
+                    (self.request if ready is server else server).sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as proxy:
+        proxy.daemon_threads = True
+        threading.Thread(target=proxy.serve_forever, args=[0.01]).start()
+        try:
+            yield proxy.server_address[1]
+        finally:
+            proxy.shutdown()
 
 
 def test_a_model_in_a_store_answers_and_is_updated(model, s3, s3_server, cli):

@@ -48,7 +48,7 @@ def refuse_overwriting(output: FilePath, *inputs: object) -> None:
 def _is_read_by(output: FilePath, source: object) -> bool:
     if get_scheme(output) is not None:
         sources = source if isinstance(source, list | tuple) else [source]
-        return any(get_scheme(each) and identify_place(each) == identify_place(output) for each in sources)
+        return any(get_scheme(each) and identify_place(str(each)) == identify_place(output) for each in sources)
     for file in list_source_files(source):
         with suppress(OSError):  # what cannot be found cannot be destroyed
             if expand_path(output).samefile(file):

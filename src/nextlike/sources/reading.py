@@ -16,6 +16,7 @@ from nextlike.sources import files, frames, matrices, tables
 from nextlike.sources.base import Merge, Part, RaggedLines, ReadHints, SourceReader
 from nextlike.sources.databases.registry import DATABASES
 from nextlike.sources.exports import concatenate, read_parts
+from nextlike.sources.object_stores.reader import ObjectReader
 from nextlike.sources.pieces import column_or_blank
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Any  # Any: whatever else a reader recognises
@@ -28,6 +29,7 @@ SOURCES: list[SourceReader] = [
     frames.FrameReader(),
     files.StandardInputReader(),
     *DATABASES,
+    ObjectReader(),
     files.FileReader(),
 ]
 
