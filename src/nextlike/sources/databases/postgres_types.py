@@ -52,14 +52,14 @@ class Column:
         alias: Its name in the statement that wraps the query.
         expression: What that statement selects for it.
         kind: The Arrow type of its values. Types that Arrow lacks, such as uuid and json, are text.
-        is_numeric: Whether it is a `numeric`. One of no fixed scale stays text, so that no digit is lost.
+        is_numeric_text: Whether it is a `numeric` of no fixed scale. That stays text, so that no digit is lost.
     """
 
     name: str
     alias: str
     expression: str
     kind: pa.DataType
-    is_numeric: bool = False
+    is_numeric_text: bool = False
 
 
 def describe_columns(connection: Connection[Any], description: PGresult) -> list[Column]:
@@ -82,7 +82,7 @@ def describe_columns(connection: Connection[Any], description: PGresult) -> list
         elif element_name:
             expression = f"nullif(array_to_string({expression}, chr({ord(_LIST_SEPARATOR)})), '')"
             kind = pa.list_(kind)
-        columns.append(Column(name, alias, expression, kind, is_numeric=type_name == "numeric"))
+        columns.append(Column(name, alias, expression, kind, is_numeric_text=type_name == "numeric" and kind == TEXT))
     return columns
 
 
@@ -116,7 +116,7 @@ def parse_rows(block: bytearray, columns: list[Column]) -> pa.Table:
     values = []
     for column in columns:
         text = texts[column.alias].combine_chunks()
-        if column.is_numeric:
+        if column.is_numeric_text:
             text = _tidy_numeric(text)
         values.append(_parse_values(text, column.kind))
     return pa.table(values, names=names)
