@@ -16,9 +16,11 @@ import pyarrow as pa
 import pytest
 import s3_server as s3_settings
 from fit_helpers import CLEAN, clean, counter, held
+from server_helpers import eventually
 
 import nextlike
 from nextlike import NextlikeError
+from nextlike.server.live_model import LiveModel
 from nextlike.sources.base import ReadHints
 from nextlike.sources.object_stores.reader import ObjectReader
 from nextlike.sources.pieces import join_pieces
@@ -127,6 +129,16 @@ def test_a_model_in_a_store_answers_and_is_updated(model, s3, s3_server, cli):
     assert set(lists["user"]) == {*clean()["user_id"], "new"} - {"u01"}
     assert len(held(counter(CLEAN, output=model))) == 39  # a new fit leaves out the forgotten user too
     assert {file.name for file in Path().rglob("*") if file.is_file()} == {"later.csv"}
+
+
+def test_the_server_picks_up_a_replaced_model(model, monkeypatch):
+    monkeypatch.setattr("nextlike.server.model_stamps.OBJECT_POLL_SECONDS", 0)
+    live = LiveModel(model)
+    with live.watching():
+        with nextlike.editing(model) as edited:
+            edited.update(one_event("new"))
+        eventually(lambda: live.served.health.generation == 2)
+    assert live.served.model.stored_users(["new"]) != [None]
 
 
 def test_an_update_does_not_undo_one_from_another_machine(model, s3_server, tmp_path):

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,19 +14,11 @@ from nextlike.errors import NextlikeError
 from nextlike.runtime.notes import without_logging_notes
 from nextlike.server import metrics
 from nextlike.server.messages import Health
+from nextlike.server.model_stamps import make_stamp_reader
 from nextlike.server.search import TitleSearch
 from nextlike.sources.console import say
 
 POLL_SECONDS = 0.25
-
-
-class FileStamp(NamedTuple):
-    """Differs after any write, rename or change of permissions. All zero for a file that is not there."""
-
-    modified: float = 0
-    changed: float = 0
-    inode: int = 0
-    size: int = 0
 
 
 @dataclass(frozen=True)
@@ -40,9 +31,10 @@ class Served:
 class LiveModel:
     """`served` is replaced whole, so a request that has read it keeps one model to its end."""
 
-    def __init__(self, path: Path, rules: str | None = None) -> None:
+    def __init__(self, path: str | Path, rules: str | None = None) -> None:
         self._path = path
         self._rules = rules  # a file, which is read again with each new model
+        self._read_stamp = make_stamp_reader(path)
         self._last_tried = self._read_stamp()
         self.served = self._load(generation=1)
         metrics.STALE.set_function(lambda: self.served.health.status == "stale")
@@ -82,7 +74,7 @@ class LiveModel:
             problem = str(error) if isinstance(error, NextlikeError) else f"{self._path} fails with {error!r}."
             metrics.SWAPS.labels("refused").inc()
             say(f"Keeping the model in use. {problem}")
-            public = problem.replace(str(self._path), self._path.name)  # /health needs no token
+            public = problem.replace(str(self._path), Path(self._path).name)  # /health needs no token
             health = old.health.model_copy(update={"status": "stale", "problem": public})
             self.served = replace(old, health=health)
         else:
@@ -118,10 +110,3 @@ class LiveModel:
             raise NextlikeError(f"The rules leave the model in {self._path} no item to list. Check `keep` and `block`.")
         if scores.empty or not np.isfinite(scores.to_numpy()).all():
             raise NextlikeError(f"The model in {self._path} gives scores that are not numbers. Fit it again.")
-
-    def _read_stamp(self) -> FileStamp:
-        try:
-            status = self._path.stat()
-        except OSError:
-            return FileStamp()
-        return FileStamp(status.st_mtime, status.st_ctime, status.st_ino, status.st_size)

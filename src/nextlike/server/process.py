@@ -15,7 +15,6 @@ from nextlike.server.app import build_app
 from nextlike.server.live_model import LiveModel
 from nextlike.server.protocol import Http1Protocol
 from nextlike.sources.console import say
-from nextlike.sources.paths import expand_path
 
 SECONDS_TO_FINISH = 10  # for the requests under way when the server is stopped
 # A load balancer must be the one to close an idle connection, or it may send a request into a closing one. Most wait
@@ -26,7 +25,7 @@ KEEP_ALIVE_SECONDS = 620
 def serve(model: str, host: str, port: int, token: str | None, rules: str | None) -> None:
     check_exposure(host, token)
     with _listen(host, port) as listener:
-        live = LiveModel(expand_path(model), rules)
+        live = LiveModel(model, rules)
         config = uvicorn.Config(
             build_app(live, token),
             log_level="warning",
