@@ -154,7 +154,7 @@ def test_a_question_that_is_lost_says_so():
     won = score | {"model": 0.8}
     questions = {"active": score, "audience": won | {"metric": "recall@5%"}, "cart_1": won | {"metric": "precision@5"}}
     assert Evaluation(questions=questions).questions_text().splitlines() == [
-        "active    0.600 AUC, loses to 0.700 for recency (1,200 users)",
+        "active    60.0% of yes/no pairs in the right order (AUC), loses to 70.0% for recency (1,200 users)",
         "audience  80.0% of buyers are in the top 5% of users, against 70.0% for recency (1,200 buyers)",
         "cart_1    4.00 hits in a list of 5, against 3.50 for recency (1,200 carts)",
     ]

@@ -1,13 +1,12 @@
 """`backtest`: rolling periods that see only their past, other systems' lists, revenue, intervals and the report."""
 
 from functools import cache
-from html.parser import HTMLParser
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from fit_helpers import clean
+from report_helpers import find_layout_faults, visiting
 
 import nextlike
 from nextlike import NextlikeError
@@ -175,7 +174,7 @@ def test_a_mistyped_year_does_not_move_the_periods():
     assert any(note.startswith("1 row dated long after the rest") for note in result.notes)
 
 
-def test_the_command_and_its_report(cli):
+def test_the_command_and_its_report(cli, browser):
     name = "<img>&amp;"
     orders().to_csv("orders.csv", index=False)
     oracle().to_csv("sent.csv", index=False)
@@ -183,14 +182,15 @@ def test_the_command_and_its_report(cli):
     answer = cli(*words, "--k", "5,10", "--value-col", "price", "--report", "r.html", "--json").json()
     assert answer["means"] == backtest(k=[5, 10], value_col="price", against={name: oracle()}).to_dict()["means"]
 
-    tags, texts = [], []
-    parser = HTMLParser()
-    parser.handle_starttag = lambda tag, attributes: tags.append(tag)
-    parser.handle_data = texts.append
-    parser.feed(Path("r.html").read_text(encoding="utf-8"))
-    assert "img" not in tags
-    assert tags.count("svg") == 4
-    assert {name, *answer["verdicts"]} <= set(texts)
+    with visiting(browser, "r.html") as page:
+        assert page.inner_text("h1 b") == f"Use {name}, not counter."
+        assert page.locator("svg").count() == 4
+        hits = [f"{5 * answer['means'][method]['precision@5']:.2f}" for method in ("counter", name)]
+        assert (
+            f"{hits[0]} hits in a list of 5, against {hits[1]} for {name}" in page.locator(".tile").first.inner_text()
+        )
+        assert {"ndcg@5", "value@5", "buy-again"} <= set(page.locator("dt").all_inner_texts())
+        assert find_layout_faults(page) == []
 
     printed = cli(*words)
     assert printed.csv().set_index("model").loc[name, "verdict"] == "worse"

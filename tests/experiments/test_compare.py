@@ -1,5 +1,6 @@
 """`compare`: the figures are `fit`'s, the intervals are paired by user, and no finished run is lost."""
 
+import re
 import shutil
 import signal
 from functools import cache
@@ -53,7 +54,7 @@ def test_means_and_differences():
     assert np.isnan(means.loc["din", "ndcg@10"])
     differences = compared().differences
     assert differences.groupby("figure").against.agg(set).to_dict() == {
-        "ndcg@10": {"fatrec", "popular"},
+        "ndcg@10": {"fatrec", "popular", "counter"},
         "auc": {"fatrec", "bias"},
         "logloss": {"fatrec", "bias"},
     }
@@ -64,9 +65,18 @@ def test_means_and_differences():
         assert row.verdict == ("unclear" if row.low <= 0 <= row.high else sure)
     lead = differences.set_index(["model", "against", "figure"]).loc["fatrec", "popular", "ndcg@10"]
     assert (lead.verdict, compared().table()["ndcg@10_vs_baseline_low"][0]) == ("better", round(lead.low, 6))
-    best = means["ndcg@10"].idxmax()
-    figures = f"(ndcg@10 {means['ndcg@10'][best]:.3f} against {means['ndcg@10']['popular']:.3f})"
-    assert f"{best} is best and clearly beats the bestseller list {figures}" in compared().verdict
+    assert compared().table()["ndcg@10_vs_best_baseline"][0] == pytest.approx(
+        means["ndcg@10"]["fatrec"] - means["ndcg@10"]["counter"], abs=1e-6
+    )
+
+
+def test_the_verdict_gives_each_figure_under_its_own_name():
+    clauses = compared().verdict.split("; ")
+    for clause, metric in zip(clauses, ("ndcg@10", "auc"), strict=True):
+        found = re.search(r"(\S+) is best.* (\S+) against (\S+) for (\S+)\)", clause)
+        values = compared().means[metric].map("{:.3f}".format)
+        assert (found[2], found[3]) == (values[found[1]], values[found[4]])
+        assert "popular" not in clause
 
 
 def test_equal_models_differ_by_exactly_nothing():
@@ -128,7 +138,7 @@ def test_default_models(learners):
     table = nextlike.compare(customers(1000)[0], label_col="churn", seeds=1, **QUICK)
     assert list(table.means.index) == ["arfm", "deepfm", "fm", "wide-deep", "base-rate", "always-like"]
     assert (table.differences.high > table.differences.low).all()  # rows are drawn, since there are no users
-    assert table.verdict.startswith("At likes, ")
+    assert table.verdict.startswith("At predicting whether churn ")
     log = nextlike.compare(clean().drop(columns="rating"), seeds=1, minutes=9, **QUICK)
     assert log.runs.model.tolist() == ["fatrec", "sasrec", "gru4rec", "counter", "popular"]
     assert "auc" not in log.means

@@ -1,6 +1,7 @@
 """Rules from a file or a mapping: what each does, which wins, and that every surface follows them."""
 
 import json
+import pickle
 from functools import cache
 
 import numpy as np
@@ -104,6 +105,7 @@ def test_variety_passes_over_near_duplicates_until_nothing_else_is_left():
     rules["variety"] = {}
     assert [item for item in listed(rules, seen="include") if item in BAGS] == bags[:2]
     assert listed(rules, seen="include", among=BAGS) == bags
+    assert pickle.loads(pickle.dumps(fitted())).recommend("u01", rules=rules).item.tolist() == listed(rules)
 
 
 def test_pins_take_the_next_free_rank_and_beat_a_cap_but_not_a_block():

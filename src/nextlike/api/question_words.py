@@ -13,12 +13,12 @@ class Question(NamedTuple):
 
 QUESTIONS = {
     "visitor": Question("A list for a new visitor", "visitor"),
-    "new_to_you": Question("Items that are new to the user", "user"),
+    "new_to_you": Question("Items new to the user", "user"),
     "cart_1": Question("What goes with one item", "cart"),
     "cart_3": Question("Completing a cart of three", "cart"),
-    "active": Question("Who comes back in 28 days", "user"),
-    "audience": Question("Who buys an item in 28 days", "buyer"),
-    "audience_new": Question("Who buys it for the first time", "buyer"),
+    "active": Question("Who will come back", "user"),
+    "audience": Question("Who will buy an item", "buyer"),
+    "audience_new": Question("Its first-time buyers", "buyer"),
 }
 SIMPLE_METHODS = {
     "bestsellers": "recent bestsellers",
@@ -47,22 +47,29 @@ class QuestionText(NamedTuple):
 def describe_question(name: str, score: Mapping[str, Any]) -> QuestionText:
     """Word an entry of the evaluation's "questions"."""
     question = QUESTIONS.get(name, Question(name, "case"))
-    figure, unit = _describe_figure(score["metric"], score["model"])
+    figure, unit = describe_figure(score["metric"], score["model"])
     return QuestionText(
         title=question.title,
         figure=figure,
         unit=unit,
         method=SIMPLE_METHODS.get(score["baseline"], score["baseline"]),
-        its_figure=_describe_figure(score["metric"], score["baseline_value"])[0],
+        its_figure=describe_figure(score["metric"], score["baseline_value"])[0],
         cases=format_count(score["n"], question.case),
         loses=score["baseline_value"] > score["model"],
     )
 
 
-def _describe_figure(metric: str, value: float) -> tuple[str, str]:
+def describe_figure(metric: str, value: float) -> tuple[str, str]:
+    """A metric's value in a form that needs no definition, and the words that follow it."""
     name, _, cutoff = metric.partition("@")
     if name == "precision":
         return f"{value * int(cutoff):.2f}", f"hits in a list of {cutoff}"
     if name == "recall":
         return f"{value:.1%}", f"of buyers are in the top {cutoff} of users"
-    return f"{value:.3f}", metric.upper()
+    if name == "value":
+        return f"{value:,.2f}", f"spent on a list of {cutoff}"
+    if name == "auc":
+        return f"{value:.1%}", "of yes/no pairs in the right order (AUC)"
+    if name == "accuracy":
+        return f"{value:.1%}", "of answers right"
+    return f"{value:.3f}", name

@@ -52,6 +52,7 @@ def run_backtest(data: Source, options: Options, fitting: Options, steering: Opt
     scoring = Scoring(log, model_name, parse_cutoffs(fitting["k"]), steering, rivals, row_values)
 
     model = _fit_on_past(log, past, fitting)
+    was_cut_short = model.inspect()["training"]["cut_short"]
     scores, period_notes = _roll(model, scoring, periods, fitting)
     with collect_notes() as notes:
         undated = np.flatnonzero(log.rows.time == NO_TIME)
@@ -59,13 +60,15 @@ def run_backtest(data: Source, options: Options, fitting: Options, steering: Opt
         stray = np.flatnonzero(log.rows.time >= periods[-1].end)
         note(each.text for each in report_rows("dropped", log.rows.table, stray, "dated long after the rest left out"))
         note(dict.fromkeys(period_notes))
+        if was_cut_short:
+            note([f"--minutes cut the training of {model_name} short, so it may do better"])
         note(_describe_rivals(scoring, periods, scores))
         if len(value_columns) > 1 and "*" not in str(options["value_col"]):
             note([f"{value_columns[0]} is taken for a unit price, and multiplied by {value_columns[1]}"])
-    notes = [*model.evaluation.notes, *notes]
+    notes = [*(each for each in model.evaluation.notes if not each.startswith("--minutes")), *notes]
     result = Backtest(model_name, list(rivals), scoring.cutoffs, periods, scores, " × ".join(value_columns), notes)
     if options["report"] is not None:
-        write_backtest_report(options["report"], result, data)
+        write_backtest_report(options["report"], result, data, log.schema)
     if not fitting["quiet"] and not is_running_command():  # the command prints it on standard output
         say(repr(result))
     return result

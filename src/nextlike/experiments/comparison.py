@@ -17,10 +17,7 @@ RANKING_BLOCKS = {  # at each cut-off
     "Rank of the hits": ("mrr", "map"),
     "Spread of the lists": ("coverage", "tail_share", "gini"),
 }
-OTHER_BLOCKS = {
-    "Likes": ["auc", "logloss", "accuracy", "precision", "recall", "ece"],
-    "Cost": ["seconds", "parameters", "epochs", "seeds"],
-}
+LIKE_BLOCK = ["auc", "logloss", "accuracy", "precision", "recall", "ece"]
 COST_FORMATS = {"seconds": ",.1f", "parameters": ",.0f", "epochs": ".3g", "seeds": ".0f"}
 METRIC_FORMAT = ".4f"
 
@@ -69,7 +66,7 @@ class Comparison:
 
     @cached_property
     def differences(self) -> pd.DataFrame:
-        """Paired differences with 95% intervals, against the first model and against the simplest baseline."""
+        """Paired differences with 95% intervals, against the first model, the simplest baseline and the best one."""
         rows = []
         for metric in self.standings.main_metrics:
             for against in dict.fromkeys(self.standings.references(metric).values()):
@@ -107,6 +104,12 @@ class Comparison:
         warnings = [f"{name} failed: {reason}" for name, reason in self.failures.items()]
         if self.interrupted:
             warnings.append("Interrupted, so only the runs that had finished are compared.")
+        for name, runs in self.standings.runs.items():
+            stopped = [run.training for run in runs if run.training["cut_short"]]
+            if stopped:
+                cause = "An interruption" if stopped[0].get("interrupted") else "--minutes"
+                epoch = max(len(stopped[0]["losses"]), 1)
+                warnings.append(f"{cause} cut the training of {name} short, in epoch {epoch}, so it may do better.")
         if self.standings.plan.split == VALID_FILE:
             warnings.append(SCORED_ON_VALIDATION)
         return warnings
@@ -138,7 +141,7 @@ class Comparison:
             suffix = f", top {cutoff}" if len(cutoffs) > 1 else ""
             for title, metrics in RANKING_BLOCKS.items():
                 blocks[title + suffix] = name_metrics(metrics, cutoff)
-        return blocks | OTHER_BLOCKS
+        return blocks | {self.standings.outcome or "Likes": LIKE_BLOCK, "Cost": list(COST_FORMATS)}
 
     def _columns(self) -> list[str]:
         return [column for block in self._column_blocks().values() for column in block]

@@ -73,9 +73,10 @@ def train_and_examine(
         "parameters": facts["parameters"],
         "epochs": len(facts["training"]["losses"]),
     }
-    diagnostics = {"importance": facts.get("importance", {})}
+    diagnostics = {"importance": facts.get("importance", {}), "questions": fitted.evaluation.get("questions", {})}
     try:
         diagnostics |= diagnose(tested.ranker, tested.test, plan.preprocessor, plan.cutoffs[0])
     except Exception as error:  # the training and its metrics are worth more than the pictures
         note([f"a report will lack the examples, tail and filter of {plan.model}: {type(error).__name__}: {error}"])
-    return fitted, Run(tested.result, costs, facts["training"], diagnostics)
+    training = facts["training"] | {"interrupted": "interrupted" in fitted.evaluation}
+    return fitted, Run(tested.result, costs, training, diagnostics)

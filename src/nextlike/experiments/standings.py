@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextlike.api.controls import make_item_request
 from nextlike.api.plan import Plan
 from nextlike.api.summary import MIN_TEST_SIZE
 from nextlike.data.fields import Array
@@ -15,6 +16,8 @@ from nextlike.evaluation.baselines import fit_baseline_signals
 from nextlike.evaluation.evaluate import MethodResult, evaluate_baselines
 from nextlike.experiments import bootstrap
 from nextlike.experiments.runs import Run
+from nextlike.ingest.data_kind import TABLE
+from nextlike.ingest.like_report import state_rule
 from nextlike.signals.base import TrainingEvents
 
 SIMPLEST_BASELINES = ("popular", "bias", "base-rate")  # every method is compared with the one that has its metric
@@ -56,6 +59,8 @@ class Standings:
         self.test = plan.make_test()
         self.main_metrics = list_main_metrics(plan)
         self.ndcg = self.main_metrics[0]
+        schema = plan.preprocessor.schema
+        self.outcome = state_rule(schema) if schema.roles.kind == TABLE else None  # such as "churn is yes"
         self.results: dict[str, list[MethodResult]] = {name: [run.result for run in runs[name]] for name in runs}
 
         known_events = problem.up_to(plan.part, plan.last_part_before_test)
@@ -66,8 +71,9 @@ class Standings:
             events = TrainingEvents(known_events, problem.item_fields, problem.ordered, problem.calendar)
             signals = fit_baseline_signals(events)
         has_likes = bool(self.methods_with("logloss"))
+        request = make_item_request(plan.preprocessor, {"k": max(plan.cutoffs)})  # with the stored rules
         baselines = evaluate_baselines(
-            self.test, problem.sizes, self.item_counts, signals, likes=has_likes, cutoffs=plan.cutoffs
+            self.test, problem.sizes, self.item_counts, signals, likes=has_likes, cutoffs=plan.cutoffs, request=request
         )
         self.baselines = list(baselines)
         self.results |= {name: [result] for name, result in baselines.items()}
@@ -93,10 +99,25 @@ class Standings:
 
         return sorted(self.methods_with(metric), key=sort_key)
 
+    @property
+    def deciding_metrics(self) -> list[str]:
+        """One metric for each task that was tested, the next item first."""
+        like_metric = "auc" if self.methods_with("auc") else "logloss"  # a test of one class has no AUC
+        return [metric for metric in (self.ndcg, like_metric) if self.methods_with(metric)]
+
+    def find_best_model(self, metric: str) -> str:
+        """Return the best of those that were run. It is a baseline only if all of them are."""
+        were_run = [name for name in self.rank(metric) if name in self.runs]
+        return min(were_run, key=lambda name: name in self.baselines)
+
     def references(self, metric: str) -> dict[str, str]:
-        """Return what the methods are compared with: the "first" model and the simplest "baseline" with the metric."""
+        """Return those with the metric that all are compared with: "first", "baseline" and "best_baseline"."""
         methods = self.methods_with(metric)
-        candidates = {"first": methods, "baseline": [name for name in SIMPLEST_BASELINES if name in methods]}
+        candidates = {
+            "first": methods,
+            "baseline": [name for name in SIMPLEST_BASELINES if name in methods],
+            "best_baseline": [name for name in self.rank(metric) if name in self.baselines],
+        }
         return {role: names[0] for role, names in candidates.items() if names}
 
     def difference(self, name: str, against: str, metric: str) -> Difference:

@@ -4,13 +4,14 @@ from nextlike.api.summary import MIN_TEST_SIZE
 from nextlike.experiments.standings import Standings
 from nextlike.parsing.findings import format_list
 
-BASELINE_WORDS = {"popular": "the bestseller list", "bias": "user and item averages", "base-rate": "the base rate"}
 LIKE_METRIC_LABELS = {"auc": "AUC", "logloss": "log loss"}
 
 
-def name_task(metric: str) -> str:
+def name_task(standings: Standings, metric: str) -> str:
     """Return the task that a main metric measures, in words."""
-    return "likes" if metric in LIKE_METRIC_LABELS else "the next item"
+    if metric not in LIKE_METRIC_LABELS:
+        return "the next item"
+    return "likes" if standings.outcome is None else f"predicting whether {standings.outcome}"
 
 
 def label_metric(metric: str) -> str:
@@ -18,36 +19,42 @@ def label_metric(metric: str) -> str:
     return LIKE_METRIC_LABELS.get(metric, metric)
 
 
+def name_close_models(standings: Standings, model: str, metric: str) -> str:
+    """Return the other models that `model` does not clearly beat, as a list in words. It is empty if there are none."""
+    others = [name for name in standings.rank(metric) if name != model and name not in standings.baselines]
+    close = [name for name in others if standings.difference(model, name, metric).verdict != "better"]
+    return " and ".join(close) if len(close) <= 2 else format_list(close, 2)
+
+
 def write_verdict(standings: Standings) -> str:
-    """Say which method is best at each task, and whether it clearly beats the simplest baseline."""
-    like_metric = "auc" if standings.methods_with("auc") else "logloss"  # a test of one class has no AUC
-    metrics = [metric for metric in (standings.ndcg, like_metric) if standings.methods_with(metric)]
-    clauses = [f"at {name_task(metric)}, {_write_clause(standings, metric)}" for metric in metrics]
-    sentence = "; ".join(clauses) or "no events could be held out, so nothing can be judged"
+    """Say which method is best at each task, and whether it clearly beats the best baseline."""
+    clauses = [
+        f"at {name_task(standings, metric)}, {_write_clause(standings, metric)}"
+        for metric in standings.deciding_metrics
+    ]
+    sentence = (
+        "; ".join(clauses)
+        or f"no {'events' if standings.outcome is None else 'rows'} could be held out, so nothing can be judged"
+    )
     return f"{sentence[0].upper()}{sentence[1:]}."
 
 
 def _write_clause(standings: Standings, metric: str) -> str:
     if standings.sample_size(metric) < MIN_TEST_SIZE:
         return "the test is too small to judge by"
-    best, *others = standings.rank(metric)
-    best_value = f"{label_metric(metric)} {standings.mean(best, metric):.3f}"
-    baseline = standings.references(metric).get("baseline")
-    if baseline is None:
-        return f"{best} is best ({best_value})"
+    best, model = standings.rank(metric)[0], standings.find_best_model(metric)
+    simple = standings.references(metric).get("best_baseline", best)
+    other = model if best == simple else simple
+    values = f"{label_metric(metric)} {standings.mean(best, metric):.3f}"
+    if other != best:
+        values += f" against {standings.mean(other, metric):.3f} for {other}"
+    if best in standings.baselines:
+        return f"the simple baseline {best} is best ({values})"
 
-    def clearly_beats(other: str) -> bool:
-        return standings.difference(best, other, metric).verdict == "better"
-
-    def quote_values(other: str) -> str:
-        return f"({best_value} against {standings.mean(other, metric):.3f})"
-
-    if best == baseline:
-        runner_up = f" {quote_values(others[0])}" if others else ""
-        return f"nothing beats {BASELINE_WORDS[best]}{runner_up}"
-    winner = f"the simple baseline {best}" if best in standings.baselines else best
-    lead = " and clearly beats" if clearly_beats(baseline) else ", but does not clearly beat"
-    close = [other for other in others if other != baseline and not clearly_beats(other)]
-    rivals = " and ".join(close) if len(close) == 2 else format_list(close, 2)
-    caveat = f", with {rivals} too close to call" if close else ""
-    return f"{winner} is best{lead} {BASELINE_WORDS[baseline]} {quote_values(baseline)}{caveat}"
+    lead = ""
+    if other != best:
+        is_clear = standings.difference(best, simple, metric).verdict == "better"
+        lead = f"{' and clearly beats' if is_clear else ', but does not clearly beat'} the best simple method"
+    close = name_close_models(standings, best, metric)
+    caveat = f", with {close} too close to call" if close else ""
+    return f"{best} is best{lead} ({values}){caveat}"

@@ -30,7 +30,7 @@ def describe_likes(schema: Schema, events: Events) -> list[Finding]:
     likes = _count(events, lambda block: block.label == 1)
     labelled = _count(events, lambda block: block.labelled)
     share = f"{likes:,} of {format_count(labelled, noun)} ({likes / labelled:.0%})"
-    findings = [Finding("like", f"{_state_rule(schema)}: {share}", "--like")]
+    findings = [Finding("like", f"{state_rule(schema)}: {share}", "--like")]
     if isinstance(rule, WordRule) and rule.form == "events":
         findings.append(_describe_funnels(rule, schema))
     else:
@@ -49,7 +49,7 @@ def explain_missing_likes(schema: Schema, events: Events) -> str:
     if len(rule.values if isinstance(rule, WordRule) else rule.steps) == 1:
         return f"{column} has only one value"
     has_likes = _count(events, lambda block: block.label == 1) > 0
-    return f"{'every row' if has_likes else 'no row'} meets the rule ({_state_rule(schema)})"
+    return f"{'every row' if has_likes else 'no row'} meets the rule ({state_rule(schema)})"
 
 
 def describe_impressions(events: Events) -> list[Finding]:
@@ -61,7 +61,8 @@ def describe_impressions(events: Events) -> list[Finding]:
     )
 
 
-def _state_rule(schema: Schema) -> str:
+def state_rule(schema: Schema) -> str:
+    """What a like is, as in "rating >=3.5" or "churn is yes"."""
     column = schema.roles.shown(schema.roles.label or "")
     return f"{column} is {schema.rule}" if isinstance(schema.rule, WordRule) else f"{column} {schema.rule}"
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from nextlike.experiments.backtest_result import Backtest
 from nextlike.experiments.comparison import Comparison
+from nextlike.ingest.schema import Schema
 from nextlike.options import FilePath
 from nextlike.parsing.findings import format_list
 from nextlike.runtime.extras import require
@@ -20,16 +21,16 @@ def check_report(path: FilePath | None) -> None:
 
 def write_report(path: FilePath, comparison: Comparison, data: object) -> None:
     """Write the report of a comparison. Its title has the name of the `data` file, without the folder."""
-    from nextlike.experiments.report.page import render_page
+    from nextlike.experiments.report.comparison_page import render_comparison
 
-    _write(path, render_page(comparison, _name_data(data)))
+    _write(path, render_comparison(comparison, _name_data(data)))
 
 
-def write_backtest_report(path: FilePath, result: Backtest, data: object) -> None:
-    """Write the report of a backtest."""
+def write_backtest_report(path: FilePath, result: Backtest, data: object, schema: Schema) -> None:
+    """Write the report of a backtest of a log that was read by `schema`."""
     from nextlike.experiments.report.backtest_page import render_backtest
 
-    _write(path, render_backtest(result, _name_data(data)))
+    _write(path, render_backtest(result, _name_data(data), schema))
 
 
 def _name_data(data: object) -> str:

@@ -30,7 +30,7 @@ class Group(NamedTuple):
     @property
     def label(self) -> str:
         last = self.stop - 1
-        return f"{self.start:,} to {last:,}" if last > self.start else f"{self.start:,}"
+        return f"{self.start:,}\N{EN DASH}{last:,}" if last > self.start else f"{self.start:,}"
 
 
 class Breakdown(NamedTuple):
@@ -131,12 +131,13 @@ def bin_probabilities(liked: Array, probability: Array) -> Points:
     return mean_probability, share_liked
 
 
-def count_long_tail(events: Events) -> LongTail:
-    """Count how the events are spread over the items and the users."""
+def count_long_tail(events: Events, named_users: int) -> LongTail:
+    """Count how the events are spread over the items and the named users. Later user codes are anonymous baskets."""
     is_counted = (events.taken | (events.kind == Kind.SHOWN)) & (events.user != UNKNOWN) & (events.item != UNKNOWN)
-    user = events.user[is_counted]
-    item = events.item[is_counted]
-    popularity = np.bincount(item)
+    popularity = np.bincount(events.item[is_counted])
+    is_named = is_counted & (events.user < named_users)
+    user = events.user[is_named]
+    item = events.item[is_named]
     activity = np.bincount(user)
     activities, activity_group = np.unique(activity[user], return_inverse=True)
     mean_popularity = np.bincount(activity_group, popularity[item]) / np.bincount(activity_group)

@@ -1,7 +1,8 @@
 """Charts as inline SVG. No text of the user's goes into one: names stand in the page's legends."""
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import cycle
 from typing import NamedTuple
 
 import matplotlib.style
@@ -10,15 +11,22 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.transforms import Bbox
 
 from nextlike.data.fields import Array
 from nextlike.experiments.report.breakdowns import Breakdown
 
 INK = "#55607a"
 FAINT = "#e6e9f0"
-HEIGHT = 3  # inches
-WIDE_RANGE = 300  # a log axis whose ends differ by a larger factor is labelled only at powers of ten
+MODEL_COLORS = ("#2456e0", "#e8820c", "#0b9a76", "#c9399b", "#7a4fd6", "#2fa9d6", "#a68a00", "#d1392e", "#5d8a1d")
+BASELINE_COLORS = ("#3d465c", "#a3866a", "#9aa3b8", "#64808a", "#8d7d99", "#b5b08e")
+HALF_PAGE = 4.6  # a chart's width, in inches
+THIRD_OF_PAGE = 3.4
+HEIGHT = 2.8
+LABEL_GAP = 2  # pixels around a label
+WIDE_RANGE = 100  # a log axis whose ends differ by a larger factor is labelled only at powers of ten
 STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "nextlike",
@@ -47,15 +55,48 @@ class Pen(NamedTuple):
     linestyle: str
 
 
-def render_svg(draw: Draw, x_label: str, y_label: str, width: float) -> Markup:
+class Chart(NamedTuple):
+    title: str
+    caption: str
+    svg: Markup
+    legend: list[str]  # the names of the methods drawn
+
+
+def choose_pens(models: Iterable[str], baselines: Iterable[str]) -> dict[str, Pen]:
+    pens = {name: Pen(color, "solid") for name, color in zip(models, cycle(MODEL_COLORS))}
+    return pens | {name: Pen(color, "dashed") for name, color in zip(baselines, cycle(BASELINE_COLORS))}
+
+
+def make_chart(
+    title: str, caption: str, draw: Draw, *, x_label: str, y_label: str, legend: Iterable[str], width: float = HALF_PAGE
+) -> Chart:
+    return Chart(title, caption, _render_svg(draw, x_label, y_label, width), list(legend))
+
+
+def _render_svg(draw: Draw, x_label: str, y_label: str, width: float) -> Markup:
     """Call `draw` on new axes, and return the chart. `width` is in inches; the page scales it to its column."""
     no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     with matplotlib.style.context(["default", STYLE]), io.StringIO() as buffer:
         figure = Figure((width, HEIGHT), layout="constrained")
-        draw(figure.add_subplot(xlabel=x_label, ylabel=y_label))
+        axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
+        draw(axes)
+        figure.draw_without_rendering()
+        for labels in (axes.get_xticklabels(), axes.get_yticklabels(), axes.texts):
+            _hide_crowded(labels)
         figure.savefig(buffer, format="svg", transparent=True, metadata=no_metadata)
         document = buffer.getvalue()
     return Markup(document[document.index("<svg") :])  # without the XML header
+
+
+def _hide_crowded(labels: Iterable[Text]) -> None:
+    """Hide each label that would touch an earlier one."""
+    boxes: list[Bbox] = []
+    for label in labels:
+        box = label.get_window_extent().padded(LABEL_GAP)
+        if box.count_overlaps(boxes):
+            label.set_visible(False)
+        else:
+            boxes.append(box)
 
 
 def draw_curves(
@@ -84,11 +125,11 @@ def draw_calibration(axes: Axes, series: Series, pens: Mapping[str, Pen]) -> Non
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
-def draw_groups(axes: Axes, breakdown: Breakdown, noun: str, pens: Mapping[str, Pen]) -> None:
-    """Draw a metric by group. `noun` says what a group's size counts."""
+def draw_groups(axes: Axes, breakdown: Breakdown, pens: Mapping[str, Pen]) -> None:
+    """Draw a metric by group, with each group's size in brackets."""
     positions = np.arange(len(breakdown.groups))
     draw_curves(axes, {name: (positions, values) for name, values in breakdown.values.items()}, pens)
-    labels = [f"{group}\n{size:,} {noun}" for group, size in zip(breakdown.groups, breakdown.sizes, strict=True)]
+    labels = [f"{group}\n({size:,})" for group, size in zip(breakdown.groups, breakdown.sizes, strict=True)]
     axes.set_xticks(positions, labels)
     axes.set_xlim(-0.4, len(positions) - 0.6)
 

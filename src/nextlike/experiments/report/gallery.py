@@ -1,31 +1,18 @@
 """Which charts a comparison has, and what each says."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
-from markupsafe import Markup
 
 from nextlike.experiments.diagnostics import TAILS
 from nextlike.experiments.report import breakdowns, charts
 from nextlike.experiments.report.breakdowns import Breakdown, Points
-from nextlike.experiments.report.charts import Draw, Pen
+from nextlike.experiments.report.charts import THIRD_OF_PAGE, Chart, choose_pens, make_chart
 from nextlike.experiments.standings import Standings
 
-MODEL_COLORS = ("#2456e0", "#e8820c", "#0b9a76", "#c9399b", "#7a4fd6", "#2fa9d6", "#a68a00", "#d1392e", "#5d8a1d")
-BASELINE_COLORS = ("#3d465c", "#a3866a", "#9aa3b8", "#64808a", "#8d7d99", "#b5b08e")
-HALF_PAGE = 5.0  # a chart's width, in inches
-THIRD_OF_PAGE = 3.4
 MAX_FILTER_CHARTS = 2
-
-
-class Chart(NamedTuple):
-    title: str
-    caption: str
-    svg: Markup
-    legend: list[str]  # the names of the methods drawn
 
 
 class Grouping(NamedTuple):
@@ -51,8 +38,7 @@ class Gallery:
         self.standings = standings
         self.cutoff = standings.plan.cutoffs[0]
         self.first_runs = {name: runs[0] for name, runs in standings.runs.items() if name not in standings.baselines}
-        self.pens = {name: Pen(color, "solid") for name, color in zip(self.first_runs, cycle(MODEL_COLORS))}
-        self.pens |= {name: Pen(color, "dashed") for name, color in zip(standings.baselines, cycle(BASELINE_COLORS))}
+        self.pens = choose_pens(self.first_runs, standings.baselines)
         sizes = standings.plan.problem.sizes
         self.has_users = sizes.users > 1
         self.has_items = sizes.items > 1
@@ -78,24 +64,24 @@ class Gallery:
         """Models differ in their tasks and losses, so each curve is scaled by its own first or best value."""
         losses, scores = {}, {}
         for name, run in self.first_runs.items():
-            if run.training["losses"]:
+            if len(run.training["losses"]) > 1:  # one epoch makes no curve
                 loss = np.array(run.training["losses"])
                 losses[name] = loss / (loss[0] or 1)
-            if run.training["validation"]:
+            if len(run.training["validation"]) > 1:
                 log_score = np.array(run.training["validation"])
                 scores[name] = np.exp(log_score - log_score.max())
         if losses:
             caption = "Each model has a loss of its own."
             yield self._chart_epochs("Training loss", caption, losses, y_label="share of its first epoch's")
         if scores:
-            caption = "It rises with ndcg and as log loss falls."
+            caption = "How well the model does on data that it does not train on."
             yield self._chart_epochs("Validation", caption, scores, y_label="share of its best")
 
     def _chart_epochs(self, title: str, caption: str, values: dict[str, Any], y_label: str) -> Chart:
         best_epochs = {name: run.training["best_epoch"] for name, run in self.first_runs.items()}
         draw = partial(charts.draw_epochs, values=values, best_epochs=best_epochs, pens=self.pens)
         caption += " The dot is the epoch kept."
-        return _make_chart(title, caption, draw, x_label="epoch", y_label=y_label, legend=values)
+        return make_chart(title, caption, draw, x_label="epoch", y_label=y_label, legend=values)
 
     def _chart_calibration(self) -> Iterator[Chart]:
         liked = self.standings.test.labelled.label > 0
@@ -104,12 +90,12 @@ class Gallery:
             for name in self.standings.methods_with("logloss")
         }
         if series:
-            yield _make_chart(
+            yield make_chart(
                 "Can the probabilities be trusted?",
                 "On the diagonal, a probability of 70% comes true 70% of the time.",
                 partial(charts.draw_calibration, series=series, pens=self.pens),
                 x_label="probability given",
-                y_label="share liked",
+                y_label="share that came true",
                 legend=series,
             )
 
@@ -126,11 +112,11 @@ class Gallery:
 
     def _chart_groups(self, metric: str, grouping: Grouping, breakdown: Breakdown, noun: str) -> Iterator[Chart]:
         if len(breakdown.groups) > 1:
-            yield _make_chart(
+            yield make_chart(
                 f"{metric}, by {grouping.name}",
                 grouping.caption,
-                partial(charts.draw_groups, breakdown=breakdown, noun=noun, pens=self.pens),
-                x_label=grouping.x_label,
+                partial(charts.draw_groups, breakdown=breakdown, pens=self.pens),
+                x_label=f"{grouping.x_label} (number of {noun})",
                 y_label="",
                 legend=breakdown.values,
             )
@@ -154,7 +140,7 @@ class Gallery:
                 x = np.array([point[metric] for point in points])
                 y = np.array([point[ndcg] for point in points])
                 series[name] = (x, y)
-            yield _make_chart(
+            yield make_chart(
                 title,
                 "Each dot is a value of recommend --tail, which needs no retraining.",
                 partial(charts.draw_trade_off, series=series, pens=self.pens, tails=TAILS),
@@ -165,7 +151,7 @@ class Gallery:
 
     def _chart_filters(self) -> Iterator[Chart]:
         for name, gains in list(self.collect_diagnostics("gains").items())[:MAX_FILTER_CHARTS]:
-            yield _make_chart(
+            yield make_chart(
                 "Frequency response",
                 "Lasting taste is on the left, quick change on the right. Each thin line is a channel.",
                 partial(charts.draw_frequency_response, gains=np.array(gains), pen=self.pens[name]),
@@ -175,9 +161,10 @@ class Gallery:
             )
 
     def _chart_data(self) -> Iterator[Chart]:
-        if not (self.has_users and self.has_items):
+        if not self.has_items or self.standings.outcome is not None:
             return
-        long_tail = breakdowns.count_long_tail(self.standings.plan.problem.histories.events)
+        problem = self.standings.plan.problem
+        long_tail = breakdowns.count_long_tail(problem.histories.events, problem.named_users)
         yield from _chart_scatter(
             "Item popularity",
             "How many items have each number of events.",
@@ -187,7 +174,7 @@ class Gallery:
         )
         yield from _chart_scatter(
             "User activity",
-            "How many users have each number of events.",
+            "How many named users have each number of events.",
             long_tail.users_by_activity,
             x_label="events of a user",
             y_label="users",
@@ -208,10 +195,4 @@ def _chart_scatter(
     x, _ = points
     if len(x):
         draw = partial(charts.draw_scatter, points=points, log_y=log_y)
-        yield _make_chart(title, caption, draw, x_label=x_label, y_label=y_label, legend=[], width=THIRD_OF_PAGE)
-
-
-def _make_chart(
-    title: str, caption: str, draw: Draw, *, x_label: str, y_label: str, legend: Iterable[str], width: float = HALF_PAGE
-) -> Chart:
-    return Chart(title, caption, charts.render_svg(draw, x_label, y_label, width), list(legend))
+        yield make_chart(title, caption, draw, x_label=x_label, y_label=y_label, legend=[], width=THIRD_OF_PAGE)

@@ -1,7 +1,6 @@
 """Which items are near-duplicates, by the words of their titles or of another text."""
 
 import re
-from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -29,10 +28,19 @@ class Wording:
         lengths = np.sqrt(np.bincount(rows, weights**2))
         self._by_item = sparse.csr_array((weights / lengths[rows], (rows, columns)), shape=(len(texts), len(codes)))
         self._by_word = self._by_item.tocsc()
-        self.find_alike = lru_cache(MOST_CACHED_ITEMS)(self._find_alike)
+        self._found: dict[tuple[int, float], Array] = {}  # a model with an `lru_cache` could not be pickled
 
-    def _find_alike(self, item: int, similarity: float) -> Array:
+    def find_alike(self, item: int, similarity: float) -> Array:
         """The items whose cosine with this one is at least `similarity`."""
+        alike = self._found.get((item, similarity))
+        if alike is None:
+            if len(self._found) >= MOST_CACHED_ITEMS:
+                self._found.clear()
+            alike = self._compute_alike(item, similarity)
+            self._found[item, similarity] = alike
+        return alike
+
+    def _compute_alike(self, item: int, similarity: float) -> Array:
         by_item, by_word = self._by_item, self._by_word
         cosines = np.zeros(by_item.shape[0])
         if item < len(cosines):  # an item that came later has no text
