@@ -71,12 +71,12 @@ def describe_items(model: Recommender, items: Sequence[str]) -> list[dict[str, A
 
 @with_notes
 @isolate
-def list_events(model: Recommender, user: str, history: Any = None) -> pd.DataFrame:
-    """A user's events, newest first. Those of `history` follow the stored ones, as they do in `recommend`."""
+def list_events(model: Recommender, user: str) -> pd.DataFrame:
+    """A user's events, newest first. They are those that `recommend` reads, so a server's live ones are among them."""
     model._parts.policy.require_log("list a user's events")
     preprocessor = model._parts.preprocessor
     schema = preprocessor.schema
-    events = model._for_inference.find_query_users([user], history).select_one(schema).events
+    events = model._for_inference.find_query_users([user]).select_one(schema).events
     happened = ~np.isin(events.kind, [Kind.SHOWN, Kind.CANCELLED])
     events = events[np.flatnonzero(happened)[::-1]]
     columns = {"item": preprocessor.items.ids(events.item), "returned": events.kind == Kind.RETURNED}

@@ -109,7 +109,7 @@ def _list_events(model: Recommender, request: EventsRequest) -> bytes:
     with without_logging_notes():
         events = browsing.list_events(model, request.user)
     [stored_id] = model.stored_users([request.user])
-    page = events.iloc[request.skip : request.skip + request.k]
+    page = events.iloc[request.skip : request.skip + request.k].astype({"item": str})
     answer = {
         "known": stored_id is not None or len(events) > 0,
         "total": len(events),

@@ -1,5 +1,7 @@
 """Find items by words of their titles."""
 
+from collections.abc import Callable
+
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,43 +25,46 @@ class TitleSearch:
 
     def find(self, text: str, k: int) -> pd.DataFrame:
         """The best k items. Those that match equally well keep the catalogue's order."""
-        wanted = _fold(pa.array([text.strip()]))
+        wanted = pc.utf8_trim_whitespace(_fold(pa.array([text])))
         if not wanted[0].as_py():
             return self._catalogue.head(k)
         rows: dict[int, None] = {}
         for match in (self._match_id, self._match_title, self._match_words, self._match_loosely, self._match_id_start):
-            found = pc.indices_nonzero(match(wanted))
-            rows |= dict.fromkeys(found[:k].to_pylist())
+            rows |= dict.fromkeys(match(wanted)[:k].to_pylist())
             if len(rows) >= k:
                 break
         return self._catalogue.iloc[list(rows)[:k]]
 
     def _match_id(self, wanted: pa.Array) -> pa.Array:
-        return pc.equal(self._ids, wanted[0])
+        return pc.indices_nonzero(pc.equal(self._ids, wanted[0]))
 
     def _match_title(self, wanted: pa.Array) -> pa.Array:
         """So that `up` finds Up (2009) before Superman."""
         joined = _join_words(wanted)[0].as_py()
-        return pc.and_(pc.equal(self._joined_titles, joined), bool(joined))
+        return pc.indices_nonzero(pc.and_(pc.equal(self._joined_titles, joined), bool(joined)))
 
     def _match_words(self, wanted: pa.Array) -> pa.Array:
-        matches = pc.is_valid(self._titles)
-        for word in set(wanted[0].as_py().split()):
-            matches = pc.and_(matches, pc.match_substring(self._titles, word))
-        return matches
+        return _match_all(self._titles, wanted[0].as_py().split(), pc.match_substring)
 
     def _match_loosely(self, wanted: pa.Array) -> pa.Array:
         """Each word starts a word of the title, and may run on over spaces and punctuation: spiderman, oceans."""
-        words = set(_replace_punctuation(wanted, "")[0].as_py().split())
-        matches = pa.repeat(bool(words), len(self._titles))
-        for word in words:
+        patterns = []
+        for word in _replace_punctuation(wanted, "")[0].as_py().split():
             letters = [rf"\x{{{ord(letter):x}}}" for letter in word]
-            pattern = r"(^|\s)" + r"\s*".join(letters)
-            matches = pc.and_(matches, pc.match_substring_regex(self._spaced_titles, pattern))
-        return matches
+            patterns.append(r"(^|\s)" + r"\s*".join(letters))
+        return _match_all(self._spaced_titles, patterns, pc.match_substring_regex)
 
     def _match_id_start(self, wanted: pa.Array) -> pa.Array:
-        return pc.starts_with(self._ids, wanted[0].as_py())
+        return pc.indices_nonzero(pc.starts_with(self._ids, wanted[0].as_py()))
+
+
+def _match_all(texts: pa.Array, patterns: list[str], match: Callable[[pa.Array, str], pa.Array]) -> pa.Array:
+    """The rows that match every pattern, or none if there is no pattern. Each reads only the rows that are left."""
+    rows = pc.indices_nonzero(pa.repeat(bool(patterns), len(texts)))
+    for pattern in sorted(set(patterns), key=len, reverse=True):
+        matches = match(texts, pattern)
+        rows, texts = rows.filter(matches), texts.filter(matches)
+    return rows
 
 
 def _fold(texts: pa.Array) -> pa.Array:

@@ -39,7 +39,7 @@ export function customerView(log, words, { user }) {
     const hasHistory = Boolean(user) || state.history.length > 0;
     const historyButton = (entry) => addButton(entry, "history", () => addToHistory(entry));
     const makeButtons = (entry) => element("div.buttons", {}, historyButton(entry), hasHistory && whyButton(entry));
-    const empty = user ? "Nothing is added. Try an addition, and see the lists change." : "Empty, as for a new visitor.";
+    const empty = user ? "Add something, and see their lists change." : "Empty, as for a new visitor.";
     search.update(state);
     dial.update(state);
     added.show(state.history, (signal) => renderHistory(state.history, log, empty, signal));

@@ -12,7 +12,7 @@ async function loadList([path, body], signal) {
   return { entries, notes, ranks: new Map(items.map(({ item, rank }) => [item, rank])) };
 }
 
-function describeMove(rank, earlier) {
+function describeMove({ rank }, earlier) {
   if (earlier === undefined) return badge("up", "In");
   if (earlier === rank) return null;
   return badge("moved", earlier > rank ? `Up ${earlier - rank}` : `Down ${rank - earlier}`);
@@ -29,11 +29,11 @@ export async function renderDifference(question, state, signal) {
   const hasMoved = (entry) => !isIn(entry) && before.ranks.get(entry.item) !== entry.rank;
   const counts = [after.entries.filter(isIn), before.entries.filter(isOut), after.entries.filter(hasMoved)];
   const [entered, left, moved] = counts.map((entries) => entries.length);
-  const unchanged = state.rules.length ? "The rules change nothing in this list." : "Try a rule to see what it changes.";
+  const unchanged = state.rules.length ? "The rules change nothing in this list." : "Try a rule, and see its effect.";
   const summary = entered + left + moved ? `${entered} in, ${left} out, ${moved} moved.` : unchanged;
 
   const beforeRows = before.entries.map((entry) => itemRow(entry, isOut(entry) && badge("down", "Out")));
-  const afterRows = after.entries.map((entry) => itemRow(entry, describeMove(entry.rank, before.ranks.get(entry.item))));
+  const afterRows = after.entries.map((entry) => itemRow(entry, describeMove(entry, before.ranks.get(entry.item))));
   return [
     element("p.summary", { role: "status" }, summary),
     noteLines(after.notes),

@@ -86,8 +86,8 @@ function showNavigation(state, words) {
     link.replaceChildren(...listNodes([capitalise(names[view]), size && [" ", element("span.badge", {}, `${size}`)]]));
     link.ariaCurrent = view === state.view ? "page" : null;
   }
-  const toRules = linkTo(element("a", {}, `${count(state.rules.length, "rule")} that you are trying`), { view: "rules" });
-  byId("trial").replaceChildren("These lists follow ", toRules, ".");
+  const toRules = element("a", {}, `${count(state.rules.length, "rule")} that you are trying`);
+  byId("trial").replaceChildren("These lists follow ", linkTo(toRules, { view: "rules" }), ".");
   byId("trial").hidden = !state.rules.length || state.view === "rules";
 }
 

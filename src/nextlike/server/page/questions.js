@@ -14,7 +14,7 @@ const forUser = (seen) => (state) => recommend(state, { ...askWhom(state), seen,
 
 export const QUESTIONS = {
   next: forUser("auto"),
-  again: forUser("only"),
+  again: (state) => forUser("only")({ ...state, tail: 0 }),
   new: forUser("exclude"),
   cart: (state) => recommend(state, { cart: state.cart, user: state.user || undefined }),
   together: (state) => ["recommend", { cart: [state.item], rules: groupRules(state.rules) }],
