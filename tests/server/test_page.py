@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import simulators
 from fit_helpers import catalogue, clean, counter, quick_fit
+from nginx_helpers import proxying
 from playwright.sync_api import expect
 from server_helpers import eventually, serving
 
@@ -197,7 +198,7 @@ def test_rules_are_tried_compared_and_downloaded(page, server, cli):
         "block": [{"items": [before.item[0]]}],
         "pin": [{"items": [AWKWARD_ID], "rank": 2}],
         "boost": [{"where": ["category=Garden"], "factor": 2}],
-        "cap": [{"column": "title", "at_most": 4}],
+        "cap": [{"column": "category", "at_most": 4}],
     }
     assert tomllib.loads(file.read_text()) == rules
     expect_list(page, "Today", before)
@@ -313,6 +314,16 @@ def test_after_a_swap_it_shows_a_media_service_with_ratings(page, server):
     server.file.write_text("damaged")
     expect(page.locator("#stale")).to_contain_text("An earlier model answers.")
     server.file.unlink()
+
+
+def test_it_works_under_a_path_prefix_of_nginx(page, server, tmp_path):
+    with proxying(server, tmp_path, prefix="/recommender/") as url:
+        page.goto(f"{url}#customer?user=7")
+        sign_in(page, TOKEN)
+        expect(contents(page, "Purchases")).to_have_count(25)
+        expect_list(page, "Buy again", shop().recommend(7, seen="only"))
+        page.goto("about:blank")
+    assert "user" not in (tmp_path / "access.log").read_text()
 
 
 def test_signing_out_hides_everything_until_the_right_token(page):

@@ -56,7 +56,6 @@ def describe_items(model: Recommender, items: Sequence[str]) -> list[dict[str, A
     codes = preprocessor.items.codes(list(items))
     titles = preprocessor.titles(codes)
     columns = {name: _take_cells(cells, codes).to_pylist() for name, cells in _list_columns(model)}
-    columns.pop(preprocessor.schema.roles.title or "", None)
     return [
         {
             "item": item,
@@ -67,6 +66,15 @@ def describe_items(model: Recommender, items: Sequence[str]) -> list[dict[str, A
         }
         for row, (item, code) in enumerate(zip(items, codes, strict=True))
     ]
+
+
+@isolate
+def knows_user(model: Recommender, user: str) -> bool:
+    """A server's store knows new users too, and those who have been deleted since the model was saved."""
+    if model._live is None:
+        return model.stored_users([user]) != [None]
+    _, unknown = model._live.select_users([user])
+    return not unknown
 
 
 @with_notes
@@ -90,7 +98,7 @@ def _describe_events(events: Events, schema: Schema) -> dict[str, Array]:
         texts = np.datetime_as_string(events.time.astype("datetime64[us]"), unit="s", timezone="UTC")
         is_dated = (events.time > YEAR) | ((events.time < 0) & (texts != "NaT"))  # row numbers fall in 1970
         columns["time"] = np.where(is_dated, texts.astype(object), np.array(None))
-    if isinstance(schema.rule, RatingRule):
+    if isinstance(schema.rule, RatingRule) and schema.has_ratings:
         columns["rating"] = _round_to_written(events.grade)
     if isinstance(schema.rule, WordRule):
         values = schema.rule.values[: LEVELS - 2]  # the last level is shared
@@ -108,7 +116,15 @@ def _round_to_written(numbers: Array) -> Array:
 
 
 def _list_columns(model: Recommender) -> list[tuple[str, pa.Array]]:
-    return list(model._parts.preprocessor.catalogue.attributes.items())[:MOST_COLUMNS]
+    """The items' columns, less their titles."""
+    preprocessor = model._parts.preprocessor
+    titles = preprocessor.catalogue.titles
+    columns = [
+        (name, cells)
+        for name, cells in preprocessor.catalogue.attributes.items()
+        if name != preprocessor.schema.roles.title and cells != titles
+    ]
+    return columns[:MOST_COLUMNS]
 
 
 def _take_cells(cells: pa.Array, codes: Array) -> pa.Array:

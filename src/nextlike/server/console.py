@@ -108,10 +108,9 @@ def _describe_items(model: Recommender, request: ItemsRequest) -> bytes:
 def _list_events(model: Recommender, request: EventsRequest) -> bytes:
     with without_logging_notes():
         events = browsing.list_events(model, request.user)
-    [stored_id] = model.stored_users([request.user])
     page = events.iloc[request.skip : request.skip + request.k].astype({"item": str})
     answer = {
-        "known": stored_id is not None or len(events) > 0,
+        "known": browsing.knows_user(model, request.user),
         "total": len(events),
         "events": page.to_dict("records"),
     }

@@ -24,7 +24,7 @@ function eventRow(event) {
   const facts = [
     event.event,
     event.rating != null && `★ ${event.rating}`,
-    event.quantity != null && `× ${event.quantity}`,
+    event.quantity != null && `× ${event.quantity.toLocaleString("en")}`,
   ];
   const returned = event.returned && element("span.badge.down", {}, "Returned");
   return itemRow(event, returned, element("span.figure", {}, facts.filter(Boolean).join(" ")));

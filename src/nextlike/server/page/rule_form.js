@@ -32,7 +32,10 @@ const listChoices = (columns) => columns.map(({ name }) => [name, name]);
 
 /** `add(rule)` throws, with a message, if the rule is refused. */
 export function makeRuleForm(log, words, add) {
-  const columnsOf = (form) => log.columns.filter((column) => form.column === "any" || column.numeric);
+  const columnsOf = (form) => {
+    const numeric = log.columns.filter((column) => column.numeric);
+    return form.column === "numeric" ? numeric : [...log.columns.filter((column) => !column.numeric), ...numeric];
+  };
   const forms = FORMS.filter((form) => !form.column || columnsOf(form).length);
   const kind = select(forms.map((form, place) => [place, form.text]));
   const selection = makeSelection(log, words);

@@ -21,7 +21,12 @@ const MEDIA = {
   taken: "picked",
 };
 
-export const chooseWords = (log) => (log.orders ? SHOP : MEDIA);
+const FUNNEL = { ...SHOP, events: MEDIA.events, event: MEDIA.event }; // it has views too
+
+export function chooseWords(log) {
+  if (!log.orders) return MEDIA;
+  return log.event_types.length ? FUNNEL : SHOP;
+}
 
 export const capitalise = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
