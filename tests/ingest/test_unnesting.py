@@ -213,6 +213,8 @@ ONE_HOT = pd.DataFrame([{title: title in basket for title in TITLES} for basket 
         (as_csv(BASKETS, delimiter=";", quoting=csv.QUOTE_ALL), {}),
         (as_csv([["items"], *BASKETS]), {}),
         (as_csv(PADDED), {}),
+        ("Exported on Monday\n\n" + as_csv(BASKETS), {}),
+        ("sep=,\n" + as_csv(BASKETS), {}),
         (as_csv([[f"Item {place}" for place in range(1, 6)], *PADDED]), {}),
         (as_csv([["items"], *([", ".join(basket)] for basket in BASKETS)]), {}),
         (as_csv([[f"T{number}", *basket] for number, basket in enumerate(BASKETS)]), {"unnest": "orders"}),
@@ -220,7 +222,7 @@ ONE_HOT = pd.DataFrame([{title: title in basket for title in TITLES} for basket 
         (ONE_HOT.astype(int).to_csv(), {"unnest": "matrix"}),
         (ONE_HOT.map({True: "x", False: ""}.get).to_csv(index_label="order_id"), {}),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_baskets_without_users(tmp_path, text, options):
     dataset = read(write(tmp_path, text), **options)
@@ -240,8 +242,16 @@ PIVOT = RATINGS.pivot(index="user_id", columns="item_id", values="rating")
 
 @pytest.mark.parametrize(
     "source",
-    [PIVOT, PIVOT.fillna(0), PIVOT.T, PIVOT.to_csv(), PIVOT.to_csv(index_label=""), PIVOT.fillna(0).to_csv(sep=";")],
-    ids=range(6),
+    [
+        PIVOT.reset_index().iloc[:, ::-1].assign(remark="checked"),
+        PIVOT,
+        PIVOT.fillna(0),
+        PIVOT.T,
+        PIVOT.to_csv(),
+        PIVOT.to_csv(index_label=""),
+        PIVOT.fillna(0).to_csv(sep=";"),
+    ],
+    ids=range(7),
 )
 def test_ratings_matrices(tmp_path, source):
     dataset = read(write(tmp_path, source) if isinstance(source, str) else source)
@@ -263,10 +273,11 @@ def test_a_zero_beside_empty_cells_is_a_dislike():
         ONE_HOT.astype(int).assign(age=range(20, 80), answered=[0, 1] * 30),
         ONE_HOT.astype(int).add_prefix("has_").assign(answered=[0, 1] * 30),
         ONE_HOT.astype(int).add_prefix("colour_").assign(answered=[0, 1] * 30),
+        ONE_HOT.astype(int).assign(kind=["spam", "ham"] * 30),
         (~ONE_HOT).astype(int).assign(answered=[0, 1] * 30),
         pd.DataFrame({"customer_id": range(60), "products": BASKETS, "churn": [0, 1] * 30}),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_plain_table_stays_one(frame):
     dataset = read(frame)

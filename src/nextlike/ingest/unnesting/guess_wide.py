@@ -2,6 +2,9 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +12,11 @@ import pyarrow as pa
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.ingest.options import Command
+from nextlike.ingest.roles.cell_tests import holds_two_values
 from nextlike.ingest.unnesting.rows import NO_UNNESTING, Columns, ask, is_unnamed
 from nextlike.ingest.unnesting.wide import Matrix, Slots, read_marks
 from nextlike.parsing import names
+from nextlike.parsing.columns import find_column
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.findings import format_list
 from nextlike.parsing.table import Table
@@ -23,8 +28,20 @@ _MIN_COLUMNS = 8  # for a guess
 _MAX_KEYS = 4
 _MAX_CELLS_SAMPLED = 500_000
 _MAX_DENSITY = 0.5  # of marks. Customers buy a small part of a catalogue.
+_MIN_SHARE_BLANK = 0.3
 _MAX_RATING = 10
+_ID_NAMES = (names.USER, names.ITEM, names.BASKET, names.SESSION)
+_KEY_NAMES = (names.USER, names.BASKET, names.BARE_BASKET, names.SESSION, names.TIME)
 _FEATURE_NAME = re.compile(r"(?i)^(?:(?:is|has|was|flag|feature|feat|attr|var|col|pixel)(?:[\W_\d]|$)|[fxvq]_?\d+$)")
+
+
+class _Cells(NamedTuple):
+    names: list[str]
+    amounts: Array  # [columns, rows], with NaN for an empty cell
+
+    @property
+    def is_event(self) -> Array:
+        return np.nan_to_num(self.amounts) != 0
 
 
 def guess_slots(columns: Columns) -> Slots | None:
@@ -49,81 +66,72 @@ def guess_slots(columns: Columns) -> Slots | None:
 def guess_matrix(columns: Columns, command: Command) -> Matrix | None:
     """The step for a matrix, or None for any other table. Asks if it could be either."""
     table = columns.table
-    options = columns.options
-    if len(table.columns) < _MIN_COLUMNS or not table.has_header or columns.has_named_label or options.item_col:
+    if len(table.columns) < _MIN_COLUMNS or not table.has_header or columns.has_named_label or columns.options.item_col:
         return None
-    keys = _find_keys(columns)
-    used = [name for name in table.columns if name not in keys]
-    has_both_ids = columns.user in keys and columns.item in keys
-    if len(used) < _MIN_COLUMNS or len(keys) > _MAX_KEYS or has_both_ids or any(map(_FEATURE_NAME.match, used)):
+    ids = _find_id_columns(columns)
+    candidates = [name for name in table.columns if name not in ids]
+    has_both_ids = columns.user in ids and columns.item in ids
+    if has_both_ids or len(candidates) < _MIN_COLUMNS or any(map(_FEATURE_NAME.match, candidates)):
         return None
-    if any(usual.rank(name) == (0, 0) for name in used for usual in (names.USER, names.ITEM)):
+    cells = _sample_cells(table, candidates)
+    if len(cells.names) < _MIN_COLUMNS or len(table.columns) - len(cells.names) > _MAX_KEYS or not cells.is_event.any():
         return None
-    amounts = _sample_amounts(table, used)
-    if amounts is None:
-        return None
-    is_event = np.nan_to_num(amounts) != 0
-    last_values = np.unique(amounts[-1][~np.isnan(amounts[-1])])
-    only_marks = np.isin(amounts[is_event], 1).all()
-    could_be_label = len(last_values) == 2 and not np.isnan(amounts[-1]).any()
-    if not is_event.any() or (could_be_label and (not only_marks or _stands_apart(table, used))):
-        return None
-    is_sparse = is_event.mean() <= _MAX_DENSITY
-    if could_be_label and not _are_ids(used):
-        if not is_sparse:
+    if holds_two_values(table, candidates[-1]) and not table.columns[candidates[-1]].null_count:  # it may be a label
+        only_marks = cells.names == candidates and (cells.amounts[cells.is_event] == 1).all()
+        if not only_marks or cells.is_event.mean() > _MAX_DENSITY or _stands_apart(table, candidates):
             return None
-        doubt = f"{table.name} has {len(used):,} columns of yes or no: {format_list(used, 3)}."
-        choices = {
-            MATRIX: "If each is an item",
-            NO_UNNESTING: f"If they are features, and {used[-1]} is to be predicted",
-        }
-        raise ask(doubt, command, choices)
-    has_gaps = np.isnan(amounts).mean() > 0.1
-    if not (is_sparse or has_gaps) or not _share_a_scale(amounts, is_event):
-        return None
-    return make_matrix(columns)
+        if not _are_ids(candidates):
+            raise _ask_about_marks(table, candidates, command)
+    is_sparse = cells.is_event.mean() <= _MAX_DENSITY or np.isnan(cells.amounts).mean() > _MIN_SHARE_BLANK
+    return make_matrix(columns) if is_sparse and _share_a_scale(cells) else None
+
+
+def _ask_about_marks(table: Table, used: list[str], command: Command) -> NextlikeError:
+    doubt = f"{table.name} has {len(used):,} columns of yes or no: {format_list(used, 3)}."
+    choices = {MATRIX: "If each is an item", NO_UNNESTING: f"If they are features, and {used[-1]} is to be predicted"}
+    return ask(doubt, command, choices)
 
 
 def make_matrix(columns: Columns) -> Matrix:
     """The step that reads the table as a matrix."""
     table = columns.table
-    keys = _find_keys(columns)
-    used = [name for name in table.columns if name not in keys]
-    if not used:
-        raise NextlikeError(f"--unnest {MATRIX} needs a column for each item, and {table.name} has none.")
-    amounts = _sample_amounts(table, used)
-    if amounts is None:
-        amounts = np.ones((1, 1))  # the step refuses the cell that is at fault
-    # Beside empty cells a 0 was written on purpose, as a dislike.
-    zero_is_blank = bool((amounts == 0).sum() > np.isnan(amounts).sum()) or not (amounts == 0).any()
-    value = _name_values(amounts[~np.isnan(amounts) & ((amounts != 0) | (not zero_is_blank))])
+    ids = _find_id_columns(columns)
+    cells = _sample_cells(table, [name for name in table.columns if name not in ids])
+    if not cells.is_event.any():
+        raise NextlikeError(f"--unnest {MATRIX} needs columns of marks, counts or ratings, and {table.name} has none.")
+    used = set(cells.names)
+    keys = [name for name in table.columns if name not in used]
+    is_zero, is_blank = cells.amounts == 0, np.isnan(cells.amounts)
+    # Among empty cells a 0 was written on purpose, as a dislike.
+    zero_is_blank = bool(is_zero.sum() > is_blank.sum() or not is_zero.any())
+    value = _name_values(cells.amounts[cells.is_event if zero_is_blank else ~is_blank])
     across = "user" if columns.item in keys and columns.user not in keys else "item"
-    known = {columns.user, columns.basket, columns.item, columns.find(names.TIME, columns.options.time_col)}
+    step = Matrix(keys=keys, across=across, value=value, zero_is_blank=zero_is_blank)
+    if across == "user" or columns.user in keys or columns.basket in keys:
+        return step
     is_rated = value in ("rating", "liked")
-    renamed, row_id = {}, None
-    if across == "item" and columns.user not in keys and columns.basket not in keys:
-        first = next((name for name in keys if name not in known and name not in columns.options.ignore), None)
-        if first and (is_rated or not is_unnamed(first) or not matches(table.columns[first], r"^\d+$").all()):
-            renamed = {first: "user"}
-        else:
-            row_id = "user" if is_rated else "basket"
-    return Matrix(keys=keys, across=across, value=value, zero_is_blank=zero_is_blank, renamed=renamed, row_id=row_id)
+    first = next(iter(table.columns))
+    if first in ids and first not in names.TIME and first not in columns.options.ignore:
+        counts_rows = is_unnamed(first) and matches(table.columns[first], r"^\d+$").all()
+        if is_rated or not counts_rows:
+            return replace(step, renamed={first: "user"})
+    return replace(step, row_id="user" if is_rated else "basket")
 
 
-def _find_keys(columns: Columns) -> list[str]:
-    """The columns that say whose a row is. They come first, or an option names them."""
+def _find_id_columns(columns: Columns) -> list[str]:
+    """The columns that say whose a row is. They come first, or are surely ids, or an option names them."""
     table = columns.table
     options = columns.options
     given = [options.user_col, options.basket_col, options.time_col, *options.ignore, *options.context]
-    named = {columns.find(names.USER, name) for name in given if name}
-    keys = []
+    found = {find_column(table.columns, name) for name in given if name}
+    found |= {name for name in table.columns if names.is_id_name(name) and any(name in usual for usual in _ID_NAMES)}
     for position, name in enumerate(list(table.columns)[:_MAX_KEYS]):
-        roles = (names.USER, names.BASKET, names.BARE_BASKET, names.SESSION, names.TIME)
-        is_id = names.is_id_name(name) or is_unnamed(name) or any(name in usual for usual in roles)
-        if not (is_id or name in named or (position == 0 and _holds_ids(table, name))):
+        is_id = names.is_id_name(name) and not name[-1].isdigit()
+        is_named = is_id or is_unnamed(name) or any(name in usual for usual in _KEY_NAMES)
+        if not (is_named or name in found or (position == 0 and _holds_ids(table, name))):
             break
-        keys.append(name)
-    return keys + [name for name in table.columns if name in named and name not in keys]
+        found.add(name)
+    return [name for name in table.columns if name in found]
 
 
 def _holds_ids(table: Table, name: str) -> bool:
@@ -133,16 +141,19 @@ def _holds_ids(table: Table, name: str) -> bool:
     return bool(len(cells) > _MAX_RATING or np.isnan(read_marks(cells.values)).any() or names.ITEM.is_sure(name))
 
 
-def _sample_amounts(table: Table, used: list[str]) -> Array | None:
-    """[columns, rows], with NaN for an empty cell. None if a cell is no number or mark."""
-    rows = min(max(_MAX_CELLS_SAMPLED // len(used), 1), len(table))
-    cells = Distinct.of(pa.concat_arrays([table.columns[name][:rows] for name in used]))
-    if not matches(cells.values, r"^(?:[-+\d.,e]+|\S{1,6})$").all():
-        return None
-    amounts = read_marks(cells.values)
-    if not np.isfinite(amounts).all():
-        return None
-    return cells.spread(amounts, np.nan).reshape(len(used), rows)
+def _sample_cells(table: Table, candidates: list[str]) -> _Cells:
+    """Without the columns of words, such as a customer's name. A stray word is refused later, with its place."""
+    if not candidates:
+        return _Cells([], np.zeros((0, 0)))
+    rows = min(max(_MAX_CELLS_SAMPLED // len(candidates), 1), len(table))
+    cells = Distinct.of(pa.concat_arrays([table.columns[name][:rows] for name in candidates]))
+    is_short = matches(cells.values, r"^(?:[-+\d.,eE]+|\S{1,6})$")
+    marks = np.full(len(cells), np.nan)
+    marks[is_short] = read_marks(cells.values.filter(is_short))
+    amounts = cells.spread(np.where(np.isfinite(marks), marks, np.nan), np.nan).reshape(len(candidates), rows)
+    filled = (cells.index >= 0).reshape(amounts.shape).sum(axis=1)
+    is_used = 2 * np.isfinite(amounts).sum(axis=1) >= filled
+    return _Cells(list(compress(candidates, is_used)), amounts[is_used])
 
 
 def _stands_apart(table: Table, used: list[str]) -> bool:
@@ -163,9 +174,10 @@ def _are_ids(used: list[str]) -> bool:
     return len(stems) == 1 and all(not stem or names.ITEM.is_sure(stem) for stem in stems)
 
 
-def _share_a_scale(amounts: Array, is_event: Array) -> bool:
+def _share_a_scale(cells: _Cells) -> bool:
     """Ages, prices and flags side by side are a table's features."""
-    typical = [np.median(np.abs(column[mask])) for column, mask in zip(amounts, is_event, strict=True) if mask.any()]
+    columns = zip(cells.amounts, cells.is_event, strict=True)
+    typical = [np.median(np.abs(column[is_event])) for column, is_event in columns if is_event.any()]
     low, high = np.quantile(typical, [0.1, 0.9])
     return bool(high <= _MAX_RATING * low)
 

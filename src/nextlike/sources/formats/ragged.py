@@ -9,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
+from nextlike.parsing.findings import format_count
 from nextlike.parsing.names import name_key
 from nextlike.parsing.table import TEXT, NoRows, Table
 from nextlike.parsing.times import looks_like_time
@@ -17,12 +19,14 @@ from nextlike.parsing.values import blank_missing, matches
 from nextlike.sources.formats.base import FileFormat, InputFile
 from nextlike.sources.formats.dialect import UNIT_SEPARATOR, detect_dialect, sample_rows
 from nextlike.sources.formats.grid import Row
-from nextlike.sources.formats.header import LIST_HEADERS, is_numbered
+from nextlike.sources.formats.header import LIST_HEADERS, SAMPLE_ROWS, is_numbered
 from nextlike.sources.formats.text import Block
 
 LINE_COLUMN = "line of ids"  # the one column that is read. `UNIT_SEPARATOR` stands between a line's cells.
 
 _SEPARATORS = (",", "\t", ";", "|", " ")
+_NO_LIST = r'^(?:"?sep=.|```|# )'  # Excel's mark for the separator, Markdown's fence, or a comment
+_MOST_TITLE_LINES = 5
 _HEAD_BYTES = 2**20
 _MIN_WIDTHS = 3
 _MAX_USUAL_SHARE = 0.75  # of the lines that have the commonest number of cells
@@ -133,11 +137,25 @@ def _read_block(name: str, block: Block, separator: str) -> Table:
         unquoted = [_unquote(name, line, separator) for line in lines.filter(is_quoted).to_pylist()]
         joined = pc.replace_with_mask(joined, pa.array(is_quoted), pa.array(unquoted, TEXT))
     is_filled = matches(blank_missing(joined), rf"[^\s{UNIT_SEPARATOR}]")
-    if block.first_line == 1 and name_key(lines[0].as_py()) in LIST_HEADERS:
-        is_filled[0] = False
+    is_filled &= ~matches(lines, _NO_LIST)
+    notes = []
+    if block.first_line == 1:
+        titles = _count_title_lines(lines, is_filled)
+        if is_filled[:titles].any():
+            notes.append(f"Skipped {format_count(titles, 'line')} above the lists.")
+        is_filled[:titles] = False
     numbers = block.first_line + np.flatnonzero(is_filled)
     columns = {LINE_COLUMN: joined.filter(is_filled)}
-    return Table(name=name, columns=columns, has_header=True, place=lambda row: f"line {numbers[row]}")
+    return Table(name=name, columns=columns, has_header=True, place=lambda row: f"line {numbers[row]}", notes=notes)
+
+
+def _count_title_lines(lines: pa.Array, is_filled: Array) -> int:
+    """A header, or the few lines above the only gap."""
+    sample = is_filled[: min(len(lines) - 1, SAMPLE_ROWS)]
+    gaps = np.flatnonzero(~sample & matches(lines[: len(sample)], r"^[\s,;]*$"))
+    has_titles = len(gaps) and gaps[-1] <= _MOST_TITLE_LINES < len(sample) // 2
+    count = int(gaps[-1]) + 1 if has_titles else 0
+    return count + (name_key(lines[count].as_py()) in LIST_HEADERS)
 
 
 def _unquote(name: str, line: str, separator: str) -> str:
