@@ -181,6 +181,11 @@ def test_refusals(message):
         cells("log")
 
 
+def test_a_name_that_is_not_utf8():
+    write({"caf\udce9.csv": WHOLE})
+    assert cells("caf\udce9.csv") == CELLS
+
+
 def test_a_pattern_that_matches_nothing_and_a_loop_of_links():
     with pytest.raises(NextlikeError, match=r"No file matches logs/\*.csv"):
         cells("logs/*.csv")

@@ -31,7 +31,7 @@ from nextlike.ranking.neighbours import find_neighbours
 from nextlike.runtime.notes import collect_notes
 from nextlike.sources.console import note
 from nextlike.sources.formats.results import make_frame
-from nextlike.sources.reading import Source
+from nextlike.sources.reading import Source, with_sql
 
 USERS_A_CHUNK = 2048  # of a stream: few enough for shards to get even shares
 ROWS_A_CHUNK = 500_000
@@ -57,15 +57,14 @@ def _make_lists(model: InferenceModel, options: Options, chunks: slice, most_use
     model.parts.policy.require_log("recommend")
     preprocessor, histories, ranker = model.parts
     options = model.add_stock(options)
+    events = with_sql(options["events"], options["sql"])
     if options["cart"] is not None or options["carts"] is not None:
         for ids, lists, texts in complete_carts(model, options, chunks):
             yield _make_frame(
                 preprocessor, {"cart": ids, "rank": lists.rank}, lists.item, {"score": lists.score}, texts
             )
         return
-    users = model.find_query_users(
-        options["users"], options["history"], options["events"], options["all"], options["at"]
-    )
+    users = model.find_query_users(options["users"], options["history"], events, options["all"], options["at"])
     request = make_request(preprocessor, ranker.model, options, k=options["k"], names=users.names, users=users.codes)
     user_states = model.get_user_states() if users.source is histories else users.states
     list_length = min(options["k"], len(preprocessor.items))

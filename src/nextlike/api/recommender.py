@@ -57,7 +57,7 @@ Store = Annotated[Any, Option("path", "PATH|URL")]
 UserTable = Annotated[Any, Option("path", "F", flags=("--users",))]
 
 # The other options of `recommend` filter or re-rank the lists, and `evaluate` takes them too.
-NOT_STEERING = ("users", "k", "history", "events", "all", "cart", "carts", "at", "include_stopped", "reasons")
+NOT_STEERING = ("users", "k", "history", "events", "sql", "all", "cart", "carts", "at", "include_stopped", "reasons")
 
 
 class Recommender:
@@ -103,6 +103,7 @@ class Recommender:
         *,
         history: History = None,
         events: Table | None = None,
+        sql: Sql = None,
         all: LocalSwitch = False,
         cart: Cart = None,
         carts: Table | None = None,
@@ -128,6 +129,7 @@ class Recommender:
             history: A visitor's items, oldest first. Each is an id, or an object with `item` and any of `rating`,
                 `event`, `time`, `quantity` and `basket`.
             events: A log whose users get lists, from the histories in it.
+            sql: A query that gives the rows of `events`.
             all: Recommend for every stored user.
             cart: The items of a cart to complete; with one item, what is bought together with it.
             carts: A table of carts, with the columns `cart`, `item` and perhaps `user`.

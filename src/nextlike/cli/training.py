@@ -3,17 +3,12 @@
 import itertools
 import os
 import time
-from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
+from nextlike.cli.data import Data, as_source, stem_of
 from nextlike.cli.options import AsJson, option, with_options_of
 from nextlike.experiments import fitting
 from nextlike.runtime import launch
-from nextlike.urls import get_scheme, parse_url
-
-Data = Annotated[str, typer.Argument(metavar="DATA", help="A log of events, or a table with a yes/no column.")]
 
 
 @with_options_of(fitting.fit)
@@ -29,7 +24,7 @@ def fit(
     needs_output = options["resume"] or not options["dry_run"]
     if output is None and needs_output and not launch.is_follower():
         output = _find_free_name(data, options["resume"])
-    result: Any = fitting.fit(data, output=output, **options)
+    result: Any = fitting.fit(as_source(data), output=output, **options)
     if launch.is_follower():
         return
 
@@ -51,14 +46,7 @@ def fit(
         raise KeyboardInterrupt
 
 
-def stem_of(data: str) -> str:
-    if get_scheme(data) is not None:
-        url = parse_url(data)
-        data = url.parameters.get("table", "").replace(".", "-") or url.location.partition("/")[2] or "data"
-    return Path(Path(data).name.removesuffix(".gz")).stem
-
-
-def _find_free_name(data: str, resume: bool) -> str:
+def _find_free_name(data: list[str], resume: bool) -> str:
     """A name in the current folder that replaces no earlier model, except the one being resumed."""
     from nextlike.storage.locking import is_locked
 

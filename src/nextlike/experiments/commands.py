@@ -54,7 +54,7 @@ def compare(
     the program.
 
     Args:
-        data: A path, or a pandas, Polars or Arrow frame.
+        data: Files or frames, as for `fit`.
         models: Models, or variants such as `fatrec:filter=false`. The default is a few that suit the data.
         seeds: How many seeds; by default 3, or 1 above 20,000 events. They count from `seed`, unless you list them.
         minutes: The most time for each run. It enlarges no model.
@@ -83,7 +83,7 @@ def tune(
     """Search for better settings with Optuna, starting from the defaults. Ctrl-C returns the best so far.
 
     Args:
-        data: A path, or a pandas, Polars or Arrow frame.
+        data: Files or frames, as for `fit`.
         minutes: How long to search.
         model: The model to tune; by default that of `fit`.
         trials: Stop once the study holds this many trials.
@@ -115,7 +115,7 @@ def backtest(
     The model is fitted on the rows before the first period, and updated after each. A period sees only its past.
 
     Args:
-        data: A log with users and dates: a path, or a pandas, Polars or Arrow frame.
+        data: A log with users and dates: files or frames, as for `fit`.
         periods: How many periods to score, at the end of the log.
         days: The length of a period.
         against: Other systems' lists by name. Each is a file or a frame of `user` and `item`, perhaps with `rank`,

@@ -101,7 +101,8 @@ def fit(
     the model, and only the first prints and writes.
 
     Args:
-        data: A path, or a pandas, Polars or Arrow frame.
+        data: A file, a folder, a pattern or a URL; a pandas, Polars or Arrow frame, an Arrow dataset or a SciPy
+            matrix; or a list of them.
         sql: A query that gives the rows: on the database, or over the files, each a table named after it.
         output: The model file to write. It is locked from before the data is read until it is saved, so an update
             of that file waits, and then applies to the new model.

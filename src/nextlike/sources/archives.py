@@ -1,7 +1,8 @@
 """A file as parts: itself, or the files in it if it is a zip archive."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
 from functools import partial
 from io import BufferedReader
 from pathlib import PurePath
@@ -30,20 +31,37 @@ def unpack(path: PurePath, name: str, open_file: Opener, explain_errors: Explain
         with open_file() as stream:
             yield from read_stream(path, stream, hints, name=name, explain_errors=explain_errors)
 
-    def read_member(member: str, hints: ReadHints) -> Iterator[Table]:
-        with open_file() as stream:
-            with explain_errors(), explain_damage(name, "zip"):
-                content = open_member(name, ZipFile(stream), member)
-            member_name = f"{name}/{member}"
-            yield from read_stream(path / member, content, hints, name=member_name, explain_errors=explain_errors)
-
     members: list[str] = []
     if path.suffix.lower() == ".zip":
         with open_file() as stream, explain_errors(), explain_damage(name, "zip"):
             members = list_members(ZipFile(stream)) if stream.peek(2).startswith(b"PK") else []
     if len(members) <= 1:  # which is unpacked as any compressed file is
         return [Part(name, read_file, path)]
+    archive = _Archive(path, name, open_file, explain_errors, last_member=members[-1])
     return [
-        Part(f"{name}/{member}", partial(read_member, member), path / member, is_alone=False, folder=path)
+        Part(f"{name}/{member}", partial(archive.read, member), path / member, is_alone=False, folder=path)
         for member in members
     ]
+
+
+@dataclass
+class _Archive:
+    """Stays open from one member to the next, since opening it reads the list of them all."""
+
+    path: PurePath
+    name: str
+    open_file: Opener
+    explain_errors: Explainer
+    last_member: str
+    _opened: ZipFile | None = None
+    _cleanup: ExitStack = field(default_factory=ExitStack)
+
+    def read(self, member: str, hints: ReadHints) -> Iterator[Table]:
+        with self.explain_errors(), explain_damage(self.name, "zip"):
+            self._opened = self._opened or ZipFile(self._cleanup.enter_context(self.open_file()))
+            content = open_member(self.name, self._opened, member)
+        name = f"{self.name}/{member}"
+        yield from read_stream(self.path / member, content, hints, name=name, explain_errors=self.explain_errors)
+        if member == self.last_member:
+            self._opened = None
+            self._cleanup.close()

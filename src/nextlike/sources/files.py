@@ -16,7 +16,7 @@ from nextlike.errors import NextlikeError
 from nextlike.parsing.table import Table
 from nextlike.sources.base import Part, ReadHints, SourceReader
 from nextlike.sources.exports import read_parts
-from nextlike.sources.folders import Store
+from nextlike.sources.folders import FoundFile, Store
 from nextlike.sources.formats.base import explain_read_errors
 from nextlike.sources.formats.registry import read_stream
 from nextlike.sources.paths import expand_path
@@ -85,6 +85,12 @@ class _StandardInput(RawIOBase):
 
 @dataclass(frozen=True)
 class _LocalStore(Store):
+    def find_files(self, path: str) -> list[FoundFile]:
+        """A file that is named in full does not go through Arrow, which takes only names in UTF-8."""
+        with self.explain_errors(path):
+            is_file = Path(path).is_file()
+        return [FoundFile(path, is_alone=True)] if is_file else super().find_files(path)
+
     @contextmanager
     def open(self, path: str) -> Iterator[BufferedReader]:
         """Python opens the file, because Arrow cannot open a pipe."""

@@ -18,6 +18,7 @@ from nextlike.errors import NextlikeError
 from nextlike.parsing.findings import format_list
 from nextlike.parsing.table import Table
 from nextlike.sources.base import Part
+from nextlike.sources.duckdb_session import DuckDBSession
 from nextlike.sources.exports import group_parts
 from nextlike.sources.formats.typed import read_arrow_batches
 from nextlike.sources.part_names import find_shared_path, find_stem
@@ -27,7 +28,7 @@ from nextlike.sources.scratch import private_folder
 PartsReader: TypeAlias = Callable[[str, Sequence[Part]], Iterator[Table]]
 
 ALL_DATA = "data"
-MEMORY_LIMIT = "1GB"
+MEMORY_MB = 1000
 _RESULT = "the query's result"
 
 
@@ -46,7 +47,8 @@ def name_tables(parts: Sequence[Part]) -> dict[str, list[Part]]:
 def run_query(sql: str, tables: Mapping[str, Sequence[Part]], read_parts: PartsReader) -> Iterator[Table]:
     """Yield the result in pieces. Only the `tables` that the query names are read, by `read_parts`."""
     try:
-        with private_folder() as folder, closing(_connect(folder)) as connection:
+        with private_folder() as folder, closing(_connect(folder)) as session:
+            connection = session.connection
             tree = _parse(connection, sql)
             loaded = []
             for number, name in enumerate(_list_table_names(tree)):
@@ -54,9 +56,9 @@ def run_query(sql: str, tables: Mapping[str, Sequence[Part]], read_parts: PartsR
                 if known_name is not None:
                     pieces = read_parts(known_name, tables[known_name])
                     loaded.append(QueryTable(connection, name, pieces, folder / str(number)))
-            result = pa.RecordBatchReader.from_stream(_bind(connection, sql, tree, loaded))
+            schema, batches = session.stream(session.run(lambda: _bind(connection, sql, tree, loaded)))
             notes = [note for table in loaded for note in table.notes]
-            for piece in read_arrow_batches(_RESULT, result.schema, result):
+            for piece in read_arrow_batches(_RESULT, schema, batches):
                 piece.notes.extend(notes)
                 notes.clear()
                 yield piece
@@ -64,23 +66,14 @@ def run_query(sql: str, tables: Mapping[str, Sequence[Part]], read_parts: PartsR
         raise _explain_failure(error, tables) from error
 
 
-def _connect(folder: Path) -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect(
-        config={
-            "threads": 1,  # so that rows come in the same order each time, and a seed or a checkpoint holds
-            "memory_limit": MEMORY_LIMIT,
-            "temp_directory": str(folder / "spill"),
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "python_enable_replacements": False,
-            "arrow_large_buffer_size": True,
-        }
-    )
-    connection.execute("SET enable_progress_bar = false")
+def _connect(folder: Path) -> DuckDBSession:
+    # On one thread the rows come in the same order each time, so a seed or a checkpoint holds.
+    session = DuckDBSession(folder / "spill", threads=1, memory_mb=MEMORY_MB)
+    connection = session.connection
     connection.execute("SET TimeZone = 'UTC'")
     connection.execute("SET allowed_directories = [?]", [str(folder)])
     connection.execute("SET enable_external_access = false")
-    return connection
+    return session
 
 
 def _parse(connection: duckdb.DuckDBPyConnection, sql: str) -> Any:
