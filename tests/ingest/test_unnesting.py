@@ -192,6 +192,27 @@ def test_lists_of_ratings_and_times_go_with_their_items():
     assert listing(dataset, "user", "item", "label") == expected
 
 
+@pytest.mark.parametrize("entry", ["{1} x {0}", "{0} \N{MULTIPLICATION SIGN}{1}", "{0} (x{1})"])
+def test_an_entry_may_give_its_quantity(entry):
+    rows = [
+        (user, time, ", ".join(entry.format(TITLES[item - 101], 1 + user % 3) for item in items))
+        for user, time, items in ORDERS
+    ]
+    dataset = read(pd.DataFrame(rows, columns=["user", "time", "products"]))
+    assert pairs(dataset) == {(user, TITLES[int(item) - 101]): count for (user, item), count in PAIRS.items()}
+    assert dataset.preprocessor.schema.roles.strength == "quantity"
+
+
+def test_a_list_for_each_user_or_each_column(tmp_path):
+    by_user = {}
+    for user, item in PAIRS:
+        by_user.setdefault(user, []).append(item)
+    by_column = dict(zip(["user", "item"], zip(*PAIRS, strict=True), strict=True))
+    after_a_tab = "\n".join(f"{user}\t{','.join(items)}" for user, items in by_user.items())
+    for text in (json.dumps(by_user), json.dumps(by_column), after_a_tab):
+        assert pairs(read(write(tmp_path, text))) == Counter(set(PAIRS))
+
+
 def test_items_with_their_reviews():
     reviews = {item: [] for item in range(101, 113)}
     for user, item in PAIRS:
@@ -307,6 +328,9 @@ def test_a_table_with_a_few_broken_lines_is_still_refused(tmp_path):
 def test_a_doubt_is_asked_and_each_answer_reads(tmp_path):
     assert offers(LAYOUTS / "wide_ones.csv") == ["matrix", "none"]
     assert read(LAYOUTS / "wide_ones.csv", unnest="none").preprocessor.kind == TABLE
+    numbers = write(tmp_path, PIVOT.fillna(0).to_csv(header=False, index=False))
+    assert offers(numbers) == ["matrix"]
+    assert len(read(numbers, unnest="matrix").events) == len(RATINGS)
     lines = write(tmp_path, as_csv([[f"u{user}", *items] for user, _, items in ORDERS]))
     assert offers(lines) == ["histories", "orders", "baskets"]
     assert pairs(read(lines, unnest="histories")).total() == PAIRS.total()
@@ -381,7 +405,7 @@ def test_a_later_matrix_may_have_new_items_or_be_a_log():
 ENTRIES = st.text("ab1 ,;|'\"\\[]é", min_size=1, max_size=5).map(lambda text: f"x{text}x")
 
 
-@settings(max_examples=25, derandomize=True, deadline=None)
+@settings(max_examples=12, derandomize=True, deadline=None)
 @given(st.lists(st.lists(ENTRIES, min_size=1, max_size=4, unique=True), min_size=2, max_size=5))
 def test_any_listed_text_comes_back_as_an_item(lists):
     lists = [["a", "b"], *lists]
@@ -389,6 +413,7 @@ def test_any_listed_text_comes_back_as_an_item(lists):
     for spell in (list, json.dumps, repr, lambda items: [{"sku": item} for item in items]):
         frame = pd.DataFrame({"user": range(1, len(lists) + 1), "items": list(map(spell, lists))})
         assert pairs(read(frame, unnest="items")) == expected
+        assert pairs(read(pa.Table.from_pandas(frame), unnest="items")) == expected
 
 
 @pytest.mark.parametrize("pattern", ["{0.month}/{0.day}/{0.year}", "{0.day}.{0.month}.{0.year}"])

@@ -195,6 +195,7 @@ UNNESTING_STEPS = (
         Key("columns", COLUMNS, "The columns of lists, the items' first."),
         Key("entry_names", COLUMNS, "The column that each one's entries become."),
         Key("separator", Json(str), "What stands between entries."),
+        Key("has_quantities", Json(bool), "Whether an entry may give a quantity too.", older=False),
     ),
     Record(
         "record lists",

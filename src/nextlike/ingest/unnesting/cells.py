@@ -20,6 +20,10 @@ DEFAULT_SEPARATOR = "|"  # as a frame's lists are joined
 _SEPARATORS = (DEFAULT_SEPARATOR, ";", ",", "\n", ">", " ")
 _BRACKETED = r"(?s)^(?:\[[^\[\]]*\]|\[\s*['\"].*['\"]\s*\]|\{[^{}]*\}|\([^()]*,[^()]*\))$"
 _ENTRY = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^,\s][^,]*)""", re.DOTALL)
+_WITH_QUANTITY = (
+    r"^(?P<quantity>\d{1,4}) ?[x\x{d7}] (?P<item>\D.*)$",
+    r"^(?P<item>.*[^\d\s]) \(?[x\x{d7}] ?(?P<quantity>\d{1,4})\)?$",
+)
 _MIN_SHARE_SEPARATED = 0.05
 _MIN_ENTRIES_FOR_PROOF = 3
 
@@ -79,6 +83,16 @@ def _read_quoted(text: str) -> list[object]:
         with suppress(ValueError, RecursionError):
             return list(json.loads(f"[{text}]"))
     return [bare or re.sub(r"\\(.)", r"\1", double or single) for double, single, bare in _ENTRY.findall(text)]
+
+
+def split_quantities(entries: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """The item and the quantity of entries such as `2 x Mug` and `Mug x2`. Without one, the quantity is null."""
+    items, quantities = [], []
+    for pattern in _WITH_QUANTITY:
+        parts = pc.extract_regex(entries, pattern)
+        items.append(pc.struct_field(parts, "item"))
+        quantities.append(pc.struct_field(parts, "quantity"))
+    return pc.coalesce(*items, entries), pc.coalesce(*quantities)
 
 
 def are_bracketed(cells: pa.Array) -> bool:

@@ -17,6 +17,7 @@ from nextlike.ingest.unnesting.cells import (
     find_separator,
     list_separators,
     split_cells,
+    split_quantities,
 )
 from nextlike.ingest.unnesting.lists import Lines, ValueLists
 from nextlike.ingest.unnesting.rows import NO_UNNESTING, Columns, are_sorted, ask, make_singular
@@ -37,6 +38,7 @@ _BASKET_WORDS = names.Names(("basket cart order itemset warenkorb panier carrito
 _HISTORY_WORDS = names.Names(("history sequence seq purchase purchased bought click view watched played",))
 _MOST_COLUMNS_UNNAMED = 3  # such as a user, a time and the items, which then need no telling name
 _MIN_SHARE_OF_LISTS = 0.2
+_MIN_SHARE_WITH_QUANTITY = 0.25  # a 1 may go unwritten
 _MIN_LINES_TO_TELL = 10
 _MIN_HISTORY_LENGTH = 5  # on average. Shorter lines may as well be orders.
 
@@ -139,6 +141,8 @@ def make_value_lists(columns: Columns, name: str) -> ValueLists:
         renamed = {}
         is_history = columns.has_one_row_a_user and not columns.basket and one not in _BASKET_WORDS
     step = ValueLists(columns=list(made), entry_names=list(made.values()), separator=separator, renamed=renamed)
+    with_quantity = len(entries.values) - split_quantities(entries.values)[1].null_count
+    step = replace(step, has_quantities=with_quantity > _MIN_SHARE_WITH_QUANTITY * len(entries.values))
     if has_own_times or (is_history and not columns.has_time):
         return replace(step, is_ordered=not has_own_times and not are_sorted(entries))
     order_id, row_id = columns.name_baskets()

@@ -89,7 +89,7 @@ def make_record_lists(columns: Columns, name: str) -> RecordLists:
         return RecordLists(column=name, field_names=field_names)
     item_lists = list(filter(names_items, inner.columns))
     # The other lists, of addresses, taxes or parameters, would be copied to each row and read as nonsense.
-    dropped = _list_nested(table, but=[name]) + _list_nested(inner, but=item_lists) if columns.user else []
+    dropped = _list_nested(table, but=[name]) + _list_nested(inner, but=item_lists)
     are_events = inner_columns.has_time or inner_columns.basket or inner_columns.find(names.RATING)
     if are_events or records.counts.max() == 1 or (columns.has_one_row_a_user and not columns.has_time):
         return RecordLists(column=name, field_names=field_names, dropped=dropped)

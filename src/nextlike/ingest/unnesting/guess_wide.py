@@ -66,7 +66,7 @@ def guess_slots(columns: Columns) -> Slots | None:
 def guess_matrix(columns: Columns, command: Command) -> Matrix | None:
     """The step for a matrix, or None for any other table. Asks if it could be either."""
     table = columns.table
-    if len(table.columns) < _MIN_COLUMNS or not table.has_header or columns.has_named_label or columns.options.item_col:
+    if len(table.columns) < _MIN_COLUMNS or columns.has_named_label or columns.options.item_col:
         return None
     ids = _find_id_columns(columns)
     candidates = [name for name in table.columns if name not in ids]
@@ -77,13 +77,19 @@ def guess_matrix(columns: Columns, command: Command) -> Matrix | None:
     if len(cells.names) < _MIN_COLUMNS or len(table.columns) - len(cells.names) > _MAX_KEYS or not cells.is_event.any():
         return None
     if holds_two_values(table, candidates[-1]) and not table.columns[candidates[-1]].null_count:  # it may be a label
-        only_marks = cells.names == candidates and (cells.amounts[cells.is_event] == 1).all()
+        only_marks = table.has_header and cells.names == candidates and (cells.amounts[cells.is_event] == 1).all()
         if not only_marks or cells.is_event.mean() > _MAX_DENSITY or _stands_apart(table, candidates):
             return None
         if not _are_ids(candidates):
             raise _ask_about_marks(table, candidates, command)
     is_sparse = cells.is_event.mean() <= _MAX_DENSITY or np.isnan(cells.amounts).mean() > _MIN_SHARE_BLANK
-    return make_matrix(columns) if is_sparse and _share_a_scale(cells) else None
+    has_users = columns.user in ids
+    if not (is_sparse or has_users) or not _share_a_scale(cells) or (columns.options.like and not is_sparse):
+        return None
+    if table.has_header and (is_sparse or _are_ids(cells.names)):
+        return make_matrix(columns)
+    doubt = f"{table.name} has {len(cells.names):,} columns of numbers. For a plain table, name its label: --label-col."
+    raise ask(doubt, command, {MATRIX: "If each is an item"})
 
 
 def _ask_about_marks(table: Table, used: list[str], command: Command) -> NextlikeError:

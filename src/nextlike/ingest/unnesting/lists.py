@@ -7,7 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextlike.data.fields import Array
-from nextlike.ingest.unnesting.cells import DEFAULT_SEPARATOR, find_separator, list_separators, split_cells
+from nextlike.ingest.unnesting.cells import (
+    DEFAULT_SEPARATOR,
+    find_separator,
+    list_separators,
+    split_cells,
+    split_quantities,
+)
 from nextlike.ingest.unnesting.step import Expansion, Step
 from nextlike.parsing.cell_errors import locate_errors, refuse_any
 from nextlike.parsing.columns import find_column
@@ -39,6 +45,7 @@ class ValueLists(Step):
     columns: list[str]  # the items' first
     entry_names: list[str]
     separator: str
+    has_quantities: bool = False  # whether the items are written like `2 x Mug`
 
     def fits(self, table: Table) -> bool:
         return find_column(table.columns, self.columns[0]) is not None
@@ -54,7 +61,11 @@ class ValueLists(Step):
             with locate_errors(table, name) as cells:
                 problem = f"does not have an entry for each of the row's {items}. Correct it."
                 refuse_any(cells.fill_null(""), entries[name].counts != counts, problem)
-        owner, columns = _keep_empty_lists(counts, {made: entries[name].values for name, made in present.items()})
+        columns = {made: entries[name].values for name, made in present.items()}
+        if self.has_quantities:
+            columns[present[items]], quantities = split_quantities(entries[items].values)
+            columns["quantity"] = quantities.fill_null("1")
+        owner, columns = _keep_empty_lists(counts, columns)
         return Expansion(owner, columns, list(present))
 
     def _choose_separator(self, cells: pa.Array) -> str:

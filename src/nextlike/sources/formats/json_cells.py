@@ -14,7 +14,7 @@ from nextlike.parsing.table import TEXT, Table
 from nextlike.parsing.values import blank_missing, matches, to_numpy
 from nextlike.sources.formats.grid import check_width
 from nextlike.sources.formats.json_lines import parse_with_arrow, tabulate_records
-from nextlike.sources.formats.spelling import as_text
+from nextlike.sources.formats.spelling import as_text, join_texts
 from nextlike.sources.formats.typed import flatten_structs
 
 OBJECTS = r"""(?s)^(?:\[\s*)?\{\s*["'][^\n]*?["']\s*:.*\}\s*\]?$"""  # one or more
@@ -29,16 +29,12 @@ def parse_records(table: Table, name: str) -> Records:
     """The objects in the column `name`, in order. Refuses a cell that holds anything else."""
     cells = blank_missing(table.columns[name]).fill_null("")
     cells = pc.replace_substring(cells, "}|{", "},{")  # as `spelling` joins the entries of a typed list
-    lists = pc.if_else(matches(cells, r"^\["), cells, _enclose(cells, "[", "]"))
+    lists = pc.if_else(matches(cells, r"^\["), cells, join_texts("[", cells, "]"))
     return _parse_quickly(table.name, lists) or _parse_one_by_one(table, name, lists)
 
 
-def _enclose(cells: pa.Array, start: str, end: str) -> pa.Array:
-    return pc.binary_join_element_wise(pa.scalar(start, TEXT), cells, pa.scalar(end, TEXT), pa.scalar("", TEXT))
-
-
 def _parse_quickly(source_name: str, lists: pa.Array) -> Records | None:
-    lines = _enclose(pc.replace_substring(lists, "\n", " "), '{"list":', "}\n")
+    lines = join_texts('{"list":', pc.replace_substring(lists, "\n", " "), "}\n")
     text = pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), pa.scalar("", TEXT))
     parsed = parse_with_arrow(text[0].as_buffer().to_pybytes())
     if parsed is None or parsed.shape != (len(lists), 1):

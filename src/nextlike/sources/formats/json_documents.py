@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from nextlike.errors import NextlikeError
@@ -14,6 +15,8 @@ MAX_DEPTH = 32
 CURE = 'Write one object on each line, such as {"user": "u1", "item": "i1"}.'
 
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
+_KEYS_CHECKED = 100
+_MIN_USERS = 10  # fewer keys may be the names of columns
 _ROW_NAMES = (names.USER, names.ITEM, names.BASKET, names.SESSION, names.TIME)
 
 
@@ -115,7 +118,7 @@ def unwrap(name: str, document: Any) -> tuple[str, list[Any]] | None:
         return None
     fields = flatten_record(name, document)
     lists = {key: value for key, value in fields.items() if isinstance(value, list)}
-    if any(key in usual for key in fields.keys() - lists.keys() for usual in _ROW_NAMES):
+    if any(key in usual for key in islice(fields, _KEYS_CHECKED) if key not in lists for usual in _ROW_NAMES):
         return None
     of_objects = [key for key, entries in lists.items() if all(isinstance(entry, dict) for entry in entries)]
     if not of_objects:
@@ -124,6 +127,19 @@ def unwrap(name: str, document: Any) -> tuple[str, list[Any]] | None:
     if not lists[longest] and len(of_objects) < len(lists):
         return None
     return longest, [_leave_edge(entry) for entry in lists[longest]]
+
+
+def list_rows(document: Any) -> list[Any]:
+    """The rows of a file that is one object: of a list for each column, or a list of items for each user."""
+    lists = list(document.values()) if isinstance(document, dict) else []
+    if len(lists) < 2 or not all(isinstance(entries, list) for entries in lists):
+        return [document]
+    if not any(key in usual for key in islice(document, _KEYS_CHECKED) for usual in _ROW_NAMES):
+        is_by_user = len(lists) >= _MIN_USERS
+        return [{"user": key, "items": items} for key, items in document.items()] if is_by_user else [document]
+    if len(set(map(len, lists))) > 1:
+        return [document]
+    return [dict(zip(document, cells, strict=True)) for cells in zip(*lists, strict=True)]
 
 
 def _leave_edge(entry: dict[str, Any]) -> Any:

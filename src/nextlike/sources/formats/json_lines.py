@@ -28,6 +28,7 @@ from nextlike.sources.formats.json_documents import (
     explain_bad_json,
     explain_depth,
     flatten_record,
+    list_rows,
     read_values,
     unwrap,
 )
@@ -67,7 +68,9 @@ def _read_documents(name: str, blocks: Iterator[Block]) -> Iterator[Table]:
     batches = read_values(name, blocks)
     first = next(batches, [])
     second = next(batches, None) if len(first) == 1 else []
-    wrapped = unwrap(name, first[0]) if second is None else None
+    if second is None:
+        first = list_rows(first[0])
+    wrapped = unwrap(name, first[0]) if second is None and len(first) == 1 else None
     notes = []
     if wrapped:
         key, first = wrapped

@@ -77,14 +77,17 @@ def _split_sample(head: bytes, separator: str) -> list[Row]:
 
 def _find_separator(head: bytes) -> str | None:
     """The first separator that occurs in many lines, if it splits them unevenly."""
+    uneven: list[str] = []
     for separator in _SEPARATORS:
         rows = _split_sample(head, separator)
         widths = Counter(map(len, rows))
-        if widths[1] >= 0.9 * len(rows):
+        if widths[1] >= 0.9 * len(rows) or (separator == " " and (uneven or not _are_ids(rows))):
             continue
-        is_even = len(widths) < _MIN_WIDTHS or max(widths.values()) > _MAX_USUAL_SHARE * len(rows)
-        return None if is_even or (separator == " " and not _are_ids(rows)) else separator
-    return None
+        if len(widths) >= _MIN_WIDTHS and max(widths.values()) <= _MAX_USUAL_SHARE * len(rows):
+            uneven.append(separator)
+        elif not uneven or len(widths) == 1:
+            return None  # a table, whatever its cells hold
+    return uneven[0] if uneven else None
 
 
 def _find_even_separator(name: str, head: bytes) -> str:

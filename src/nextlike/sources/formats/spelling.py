@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from nextlike.parsing.table import TEXT
-from nextlike.parsing.values import holds_only_characters
+from nextlike.parsing.values import holds_only_characters, matches
 from nextlike.sources.formats.zones import format_local_times
 
 _NULL = pa.scalar(None, TEXT)
@@ -62,13 +62,15 @@ def format_values(values: pa.Array) -> pa.Array:
         return _format_timestamps(values)
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
         return _format_lists(values)
+    if types.is_struct(kind):
+        return pc.if_else(values.is_valid(), _format_json(values), _NULL)
     if types.is_decimal(kind):
         return _format_decimals(values)
     if types.is_duration(kind) or isinstance(kind, pa.BaseExtensionType):
         return objects_as_text(values.to_pylist())
     try:
         return values.cast(TEXT)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # raw bytes, records and maps
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # raw bytes and maps
         return objects_as_text(values.to_pylist())
 
 
@@ -112,12 +114,51 @@ def _format_timestamps(values: pa.Array) -> pa.Array:
 
 def _format_lists(values: pa.Array) -> pa.Array:
     lists = values.cast(pa.large_list(values.type.value_type))
-    entries = format_values(lists.values)
+    entries = format_values(lists.flatten())  # `values` would be those of the whole array that this is a slice of
     if entries.null_count or (_is_ambiguous(entries) and not types.is_nested(lists.values.type)):
         return objects_as_text(values.to_pylist())  # Arrow would make a list with a null entry null
-    lists_of_text = pa.LargeListArray.from_arrays(lists.offsets, entries)
-    text = pc.binary_join(lists_of_text, pa.scalar(_LIST_SEPARATOR, TEXT))
-    return pc.if_else(lists.is_valid(), text, _NULL)
+    return pc.if_else(lists.is_valid(), _join_entries(lists, entries, _LIST_SEPARATOR), _NULL)
+
+
+def _join_entries(lists: pa.Array, entries: pa.Array, separator: str) -> pa.Array:
+    """`entries` is the text of the flattened lists."""
+    offsets = np.append(0, pc.list_value_length(lists).fill_null(0).to_numpy().cumsum())
+    return pc.binary_join(pa.LargeListArray.from_arrays(offsets, entries), pa.scalar(separator, TEXT))
+
+
+def _format_json(values: pa.Array) -> pa.Array:
+    """Each value as JSON. On an order's lines, `json.dumps` would take as long as all the rest of reading."""
+    kind = values.type
+    if types.is_struct(kind):
+        parts: list[str | pa.Array] = [pa.repeat(pa.scalar("{", TEXT), len(values))]
+        for position, (field, cells) in enumerate(zip(kind, values.flatten(), strict=True)):
+            key = json.dumps(field.name, ensure_ascii=False)
+            parts += [f", {key}: " if position else f"{key}: ", _format_json(cells)]
+        text = join_texts(*parts, "}")
+    elif types.is_list(kind) or types.is_large_list(kind):
+        text = join_texts("[", _join_entries(values, _format_json(values.flatten()), ", "), "]")
+    elif types.is_floating(kind):
+        text = pc.if_else(pc.is_finite(values), format_values(values), _NULL)
+    elif types.is_integer(kind) or types.is_boolean(kind):
+        text = format_values(values)
+    else:
+        text = _quote(format_values(values))
+    return pc.if_else(values.is_valid(), text, _NULL).fill_null("null")
+
+
+def _quote(texts: pa.Array) -> pa.Array:
+    quoted = join_texts('"', texts, '"')
+    needs_escapes = matches(texts, r'["\\\x00-\x1f]')
+    if not needs_escapes.any():
+        return quoted
+    escaped = [json.dumps(text, ensure_ascii=False) for text in texts.filter(needs_escapes).to_pylist()]
+    return pc.replace_with_mask(quoted, pa.array(needs_escapes), pa.array(escaped, TEXT))
+
+
+def join_texts(*parts: str | pa.Array) -> pa.Array:
+    """Put columns of text and fixed strings end to end, in each row."""
+    typed = [pa.scalar(part, TEXT) if isinstance(part, str) else part for part in parts]
+    return pc.binary_join_element_wise(*typed, pa.scalar("", TEXT))
 
 
 def _is_ambiguous(entries: pa.Array) -> bool:
