@@ -91,14 +91,17 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--repeats", type=int, default=3, help="the table shows the medians")
     parser.add_argument("--postgresql", metavar="URL", help="a database in which a table may be made")
-    parser.add_argument("--only", metavar="WORD", help="beside the CSV file, only the sources whose name has this")
+    parser.add_argument(
+        "--only", nargs="+", default=[""], metavar="WORD", help="the sources to set beside the CSV file"
+    )
     args = parser.parse_args()
     with TemporaryDirectory() as folder, ExitStack() as cleanup:
         cases = write_sources(Path(folder), args.rows)
         if args.postgresql:
             cleanup.enter_context(loaded_table(args.postgresql, Path(folder) / "log.csv"))
             cases["PostgreSQL"] = [args.postgresql, "--sql", f"select * from {TABLE}"]
-        cases = {name: each for name, each in cases.items() if name == BASELINE or (args.only or "") in name}
+        words = [BASELINE, *args.only]
+        cases = {name: arguments for name, arguments in cases.items() if any(word in name for word in words)}
         medians = collect_runs(measure(cases, args.repeats)).groupby("source", sort=False).median()
     ratios = (medians / medians.loc[BASELINE]).add_suffix(", ratio")
     print(to_markdown(medians.join(ratios).reset_index()))

@@ -1,5 +1,6 @@
 """Commands on several files: overlap, event types from names, and `--sql`."""
 
+import signal
 import subprocess
 import sys
 from collections import Counter
@@ -141,6 +142,19 @@ def test_every_command_takes_several_files(cli):
     for inputs in (["a.csv", "stock/part-1.csv"], ["stock"], ["stock/*.csv"]):
         assert "also an input" in cli("predict", model, *inputs, "-o", "stock/part-1.csv").refusal()
         assert "also an input" in cli("compare", *inputs, "-o", "stock/part-1.csv").refusal()
+
+
+def test_a_fit_of_a_folder_resumes_only_on_the_same_rows():
+    class Stop(nextlike.Callback):
+        def on_epoch(self, *_):
+            signal.raise_signal(signal.SIGINT)
+
+    write({"log/part-0.csv": LOG[:300], "log/part-1.csv": LOG[300:], "other/part-0.csv": LOG[:300]})
+    stopped = quick_fit("log", epochs=3, output="log/model.nextlike", callbacks=[Stop()])
+    assert stopped.evaluation["interrupted"]
+    with pytest.raises(NextlikeError, match="checkpoint"):
+        quick_fit("other", epochs=3, output="log/model.nextlike", resume=True)
+    assert "interrupted" not in quick_fit("log", epochs=3, output="log/model.nextlike", resume=True).evaluation
 
 
 def test_a_refusal_offers_the_command_with_all_its_files_and_its_query(cli):
