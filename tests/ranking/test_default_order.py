@@ -74,9 +74,9 @@ def test_a_narrow_filter_still_fills_the_list():
 def test_the_head_runs_once_and_not_on_the_catalogue(monkeypatch):
     model, sizes, forward = fitted(), [], SmallBatchHead.__call__
 
-    def count_rows(head, state, slot, *columns):
-        sizes.append(len(slot))
-        return forward(head, state, slot, *columns)
+    def count_rows(head, user_state, *columns):
+        sizes.append(len(user_state))
+        return forward(head, user_state, *columns)
 
     monkeypatch.setattr(SmallBatchHead, "__call__", count_rows)
     model.recommend(1)

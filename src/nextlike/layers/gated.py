@@ -8,6 +8,7 @@ from nextlike.layers.transformer import Attention
 LAG_SCALE = 5.0  # raises the biases' effective learning rate, since they must grow larger than weights do
 # A CPU's fused attention gives the biases no gradient, so it trains only on windows too long for a full matrix.
 LONGEST_UNFUSED = 256
+FUTURE_BIAS = -1e4  # hides the later steps
 
 
 class GatedAttention(Attention):
@@ -24,7 +25,7 @@ class GatedAttention(Attention):
         position = torch.arange(query.shape[2], device=steps.device)
         lag = position[:, None] - position
         bias = (self.lag_bias * LAG_SCALE).index_select(1, lag.clamp(min=0).flatten()).view(-1, *lag.shape)
-        bias = bias.masked_fill(lag < 0, -1e4)
+        bias = bias.masked_fill(lag < 0, FUTURE_BIAS)
         if self.training and len(lag) <= LONGEST_UNFUSED:
             scores = (query * self.head_width**-0.5) @ key.mT
             mixed = scores.add_(bias).softmax(-1) @ value

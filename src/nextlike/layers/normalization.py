@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+EPSILON = 1e-6  # added to a norm that divides
+
 
 def normalize(vectors: Tensor, length: float = 1.0) -> Tensor:
     """Scale the vectors along the last dimension to the norm `length`."""
@@ -34,5 +36,5 @@ class _Normalize(torch.autograd.Function):
 
 def _scale(vectors: Tensor, length: float) -> tuple[Tensor, Tensor]:
     norms = torch.linalg.vector_norm(vectors, dim=-1, keepdim=True)
-    scale = length / (norms + 1e-6)
+    scale = length / (norms + EPSILON)
     return vectors * scale, scale

@@ -10,7 +10,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from nextlike.data.batch import Batch, Candidates, History
-from nextlike.data.fields import Fields, Layout
+from nextlike.data.fields import Array, Fields, Layout
 from nextlike.data.statistics import Statistics
 from nextlike.layers.embeddings import FieldEmbedding
 from nextlike.settings import setting
@@ -44,6 +44,14 @@ class State(NamedTuple):
     outputs: Tensor
     history: History
     taste: Tensor | None = None  # a cached result of `compute_taste`, in place of the history
+
+
+class FrozenModel(NamedTuple):
+    """A trained model in NumPy, in which one request is answered sooner. It works on rows of `Model.user_state`."""
+
+    query: Callable[[Array], Array]
+    encode: Callable[[History], Array] | None  # gives the state of each row's last step
+    like: Callable[..., Array] | None  # a `SmallBatchHead`
 
 
 def list_ensemble_upgrades(rows: int) -> list[dict[str, Any]]:
@@ -199,8 +207,8 @@ class Model(nn.Module):
         """Return a like logit for each candidate. `state` is None for a model that reads no history."""
         raise NotImplementedError
 
-    def freeze_like(self, vectors: Tensor) -> Callable[..., Any] | None:
-        """Return a `SmallBatchHead` that gives what `like` gives until the weights change, if the model has one."""
+    def freeze(self, vectors: Tensor) -> FrozenModel | None:
+        """Return a NumPy copy that gives what the model gives until its weights change, if it has one."""
         return None
 
     def user_state(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:

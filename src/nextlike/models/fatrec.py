@@ -4,14 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from torch import Tensor, nn
 
 from nextlike.data.batch import History
+from nextlike.data.fields import Array
 from nextlike.layers.filter import CausalFilter
 from nextlike.layers.gated import GatedAttention, GatedFeedForward
+from nextlike.layers.normalization import EPSILON
 from nextlike.layers.precision import full_precision
 from nextlike.layers.transformer import Block
-from nextlike.models.base import LIKE, NEXT, Sizes, State, list_ensemble_upgrades
+from nextlike.models.base import LIKE, NEXT, FrozenModel, Sizes, State, list_ensemble_upgrades
+from nextlike.models.last_step import LastStepEncoder
 from nextlike.models.like_head import ArfmSettings
 from nextlike.models.next_item import NextItemModel
 from nextlike.models.sequence import (
@@ -119,10 +123,24 @@ class FatRec(NextItemModel):
             decoded = block(decoded, state.outputs)
         return super().query(state._replace(outputs=decoded))
 
-    def freeze_like(self, vectors: Tensor) -> SmallBatchHead | None:
-        if self.head.arfm is None or self.device.type != "cpu":
+    def freeze(self, vectors: Tensor) -> FrozenModel | None:
+        settings = self.settings
+        if self.decoder or self.device.type != "cpu" or not self.is_built_in():  # a subclass may compute otherwise
             return None
-        return SmallBatchHead(self.head, self.head.arfm, vectors)
+        scales = (settings.width**0.5 / (vectors.norm(dim=1, keepdim=True) + EPSILON)).numpy()
+        encode, like = None, None
+        if settings.gated and settings.norm_first and settings.projection:
+            encode = LastStepEncoder(self, vectors.numpy(), scales).encode
+        if LIKE in self.learns and self.head.arfm is not None:
+            like = SmallBatchHead(self.head, self.head.arfm, vectors.numpy(), scales)
+        return FrozenModel(self._query_user_states, encode, like)
+
+    def _query_user_states(self, user_states: Array) -> Array:
+        outputs = user_states[:, : self.settings.width]
+        if self.settings.scoring == "dot":
+            return outputs
+        lengths = np.sqrt(np.vecdot(outputs, outputs))[:, None]
+        return outputs / ((lengths + EPSILON) * self.settings.temperature)
 
     def user_state(self, state: State, slot: Tensor, vectors: Tensor) -> Tensor | None:
         return None if self.decoder else super().user_state(state, slot, vectors)

@@ -17,7 +17,7 @@ from nextlike.data.histories import Histories
 from nextlike.data.statistics import Statistics
 from nextlike.data.time_counts import TimeCounts
 from nextlike.data.timeline import RECORD, Timeline, build_row_candidates, build_step_candidates, describe_step_pairs
-from nextlike.models.base import LIKE, NEXT, Model, State
+from nextlike.models.base import LIKE, NEXT, FrozenModel, Model, State
 from nextlike.models.small_batch_head import MOST_ROWS
 from nextlike.ranking.blend import Blend, lists_repeats
 from nextlike.ranking.carts import CartModel, CartScoring
@@ -50,6 +50,7 @@ class EncodedUsers(NamedTuple):
     state: State | None = None
     slot: Array = np.zeros(0, np.int64)  # each user's last step in the state
     record: Array = np.zeros((0, RECORD), np.float32)  # each user's running statistics at that step
+    user_state: Array | None = None  # the model's `user_state` there, which stands in for `state` if it is frozen
 
 
 class Lists(NamedTuple):
@@ -167,8 +168,8 @@ class Ranker:
         return self.blend is not None and self.blend.ranker is not None
 
     @cached_property
-    def _small_batch_head(self) -> Callable[..., Array] | None:
-        return self.model.freeze_like(self.vectors)
+    def _frozen(self) -> FrozenModel | None:
+        return self.model.freeze(self.vectors)
 
     @property
     def window(self) -> int:
@@ -296,15 +297,17 @@ class Ranker:
         return Likes(logits.clip(-MAX_LOGIT, MAX_LOGIT), dislike)
 
     def _run_head(self, encoded: EncodedUsers, user: Array, item: Array, context: Fields) -> Array:
-        histories, state, statistics = encoded.histories, encoded.state, self.statistics
-        if state is None:
+        histories, statistics = encoded.histories, self.statistics
+        if not self.model.reads_history:
             candidates = build_row_candidates(histories, statistics, user, item, context)
         else:
-            slot, record = encoded.slot[user], encoded.record.take(user, axis=0)
-            if len(user) <= MOST_ROWS and self._small_batch_head is not None:
+            record = encoded.record.take(user, axis=0)
+            small_head = self._frozen and self._frozen.like
+            if small_head and encoded.user_state is not None and len(user) <= MOST_ROWS:
                 pair_statistics, aging = describe_step_pairs(statistics, item, record)
-                return self._small_batch_head(state, slot, item, pair_statistics, aging, context)
-            candidates = build_step_candidates(histories, statistics, user, item, context, slot, record)
+                return small_head(encoded.user_state.take(user, axis=0), item, pair_statistics, aging, context)
+            candidates = build_step_candidates(histories, statistics, user, item, context, encoded.slot[user], record)
+        state = encoded.state if encoded.user_state is None else self._unpack_state(encoded.user_state)
         return self.model.like(state, to_device(candidates, self.model.device), self.vectors).cpu().numpy()
 
     @torch.inference_mode()
@@ -315,10 +318,14 @@ class Ranker:
         timeline = Timeline(histories if self.model.sizes.ordered else histories.in_canonical_order(), self.statistics)
         user, start, stop = timeline.latest(self.window)
         history = timeline.history(user, start, stop)
+        record = timeline.record(user, stop - 1)
+        if self._frozen is not None and self._frozen.encode is not None:
+            return EncodedUsers(histories, None, user, record, self._frozen.encode(history))
         state = self.model.encode(to_device(history, self.model.device), self.vectors)
         steps = history.gap.shape[1]
         last_slot = user * steps + stop - start - 1
-        return EncodedUsers(histories, state, last_slot, timeline.record(user, stop - 1))
+        encoded = EncodedUsers(histories, state, last_slot, record)
+        return encoded if self._frozen is None else self._restore(histories, self._pack_state(encoded).numpy())
 
     def map_encoded(
         self,
@@ -339,7 +346,7 @@ class Ranker:
             scored: Whether the function scores the whole catalogue, which calls for smaller chunks.
         """
         # Fill the caches now, or each thread would compute its own.
-        items = len(self.vectors)
+        items, _ = len(self.vectors), self._frozen
         if scored and NEXT in self.model.learns:
             _ = self.scoring, self.has_learned_ranker and self.second_stage
 
@@ -368,6 +375,8 @@ class Ranker:
         return None if states is None else states.numpy()
 
     def _pack_state(self, encoded: EncodedUsers) -> Any:
+        if encoded.user_state is not None:
+            return torch.from_numpy(np.hstack([encoded.user_state, encoded.record]))
         if encoded.state is None:
             return None
         slot = torch.from_numpy(encoded.slot).to(self.model.device)
@@ -377,10 +386,17 @@ class Ranker:
     def _restore(self, histories: Histories, user_states: Array) -> EncodedUsers:
         """The inverse of `_pack_state`."""
         learned, record = user_states[:, :-RECORD], user_states[:, -RECORD:]
-        state = self.model.from_user_state(torch.from_numpy(learned).to(self.vectors.device))
-        return EncodedUsers(histories, state, np.arange(len(user_states)), record)
+        slot = np.arange(len(user_states))
+        if self._frozen is not None:
+            return EncodedUsers(histories, None, slot, record, learned)
+        return EncodedUsers(histories, self._unpack_state(learned), slot, record)
+
+    def _unpack_state(self, user_state: Array) -> State:
+        return self.model.from_user_state(torch.from_numpy(user_state).to(self.vectors.device))
 
     def _get_user_vectors(self, encoded: EncodedUsers) -> Tensor:
+        if self._frozen is not None and encoded.user_state is not None:
+            return torch.from_numpy(self._frozen.query(encoded.user_state))
         assert encoded.state is not None
         queries = self.model.query(encoded.state)
         if queries.shape[1] == 1:  # as in a cached state
