@@ -77,8 +77,32 @@ def test_funnels_equal_the_same_events(history):
     assert_as_events(funnel_fit(), history)
 
 
+@cache
+def ratings_fit() -> nextlike.Recommender:
+    return quick_fit(clean())
+
+
+@settings(QUICK, max_examples=40)
+@given(st.data(), st.sampled_from([ratings_fit, orders_fit]), st.booleans(), st.sampled_from([None, START + DAY]))
+def test_a_list_of_dicts_is_read_as_any_other_collection_of_them(data, fit, is_stored, at):
+    """Only a list can skip the log reader."""
+    values = {
+        "rating": st.sampled_from([1, 2.5, 4, 5.0, float("nan")]),
+        "quantity": st.sampled_from([1, 2, 0.5, 7, 0, -1]),
+        "time": TIMES | TIMES.map(lambda seconds: pd.Timestamp(seconds, unit="s").isoformat()),
+    }
+    keys = data.draw(st.sets(st.sampled_from(["time", "rating" if fit is ratings_fit else "quantity"]), min_size=1))
+    item = st.sampled_from(ITEMS[:12] if fit is ratings_fit else ["p1", "p2", "p30"])
+    entry = st.fixed_dictionaries({"item": item} | {key: values[key] for key in sorted(keys)})
+    history = data.draw(st.lists(entry, min_size=1, max_size=4))
+    user = ("u01" if fit is ratings_fit else "c1") if is_stored else None
+    quick, usual = (fit().recommend(user, history=form, at=at) for form in (history, tuple(history)))
+    assert_same(quick, usual, tolerance=0)
+    assert quick.attrs == usual.attrs
+
+
 def test_a_stored_history_given_as_objects_gives_the_stored_answers():
-    model = quick_fit(clean())
+    model = ratings_fit()
     log = clean().query("user_id == 'u01'")
     history = log.drop(columns="user_id").rename(columns={"item_id": "item", "timestamp": "time"})
     objects = history.assign(time=pd.to_datetime(history["time"], unit="s")).to_dict("records")
@@ -91,7 +115,7 @@ def test_a_stored_history_given_as_objects_gives_the_stored_answers():
 
 
 def test_with_a_user_the_history_follows_the_stored_events():
-    model = quick_fit(clean())
+    model = ratings_fit()
     log = clean().query("user_id == 'u01'")
     later = [entry | {"time": int(log.timestamp.max()) + DAY * (1 + day)} for day, entry in enumerate(RATED)]
     joined = pd.concat([log, as_log(later, "u01")])

@@ -6,12 +6,23 @@ from nextlike.data.events import Events, pack_pairs
 from nextlike.data.fields import Array
 
 
+MOST_TABLE_ITEMS = 2**18  # a longer table takes longer to clear than a search takes
+
+
+def find_representatives(codes: Array, limit: int) -> Array:
+    """For each of the `codes`, which are below `limit`, a position of it. Equal codes get the same one."""
+    positions = np.empty(limit, codes.dtype)  # only what is written is read
+    index = codes.astype(np.intp, copy=False)
+    positions[index] = np.arange(len(codes), dtype=codes.dtype)
+    return positions.take(index)
+
+
 class PairIndex:
     """Gives each pair that has events a slot of its own, from 1 to the number of events. All other pairs get 0."""
 
     def __init__(self, events: Events, items: int) -> None:
         self._slot_of_item: Array | None = None
-        if events.users == 1:  # a table over the items is quicker than a search
+        if events.users == 1 and items <= MOST_TABLE_ITEMS:  # a table over the items is quicker than a search
             self._slot_of_item = np.zeros(items, np.int32)
             self._slot_of_item[events.item] = np.arange(1, len(events) + 1)
         else:

@@ -17,6 +17,7 @@ from nextlike.ingest.logs.owners import read_ids
 from nextlike.ingest.logs.ratings import find_replaced_ratings
 from nextlike.ingest.logs.reader import read_batch
 from nextlike.ingest.logs.returns import undo_returned_purchases
+from nextlike.ingest.plain_entries import read_plain_entries
 from nextlike.ingest.schema import Schema
 from nextlike.ingest.vocabulary import Vocabulary, as_texts
 from nextlike.parsing import names
@@ -50,6 +51,9 @@ def read_history(history: Any, schema: Schema, items: Vocabulary, past: Events, 
         past: A stored user's events, or none for a visitor.
         until: Entries after this time are left out. NO_TIME keeps all.
     """
+    plain = read_plain_entries(history, schema, items, past)
+    if plain is not None and (until == NO_TIME or "time" not in history[0] or plain.time[-1] <= until):
+        return _join(past, plain, schema, [], has_times="time" in history[0])
     entries = _list_entries(history)
     if not isinstance(entries, Table):
         added, findings = _read_plain_ids(entries, items, past)
@@ -69,12 +73,17 @@ def read_history(history: Any, schema: Schema, items: Vocabulary, past: Events, 
             return History(past, ignored)
         entries, time = entries.only(kept), time[kept]
     added, findings = _read_objects(entries, time, schema, items, follows_stored=len(past) > 0)
+    return _join(past, added, schema, ignored + findings, has_times=time is not None)
+
+
+def _join(past: Events, added: Events, schema: Schema, findings: list[Finding], *, has_times: bool) -> History:
     events = _revise_past(past, added, schema) if len(past) else added
-    has_times = time is not None
-    return History(events, ignored + findings, has_times, has_row_times=not has_times and not len(past))
+    return History(events, findings, has_times, has_row_times=not has_times and not len(past))
 
 
 def _append(past: Events, added: Events) -> Events:
+    if not len(past):
+        return added
     first_basket = past.basket.max(initial=0) + 1
     return past.followed_by(replace(added, basket=first_basket + added.basket))
 
@@ -122,7 +131,8 @@ def _tabulate(entries: list[Any]) -> Table:
                 raise NextlikeError(f"Entry {number} of the history has the key {quote_short(str(key))}. {_SHAPE}")
             if is_nested(value):
                 raise NextlikeError(f"Entry {number} of the history has several values for its {key}. {_SHAPE}")
-    columns = {key: as_texts([entry.get(key) for entry in objects]) for key in KEYS}
+    given = {"item"}.union(*objects)
+    columns = {key: as_texts([entry.get(key) for entry in objects]) for key in KEYS if key in given}
     return _check_entries(Table(_NAME, columns, True, lambda row: f"entry {row + 1}"))
 
 

@@ -1,5 +1,6 @@
 """What the learned ranker's features are computed from. One code serves arrays, and tensors for ONNX."""
 
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -22,6 +23,13 @@ LEAST_TOTAL = 1e-9  # of a profile's weights
 
 def get_profiles(*, ordered: bool) -> dict[str, float]:
     return ORDERED_PROFILES if ordered else UNORDERED_PROFILES
+
+
+@cache
+def _tabulate_weights(*, ordered: bool) -> Array:
+    """[profiles, ages]"""
+    decays = np.array(list(get_profiles(ordered=ordered).values()), np.float32)
+    return decays[:, None] ** np.arange(MAX_AGE, dtype=np.float32)
 
 
 class ItemTables(NamedTuple):
@@ -59,18 +67,22 @@ class Profiles(NamedTuple):
         users, events = query.users, query.histories.events
         user, item, age = query.interactions
         time = events.time[events.taken]
-        length = np.bincount(user, minlength=users)
-        last_time = np.full(users, NO_TIME)
-        np.maximum.at(last_time, user, time)
+        if users == 1:  # the usual request, in half the operations
+            length, last_time = np.array([len(user)]), time.max(initial=NO_TIME, keepdims=True)
+        else:
+            length, last_time = np.bincount(user, minlength=users), np.full(users, NO_TIME)
+            np.maximum.at(last_time, user, time)
         if ordered and len(age) > MAX_AGE:
-            recent = (age < MAX_AGE).nonzero()[0]
+            recent = slice(np.count_nonzero(age >= MAX_AGE), None) if users == 1 else age < MAX_AGE
             user, item, age, time = user[recent], item[recent], age[recent], time[recent]
 
-        decays = np.array(list(get_profiles(ordered=ordered).values()), np.float32)
-        weights = decays[:, None] ** age.astype(np.float32)
-        cell = user + np.arange(0, len(decays) * users, users)[:, None]
-        totals = sum_by_index(weights, cell, len(decays) * users)
-        weights /= np.maximum(totals, LEAST_TOTAL).take(cell)
+        weights = _tabulate_weights(ordered=ordered).take(age, axis=1, mode="clip")
+        if users == 1:
+            totals = weights.sum(1, keepdims=True)
+        else:
+            cell = user + np.arange(0, len(weights) * users, users)[:, None]
+            totals = sum_by_index(weights, cell, len(weights) * users).take(cell)
+        weights /= np.maximum(totals, LEAST_TOTAL)
         asked = query.histories.asked
         is_timed = np.full(users, False if asked is None else asked.given)
         return cls(

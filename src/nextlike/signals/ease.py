@@ -11,12 +11,11 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from nextlike.data.ease import fit_ease_weights
-from nextlike.data.events import pack_pairs
 from nextlike.data.fields import Array
 from nextlike.data.tensor_events import TensorEvents, positions
 from nextlike.signals.base import Prior, Signal, SparseFeature, TrainingEvents
 from nextlike.signals.item_graph import ItemGraph, SharesTwin, pack_graph, unpack_graph
-from nextlike.signals.query import Interactions, Query
+from nextlike.signals.query import Query
 
 DECAY = 0.85  # in a log with an order, a history item's weight is multiplied by this for each later basket
 FLOOR = 5e-4  # a smaller share of a user's scores tells little
@@ -42,7 +41,7 @@ class Ease(Signal):
         return ItemGraph(self.weights, self.decay, FLOOR)
 
     def candidates(self, query: Query) -> dict[str, SparseFeature]:
-        pairs, shares = self._graph.compute_shares(_keep_latest(query.interactions), query.users)
+        pairs, shares = self._graph.compute_shares(query.interactions, query.users, as_sets=True)
         return {"score": SparseFeature(pairs, _arcsinh(shares))}
 
     def to_arrays(self) -> dict[str, Array]:
@@ -59,18 +58,6 @@ class Ease(Signal):
 def _arcsinh(values: Array) -> Array:
     """NumPy's own takes five times as long, since it has no SIMD on most processors."""
     return np.copysign(np.log(np.abs(values) + np.sqrt(values * values + 1)), values)
-
-
-def _keep_latest(interactions: Interactions) -> Interactions:
-    """Each user's last interaction with each of their items, since the weights were fitted on sets."""
-    pairs = pack_pairs(interactions.user, interactions.item)
-    order = pairs.argsort(kind="stable")
-    pairs = pairs[order]
-    is_repeated = pairs[1:] == pairs[:-1]
-    if not np.count_nonzero(is_repeated):
-        return interactions
-    latest = order[np.append(~is_repeated, True)]
-    return Interactions._make(column[latest] for column in interactions)
 
 
 class EaseTwin(nn.Module):

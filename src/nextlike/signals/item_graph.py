@@ -8,7 +8,8 @@ from scipy import sparse
 from scipy.sparse._sparsetools import csc_matvec, csr_row_index
 from torch import Tensor, nn
 
-from nextlike.data.events import UNKNOWN
+from nextlike.data.events import UNKNOWN, pack_pairs
+from nextlike.data.pair_index import find_representatives
 from nextlike.data.fields import Array
 from nextlike.signals.base import SparseFeature
 from nextlike.signals.query import Interactions
@@ -17,6 +18,7 @@ MIN_WEIGHT = 0.02  # a history item whose weight has decayed below this is left 
 AGES = 1000  # by then, a weight that decays at all has fallen below that
 CSR_PARTS = ("data", "indices", "indptr")
 TINY = np.float32(1e-30)
+SPARSE_RATIO = 16  # with so many items to each term, a pass over all items costs more than finding equal terms
 
 
 class ItemGraph:
@@ -36,15 +38,22 @@ class ItemGraph:
         self._magnitudes[has_entries] = np.add.reduceat(np.abs(graph.data), graph.indptr[:-1][has_entries]) * floor
         weights = np.float32(decay) ** np.arange(AGES, dtype=np.float32)
         self._weight_by_age = np.where(weights > MIN_WEIGHT, weights, 0)
+        self._ages = np.count_nonzero(self._weight_by_age)
 
-    def compute_shares(self, interactions: Interactions, users: int) -> SparseFeature:
-        """The sum of the rows of each user's items, over the sum of the absolute values of its terms."""
-        weight = self._weight_by_age.take(interactions.age, mode="clip")
-        recent = weight.nonzero()[0]
-        item, weight = interactions.item[recent], weight[recent]
-        if users > 1:
-            return self._score_users(item, weight, interactions.user[recent], users)
-        return self._score_one_user(item, weight)
+    def compute_shares(self, interactions: Interactions, users: int, *, as_sets: bool = False) -> SparseFeature:
+        """The sum of the rows of each user's items, over the sum of the absolute values of its terms.
+
+        `as_sets` counts only a user's last interaction with each item.
+        """
+        user, item, age = interactions
+        if self._ages < AGES:
+            recent = slice(np.count_nonzero(age >= self._ages), None) if users == 1 else age < self._ages
+            user, item, age = user[recent], item[recent], age[recent]
+        if as_sets:
+            latest = _find_latest(item if users == 1 else pack_pairs(user, item))
+            user, item, age = user[latest], item[latest], age[latest]
+        weight = self._weight_by_age.take(age, mode="clip")
+        return self._score_users(item, weight, user, users) if users > 1 else self._score_one_user(item, weight)
 
     def _score_users(self, item: Array, weight: Array, user: Array, users: int) -> SparseFeature:
         totals = np.bincount(user, weight * self._magnitudes[item], users).astype(np.float32)
@@ -66,10 +75,20 @@ class ItemGraph:
         np.add.accumulate(self._lengths.take(item), out=starts[1:])
         neighbours, similarity = np.empty(starts[-1], indptr.dtype), np.empty(starts[-1], np.float32)
         csr_row_index(len(item), item.astype(indptr.dtype, copy=False), indptr, indices, data, neighbours, similarity)
-        shares = np.zeros(self._items, np.float32)
-        csc_matvec(self._items, len(item), starts, neighbours, similarity, weight, shares)
+        is_sparse = len(neighbours) * SPARSE_RATIO < self._items
+        cells = find_representatives(neighbours, self._items) if is_sparse else neighbours
+        shares = np.zeros(len(cells) if is_sparse else self._items, np.float32)
+        csc_matvec(len(shares), len(item), starts, cells, similarity, weight, shares)
         scored = (shares != 0).nonzero()[0]
-        return SparseFeature(scored, shares.take(scored))
+        return SparseFeature(neighbours.take(scored).astype(np.int64) if is_sparse else scored, shares.take(scored))
+
+
+def _find_latest(keys: Array) -> Array | slice:
+    """The last position of each key."""
+    order = keys.argsort(kind="stable")
+    keys = keys[order]
+    is_repeated = keys[1:] == keys[:-1]
+    return order[np.append(~is_repeated, True)] if np.count_nonzero(is_repeated) else slice(None)
 
 
 class SharesTwin(nn.Module):

@@ -64,9 +64,11 @@ class Query:
     @cached_property
     def interactions(self) -> Interactions:
         events = self.histories.events
-        taken = events.taken
-        user, basket = events.user[taken], events.basket[taken]
+        user, item, basket = events.user, events.item, events.basket
+        if np.count_nonzero(events.kind):
+            taken = events.taken
+            user, item, basket = user[taken], item[taken], basket[taken]
         basket_number = np.zeros(len(basket), np.int64)
         np.add.accumulate(basket[1:] != basket[:-1], dtype=np.int64, out=basket_number[1:])
-        last_of_user = user.searchsorted(user, "right") - 1
-        return Interactions(user, events.item[taken], basket_number[last_of_user] - basket_number)
+        last_of_user = slice(-1, None) if self.users == 1 else user.searchsorted(user, "right") - 1
+        return Interactions(user, item, basket_number[last_of_user] - basket_number)

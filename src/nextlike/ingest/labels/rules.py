@@ -61,33 +61,41 @@ class RatingRule:
 
     def read(self, table: Table) -> Reactions:
         ratings = read_ratings(table, self.column, self.unrated)
-        rated = ~np.isnan(ratings)
         self._refuse_unseen_class(table, ratings)
         self._refuse_outside_scale(table, ratings)
+        return self.react(ratings)
+
+    def react(self, ratings: Array) -> Reactions:
+        """The reactions to ratings that the rule allows. NaN is none."""
+        rated = ~np.isnan(ratings)
         compare = COMPARISONS.get(self.comparison)
         liked = compare(ratings, self.operands[0]) if compare else np.isin(ratings, self.operands)
-        level = np.searchsorted(self.steps, ratings, side="right").clip(1)
+        level = np.searchsorted(self.steps, ratings, side="right")
         return Reactions(
-            level=np.where(rated, level, 0).astype(np.int8),
+            level=np.where(rated, np.maximum(level, 1), 0).astype(np.int8),
             grade=ratings.astype(np.float32),
             liked=np.where(rated, liked, -1).astype(np.int8),
-            kind=np.zeros(len(table), np.int8),
+            kind=np.zeros(len(ratings), np.int8),
         )
 
+    def mark_unseen(self, ratings: Array) -> Array:
+        """Which ratings are none of the classes of a closed rule."""
+        return ~np.isnan(ratings) & ~np.isin(ratings, self.steps) if self.closed else np.zeros(len(ratings), bool)
+
+    def mark_outside(self, ratings: Array) -> Array:
+        """Which ratings lie outside the scale."""
+        lowest, highest = self.scale or (-np.inf, np.inf)
+        return (ratings < lowest) | (ratings > highest)
+
     def _refuse_unseen_class(self, table: Table, ratings: Array) -> None:
-        if not self.closed:
-            return
-        is_unseen = ~np.isnan(ratings) & ~np.isin(ratings, self.steps)
+        is_unseen = self.mark_unseen(ratings)
         if is_unseen.any():
             raise _unseen_label_error(table, self.column, int(is_unseen.argmax()), [f"{step:g}" for step in self.steps])
 
     def _refuse_outside_scale(self, table: Table, ratings: Array) -> None:
-        if not self.scale:
-            return
-        lowest, highest = self.scale
-        is_outside = (ratings < lowest) | (ratings > highest)
-        if is_outside.any():
-            trained = f"{self.steps[0]:g} to {highest:g}"
+        is_outside = self.mark_outside(ratings)
+        if self.scale and is_outside.any():
+            trained = f"{self.steps[0]:g} to {self.scale[1]:g}"
             problem = f"is outside the model's rating scale, {trained}. Convert the ratings, or fit the model again."
             raise make_cell_error(table, self.column, int(is_outside.argmax()), problem)
 
