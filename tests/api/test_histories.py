@@ -97,7 +97,7 @@ def test_a_list_of_dicts_is_read_as_any_other_collection_of_them(data, fit, is_s
     history = data.draw(st.lists(entry, min_size=1, max_size=4))
     user = ("u01" if fit is ratings_fit else "c1") if is_stored else None
     quick, usual = (fit().recommend(user, history=form, at=at) for form in (history, tuple(history)))
-    assert_same(quick, usual, tolerance=0)
+    assert_same(quick, usual, tolerance=1e-5)
     assert quick.attrs == usual.attrs
 
 

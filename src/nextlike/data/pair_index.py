@@ -5,7 +5,6 @@ import numpy as np
 from nextlike.data.events import Events, pack_pairs
 from nextlike.data.fields import Array
 
-
 MOST_TABLE_ITEMS = 2**18  # a longer table takes longer to clear than a search takes
 
 

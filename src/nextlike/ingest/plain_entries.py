@@ -1,6 +1,6 @@
 """The usual history of objects, read in a tenth of the time that the log reader takes.
 
-It takes only entries on which that reader's rules have nothing to merge, drop, note or refuse, and gives the same events.
+It gives the same events, and takes only entries in which that reader has nothing to merge, drop, note or refuse.
 """
 
 from typing import Any

@@ -115,7 +115,9 @@ class _GatedBlock:
         self._inputs = self._inputs.after(block.norms[0])
         self._output = FrozenLinear.of(attention.out)
         lag_bias = to_array(attention.lag_bias) * np.float32(LAG_SCALE)
-        self._lag_bias = np.hstack([lag_bias, np.full_like(lag_bias, FUTURE_BIAS)])  # a negative lag counts from the end
+        self._lag_bias = np.hstack(
+            [lag_bias, np.full_like(lag_bias, FUTURE_BIAS)]
+        )  # a negative lag wraps round
         self._hidden = _freeze_together(feed_forward.gate, feed_forward.value).after(block.norms[1])
         self._hidden_output = FrozenLinear.of(feed_forward.out)
 

@@ -9,8 +9,8 @@ from scipy.sparse._sparsetools import csc_matvec, csr_row_index
 from torch import Tensor, nn
 
 from nextlike.data.events import UNKNOWN, pack_pairs
-from nextlike.data.pair_index import find_representatives
 from nextlike.data.fields import Array
+from nextlike.data.pair_index import find_representatives
 from nextlike.signals.base import SparseFeature
 from nextlike.signals.query import Interactions
 
