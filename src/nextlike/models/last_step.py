@@ -14,9 +14,9 @@ from torch import nn
 
 from nextlike.data.batch import History
 from nextlike.data.fields import Array
-from nextlike.layers.frozen import FrozenLinear, sigmoid, standardise, to_array
 from nextlike.layers.gated import FUTURE_BIAS, LAG_SCALE
 from nextlike.models.base import LIKE
+from nextlike.models.frozen_layers import FrozenLinear, sigmoid, standardise, to_array
 from nextlike.models.like_head import TASTE_SHRINKAGE
 
 MOST_DIRECT_TERMS = 4096  # rows times steps times lags; beyond, the filter's own transform is quicker
@@ -115,9 +115,7 @@ class _GatedBlock:
         self._inputs = self._inputs.after(block.norms[0])
         self._output = FrozenLinear.of(attention.out)
         lag_bias = to_array(attention.lag_bias) * np.float32(LAG_SCALE)
-        self._lag_bias = np.hstack(
-            [lag_bias, np.full_like(lag_bias, FUTURE_BIAS)]
-        )  # a negative lag wraps round
+        self._lag_bias = np.hstack([lag_bias, np.full_like(lag_bias, FUTURE_BIAS)])  # a negative lag wraps round
         self._hidden = _freeze_together(feed_forward.gate, feed_forward.value).after(block.norms[1])
         self._hidden_output = FrozenLinear.of(feed_forward.out)
 

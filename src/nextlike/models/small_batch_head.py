@@ -11,7 +11,7 @@ from nextlike.data.batch import Tokens
 from nextlike.data.fields import Array, Fields
 from nextlike.data.statistics import ITEM_STATISTICS
 from nextlike.layers.crossing import Arfm
-from nextlike.layers.frozen import FrozenLinear, sigmoid
+from nextlike.models.frozen_layers import FrozenLinear, sigmoid
 from nextlike.models.like_head import AFFINITY_SCALE, LikeHead
 
 MOST_ROWS = 256  # on more, PyTorch is as fast
