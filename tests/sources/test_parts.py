@@ -132,8 +132,8 @@ def test_a_folder_is_one_table(kind):
 def test_no_row_of_a_headerless_part_is_taken_for_a_header():
     write({"log/part-0.csv": "user,item\nann,fig\n", "log/part-1.csv": "bob,book\ncy,pear\n"})
     assert cells("log") == {"user": ["ann", "bob", "cy"], "item": ["fig", "book", "pear"]}
-    write({"bare/day=1/part-0.csv": "1,2,\n", "bare/day=__HIVE_DEFAULT_PARTITION__/part-0.csv": "3,4,\n"})
-    assert cells("bare") == {"1": ["1", "3"], "2": ["2", "4"], "3": ["1", None]}
+    write({"bare/day=1/part-0.csv": "1,2,\n", "bare/day=__HIVE_DEFAULT_PARTITION__/part-0.csv": "3,4,5\n"})
+    assert cells("bare") == {"1": ["1", "3"], "2": ["2", "4"], "3": [None, "5"], "day": ["1", None]}
 
 
 def test_partitioned_parquet_as_a_folder_a_list_and_a_dataset():

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import nextlike
 from nextlike import NextlikeError
+from nextlike.cli.data import stem_of
 from nextlike.experiments.identity import hash_data
 from nextlike.ingest.several_files import merge_exports
 from nextlike.sources import pieces
@@ -155,6 +156,44 @@ def test_a_fit_of_a_folder_resumes_only_on_the_same_rows():
     with pytest.raises(NextlikeError, match="checkpoint"):
         quick_fit("other", epochs=3, output="log/model.nextlike", resume=True)
     assert "interrupted" not in quick_fit("log", epochs=3, output="log/model.nextlike", resume=True).evaluation
+
+
+@pytest.mark.parametrize(
+    ("data", "stem"),
+    [
+        (["log-part1.csv"], "log-part1"),
+        (["orders-may.csv", "orders-june.csv.zst"], "orders"),
+        (["views.csv", "purchases.csv"], "views"),
+        (["events/day=1/part-0.csv", "events/day=2/part-0.csv"], "events"),
+        (["logs/*.csv"], "logs"),
+        (["logs/plays-*"], "plays"),
+        (["logs/"], "logs"),
+    ],
+)
+def test_the_default_name_of_an_output(data, stem):
+    Path("log-part1.csv").touch()
+    assert stem_of(data) == stem
+
+
+@pytest.mark.parametrize("column", ["rating", "date"])
+def test_a_large_folder_whose_first_piece_has_one_value_of_its_partition_column(column, monkeypatch):
+    log = LOG.assign(date=["2024-01-01", "2024-01-05"] * 300).drop(columns="timestamp")
+    log.to_parquet("log", partition_cols=[column])
+    whole = plan(log)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 1000)
+    large = plan("log")
+    roles = large.preprocessor.schema.roles
+    assert (roles.label, list(roles.time), large.data) == ("rating", ["date"], whole.data)
+
+
+def test_parts_with_no_header_and_a_partition_column_make_a_model():
+    for day, rows in LOG.groupby(LOG.index % 2 + 1):
+        Path(f"log/date=2024-01-0{day}").mkdir(parents=True)
+        rows.drop(columns="timestamp").to_csv(f"log/date=2024-01-0{day}/part-0.csv", header=False, index=False)
+    model = quick_fit("log", "popular")
+    roles = model._preprocessor.schema.roles
+    assert (roles.user, roles.item, roles.label, list(roles.time)) == ("1", "2", "3", ["date"])
+    assert not model.update("log/date=2024-01-02").changed
 
 
 def test_a_refusal_offers_the_command_with_all_its_files_and_its_query(cli):

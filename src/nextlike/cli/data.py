@@ -27,12 +27,12 @@ def as_source(data: Sequence[str] | None) -> str | list[str] | None:
 
 def stem_of(data: Sequence[str]) -> str:
     """The words that the sources' names start with, such as "orders" for orders-may.csv and orders-june.csv."""
-    stems = [_find_stem(source) for source in data]
+    stems = [_find_stem(source, is_alone=len(data) == 1) for source in data]
     shared_words = os.path.commonprefix([re.split(r"(?=[-_. ])", stem) for stem in stems])  # noqa: RUF071
     return "".join(shared_words) or stems[0]
 
 
-def _find_stem(source: str) -> str:
+def _find_stem(source: str, is_alone: bool) -> str:
     from nextlike.sources.part_names import find_stem, find_table_path
 
     if source == "-":
@@ -40,6 +40,8 @@ def _find_stem(source: str) -> str:
     if get_scheme(source) is not None:
         url = parse_url(source)
         source = url.parameters.get("table", "").replace(".", "-") or url.location.partition("/")[2] or "data"
+    if is_alone and os.path.isfile(source):  # noqa: PTH113  (Path raises on a long name)
+        return find_stem(PurePath(source))
     path = PurePath(re.split(r"[-_.]?[*?]", source)[0])  # of a pattern, what comes before its first wildcard
     path = find_table_path(path) or path
     return find_stem(Path(path).resolve() if path.name in ("", "..") else path) or "data"

@@ -120,6 +120,6 @@ def _add_partitions(piece: Table, path: PurePath | None) -> Table:
     for name, value in (read_partitions(path) if path else {}).items():
         if find_column(piece.columns, name) is None:
             column = pa.repeat(pa.scalar(value, TEXT), len(piece))
-            columns[name if piece.has_header else str(len(columns) + 1)] = column
+            columns[name] = column
             typed = typed.append_column(name, column) if isinstance(typed, pa.Table) else None
     return replace(piece, columns=columns, typed=typed)

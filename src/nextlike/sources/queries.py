@@ -6,6 +6,7 @@ query names to temporary Parquet files, and DuckDB can reach nothing else.
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -19,7 +20,6 @@ from nextlike.parsing.findings import format_list
 from nextlike.parsing.table import Table
 from nextlike.sources.base import Part
 from nextlike.sources.duckdb_session import DuckDBSession
-from nextlike.sources.exports import group_parts
 from nextlike.sources.formats.typed import read_arrow_batches
 from nextlike.sources.part_names import find_shared_path, find_stem
 from nextlike.sources.query_tables import QueryTable
@@ -34,14 +34,16 @@ _RESULT = "the query's result"
 
 def name_tables(parts: Sequence[Part]) -> dict[str, list[Part]]:
     """The parts of each table, by the name of a file, of an export's parts or of a folder. `data` has them all."""
-    tables: dict[str, list[Part]] = {}
-    for export in group_parts(parts):
-        first = export[0]
-        paths = filter(None, [find_shared_path(first) or first.path, first.folder])
-        for name in dict.fromkeys(find_stem(path) for path in paths):
-            tables.setdefault(name, []).extend(export)
-    tables.pop("", None)
-    return {ALL_DATA: list(parts)} | tables
+    folders: dict[str, list[Part]] = defaultdict(list)
+    files: dict[str, list[Part]] = defaultdict(list)
+    for part in parts:
+        if part.folder:
+            folders[find_stem(part.folder)].append(part)
+        paths = filter(None, [find_shared_path(part) or part.path, part.path if part.is_alone else None])
+        for name in dict.fromkeys(map(find_stem, paths)):
+            files[name].append(part)
+    tables = {ALL_DATA: list(parts)} | folders | files
+    return {name: own_parts for name, own_parts in tables.items() if name}
 
 
 def run_query(sql: str, tables: Mapping[str, Sequence[Part]], read_parts: PartsReader) -> Iterator[Table]:
