@@ -22,6 +22,7 @@ from nextlike.ingest.logs.ratings import has_one_rating_a_pair
 from nextlike.ingest.logs.reader import read_batch
 from nextlike.ingest.options import Command, ReadOptions
 from nextlike.ingest.roles.clock import Clock
+from nextlike.ingest.roles.label_values import find_label_funnel
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.schema import Schema
 from nextlike.parsing.columns import find_column
@@ -47,7 +48,8 @@ def fit_and_read(log: BatchedLog, roles: Roles, command: Command, forgotten: For
     rule = None
     if roles.label:
         labels, counts = log.count_labels()
-        rule = fit_like_rule(labels, counts, roles.label, command, roles.kind)
+        funnel = find_label_funnel(log.sample.table, roles, options.time_format) if roles.kind == LOG else None
+        rule = fit_like_rule(labels, counts, roles.label, command, roles.kind, funnel)
     schema = Schema(roles, clock, rule, file_order=options.file_order, encoding=options.encoding, guests=log.guests)
     schema = replace(schema, one_rating_a_pair=has_one_rating_a_pair(log.sample.table, schema))
 

@@ -14,7 +14,13 @@ _ID_FORMS = (
     f"{{0}}{_NUMBER}|(?:cod|code|codigo|codice|num|numero|no|ref)(?:de|del|do)?{{0}}",  # user_no, codigo_cliente
 )
 _BARE_FORM = "{0}"
-_FORMS = (*_ID_FORMS, _BARE_FORM, "{0}(?:name|title|email|url|path)")
+_FORMS = (*_ID_FORMS, _BARE_FORM, "{0}(?:name|title|email|url|path)", "{0}desc(?:ription)?")
+_QUALIFIERS = {"unique", "master", "global", "external", "hashed", "canonical", "variant"}  # customer_unique_id
+# These make it another person or thing than the row's own, or a count.
+_FOREIGN_WORD = re.compile(
+    "prev|previous|next|last|first|top|favou?rite|related|similar|recommended|refer+(?:er|al|ing)|parent|original|seller"
+    "|vendor|merchant|supplier|store|shop|staff|employee|cashier|admin|agent|by|has|is|n|num|number|total|payment"
+)
 _SUFFIX = re.compile(r":(token|float)(_seq)?$|(?<=\w)\s*[(\[].*[)\]]$")  # RecBole's type, or a unit in brackets
 
 
@@ -81,6 +87,22 @@ class Names:
         matching = [name for name in names if name in self]
         return sorted(matching, key=lambda name: self.rank(name) or ())
 
+    def among_qualified(self, names: Iterable[str]) -> list[str]:
+        """Those that match only without a prefix or a qualifier, as `amazon-order-id` does. The most certain first."""
+        ranks = {name: self._rank_qualified(name) for name in names if name not in self}
+        return sorted((name for name, rank in ranks.items() if rank), key=lambda name: ranks[name] or ())
+
+    def _rank_qualified(self, name: str) -> Rank | None:
+        words = [word for word in split_words(_SUFFIX.sub("", name)) if word not in _QUALIFIERS]
+        for start in range(len(words)):
+            ending = "_".join(words[start:])
+            rank = self.rank(ending)
+            # A bare stem, as in `new_customer`, says too little.
+            if rank and (self.forms[rank[1]] != _BARE_FORM or is_id_name(ending) or ending == "email"):
+                is_minor = rank[0] > 1 and ending != "email"
+                return None if is_minor or any(map(_FOREIGN_WORD.fullmatch, words[:start])) else rank
+        return None
+
 
 USER = Names(
     (
@@ -94,12 +116,12 @@ USER = Names(
 )
 ITEM = Names(
     (
-        "item iid product prod sku asin isbn stockcode article movie film book track song lineitem artikel produkt "
-        "produit producto produto prodotto articulo articolo pelicula livre libro buch товар 商品",
+        "item iid product prod sku asin isbn asinisbn stockcode article movie film book track song lineitem artikel "
+        "produkt produit producto produto prodotto articulo articolo pelicula livre libro buch товар 商品",
         "game video anime recipe course business place restaurant venue hotel listing content episode news post joke "
-        "beer wine app job offer ad variant parentasin ean upc gtin barcode material poi",
+        "beer wine app job offer ad adgroup variant parentasin ean upc gtin barcode material poi",
         "album artist show podcast channel repo page url",
-        "title titel titre titulo titolo description",
+        "title titel titre titulo titolo description items products",
     ),
     forms=_FORMS,
 )
@@ -119,7 +141,7 @@ SESSION = Names(
 TIME = Names(
     (
         "timestamp ts datetime eventtime eventtimestamp eventts unixtime unixtimestamp unixreviewtime epoch tstamp "
-        "timestampms timestamputc zeitstempel zeitpunkt horodatage fechahora",
+        "timestampms timestamputc uts zeitstempel zeitpunkt horodatage fechahora",
         "time eventdate orderdate invoicedate transactiondate purchasedate reviewdate ratingdate tdat ratedat playedat "
         "watchedat viewedat purchasedat orderedat bestelldatum rechnungsdatum",
         "date datum fecha zeit дата время 时间",
@@ -152,7 +174,8 @@ YES_NO = Names(
 CLICKED = Names(("clicked click isclick isclicked wasclicked hasclicked clk geklickt",))
 EVENT = Names(
     (
-        "(?:event|action|behaviou?r|interaction|activity)(?:type|name)? ereignis aktion evento accion evenement",
+        "(?:event|action|behaviou?r|interaction|activity)(?:type|name|code|typeid|typecode)? "
+        "ereignis aktion evento accion evenement",
         "type kind",
     )
 )
@@ -160,7 +183,8 @@ TABLE_LABEL = Names(("label target class y outcome churn churned survived clicke
 QUANTITY = Names(
     (
         "quantity qty lineitemquantity quantityordered orderquantity units menge anzahl quantite cantidad quantita "
-        "quantidade aantal количество",
+        "quantidade aantal количество (?:item|product|line|order|net)(?:quantity|qty) "
+        "(?:quantity|qty)(?:ordered|purchased|sold)",
     )
 )
 STRENGTH = Names(
@@ -180,6 +204,11 @@ TITLE = Names(
 
 _ID_WORDS = {"id", "uuid", "guid", "isbn", "asin", "sku", "ean", "upc", "gtin"}
 _ID_ENDING = re.compile(r"(?:user|item|order|session|event|row|product|customer|transaction|imdb|tmdb)id$")
+_MEASURE_WORD = re.compile(
+    "price|prices|cost|amount|total|subtotal|revenue|sales|tax|discount|value|weight|duration|ms|seconds|minutes|played"
+    "|age|year|month|week|day|hour|time|date|preis|betrag|prix|montant|precio|importe|prezzo|preco|valor|prijs"
+    "|zip|postcode|phone"
+)
 _OTHER_DATE = re.compile("birth|dob|releas|sign|regist|join|ship|deliver|expir|updat|modif|publi|due|cancel")
 _STATISTIC = re.compile("rating|review|vote|stars|likes|popularity|^score$|(?:avg|average|mean)score")
 
@@ -187,6 +216,11 @@ _STATISTIC = re.compile("rating|review|vote|stars|likes|popularity|^score$|(?:av
 def is_id_name(name: str) -> bool:
     """Whether the name says that its column holds ids, as `store_id` and `isbn` do."""
     return bool(_ID_WORDS.intersection(split_words(name)) or _ID_ENDING.search(fold_name(name)))
+
+
+def is_measure_name(name: str) -> bool:
+    """Whether the name says that its column holds amounts, times or other numbers that are no ids of a log."""
+    return any(map(_MEASURE_WORD.fullmatch, split_words(name))) and not is_id_name(name)
 
 
 def is_other_date(name: str) -> bool:

@@ -10,8 +10,9 @@ import numpy as np
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.ingest.data_kind import LOG, LOG_AS_ROWS, TABLE, DataKind
+from nextlike.ingest.labels.funnel import Funnel
 from nextlike.ingest.labels.scale import USUAL_SCALES, scale_top
-from nextlike.ingest.labels.words import Stage, parse_stage, parse_yes_no
+from nextlike.ingest.labels.words import Stage, guess_stage, parse_stage, parse_yes_no
 from nextlike.ingest.options import Command
 from nextlike.parsing import names
 from nextlike.parsing.findings import format_list
@@ -24,6 +25,7 @@ class LabelColumn(ABC):
     name: str
     description: str  # to open a message with
     command: Command
+    funnel: Funnel | None = None  # the steps that the values make, by their timing
 
     has_fixed_classes = False  # whether a later file may hold only the values seen in training
     hint = ""  # ends the request for a rule
@@ -56,14 +58,34 @@ class LogLabels(LabelColumn):
 
     def guess_liked_words(self, counts: Counter[str]) -> list[str]:
         values = sorted(counts)
+        last_step = self._find_last_step(values)
+        if last_step is not None:
+            return [last_step]
         if self.are_event_types(values) and _has_stages(values):
             return _find_deepest_stage(values)
         if len(values) == 1 or _are_yes_no(values):
             return _drop_noes(values)
-        raise self._ask_for_rule(values, example=_find_likeliest_yes(counts))
+        raise self._ask_for_rule(values, example=self.funnel.steps[-1] if self.funnel else _find_likeliest_yes(counts))
 
     def are_event_types(self, values: list[str]) -> bool:
+        if self.funnel:
+            return True
         return not _are_yes_no(values) and (_has_stages(values) or self.name in names.EVENT)
+
+    def _find_last_step(self, values: list[str]) -> str | None:
+        """The event type that ends the funnel, where the timing shows it and the words do not."""
+        if self.funnel is None:
+            return None
+        steps = [step for step in self.funnel.steps if guess_stage(step) not in (Stage.REJECTION, Stage.RETURN)]
+        if len(steps) < 2 or steps[-1] not in values:
+            return None
+        *earlier, last = steps
+        deepest = max(map(parse_stage_or_view, _find_deepest_stage(values)))
+        if deepest == Stage.PURCHASE or (deepest > Stage.VIEW and guess_stage(last) is not None):
+            return None
+        follows_all = all((step, last) in self.funnel.successions for step in earlier)
+        is_highest_code = all(map(str.isdecimal, values)) and last == max(values, key=int)
+        return last if follows_all or is_highest_code else None
 
 
 class TableLabels(LabelColumn):
@@ -137,7 +159,7 @@ def _guess_from_scale(values: Array, column: LabelColumn) -> tuple[str, list[flo
 
 
 def parse_stage_or_view(value: str) -> Stage:
-    stage = parse_stage(value)
+    stage = guess_stage(value)
     return Stage.VIEW if stage is None else stage
 
 
@@ -149,7 +171,9 @@ def _find_deepest_stage(values: list[str]) -> list[str]:
 
 
 def _has_stages(values: list[str]) -> bool:
-    return any(parse_stage(value) is not None for value in values)
+    """A word inside a longer name counts only if two names differ by it, since classes have such words too."""
+    guessed = {guess_stage(value) for value in values} - {None}
+    return len(guessed) > 1 or any(parse_stage(value) is not None for value in values)
 
 
 def _are_yes_no(values: list[str]) -> bool:

@@ -9,6 +9,7 @@ from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.ingest.data_kind import DataKind
 from nextlike.ingest.labels.defaults import LABEL_COLUMNS, LabelColumn, parse_stage_or_view
+from nextlike.ingest.labels.funnel import Funnel
 from nextlike.ingest.labels.rules import (
     COMPARISONS,
     LikeRule,
@@ -29,7 +30,7 @@ from nextlike.parsing.values import matches
 
 
 def fit_like_rule(
-    table: Table, row_counts: Array | None, name: str, command: Command, kind: DataKind
+    table: Table, row_counts: Array | None, name: str, command: Command, kind: DataKind, funnel: Funnel | None
 ) -> LikeRule | None:
     """The like rule for a label column, or None if it is empty. Refuses where no default is safe.
 
@@ -39,15 +40,18 @@ def fit_like_rule(
         name: The label column.
         command: The options, and the means to show a corrected command in a refusal.
         kind: The kind of data, on which the default rule depends.
+        funnel: The steps that the values make, if their timing shows them to be event types.
     """
     cells = read_words(table, name, command.options.unrated)
     if not len(cells):
         return None
     counts = cells.counts if row_counts is None else count_values(cells.index, cells.index >= 0, row_counts)[1]
-    column = LABEL_COLUMNS[kind](name, f"Column {name} of {table.name}", command)
+    column = LABEL_COLUMNS[kind](name, f"Column {name} of {table.name}", command, funnel)
     # A few words among many numbers are mistakes, which `read_ratings` reports with their row.
     is_mostly_digits = counts[matches(cells.values, r"^[-+]?[0-9.,]+$")].sum() > 0.9 * counts.sum()
-    if not (is_mostly_digits or is_numeric(cells.values)):
+    is_comparison = any(sign in (command.options.like or "") for sign in "<>=+≥≤")
+    are_event_codes = funnel is not None and not is_comparison
+    if are_event_codes or not (is_mostly_digits or is_numeric(cells.values)):
         return _fit_word_rule(cells.values.to_pylist(), counts, column)
     ratings = read_ratings(table, name, command.options.unrated)
     values, counts = count_values(ratings, ~np.isnan(ratings), row_counts)
@@ -111,6 +115,8 @@ def _fit_word_rule(texts: list[str], text_counts: Array, column: LabelColumn) ->
     else:
         likes = column.guess_liked_words(counts)
     are_events = column.are_event_types(values)
+    if column.funnel:
+        values.sort(key=lambda value: -counts[value])
     values.sort(key=lambda value: (parse_stage_or_view(value) if are_events else 0, value in likes))
     return WordRule(column.name, values, likes, options.unrated, form="events" if are_events else "classes")
 

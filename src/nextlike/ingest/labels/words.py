@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from nextlike.parsing.names import fold_name
+from nextlike.parsing.names import fold_name, split_words
 
 
 class Stage(IntEnum):
@@ -30,10 +30,13 @@ _STAGE_WORDS = {
     "warenkorb panier carrito",
     Stage.CHECKOUT: "checkout begincheckout checkoutstarted",
     Stage.PURCHASE: "purchase purchases purchased buy bought order orders ordered ordercompleted transaction sale paid "
-    "conversion booking booked kauf achat compra acquisto",
+    "checkoutcompleted gekauft bestellt conversion booking booked kauf achat compra acquisto",
     Stage.RETURN: "return returned refund refunded retoure retour",
 }
 _STAGES = {word: stage for stage, spellings in _STAGE_WORDS.items() for word in spellings.split()}
+_UNDOING_WORDS = {"remove", "removed", "delete", "deleted", "cancel", "cancelled", "failed", "abandon", "abandoned"}
+_UNDOING_WORDS |= {"pause", "paused", "stop", "stopped", "close", "closed", "exit"}
+_STARTING_WORDS = {"start", "started", "begin", "initiate", "initiated"}
 _YES = "1 yes y true t up thumbsup like liked love good positive pos recommended clicked ja oui si sim wahr vrai high"
 _NO = "0 no n false f down thumbsdown dislike disliked hate bad negative neg notrecommended nein non nao falsch low"
 _ANSWERS = {"👍": True, "👎": False, "+": True, "-1": False, "1.0": True, "0.0": False}
@@ -43,6 +46,22 @@ _ANSWERS |= dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False
 def parse_stage(value: str) -> Stage | None:
     """The stage that an event type names, or None for an unknown word."""
     return _STAGES.get(fold_name(value))
+
+
+def guess_stage(value: str) -> Stage | None:
+    """`parse_stage`, or else what the words of a longer name suggest, as in `Product Purchased` and `view_cart`."""
+    stage = parse_stage(value)
+    if stage is not None:
+        return stage
+    words = set(split_words(value))
+    stages = {_STAGES[word] for word in words if word in _STAGES}
+    if words & _UNDOING_WORDS or stages & {Stage.REJECTION, Stage.RETURN}:
+        return Stage.REJECTION
+    if stages & {Stage.IMPRESSION, Stage.VIEW}:
+        return Stage.VIEW
+    if Stage.PURCHASE in stages and words & _STARTING_WORDS:
+        return Stage.CHECKOUT
+    return max(stages, default=None)
 
 
 def parse_yes_no(value: str) -> bool | None:

@@ -21,6 +21,8 @@ def holds_yes_or_no(table: Table, name: str) -> bool:
 
 
 def holds_two_values(table: Table, name: str) -> bool:
+    if len(sample_values(table.columns[name])) > FEW_VALUES:
+        return False
     values = Distinct.of(table.columns[name]).values
     return len(values) <= FEW_VALUES and len({label_key(value) for value in values.to_pylist()}) == 2
 

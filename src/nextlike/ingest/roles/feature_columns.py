@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from nextlike.ingest.features.personal import describes_users, is_contact_column, is_personal_number, is_postal_column
 from nextlike.ingest.roles.cell_tests import FEW_VALUES, seldom_repeats
+from nextlike.ingest.roles.profile import sample_whole_groups
 from nextlike.ingest.roles.roles import Roles
 from nextlike.parsing import names
 from nextlike.parsing.columns import is_link, is_mostly_distinct, is_row_number, sample_values
@@ -11,6 +12,8 @@ from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.numbers import is_numeric
 from nextlike.parsing.table import Table
 from nextlike.parsing.times import looks_like_time
+
+_COMPARED_ROWS = 200_000
 
 
 def assign_context(table: Table, roles: Roles, also: Sequence[str] = ()) -> None:
@@ -25,6 +28,7 @@ def assign_details(table: Table, roles: Roles) -> None:
     """Make details of the free columns that describe an event. Those that describe its user are personal."""
     roles.details = [name for name in _list_possible_features(table, roles) if _is_detail(table, name)]
     if roles.details and roles.user:
+        table = sample_whole_groups(table, roles.user, _COMPARED_ROWS)
         user = Distinct.of(table.columns[roles.user]).index
         roles.personal += [name for name in roles.details if describes_users(table, name, user)]
         roles.details = [name for name in roles.details if name not in roles.personal]

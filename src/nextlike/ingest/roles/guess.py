@@ -1,18 +1,21 @@
 """Give each column its role: from the options, then from its name, then from what it holds."""
 
 from nextlike.errors import NextlikeError
-from nextlike.ingest.data_kind import LOG, LOG_AS_ROWS
+from nextlike.ingest.data_kind import LOG, LOG_AS_ROWS, TABLE
 from nextlike.ingest.options import Command, ReadOptions, flag
 from nextlike.ingest.roles.cancellations import find_status_columns
 from nextlike.ingest.roles.cell_tests import holds_two_values, seldom_repeats
+from nextlike.ingest.roles.doubt import Doubt
 from nextlike.ingest.roles.feature_columns import assign_context, assign_details, find_personal_columns
 from nextlike.ingest.roles.headerless import guess_by_position
-from nextlike.ingest.roles.id_columns import find_line_column, guess_id_columns
+from nextlike.ingest.roles.id_columns import guess_id_columns
 from nextlike.ingest.roles.item_columns import find_item_columns
 from nextlike.ingest.roles.log_columns import guess_log_columns
+from nextlike.ingest.roles.order_columns import find_line_column
+from nextlike.ingest.roles.profile import Profile
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.roles.table_columns import guess_table_roles
-from nextlike.ingest.roles.time_columns import guess_log_time, parse_time_option
+from nextlike.ingest.roles.time_columns import parse_time_option
 from nextlike.parsing import names
 from nextlike.parsing.columns import require_column
 from nextlike.parsing.distinct import Distinct
@@ -36,27 +39,40 @@ def find_roles(table: Table, command: Command, ignored: list[str], tabular: bool
         ignored: The columns that `--ignore` names.
         tabular: Whether the model reads rows of features, and no history.
     """
-    options = command.options
+    profile = Profile(table)
+
+    def reads_as_log(cured: Command) -> bool:
+        roles, _ = _guess_roles(Profile(profile.table), cured.options, ignored, tabular)
+        return roles.kind != TABLE
+
+    try:
+        return _guess_roles(profile, command.options, ignored, tabular)
+    except Doubt as doubt:
+        raise doubt.make_refusal(command, reads_as_log) from None
+
+
+def _guess_roles(
+    profile: Profile, options: ReadOptions, ignored: list[str], tabular: bool
+) -> tuple[Roles, list[Finding]]:
+    table = profile.whole
     roles = _read_given_roles(table, options, ignored)
     findings = []
     # A frame made without names has the columns 0, 1, 2.
     if table.has_header and not all(map(str.isdigit, table.columns)):
-        findings = guess_id_columns(table, roles, command)
+        findings = guess_id_columns(profile, roles, options)
     else:
-        guess_by_position(table, roles, options)
+        guess_by_position(profile, roles, options)
     if not _is_log(table, roles, options):
         _refuse_item_columns(roles)
-        return roles, [guess_table_roles(table, roles, command)]
+        return roles, [guess_table_roles(profile, roles, options)]
 
-    guess_log_columns(table, roles, options)
-    if not roles.time and not options.file_order:
-        roles.time = guess_log_time(table, roles.free + roles.context, roles.user, command)
+    guess_log_columns(profile, roles, options)
     has_yes_no_label = roles.label is not None and holds_two_values(table, roles.label)
     if tabular and has_yes_no_label:
         _refuse_item_columns(roles)
         _complete_as_rows(table, roles, options)
         return roles, [_READ_AS_ROWS, *findings]
-    _complete_as_log(table, roles, reads_history=not tabular)
+    _complete_as_log(profile, roles, reads_history=not tabular)
     if has_yes_no_label:  # it could be read either way, and the two learn from different rows and columns
         findings.insert(0, _describe_as_log(roles))
     return roles, findings
@@ -122,10 +138,11 @@ def _complete_as_rows(table: Table, roles: Roles, options: ReadOptions) -> None:
     assign_context(table, roles, also=names.POSITION.among(roles.time))
 
 
-def _complete_as_log(table: Table, roles: Roles, *, reads_history: bool) -> None:
+def _complete_as_log(profile: Profile, roles: Roles, *, reads_history: bool) -> None:
+    table = profile.whole
     roles.kind = LOG
     roles.status = find_status_columns(table, roles)
-    roles.line = find_line_column(roles)
+    roles.line = find_line_column(profile, roles)
     item_columns = {*roles.item_columns, *find_item_columns(table, roles)}
     roles.item_columns = [name for name in roles.columns if name in item_columns]
     roles.personal = find_personal_columns(table, roles, postal_codes=True, long_numbers=True)
