@@ -214,7 +214,8 @@ def test_feature_columns_follow_their_events():
 )
 def test_any_log(tmp_path_factory, rows):
     first = [(user, item, "", item[0]) for user in ("1", "2", "3", "20") for item in ("37", "48", "59")]
-    lines = "\n".join(map(",".join, [("user", "item", "order_id", "rating"), *first, *rows]))
+    last = [("1", item, "o5", "5") for item in ("37", "48")]  # an order column that stays empty has no role
+    lines = "\n".join(map(",".join, [("user", "item", "order_id", "rating"), *first, *rows, *last]))
     path = write(tmp_path_factory.getbasetemp(), lines)
     whole = everything(read(path, file_order=True))
     with pieces_of(120):

@@ -173,7 +173,7 @@ def _open_log(
     popped = (first_pieces.pop(0) for _ in range(len(first_pieces)))  # so that each is freed once it is stored
     pieces = chain(popped, other_pieces)
     if len(first_pieces) > 1:
-        roles, notes = find_roles(first_pieces[0], command, ignored, tabular)
+        roles, notes = find_roles(first_pieces[0], command, ignored, tabular, is_first_piece=True)
         if roles.kind == LOG:
             from nextlike.ingest.large.log import LargeLog  # small logs do not wait for DuckDB's import
 

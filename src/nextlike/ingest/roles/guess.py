@@ -30,7 +30,9 @@ _READ_AS_ROWS = Finding(
 )
 
 
-def find_roles(table: Table, command: Command, ignored: list[str], tabular: bool) -> tuple[Roles, list[Finding]]:
+def find_roles(
+    table: Table, command: Command, ignored: list[str], tabular: bool, *, is_first_piece: bool = False
+) -> tuple[Roles, list[Finding]]:
     """The kind of data and its columns' roles, and what the user should know about the guess.
 
     Args:
@@ -38,8 +40,9 @@ def find_roles(table: Table, command: Command, ignored: list[str], tabular: bool
         command: The options, and the means to show a corrected command in a refusal.
         ignored: The columns that `--ignore` names.
         tabular: Whether the model reads rows of features, and no history.
+        is_first_piece: Whether more rows follow, which may fill a column that is empty so far.
     """
-    profile = Profile(table)
+    profile = Profile(table, is_first_piece=is_first_piece)
 
     def reads_as_log(cured: Command) -> bool:
         roles, _ = _guess_roles(Profile(profile.table), cured.options, ignored, tabular)

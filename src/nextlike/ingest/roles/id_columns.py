@@ -19,6 +19,8 @@ _MIN_ROWS_TO_REFUSE_AN_ITEM = 100
 def guess_id_columns(profile: Profile, roles: Roles, options: ReadOptions) -> list[Finding]:
     """Fill in the id roles that the options left open. A fuller column stands in for a mostly blank user column."""
     order = roles.basket or find_named_order(profile, roles)
+    if order and not roles.basket and profile.is_mostly_blank(order):
+        order = None  # it can check no other column
     # Names with a prefix are too weak a sign to make a log of what could be a table.
     has_order_lines = order is not None and not profile.is_row_unique(order)
     label = roles.label or find_table_label(profile.whole, roles, options.like)
@@ -26,7 +28,7 @@ def guess_id_columns(profile: Profile, roles: Roles, options: ReadOptions) -> li
     is_label_named = bool(roles.label) or (label or "") in names.TABLE_LABEL or (label or "") in names.CLICKED
     qualified = is_no_table or (not is_label_named and bool(names.TIME.among(roles.free)))
     roles.item = roles.item or _choose_item(profile, roles, order, qualified=qualified)
-    roles.session = next((name for name in names.SESSION.among(roles.free) if profile.count_values(name)), None)
+    roles.session = next((name for name in names.SESSION.among(roles.free) if not profile.is_empty(name)), None)
     findings = [] if roles.user else _guess_user(profile, roles, order, qualified=qualified)
     if is_no_table and not options.item_col:
         _refuse_line_ids(profile, roles, order)
@@ -48,7 +50,7 @@ def _guess_user(profile: Profile, roles: Roles, order: str | None, *, qualified:
     stand_in = _find_user_stand_in(profile, roles, found, blank_share)
     if stand_in is None or not roles.item:
         if not roles.user and not roles.label:
-            roles.basket = order
+            roles.basket = roles.basket or find_named_order(profile, roles)
         return []
     reason = f"{roles.user} is blank in {blank_share:.0%} of rows" if roles.user else "no column names a user"
     roles.user = stand_in
@@ -87,7 +89,7 @@ def _refuse_line_ids(profile: Profile, roles: Roles, order: str | None) -> None:
     if item is None or not (roles.user or order) or len(profile.table) < _MIN_ROWS_TO_REFUSE_AN_ITEM:
         return
     is_line_number = order is not None and profile.numbers_lines(item, order)
-    if not (is_line_number or (profile.is_row_unique(item) and profile.count_values(item))):
+    if not (is_line_number or profile.is_row_unique(item)):
         return
     others = list_item_candidates(profile, roles.free, owner=roles.user or order)
     others = [name for name in others if not profile.is_category(name)]

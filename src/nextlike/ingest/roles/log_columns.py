@@ -33,7 +33,7 @@ def guess_log_columns(profile: Profile, roles: Roles, options: ReadOptions) -> N
         roles.time = guess_log_time(profile, roles, free) or find_counter(profile, roles, free)
     if not options.basket_col:
         roles.basket = _find_unnamed_order(profile, roles) or roles.basket
-    if roles.basket and roles.user and not options.user_col and not profile.count_values(roles.user):
+    if roles.basket and roles.user and not options.user_col and profile.is_empty(roles.user):
         roles.user = None
     titles = names.TITLE.among(roles.free + roles.item_columns)
     roles.title = next((name for name in titles if _holds_titles(profile, name, roles)), None)
@@ -43,7 +43,7 @@ def guess_log_columns(profile: Profile, roles: Roles, options: ReadOptions) -> N
 
 def _find_unnamed_order(profile: Profile, roles: Roles) -> str | None:
     """Only in a log of sales, since a session with one date looks the same."""
-    if roles.basket and not profile.is_row_unique(roles.basket):
+    if roles.basket and not (profile.is_row_unique(roles.basket) or profile.is_mostly_blank(roles.basket)):
         return None
     has_order_names = names.BASKET.among(roles.columns) or find_status_columns(profile.table, roles)
     if not (has_order_names or (roles.strength or "") in names.QUANTITY):

@@ -15,9 +15,10 @@ def find_named_order(profile: Profile, roles: Roles) -> str | None:
     full = [name for name in found + qualified if not profile.is_mostly_blank(name)]
     if full:
         return next((name for name in full if _could_group_lines(profile, name)), full[0])
-    # Among views and carts only the purchases have an order. In a tiny log, a later file may fill the column.
-    may_be_sparse = profile.is_tiny or names.EVENT.among(roles.columns)
-    return next((name for name in found if may_be_sparse and profile.count_values(name)), None)
+    # An id on each order's first line alone joins nothing. Among views and carts, only purchases have an order.
+    if not names.EVENT.among(roles.columns):
+        found = [name for name in found if not profile.is_row_unique(name)]
+    return next((name for name in found if not profile.is_empty(name)), None)
 
 
 def _could_group_lines(profile: Profile, name: str) -> bool:

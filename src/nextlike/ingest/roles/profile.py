@@ -8,6 +8,7 @@ from nextlike.parsing.columns import sample_values
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.groups import mark_firsts, number_groups
 from nextlike.parsing.table import Table
+from nextlike.parsing.values import blank_missing
 
 SAMPLE_ROWS = 100_000
 TINY_LOG_ROWS = 20  # so small a log shows any pattern by chance
@@ -36,7 +37,7 @@ def sample_whole_groups(table: Table, name: str, rows: int) -> Table:
 class Profile:
     """The sample is made of runs of adjacent rows, so that an order keeps its lines. Columns are encoded on demand."""
 
-    def __init__(self, whole: Table) -> None:
+    def __init__(self, whole: Table, *, is_first_piece: bool = False) -> None:
         self.whole = whole
         self.table = whole
         if len(whole) > SAMPLE_ROWS:
@@ -45,6 +46,7 @@ class Profile:
             rows = (starts[:, None] + np.arange(block_rows)).ravel()
             self.table = whole.only(rows)
         self.is_tiny = len(whole) <= TINY_LOG_ROWS
+        self._is_first_piece = is_first_piece
         self._cells: dict[str, Distinct] = {}
 
     def cells(self, name: str) -> Distinct:
@@ -58,6 +60,12 @@ class Profile:
     def blank_share(self, name: str) -> float:
         return float((self.cells(name).index < 0).mean())
 
+    def is_empty(self, name: str) -> bool:
+        """Whether no row of the whole log can have a value."""
+        if self._is_first_piece or self.count_values(name):
+            return False
+        return blank_missing(self.whole.columns[name]).null_count == len(self.whole)
+
     def is_mostly_blank(self, name: str) -> bool:
         return self.blank_share(name) > 0.5
 
@@ -69,7 +77,7 @@ class Profile:
 
     def is_row_unique(self, name: str) -> bool:
         cells = self.cells(name)
-        return not self.is_tiny and bool(len(cells) >= 0.995 * cells.counts.sum())
+        return not self.is_tiny and bool(0 < 0.995 * cells.counts.sum() <= len(cells))
 
     def holds_fractions(self, name: str) -> bool:
         return self.cells(name).share_matching(_FRACTION) > 0.5
