@@ -121,7 +121,7 @@ ITEM = Names(
         "game video anime recipe course business place restaurant venue hotel listing content episode news post joke "
         "beer wine app job offer ad adgroup variant parentasin ean upc gtin barcode material poi",
         "album artist show podcast channel repo page url",
-        "title titel titre titulo titolo description items products",
+        "title titel titre titulo titolo description",
     ),
     forms=_FORMS,
 )

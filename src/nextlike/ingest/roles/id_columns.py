@@ -12,6 +12,7 @@ from nextlike.parsing import names
 from nextlike.parsing.findings import Finding
 from nextlike.parsing.groups import number_groups
 
+_PLURALS = names.Names(("items products articles",))
 _MANY_BLANKS = 0.1  # an item column with more yields to a full one, since a row with no item is dropped
 _MIN_ROWS_TO_REFUSE_AN_ITEM = 100
 
@@ -69,6 +70,8 @@ def _list_named(profile: Profile, free: list[str], usual_names: names.Names, *, 
 def _choose_item(profile: Profile, roles: Roles, order: str | None, *, qualified: bool) -> str | None:
     free = [name for name in roles.free if name != order]
     found = _list_named(profile, free, names.ITEM, qualified=qualified)
+    if qualified and order and not found:
+        found = list_item_candidates(profile, _PLURALS.among(free), owner=order)
     # `order_item_id` is a line's, unless it stands alone and recurs as an item does.
     found = [name for name in found if name in names.ITEM or not _marks_lines(profile, name, order)]
     found = [name for name in found if not _marks_lines(profile, name, order)] or found
