@@ -16,9 +16,8 @@ from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.ingest.id_lists import is_nested
 from nextlike.ingest.later_files import read_later, require_header
-from nextlike.ingest.options import Command, ReadOptions
 from nextlike.ingest.roles.clock import Clock
-from nextlike.ingest.roles.time_columns import guess_log_time
+from nextlike.ingest.roles.time_columns import find_named_time
 from nextlike.ingest.schema import Schema
 from nextlike.ingest.vocabulary import Vocabulary, as_texts
 from nextlike.options import InlineText
@@ -200,10 +199,7 @@ def _read_table_times(table: Table, user: str, schema: Schema) -> Array:
 
 
 def _guess_time_columns(table: Table, others: list[str]) -> list[str]:
-    try:
-        columns = guess_log_time(table, others, None, Command(None, ReadOptions()))
-    except NextlikeError:  # there are several dates, and its advice is for `fit`
-        columns = []
+    columns = find_named_time(table, others)
     if not columns:
         raise _make_columns_error(table, "times")
     return columns

@@ -22,9 +22,9 @@ _FRACTION = r"^\p{Sc}?-?\d*[.,]\d*[1-9]\d*$"
 
 def sample_whole_groups(table: Table, name: str, rows: int) -> Table:
     """About so many `rows`: all those of some values of the column, drawn at random."""
-    values = sample_values(table.columns[name]).values if len(table) > rows else []
-    if not len(values):
+    if len(table) <= rows:
         return table
+    values = sample_values(table.columns[name]).values
     values = values.take(np.random.default_rng(0).permutation(len(values)))
     group = pc.index_in(table.columns[name], value_set=values).fill_null(len(values)).to_numpy()
     sizes = np.bincount(group)[: len(values)]
@@ -107,7 +107,7 @@ class Profile:
         """The share of the groups of several rows that hold several values. Rows with a -1 have no say."""
         is_filled = (group >= 0) & (value >= 0)
         group, value = group[is_filled], value[is_filled]
-        recurring = np.count_nonzero(np.bincount(group) > 1)
+        recurring = int(np.count_nonzero(np.bincount(group) > 1))
         values_a_group = np.bincount(group[mark_firsts(number_groups(group, value))])
         return float(np.count_nonzero(values_a_group > 1) / max(recurring, 1))
 

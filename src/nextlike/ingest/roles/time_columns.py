@@ -105,6 +105,15 @@ def _refines(fine: Array, coarse: Array) -> bool:
     return bool(((delay >= -margin) & (delay < unit + margin)).mean() >= NEARLY_ALL)
 
 
+def find_named_time(table: Table, free: list[str]) -> list[str]:
+    """For a file that is no log: the columns with a time's usual names, or else its only date."""
+    candidates = _TimeCandidates(table, free)
+    if candidates.named_dates or candidates.date_parts:
+        return candidates.choose_date()
+    found = names.TIME.among(candidates.others)[:1] or candidates.dates
+    return candidates.add_time_of_day(found[0]) if len(found) == 1 else []
+
+
 def guess_table_time(table: Table, free: list[str]) -> list[str]:
     """A table needs a time only for its split, so any date will do, and a counter is just a feature."""
     return _TimeCandidates(table, free).choose_date()
