@@ -30,6 +30,8 @@ WRK_SCRIPT = """
 wrk.method = "POST"
 wrk.headers["Content-Type"] = "application/json"
 request = function() return wrk.format(nil, nil, nil, '{"user": "' .. math.random(USERS) .. '", "k": 10}') end
+"""
+WRK_REPORT = """
 done = function(run, latency)
   local e = run.errors
   print(string.format('{"requests a second": %f, "median ms": %f, "p99 ms": %f, "slowest ms": %f, "errors": %d}',
@@ -45,7 +47,7 @@ def http(model: nextlike.Recommender, args: Namespace, folder: Path) -> Rows:
     successor = folder / "successor.nextlike"
     script = folder / "users.lua"
     model.save(file)
-    script.write_text(WRK_SCRIPT.replace("USERS", str(model.evaluation["data"]["users"])))
+    script.write_text(WRK_SCRIPT.replace("USERS", str(model.evaluation["data"]["users"])) + WRK_REPORT)
     with serve(file) as (url, _):
         for connections in args.connections:
             model.save(successor)
@@ -82,6 +84,13 @@ def latency(model: nextlike.Recommender, args: Namespace, _: Path) -> Rows:
     yield row("RecTools SASRec", answer["seconds"])
 
 
+def load_or_fit(args: Namespace, seed: int) -> nextlike.Recommender:
+    if args.model:
+        return nextlike.load(args.model)
+    films = args.data / "ml-latest-small/movies.csv"
+    return nextlike.fit(corpora.ml_small(args.data), item_features=films, seed=seed, quiet=True)
+
+
 PARTS = {"http": http, "latency": latency}
 
 if __name__ == "__main__":
@@ -90,13 +99,7 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=int, default=60, help="the length of each load")
     parser.add_argument("--connections", type=int, nargs="+", default=[16], help="one load for each")
     args = parser.parse_args()
-    films = args.data / "ml-latest-small/movies.csv"
-    models = [
-        nextlike.load(args.model)
-        if args.model
-        else nextlike.fit(corpora.ml_small(args.data), item_features=films, seed=seed, quiet=True)
-        for seed in range(args.seeds)
-    ]
+    models = [load_or_fit(args, seed) for seed in range(args.seeds)]
     with TemporaryDirectory() as folder:
         for part in args.parts:
             show(part, (row for model in models for row in PARTS[part](model, args, Path(folder))), "case")

@@ -18,6 +18,7 @@ class Server(NamedTuple):
     http: httpx2.Client
     file: Path
     log: Path
+    process: subprocess.Popen
 
 
 def eventually(condition: Callable[[], object]):
@@ -43,7 +44,7 @@ def serving(model, folder: Path, token: str = "", options: tuple = ()) -> Iterat
         try:
             url = eventually(address)[0]
             with httpx2.Client(base_url=url, timeout=120, trust_env=False) as http:
-                yield Server(url, http, file, log)
+                yield Server(url, http, file, log, process)
         finally:
             process.terminate()
     assert "Traceback" not in log.read_text()

@@ -45,9 +45,9 @@ def time_request(job: Job, client: httpx2.Client) -> Metrics:
 
 
 @contextmanager
-def serve(model: str | os.PathLike[str]) -> Iterator[tuple[str, int]]:
+def serve(model: str | os.PathLike[str], *options: str) -> Iterator[tuple[str, int]]:
     """Run `nextlike serve` on a free port of this machine. Yields its address and its process id."""
-    command = [*NEXTLIKE, "serve", model, "--port", "0"]
+    command = [*NEXTLIKE, "serve", model, "--port", "0", *options]
     without_token = os.environ | {"NEXTLIKE_TOKEN": ""}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=without_token) as server:
         try:

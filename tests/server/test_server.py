@@ -21,6 +21,7 @@ from server_helpers import eventually, serving
 
 import nextlike
 from nextlike.server import answers, messages
+from nextlike.server.access import Tokens
 from nextlike.server.app import SLOW_CAPACITY, build_app
 from nextlike.server.live_model import LiveModel
 
@@ -313,7 +314,7 @@ def in_process(tmp_path_factory):
     rows = [(LONG_ID + user, (user + step) % 20, step) for user in range(12) for step in range(8)]
     model = quick_fit(pd.DataFrame(rows, columns=["user", "item", "time"]), file_order=True, ignore="time")
     model.save(file := tmp_path_factory.mktemp("numbers") / "model.nextlike")
-    with TestClient(build_app(LiveModel(file), None), "http://localhost") as http:
+    with TestClient(build_app(LiveModel(file), Tokens()), "http://localhost") as http:
         yield http, model
 
 

@@ -53,8 +53,6 @@ class InferenceModel(NamedTuple):
         at: Any = None,
     ) -> QueryUsers:
         """The users that a call asks about, with their histories and the time of the request."""
-        if isinstance(users, QueryUsers):  # of several requests, joined
-            return users
         preprocessor, histories, ranker = self.parts
         ways_given = [users is not None or history is not None, events is not None, bool(everyone)]
         times = None if at is None else read_request_times(at, preprocessor.schema)
@@ -70,6 +68,8 @@ class InferenceModel(NamedTuple):
             found = query_users.read_from_log(preprocessor, histories, events)
         elif users is None:
             found = query_users.make_visitor(preprocessor, histories)
+        elif isinstance(users, QueryUsers):  # of several requests, joined
+            found = users
         elif self.live is not None:
             found, unknown = self.live.select_users(as_id_list(users, "users"))
             if unknown:

@@ -18,6 +18,9 @@ from nextlike.ingest.logs.live_matching import LIVE_MARK
 from nextlike.ingest.vocabulary import Vocabulary
 from nextlike.parsing.table import TEXT
 
+# The server answers one person at a time, and its answers do not repeat their id.
+ONE_NAME = Vocabulary(pa.array(["user"], TEXT))
+ONE_CODE = np.ones(1, np.int32)
 _MARKS_USED = ("order", "session", LIVE_MARK)
 
 
@@ -37,7 +40,7 @@ def build_live_users(parts: Parts, users: Sequence[LiveUser]) -> list[QueryUsers
     last_times = histories.at_last_events().asked_times
     offsets = histories.events.offsets
     built = []
-    for row, user in enumerate(users):
+    for row in range(len(users)):
         own = np.arange(offsets[row], offsets[row + 1])
         events = replace(histories.events[own], users=1, user=np.zeros(len(own), np.int32))
         is_later = parts.preprocessor.calendar and last_times[row] > newest
@@ -46,8 +49,8 @@ def build_live_users(parts: Parts, users: Sequence[LiveUser]) -> list[QueryUsers
         person = QueryUsers(
             source=source,
             rows=np.zeros(1, np.int64),
-            names=Vocabulary(pa.array([user.id], TEXT)),
-            codes=np.ones(1, np.int32),
+            names=ONE_NAME,
+            codes=ONE_CODE,
             states=None if states is None else states[[row]],
             newest_time=max(newest, events.newest_time),
         )

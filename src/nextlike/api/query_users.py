@@ -24,6 +24,8 @@ from nextlike.parsing.table import NoRows
 from nextlike.sources.console import note, note_reading
 from nextlike.sources.reading import Source
 
+EMPTY_USER = "A user id is empty. Give each user's id as it stands in the log."
+
 
 @dataclass(frozen=True)
 class QueryUsers:
@@ -120,7 +122,7 @@ def select_users(preprocessor: Preprocessor, histories: Histories, users: Any) -
         names = names.extended(users)
         codes = names.codes(users)
         if not codes.all():
-            raise NextlikeError("A user id is empty. Give each user's id as it stands in the log.")
+            raise NextlikeError(EMPTY_USER)
         unknown = np.unique(codes[codes >= len(preprocessor.users)])
         note_unknown_users(preprocessor, names.ids(unknown))
     if len(codes) > 1:

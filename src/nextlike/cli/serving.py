@@ -16,9 +16,18 @@ def serve(
         str | None, typer.Option(metavar="SECRET", envvar="NEXTLIKE_TOKEN", help="What clients must send as Bearer.")
     ] = None,
     rules: Annotated[str | None, typer.Option(metavar="F", help="A TOML file of rules for every list.")] = None,
+    store: Annotated[
+        str | None, typer.Option(metavar="PATH|URL", help="Take events, and keep them in SQLite or PostgreSQL.")
+    ] = None,
+    write_token: Annotated[
+        str | None,
+        typer.Option(metavar="SECRET", envvar="NEXTLIKE_WRITE_TOKEN", help="What clients must send to write."),
+    ] = None,
+    workers: Annotated[int, typer.Option(metavar="N", min=1, max=256, help="Processes, which share the model.")] = 1,
 ) -> None:
     """Answer over HTTP, and pick up the model file whenever it is replaced."""
     require("serve", "fastapi", "httptools", "prometheus_client", "pydantic", "uvicorn")
     from nextlike.server import process
+    from nextlike.server.access import Tokens
 
-    process.serve(model, host, port, token, rules)
+    process.serve(model, host, port, Tokens(token, write_token), rules=rules, store=store, workers=workers)

@@ -201,7 +201,7 @@ class EventStore:
         return described[-1][1] if described else None
 
     def advance_to(self, position: int) -> None:
-        """Let later changes come after `position`, which a store that was restored from a backup may not have reached."""
+        """Let later changes come after `position`, which a store restored from a backup may not have reached."""
         with self._changing() as counters:
             counters.position = max(counters.position, position)
 

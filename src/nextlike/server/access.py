@@ -3,6 +3,7 @@
 import re
 from hmac import compare_digest
 from ipaddress import ip_address
+from typing import NamedTuple
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -12,14 +13,21 @@ from nextlike.errors import NextlikeError
 _HOST_HEADER = re.compile(r"\[(?P<ipv6>.+)\](?::\d+)?|(?P<name>[^:]+)(?::\d+)?")
 
 
-def check_exposure(host: str, token: str | None) -> None:
-    if token is None and not _is_loopback(host):
+class Tokens(NamedTuple):
+    read: str | None = None
+    write: str | None = None
+
+
+def check_exposure(host: str, tokens: Tokens) -> None:
+    if tokens.read is None and not _is_loopback(host):
         raise NextlikeError(
             f"At the address {host!r} other machines could read users' lists. Set NEXTLIKE_TOKEN or --token to a long "
             "random secret, or leave --host out."
         )
-    if token is not None and not re.fullmatch(r"[!-~]+", token):
+    if not all(token is None or re.fullmatch(r"[!-~]+", token) for token in tokens):
         raise NextlikeError("The token must fit in an HTTP header. Use ASCII letters, digits and signs, and no spaces.")
+    if tokens.write is not None and tokens.write == tokens.read:
+        raise NextlikeError("The two tokens are the same, so whoever reads could delete. Choose another write token.")
 
 
 def require_local_name(headers: Headers) -> None:
@@ -32,10 +40,25 @@ def require_local_name(headers: Headers) -> None:
 
 
 def require_token(headers: Headers, token: str) -> None:
-    scheme, _, given = headers.get("authorization", "").partition(" ")
-    if not (scheme.lower() == "bearer" and compare_digest(given.strip().encode(), token.encode())):
+    if not _has_token(headers, token):
         message = "The token is missing or wrong. Send the header Authorization: Bearer TOKEN."
         raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+
+
+def require_write_token(headers: Headers, tokens: Tokens) -> None:
+    """Wherever reads need a token, writes need another."""
+    if tokens.read is not None and tokens.write is None:
+        require_token(headers, tokens.read)
+        raise HTTPException(403, "This server takes no writes. Start it with NEXTLIKE_WRITE_TOKEN set as well.")
+    if tokens.read is not None and _has_token(headers, tokens.read):
+        raise HTTPException(403, "This token only reads. Send the write token.")
+    if tokens.write is not None:
+        require_token(headers, tokens.write)
+
+
+def _has_token(headers: Headers, token: str) -> bool:
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    return scheme.lower() == "bearer" and compare_digest(given.strip().encode(), token.encode())
 
 
 def _is_loopback(host: str) -> bool:

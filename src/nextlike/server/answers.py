@@ -1,12 +1,13 @@
 """From a request to a library call, and from its frame to JSON."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import Any
 
 import pandas as pd
 from pydantic_core import to_json
 
+from nextlike.api import serving
+from nextlike.api.query_users import QueryUsers
 from nextlike.api.recommender import Recommender
 from nextlike.errors import NextlikeError
 from nextlike.runtime.notes import without_logging_notes
@@ -27,22 +28,32 @@ def recommend(model: Recommender, request: Recommend) -> bytes:
 
 
 def recommend_batch(model: Recommender, requests: list[Recommend]) -> list[bytes | NextlikeError]:
-    """Answer requests that differ only in their user. An unknown user gets a call, and so a note, of their own."""
+    """Answer requests that differ only in their user and history. Each gets its own notes, or its own refusal."""
     if len(requests) == 1:
         return [_recommend_or_refuse(model, requests[0])]
-    users = model.stored_users([request.user for request in requests])
-    known_users = [user for user in users if user is not None]
-    lists: dict[str, Records] = defaultdict(list)
+    found = [_find_person(model, request) for request in requests]
+    people = [each[0] for each in found if not isinstance(each, NextlikeError)]
+    lists: list[Records] = [[] for _ in people]
     notes: list[str] = []
-    if known_users:
-        options = requests[0].model_dump(exclude={"user"})
-        frame, notes = _call(model.recommend, users=known_users, **options)
-        for user, record in zip(frame["user"].tolist(), _to_item_records(frame), strict=True):
-            lists[str(user)].append(record)
+    if people:
+        options = requests[0].model_dump(exclude={"user", "history"})
+        frame, notes = _call(serving.recommend_together, model=model, people=people, options=options)
+        for place, record in zip(frame["user"].tolist(), _to_item_records(frame), strict=True):
+            lists[place].append(record)
+    answers = iter(lists)
     return [
-        _recommend_or_refuse(model, request) if user is None else _to_json(items=lists[user], notes=notes)
-        for user, request in zip(users, requests, strict=True)
+        each if isinstance(each, NextlikeError) else _to_json(items=next(answers), notes=each[1] + notes)
+        for each in found
     ]
+
+
+def _find_person(model: Recommender, request: Recommend) -> tuple[QueryUsers, list[str]] | NextlikeError:
+    history = request.history and [each if isinstance(each, str) else vars(each) for each in request.history]
+    try:
+        with without_logging_notes():
+            return serving.find_person(model, request.user, history)
+    except NextlikeError as error:
+        return error
 
 
 def predict(model: Recommender, request: Predict) -> bytes:

@@ -9,15 +9,21 @@ from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi.security import HTTPBearer
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.types import ASGIApp
 
+from nextlike.api.recommender import Recommender
 from nextlike.errors import NextlikeError
-from nextlike.server import answers, console, messages
+from nextlike.event_store.databases import StoreUnavailable
+from nextlike.runtime.cancellation import Cancelled
+from nextlike.server import answers, console, messages, writes
+from nextlike.server.access import Tokens
 from nextlike.server.console import PAGE
 from nextlike.server.gate import Gate
 from nextlike.server.live_model import LiveModel
 from nextlike.server.queues import RequestQueue
+from nextlike.server.shared_metrics import render_metrics
+from nextlike.server.write_messages import StoreHealth
 from nextlike.version import __version__
 
 QUICK_CAPACITY = 512  # requests that may wait in each queue
@@ -37,7 +43,7 @@ class Json(Response):
     media_type = "application/json"
 
 
-def build_app(live: LiveModel, token: str | None) -> ASGIApp:
+def build_app(live: LiveModel, tokens: Tokens) -> ASGIApp:
     app = FastAPI(
         title="nextlike",
         version=__version__,
@@ -45,22 +51,34 @@ def build_app(live: LiveModel, token: str | None) -> ASGIApp:
         redoc_url=None,
         redirect_slashes=False,
         responses={"4XX": {"model": messages.Refusal, "description": "A refusal."}},
-        exception_handlers={NextlikeError: _report_refusal, RequestValidationError: _report_invalid_request},
+        exception_handlers={
+            NextlikeError: _report_refusal,
+            RequestValidationError: _report_invalid_request,
+            StoreUnavailable: _report_unavailable,
+            Cancelled: _report_dropped,
+        },
         generate_unique_id_function=lambda route: route.name,
     )
     private = _build_private_routes(live)
     # The gate checks the token; this only puts it in the schema.
-    app.include_router(private, dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [])
+    app.include_router(private, dependencies=[Depends(HTTPBearer(auto_error=False))] if tokens.read else [])
+    store = live.store_location
+    if store is not None:
+        needs_token = [Depends(HTTPBearer(scheme_name="WriteToken", auto_error=False))] if any(tokens) else []
+        app.include_router(writes.build_write_routes(live, store), dependencies=needs_token)
 
-    @app.get("/health")
-    async def health() -> messages.Health:
+    @app.get("/health", response_model=messages.Health if store is None else StoreHealth)
+    async def health() -> Any:
         """Which model answers, and whether its file has gone bad."""
-        return live.served.health
+        if store is None:
+            return live.served.health
+        return vars(live.served.health) | {"store": "unavailable" if live.status.store_is_lost else "ok"}
 
     for path, (name, media_type) in PAGE.items():
         app.add_route(path, _serve_page_file(name, media_type), include_in_schema=False)
     paths = {getattr(route, "path", "") for route in private.routes}
-    return Gate(app, token, public={*PAGE, "/health", "/openapi.json"}, private=paths)
+    public = {*PAGE, "/health", "/openapi.json"}
+    return Gate(app, tokens, public=public, private=paths, writes=() if store is None else writes.PATHS)
 
 
 def _build_private_routes(live: LiveModel) -> APIRouter:
@@ -68,19 +86,26 @@ def _build_private_routes(live: LiveModel) -> APIRouter:
     quick = RequestQueue("quick", QUICK_CAPACITY)
     slow = RequestQueue("slow", SLOW_CAPACITY)
 
+    def get_model(queries: list[Any]) -> Recommender:
+        """The model in use, with all that the store has acknowledged."""
+        served = live.served
+        if served.users is not None:
+            served.users.refresh([query.user for query in queries if getattr(query, "user", None)])
+        return served.model
+
     async def respond(queue: RequestQueue, answer: Callable[..., bytes], query: messages.RequestBody) -> Json:
-        return Json(await queue.run(lambda: answer(live.served.model, query)))
+        return Json(await queue.run(lambda: answer(get_model([query]), query)))
 
     @router.post("/recommend", response_model=messages.Recommendations)
     async def recommend(query: messages.Recommend) -> Json:
         """The next items for a stored user, a visitor's history, a user and their latest items, or carts."""
         if query.rank_by in ("like", "both") or query.carts is not None:
             return await respond(slow, answers.recommend, query)
-        if query.history is not None or query.cart is not None:
+        has_history = query.history is not None
+        if query.cart is not None or (has_history and query.at is not None):
             return await respond(quick, answers.recommend, query)
-        options = query.model_dump_json(exclude={"user"})
-        body = await quick.run_batched(options, query, lambda batch: answers.recommend_batch(live.served.model, batch))
-        return Json(body)
+        key = (has_history, query.model_dump_json(exclude={"user", "history"}))
+        return Json(await quick.run_batched(key, query, lambda batch: answers.recommend_batch(get_model(batch), batch)))
 
     @router.post("/predict", response_model=messages.Predictions)
     async def predict(query: messages.Predict) -> Json:
@@ -119,7 +144,7 @@ def _build_private_routes(live: LiveModel) -> APIRouter:
     @router.get("/metrics", response_class=PlainTextResponse, responses={"4XX": {"description": "A refusal."}})
     async def metrics() -> Response:
         """In Prometheus's text format."""
-        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+        return Response(render_metrics(), media_type=CONTENT_TYPE_LATEST)
 
     console.add_routes(router, partial(respond, quick))
     return router
@@ -136,6 +161,16 @@ def _serve_page_file(name: str, media_type: str) -> Callable[[Request], Any]:
 
 async def _report_refusal(_: Request, error: NextlikeError) -> Response:
     return JSONResponse({"detail": str(error)}, 422)
+
+
+async def _report_unavailable(_: Request, error: StoreUnavailable) -> Response:
+    detail = f"{error} Send the request again later, with the same ids."
+    return JSONResponse({"detail": detail}, 503, {"Retry-After": "1"})
+
+
+async def _report_dropped(_: Request, __: Cancelled) -> Response:
+    """Nobody reads it, but the metrics count its status, which is nginx's for a client that has gone."""
+    return Response(status_code=499)
 
 
 async def _report_invalid_request(_: Request, error: RequestValidationError) -> Response:

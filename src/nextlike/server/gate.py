@@ -13,22 +13,28 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nextlike.server import access, metrics
 from nextlike.server.messages import MOST_BODY_BYTES
+from nextlike.server.protocol import HAS_GONE
+from nextlike.server.queues import has_gone
+
+OTHER = "other"
 
 
 @dataclass
 class Gate:
     app: ASGIApp
-    token: str | None
+    tokens: access.Tokens
     public: Collection[str]  # the paths that need no token
     private: Collection[str]
+    writes: Collection[str]  # those that need the write token; one that ends in a slash is followed by an id
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
         began = time.perf_counter()
-        path = scope["path"]
-        route = path if path in self.private or path in self.public else "other"
+        route = self._find_route(scope["path"])
+        if HAS_GONE in scope:
+            has_gone.set(scope[HAS_GONE])
 
         async def counting_send(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -38,20 +44,26 @@ class Gate:
 
         with suppress(ClientDisconnect):
             try:
-                receive = await self._admit(Request(scope, receive))
+                receive = await self._admit(Request(scope, receive), route)
                 responder = self.app
             except HTTPException as error:
                 responder = JSONResponse({"detail": error.detail}, error.status_code, error.headers)
             await responder(scope, receive, counting_send)
 
-    async def _admit(self, request: Request) -> Receive:
+    def _find_route(self, path: str) -> str:
+        if path in self.private or path in self.public or path in self.writes:
+            return path
+        return next((route for route in self.writes if route.endswith("/") and path.startswith(route)), OTHER)
+
+    async def _admit(self, request: Request, route: str) -> Receive:
         """Check the request, and return a `receive` that replays the body for the application."""
-        path = request.scope["path"]
-        if self.token is None:
+        if self.tokens.read is None:
             access.require_local_name(request.headers)
-        elif path not in self.public:
-            access.require_token(request.headers, self.token)
-        if request.method != "POST" or path not in self.private:
+        if route in self.writes:
+            access.require_write_token(request.headers, self.tokens)
+        elif self.tokens.read is not None and route not in self.public:
+            access.require_token(request.headers, self.tokens.read)
+        if request.method != "POST" or route == OTHER or route in self.public:
             return request.receive
         body = await _read_json_body(request)
         unread: list[Message] = [{"type": "http.request", "body": body}]

@@ -1,18 +1,26 @@
-"""The model in use. When its file changes, a background thread loads and checks the new model, and swaps it in."""
+"""The model in use. When its file changes or items are posted, a new one is made ready beside it, and swapped in."""
 
+import ctypes
+import mmap
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 
+from nextlike.api import serving
+from nextlike.api.live_users import LiveUsers
 from nextlike.api.recommender import Recommender, load
 from nextlike.errors import NextlikeError
+from nextlike.event_store.databases import StoreUnavailable
+from nextlike.event_store.following import StoreReader, read_changes
+from nextlike.event_store.store import EventStore
 from nextlike.runtime.notes import without_logging_notes
 from nextlike.server import metrics
+from nextlike.server.erasing import Eraser
 from nextlike.server.messages import Health
 from nextlike.server.model_stamps import make_stamp_reader
 from nextlike.server.search import TitleSearch
@@ -21,92 +29,188 @@ from nextlike.sources.console import say
 POLL_SECONDS = 0.25
 
 
+class Status(ctypes.Structure):
+    """In memory that the workers share with the process that loads the models."""
+
+    _fields_ = (("items_position", ctypes.c_int64), ("store_is_lost", ctypes.c_bool))
+
+
 @dataclass(frozen=True)
 class Served:
     model: Recommender
     titles: TitleSearch | None  # None for a model of a table
     health: Health
+    users: LiveUsers | None = None  # None without a store
+    items_position: int | None = None  # the model has the items posted up to there; None if the store was lost
 
 
 class LiveModel:
     """`served` is replaced whole, so a request that has read it keeps one model to its end."""
 
-    def __init__(self, path: str | Path, rules: str | None = None) -> None:
-        self._path = path
-        self._rules = rules  # a file, which is read again with each new model
+    def __init__(
+        self, path: str | Path, rules: str | None = None, store: str | None = None, *, forks: bool = False
+    ) -> None:
+        """`rules` is a file, which is read again with each new model. `forks` says that workers will share it."""
+        self.path = path
+        self.store_location = store
+        self.status = Status.from_buffer(mmap.mmap(-1, ctypes.sizeof(Status)))
+        self._rules = rules
+        self._forks = forks
+        self._store = None if store is None else EventStore(store)
+        self._reader = None if store is None else StoreReader(store)
+        self._eraser = None if store is None else Eraser(path, store)
         self._read_stamp = make_stamp_reader(path)
-        self._last_tried = self._read_stamp()
-        self.served = self._load(generation=1)
-        metrics.STALE.set_function(lambda: self.served.health.status == "stale")
-        metrics.MODIFIED.set_function(lambda: self.served.health.modified.timestamp())
+        self._last_seen = self._last_tried = self._read_stamp()
+        model = load(path).with_rules(rules)
+        if self._store is not None:
+            serving.require_log(model)
+            self._store.create()
+        self.served = self._prepare(model, self._describe(model, generation=1), old=None)
+        self.publish()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Watch the file for the length of the block."""
+        """Poll on a thread for the length of the block."""
         stop = threading.Event()
-        watcher = threading.Thread(target=self._watch, args=[stop], name="watcher")
+
+        def watch() -> None:
+            while not stop.wait(POLL_SECONDS):
+                self.poll()
+                self.publish()
+
+        watcher = threading.Thread(target=watch, name="watcher")
         watcher.start()
         try:
             yield
         finally:
             stop.set()
             watcher.join()
+            self.stop()
 
-    def _watch(self, stop: threading.Event) -> None:
-        before = self._last_tried
-        while not stop.wait(POLL_SECONDS):
-            now = self._read_stamp()
-            if now == before and now != self._last_tried:  # a file that still changes is being copied
-                self._last_tried = now
-                self._swap()
-            before = now
+    def poll(self) -> None:
+        """Look at the file and the store once. It may replace `served`."""
+        now = self._read_stamp()
+        if now == self._last_seen and now != self._last_tried:  # a file that still changes is being copied
+            self._last_tried = now
+            self._swap()
+        self._last_seen = now
+        if self._store is not None:
+            self._follow_store(self._store)
+
+    def publish(self) -> None:
+        """Say that `served` now answers every request."""
+        health = self.served.health
+        self.status.items_position = self.served.items_position or 0
+        metrics.STALE.set(health.status == "stale")
+        metrics.MODIFIED.set(health.modified.timestamp())
+
+    def disconnect(self) -> None:
+        """Before a fork, which a connection does not survive."""
+        if self._store is not None:
+            self._store.close()
+
+    def stop(self) -> None:
+        self.disconnect()
+        if self._eraser is not None:
+            self._eraser.stop()
 
     def _swap(self) -> None:
         old = self.served
         try:
-            new = self._load(old.health.generation + 1)
-            if (new.titles is None) != (old.titles is None):
+            model = load(self.path).with_rules(self._rules)
+            if serving.is_table(model) != (old.titles is None):
                 raise NextlikeError(
-                    f"Of {self._path} and the model in use, one is of a table and one of a log, so they answer "
+                    f"Of {self.path} and the model in use, one is of a table and one of a log, so they answer "
                     "different requests. Restart the server to change over."
                 )
+            new = self._prepare(model, self._describe(model, old.health.generation + 1), old)
         except Exception as error:  # whatever is wrong with the new model, the old one goes on
-            problem = str(error) if isinstance(error, NextlikeError) else f"{self._path} fails with {error!r}."
+            problem = str(error) if isinstance(error, NextlikeError) else f"{self.path} fails with {error!r}."
             metrics.SWAPS.labels("refused").inc()
             say(f"Keeping the model in use. {problem}")
-            public = problem.replace(str(self._path), Path(self._path).name)  # /health needs no token
+            public = problem.replace(str(self.path), Path(self.path).name)  # /health needs no token
             health = old.health.model_copy(update={"status": "stale", "problem": public})
             self.served = replace(old, health=health)
         else:
             metrics.SWAPS.labels("loaded").inc()
-            say(f"Now serving the new {self._path}, generation {new.health.generation}.")
+            say(f"Now serving the new {self.path}, generation {new.health.generation}.")
             self.served = new
 
-    def _load(self, generation: int) -> Served:
-        model = load(self._path).with_rules(self._rules)
+    def _follow_store(self, store: EventStore) -> None:
+        served = self.served
+        assert served.users is not None and self._eraser is not None
+        try:
+            before = served.users.head
+            served.users.follow(store)
+            position = served.items_position
+            if position is None or self.status.store_is_lost or served.users.head.id != before.id:
+                learned = serving.attach(served.model, store)
+                position = learned if position is None or served.users.head.id != before.id else position
+            items, position = store.read_items(position)
+        except NextlikeError as error:
+            self._report_store(error)
+            return
+        self._report_store(None)
+        if items:
+            try:
+                self.served = self._prepare(served.model, served.health, served, served.items_position)
+            except Exception as error:  # the model in use goes on, and is not rebuilt for these items again
+                say(f"The posted items are not served. {error if isinstance(error, NextlikeError) else repr(error)}")
+                self.served = replace(served, items_position=position)
+        elif position != served.items_position:
+            self.served = replace(served, items_position=position)
+        if not self._eraser.is_running() and served.users.deleted:
+            self._eraser.start(job=(served.health.generation, len(served.users.deleted)))
+
+    def _report_store(self, error: NextlikeError | None) -> None:
+        is_lost = error is not None
+        if is_lost != self.status.store_is_lost:
+            say(f"{error} Lists go on, and writes are refused." if is_lost else "The store is back.")
+        self.status.store_is_lost = is_lost
+        metrics.STORE_LOST.set(is_lost)
+
+    def _describe(self, model: Recommender, generation: int) -> Health:
         facts = model.inspect()
-        modified = datetime.fromtimestamp(self._last_tried.modified, UTC)
-        health = Health(
+        return Health(
             status="ok",
             problem=None,
             model=facts["model"],
             tasks=facts["tasks"],
             generation=generation,
-            modified=modified,
+            modified=datetime.fromtimestamp(self._last_tried.modified, UTC),
         )
-        try:
-            catalogue = model.catalogue()
-        except NextlikeError:
-            return Served(model, None, health)
-        self._warm_up(model, catalogue["item"].head(1).tolist())
-        return Served(model, TitleSearch(catalogue), health)
 
-    def _warm_up(self, model: Recommender, items: list[object]) -> None:
+    def _prepare(self, model: Recommender, health: Health, old: Served | None, position: int | None = None) -> Served:
+        """Add what the store has, and warm the model up. It has the items posted up to `position`, if that is given."""
+        if serving.is_table(model):
+            return Served(model, None, health)
+        if self._store is None or self._reader is None:
+            return Served(model, self._warm_up(model), health)
+        try:
+            learned = serving.attach(model, self._store)
+            items, position = self._store.read_items(learned if position is None else position)
+            changes = read_changes(self._store, since=None)
+        except StoreUnavailable:
+            if old is None or old.users is None:
+                raise
+            items, changes = [], old.users.copy_changes()
+        model = serving.with_items(model, items)
+        titles = self._warm_up(model)
+        return Served(model, titles, health, LiveUsers(model, self._reader, changes), position)
+
+    def _warm_up(self, model: Recommender) -> TitleSearch:
         """Fill the caches that a first request would wait for, and check that the scores are finite."""
+        catalogue = model.catalogue()
+        items = catalogue["item"].head(1).tolist()
         model.stored_users(items)
         with without_logging_notes():
             scores = model.recommend(history=[], k=1, seen="include").filter(["score", "like"])
+            model.recommend(history=items, k=1)
+            if self._forks:  # or each worker would make its own counts
+                with suppress(NextlikeError):
+                    model.recommend(cart=items, k=1)
         if scores.empty and "rules" in model.inspect():
-            raise NextlikeError(f"The rules leave the model in {self._path} no item to list. Check `keep` and `block`.")
+            raise NextlikeError(f"The rules leave the model in {self.path} no item to list. Check `keep` and `block`.")
         if scores.empty or not np.isfinite(scores.to_numpy()).all():
-            raise NextlikeError(f"The model in {self._path} gives scores that are not numbers. Fit it again.")
+            raise NextlikeError(f"The model in {self.path} gives scores that are not numbers. Fit it again.")
+        return TitleSearch(catalogue)

@@ -1,25 +1,31 @@
-"""Bounded queues in front of the model. Each has one thread, so the event loop stays free for /health."""
+"""Bounded queues in front of the model and the store. Each has one thread, so the event loop stays free for /health."""
 
 import asyncio
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from starlette.exceptions import HTTPException
 
+from nextlike.runtime.cancellation import Cancelled, cancelling_when, check_cancelled
 from nextlike.server import metrics
 
+R = TypeVar("R")
 MOST_IN_BATCH = 32
 
-AnswerAll = Callable[[list[Any]], Sequence[bytes | Exception]]
+AnswerAll = Callable[[list[Any]], Sequence[Any]]  # an answer or an exception for each request
+# Whether nobody waits for the current request any more. Its work is then dropped.
+has_gone: ContextVar[Callable[[], bool]] = ContextVar("has_gone", default=lambda: False)
 
 
 @dataclass
 class _Batch:
     requests: list[Any] = field(default_factory=list)
-    answers: asyncio.Task[Sequence[bytes | Exception]] = field(init=False)
+    clients: list[Callable[[], bool]] = field(default_factory=list)  # each one's `has_gone`
+    answers: asyncio.Task[dict[int, Any]] = field(init=False)
 
 
 class RequestQueue:
@@ -31,15 +37,22 @@ class RequestQueue:
         self._thread = ThreadPoolExecutor(1, name)
         self._turn = asyncio.Lock()
         self._open_batches: dict[Hashable, _Batch] = {}
-        metrics.WAITING.labels(name).set_function(lambda: self._waiting)
+        self._gauge = metrics.WAITING.labels(name)
 
-    async def run(self, answer: Callable[[], bytes]) -> bytes:
-        """Wait for a turn, and call `answer` on the queue's thread."""
+    async def run(self, answer: Callable[[], R]) -> R:
+        """Wait for a turn, and call `answer` on the queue's thread. Raises `Cancelled` if the client has gone."""
+        client_has_gone = has_gone.get()
+
+        def run_unless_gone() -> R:
+            with cancelling_when(client_has_gone):
+                check_cancelled()
+                return answer()
+
         with self._count_waiting():
             async with self._turn:
-                return await asyncio.wrap_future(self._thread.submit(answer))
+                return await asyncio.wrap_future(self._thread.submit(run_unless_gone))
 
-    async def run_batched(self, key: Hashable, request: object, answer_all: AnswerAll) -> bytes:
+    async def run_batched(self, key: Hashable, request: object, answer_all: AnswerAll) -> Any:
         """Join the requests with this key that are waiting for their turn. Nothing waits for a batch to fill."""
         with self._count_waiting():
             batch = self._open_batches.get(key)
@@ -49,18 +62,24 @@ class RequestQueue:
                 batch.answers = asyncio.create_task(self._answer_batch(key, batch, answer_all))
             position = len(batch.requests)
             batch.requests.append(request)
+            batch.clients.append(has_gone.get())
             answers = await asyncio.shield(batch.answers)  # one client that leaves must not cancel the batch
-        answer = answers[position]
+        answer = answers.get(position, Cancelled())
         if isinstance(answer, Exception):
             raise answer
         return answer
 
-    async def _answer_batch(self, key: Hashable, batch: _Batch, answer_all: AnswerAll) -> Sequence[bytes | Exception]:
+    async def _answer_batch(self, key: Hashable, batch: _Batch, answer_all: AnswerAll) -> dict[int, Any]:
         async with self._turn:
             if self._open_batches.get(key) is batch:
                 del self._open_batches[key]
-            metrics.BATCH_SIZE.observe(len(batch.requests))
-            return await asyncio.wrap_future(self._thread.submit(answer_all, batch.requests))
+            wanted = [position for position, client_has_gone in enumerate(batch.clients) if not client_has_gone()]
+            if not wanted:
+                return {}
+            metrics.BATCH_SIZE.observe(len(wanted))
+            requests = [batch.requests[position] for position in wanted]
+            answers = await asyncio.wrap_future(self._thread.submit(answer_all, requests))
+            return dict(zip(wanted, answers, strict=True))
 
     @contextmanager
     def _count_waiting(self) -> Iterator[None]:
@@ -68,7 +87,9 @@ class RequestQueue:
             message = f"{self._capacity} such requests are waiting, which is the limit. Try again in a moment."
             raise HTTPException(429, message, {"Retry-After": "1"})
         self._waiting += 1
+        self._gauge.set(self._waiting)
         try:
             yield
         finally:
             self._waiting -= 1
+            self._gauge.set(self._waiting)
