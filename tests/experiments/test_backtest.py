@@ -167,6 +167,12 @@ def test_a_period_in_which_nobody_came_is_left_out():
     assert any(note.startswith("period 1 (2024-01-29 to 2024-02-04) is left out") for note in result.notes)
 
 
+def test_numbered_weeks_are_periods_and_not_one_list_that_knows_the_future():
+    weekly = oracle().assign(week=1 + (oracle()["time"] > FIRST)).drop(columns="time")
+    result = backtest(against={"by_week": weekly, "by_time": oracle()})
+    assert result.means.loc["by_week"].equals(result.means.loc["by_time"])
+
+
 def test_a_mistyped_year_does_not_move_the_periods():
     stray = orders().tail(1).assign(order_id="late", time=pd.Timestamp("2042-02-01"))
     result = backtest(pd.concat([orders(), stray]))
@@ -183,7 +189,8 @@ def test_the_command_and_its_report(cli, browser):
     assert answer["means"] == backtest(k=[5, 10], value_col="price", against={name: oracle()}).to_dict()["means"]
 
     with visiting(browser, "r.html") as page:
-        assert page.inner_text("h1 b") == f"Use {name}, not counter."
+        assert page.inner_text("h1 b") == "Do not ship counter."
+        assert page.inner_text("h1").endswith(f"than those of {name}.")
         assert page.locator("svg").count() == 4
         hits = [f"{5 * answer['means'][method]['precision@5']:.2f}" for method in ("counter", name)]
         assert (

@@ -102,13 +102,13 @@ def test_a_page_says_that_minutes_cut_the_training_short(tmp_path):
         (3, 1, "better", "Ship m. Its lists held 3.0 times as much of what users bought next as those of s."),
         (1, 1.1, "better", "Ship m. It ranked what users bought next higher than s."),
         (1, 0, "better", "Ship m. It ranked what users bought next higher than s."),
-        (1, 2, "worse", "Use s, not m. Its lists held 50% less of what users bought next than those of s."),
+        (1, 2, "worse", "Do not ship m. Its lists held 50% less of what users bought next than those of s."),
         (2, 1, "unclear", "No clear reason to ship m. This test cannot tell its lists from those of s."),
     ],
 )
 def test_the_headline_does_not_flatter(ours, theirs, verdict, words):
     gain = describe_lists(ours=ours, theirs=theirs, other="s", verdict=verdict, verb="bought")
-    assert f"{advise('m', 's', verdict)} {gain}" == words
+    assert f"{advise('m', verdict)} {gain}" == words
 
 
 def test_crowded_labels_do_not_collide(browser):

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from fit_helpers import CLEAN, ITEMS, assert_same, catalogue, clean, history_of, quick_fit
+from fit_helpers import CLEAN, ITEMS, assert_same, catalogue, clean, history_of, quick_fit, shop
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from server_helpers import serving
@@ -245,7 +245,14 @@ def test_tail_lowers_popular_items_as_much_for_a_short_history():
     log = clean().sample(frac=0.5, random_state=0)
     model = quick_fit(log, "counter")
     every = model.recommend(history=["i01"], k=30)
-    key = every.score - 1.5 * np.log1p(every.item.map(log.item_id.value_counts()))
+    counts = log.item_id.value_counts()
+    key = every.score - 1.5 * np.log(every.item.map(counts) + counts.mean())
     steered = model.recommend(history=["i01"], tail=1).item
     assert key.set_axis(every.item)[steered].tolist() == pytest.approx(key.nlargest(10).tolist(), abs=1e-5)
     assert steered.tolist() != every.item[:10].tolist()
+
+
+def test_tail_does_not_give_everyone_the_items_that_sold_once():
+    once = shop().head(10).assign(product_id=[f"rare{n}" for n in range(10)])
+    model = quick_fit(pd.concat([shop(), once]), "popular")
+    assert model.recommend(all=True, tail=1).item.str.startswith("rare").mean() < 0.1

@@ -23,7 +23,7 @@ from nextlike.sources.reading import Source
 
 _RANK = names.Names(("rank position pos slot",))
 _SCORE = names.Names(("score",))
-_PERIOD = names.Names(("period",))
+_PERIOD = names.Names(("period week",))
 _SENT = names.Names(("(?:sent|send|served|shown)(?:at|on|date|time)? at",))
 _LARGEST_PERIOD_NUMBER = 9_999  # anything larger is a date, such as 20240630
 

@@ -94,7 +94,7 @@ def _write_opening(
         for figure, title in titles.items()
         if figure in result.figures
     ]
-    return Opening(advise(result.model, other, verdict), gain, remarks, result.model, tiles)
+    return Opening(advise(result.model, verdict), gain, remarks, result.model, tiles)
 
 
 def _make_tile(title: str, row: Difference) -> Tile:

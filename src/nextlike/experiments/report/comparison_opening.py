@@ -27,13 +27,14 @@ def write_opening(standings: Standings, verb: str) -> Opening:
     for other_metric in metrics[1:]:
         remarks += _name_better_model(standings, model, other_metric)
     if model == simple:
-        return Opening(f"{model} is the best of the simple methods.", "No trained model was tested.", remarks)
+        untested = f"No trained model was tested at {name_task(standings, metric)}."
+        return Opening(f"{model} is the best of the simple methods.", untested, remarks)
 
     verdict = standings.difference(model, simple, metric).verdict
     gain = _describe_gain(standings, model, simple, metric, verb)
     tiles = [tile for each in metrics for tile in _make_task_tiles(standings, model, each)]
     tiles += _make_question_tiles(standings, model)
-    return Opening(advise(model, simple, verdict), gain, remarks, model, tiles)
+    return Opening(advise(model, verdict), gain, remarks, model, tiles)
 
 
 def _open_without_test(standings: Standings) -> Opening:
@@ -63,9 +64,11 @@ def _describe_gain(standings: Standings, model: str, simple: str, metric: str, v
 
 
 def _name_better_model(standings: Standings, model: str, metric: str) -> list[str]:
-    """The tiles have one model's figures, so say where another is ahead of it."""
+    """The tiles have one model's figures, so say where another is clearly ahead of it."""
     best = standings.find_best_model(metric)
-    if best == model or best in standings.baselines:
+    if best in standings.baselines:
+        return []
+    if model in standings.methods_with(metric) and standings.difference(best, model, metric).verdict != "better":
         return []
     value = f"{label_metric(metric)} {standings.mean(best, metric):.3f}"
     return [f"At {name_task(standings, metric)}, the best model is {best} ({value})."]

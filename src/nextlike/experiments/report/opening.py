@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+ADVICE = {"better": "Ship", "worse": "Do not ship", "unclear": "No clear reason to ship"}
 SURENESS = {"better": "clearly better", "worse": "clearly worse", "unclear": "too close to call"}
 
 
@@ -29,11 +30,9 @@ class Opening(NamedTuple):
     tiles: Sequence[Tile] = ()
 
 
-def advise(model: str, other: str, verdict: str) -> str:
+def advise(model: str, verdict: str) -> str:
     """What to ship, given the verdict on `model` against the strongest other method."""
-    if verdict == "better":
-        return f"Ship {model}."
-    return f"Use {other}, not {model}." if verdict == "worse" else f"No clear reason to ship {model}."
+    return f"{ADVICE[verdict]} {model}."
 
 
 def describe_lists(*, ours: float, theirs: float, other: str, verdict: str, verb: str) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nextlike.data.fields import Array
 from nextlike.ranking.rules.base import Rule, RuleContext
 from nextlike.ranking.scorer import Scorer
 from nextlike.signals.query import Query
@@ -33,5 +34,11 @@ class Tail(Rule):
         if self.by_activity:
             history_length = np.bincount(query.interactions.user, minlength=query.users)
             user_penalty *= (history_length + 3) / (history_length + 10)
-        log_counts = np.log1p(scorer.item_counts)
+        log_counts = np.log(scorer.item_counts + self._choose_offset(scorer.item_counts))
         return sort_keys.addr_(torch.from_numpy(user_penalty).float(), torch.from_numpy(log_counts).float(), alpha=-1)
+
+    def _choose_offset(self, item_counts: Array) -> float:
+        """Below the mean count, rarity earns little more. Otherwise all users would get the same few rarest items."""
+        if self.by_activity:
+            return 1.0
+        return max(float(item_counts.sum() / max(np.count_nonzero(item_counts), 1)), 1.0)
