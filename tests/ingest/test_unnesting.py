@@ -392,6 +392,13 @@ def test_a_saved_model_unnests_later_files(tmp_path, spell):
         assert len(model.update(later, train=False)._histories.events) == before + 6
 
 
+def test_one_later_line_is_split_only_as_the_training_lines_were(tmp_path):
+    preprocessor = read(LAYOUTS / "basket_per_line.csv").preprocessor
+    for line in ("Amber Soap", "Amber Soap,Grey Tray"):
+        parsed = preprocessor.read_events(write(tmp_path, line))
+        assert sorted(parsed.items.ids(parsed.events.item)) == line.split(",")
+
+
 def test_a_later_matrix_may_have_new_items_or_be_a_log():
     preprocessor = read(PIVOT).preprocessor
     matrix = pd.DataFrame({"user_id": [1, 2], "101": [5, None], "999": [None, 2]})

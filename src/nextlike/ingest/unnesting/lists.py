@@ -18,7 +18,7 @@ from nextlike.ingest.unnesting.step import Expansion, Step
 from nextlike.parsing.cell_errors import locate_errors, refuse_any
 from nextlike.parsing.columns import find_column
 from nextlike.parsing.findings import format_list
-from nextlike.parsing.table import Table
+from nextlike.parsing.table import TEXT, Table
 from nextlike.parsing.values import blank_missing, to_numpy
 from nextlike.sources.formats.dialect import UNIT_SEPARATOR
 from nextlike.sources.formats.json_cells import parse_records
@@ -93,7 +93,8 @@ class RecordLists(Step):
 
     def expand(self, table: Table) -> Expansion:
         records = parse_records(table, self.column)
-        made = {self.field_names.get(name, f"{self.column}.{name}"): cells for name, cells in records.fields.items()}
+        fields = records.fields or dict.fromkeys(self.field_names, pa.array([], TEXT))
+        made = {self.field_names.get(name, f"{self.column}.{name}"): cells for name, cells in fields.items()}
         made = {name: cells for name, cells in made.items() if name not in self.dropped}
         owner, columns = _keep_empty_lists(records.counts, made)
         return Expansion(owner, columns, [self.column])

@@ -100,7 +100,8 @@ def _find_even_separator(name: str, head: bytes) -> str:
 
 def _are_ids(rows: list[Row]) -> bool:
     """Titles hold spaces too, so only cells with digits are taken to be separated by them."""
-    return all(re.search(r"\d", cell) for row in rows[1:] for cell in row if cell)
+    lists = [row for row in rows if name_key("".join(row)) not in LIST_HEADERS]
+    return all(re.search(r"\d", cell) for row in lists for cell in row if cell)
 
 
 def _has_header(rows: list[Row], known_names: Collection[str]) -> bool:
