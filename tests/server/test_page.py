@@ -266,6 +266,9 @@ def test_a_slow_or_failed_request_leaves_no_old_list_and_can_be_tried_again(page
 
 @pytest.mark.parametrize("size", ["phone"])
 def test_unknown_ids_and_broken_links_are_marked_and_users_text_stays_text(page):
+    page.get_by_role("button", name="Suggest some").click()
+    page.get_by_role("link", name=str(shop().audience().user[0]), exact=True).click()
+    expect(page.get_by_text("A known customer")).to_be_visible()
     enter(page.get_by_label("Customer id"), "<b>nobody</b>")
     expect(page.locator("main .notice")).to_contain_text("Unknown customer: nobody has the id “<b>nobody</b>”")
     expect(page.locator("main .notice")).to_be_in_viewport()

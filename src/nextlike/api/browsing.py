@@ -31,7 +31,7 @@ SAMPLED_ITEMS = 2_000  # the examples come from the most popular items
 def describe_log(model: Recommender) -> dict[str, Any]:
     """What kind of log the model learned from, and what a history's entries and a rule's conditions can say."""
     parts = model._parts
-    parts.policy.require_log("be browsed")
+    parts.policy.require_log("show lists in the console")
     preprocessor, _, ranker = parts
     schema = preprocessor.schema
     popular = np.argsort(-ranker.statistics.item_counts, kind="stable")[:SAMPLED_ITEMS]

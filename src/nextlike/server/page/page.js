@@ -29,9 +29,6 @@ function start() {
     showHealth(health);
     const described = await ask("console/model", undefined, signal);
     byId("sign-out").hidden = !getToken();
-    if (!health.tasks.includes("next")) {
-      return element("p.notice", {}, "This model makes no lists. Send it rows at POST /predict.");
-    }
     [log, modified] = [described, health.modified];
     byId("views").replaceChildren(...Object.values(links));
     render({ movesFocus: byId("token").value !== "" });
