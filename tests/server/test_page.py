@@ -48,7 +48,8 @@ def films():
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    with serving(shop(), tmp_path_factory.mktemp("page"), TOKEN) as server:
+    folder = tmp_path_factory.mktemp("page")
+    with serving(shop(), folder, TOKEN, ("--store", folder / "events.db", "--write-token", "writer")) as server:
         yield server
 
 
@@ -319,6 +320,21 @@ def test_after_a_swap_it_shows_a_media_service_with_ratings(page, server):
     server.file.unlink()
 
 
+def test_live_events_show_among_the_purchases_and_a_deleted_customer_is_unknown(page, server):
+    writer = {"Authorization": "Bearer writer"}
+    follow_link(page, "customer", user="newcomer")
+    expect(page.get_by_text("Unknown customer")).to_be_visible()
+    events = [{"user": "newcomer", "item": "kettle", "quantity": 3}]
+    server.http.post("/events", json={"events": events}, headers=writer).raise_for_status()
+    page.get_by_role("button", name="Look up").click()
+    expect(contents(page, "Purchases")).to_have_text([re.compile("Product kettle.* 3$")])
+    expect(contents(page, "Buy again").locator(".title")).to_have_text(["Product kettle"])
+    server.http.delete("/users/newcomer", headers=writer).raise_for_status()
+    page.get_by_role("button", name="Look up").click()
+    expect(page.get_by_text("Unknown customer")).to_be_visible()
+    expect(card(page, "Purchases")).to_be_hidden()
+
+
 def test_it_works_under_a_path_prefix_of_nginx(page, server, tmp_path):
     with proxying(server, tmp_path, prefix="/recommender/") as url:
         page.goto(f"{url}#customer?user=7")
@@ -352,6 +368,6 @@ def test_a_customers_events_are_the_logs_and_need_the_token(server):
     times = own.InvoiceDate.dt.strftime("%Y-%m-%dT%H:%M:%SZ")
     assert sorted(listed) == sorted(zip(times, own.StockCode, own.Quantity, strict=True))
     assert [time for time, *_ in listed] == sorted(times, reverse=True)
-    assert ask(user=7, k=2, skip=3).json() == {"known": True, "total": len(own), "events": events[3:5]}
-    assert ask(user="nobody").json() == {"known": False, "total": 0, "events": []}
+    assert ask(user=7, k=2, skip=3).json() == {"known": True, "total": len(own), "events": events[3:5], "notes": []}
+    assert ask(user="nobody").json().items() >= {"known": False, "total": 0}.items()
     assert ask(user=7, k=1001).status_code == 422

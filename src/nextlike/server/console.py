@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from nextlike.api import browsing
 from nextlike.api.recommender import Recommender
 from nextlike.runtime.notes import without_logging_notes
-from nextlike.server.messages import MOST_ROWS, Id, RequestBody
+from nextlike.server.messages import MOST_ROWS, Answer, Id, RequestBody
 
 MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript"}
 # Each path's file and media type. They hold no data, so they need no token.
@@ -71,7 +71,7 @@ class PastEvent(BaseModel):
     quantity: float | None = None
 
 
-class PastEvents(BaseModel):
+class PastEvents(Answer):
     known: bool
     total: int
     events: list[PastEvent]
@@ -108,10 +108,8 @@ def _describe_items(model: Recommender, request: ItemsRequest) -> bytes:
 def _list_events(model: Recommender, request: EventsRequest) -> bytes:
     with without_logging_notes():
         events = browsing.list_events(model, request.user)
+        known = browsing.knows_user(model, request.user)
+    notes = events.attrs.pop("notes")
     page = events.iloc[request.skip : request.skip + request.k].astype({"item": str})
-    answer = {
-        "known": browsing.knows_user(model, request.user),
-        "total": len(events),
-        "events": page.to_dict("records"),
-    }
+    answer = {"known": known, "total": len(events), "events": page.to_dict("records"), "notes": notes}
     return to_json(answer, inf_nan_mode="null")

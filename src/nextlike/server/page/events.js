@@ -1,7 +1,7 @@
 // What a stored user has done, newest first and by day.
 
 import { button, element, hint } from "./dom.js";
-import { describe, itemRow } from "./items.js";
+import { describe, itemRow, noteLines } from "./items.js";
 import { ask } from "./server.js";
 
 export const AT_FIRST = 25;
@@ -41,9 +41,9 @@ function groupByDay(events) {
 }
 
 /** `show(count)` is to show that many, when older ones are asked for. */
-export function renderEvents({ events, total }, show) {
+export function renderEvents({ events, total, notes }, show) {
   if (!total) return hint("Nothing so far.");
   const text = `Show older (${(total - events.length).toLocaleString("en")} more)`;
   const more = events.length < total && button(".wide", text, "", () => show(events.length + MORE));
-  return element("div.scroll", {}, groupByDay(events), more);
+  return [noteLines(notes), element("div.scroll", {}, groupByDay(events), more)];
 }
