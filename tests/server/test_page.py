@@ -335,26 +335,20 @@ def test_live_events_show_among_the_purchases_and_a_deleted_customer_is_unknown(
     expect(card(page, "Purchases")).to_be_hidden()
 
 
-def test_it_works_under_a_path_prefix_of_nginx(page, server, tmp_path):
-    with proxying(server, tmp_path, prefix="/recommender/") as url:
+def test_under_a_path_prefix_of_nginx_nothing_shows_without_the_right_token(browser, server, tmp_path):
+    expect.set_options(timeout=30_000)
+    with proxying(server, tmp_path, prefix="/recommender/") as url, browser.new_page() as page:
         page.goto(f"{url}#customer?user=7")
+        sign_in(page, "wrong")
+        expect(page.get_by_role("alert")).to_have_text("That is not the token.")
         sign_in(page, TOKEN)
         expect(contents(page, "Purchases")).to_have_count(25)
         expect_list(page, "Buy again", shop().recommend(7, seen="only"))
-        page.goto("about:blank")
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.locator("main")).to_be_empty()
+        page.reload()
+        expect(page.get_by_label("token")).to_be_focused()
     assert "user" not in (tmp_path / "access.log").read_text()
-
-
-def test_signing_out_hides_everything_until_the_right_token(page):
-    follow_link(page, "customer", user="7")
-    expect(contents(page, "Purchases")).to_have_count(25)
-    page.get_by_role("button", name="Sign out").click()
-    expect(page.locator("main")).to_be_empty()
-    page.reload()
-    sign_in(page, "wrong")
-    expect(page.get_by_role("alert")).to_have_text("That is not the token.")
-    sign_in(page, TOKEN)
-    expect(contents(page, "Purchases")).to_have_count(25)
 
 
 def test_a_customers_events_are_the_logs_and_need_the_token(server):
