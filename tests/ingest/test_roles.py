@@ -104,6 +104,9 @@ def make_shop():
         quantity=np.random.default_rng(0).geometric(0.7, len(lines)),
         row=lines.index + 70_001,
         empty=None,
+        one=1,
+        flag=lines.index % 2,
+        stars=item % 5 + 1,
         some_skus=lines["SKU"].where(item % 3 > 0),
         size_sku=lines["SKU"] + "-" + (lines.index % 2).astype(str),
         first_line_id=order.where(lines["Item #"] == 1),
@@ -221,6 +224,25 @@ def test_event_types_in_quick_succession_are_a_funnel(column, words):
     dataset = read(make_funnel(column, words))
     assert_outcome(dataset, FUNNEL)
     assert f"is {words[-1]}:" in said(dataset, "like")
+
+
+def test_a_stage_inside_another_name_is_no_like():
+    events = make_funnel("event", ["view", "purchase_intent", "purchase"])
+    assert "is purchase:" in said(read(events), "like")
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ("timestamp=time,customer_id=user,main_product_id=item,is_fraud=flag", {"label": "is_fraud", "item": None}),
+        ("order_id=order,ship_product_id=item,date=day,late=flag", {"label": "late", "item": None}),
+        ("user,item,one,flag", {"label": "4", "item": None}),
+        ("receipt=order,sku,time,operator_user_id=user", TILL),
+        ("user,item,stars,time", {"label": "3"}),
+    ],
+)
+def test_weak_signs_make_no_role(tmp_path, columns, expected):
+    assert_outcome(read(lay_out(tmp_path, columns)), expected)
 
 
 def test_a_category_that_changes_at_random_is_no_funnel():

@@ -19,7 +19,7 @@ _QUALIFIERS = {"unique", "master", "global", "external", "hashed", "canonical", 
 # These make it another person or thing than the row's own, or a count.
 _FOREIGN_WORD = re.compile(
     "prev|previous|next|last|first|top|favou?rite|related|similar|recommended|refer+(?:er|al|ing)|parent|original|seller"
-    "|vendor|merchant|supplier|store|shop|staff|employee|cashier|admin|agent|by|has|is|n|num|number|total|payment"
+    "|vendor|merchant|supplier|store|shop|by|has|is|n|num|number|total|payment"
 )
 _SUFFIX = re.compile(r":(token|float)(_seq)?$|(?<=\w)\s*[(\[].*[)\]]$")  # RecBole's type, or a unit in brackets
 

@@ -36,6 +36,9 @@ _STAGE_WORDS = {
 _STAGES = {word: stage for stage, spellings in _STAGE_WORDS.items() for word in spellings.split()}
 _UNDOING_WORDS = {"remove", "removed", "delete", "deleted", "cancel", "cancelled", "failed", "abandon", "abandoned"}
 _UNDOING_WORDS |= {"pause", "paused", "stop", "stopped", "close", "closed", "exit"}
+# Beside any other word, as in `purchase_intent`, a stage's name says too little.
+_FILLER_WORDS = {"product", "products", "item", "items", "event", "user", "ecommerce", "add", "added", "to", "a"}
+_FILLER_WORDS |= {"place", "placed", "made", "complete", "completed", "confirmed", "success", "successful"}
 _STARTING_WORDS = {"start", "started", "begin", "initiate", "initiated"}
 _YES = "1 yes y true t up thumbsup like liked love good positive pos recommended clicked ja oui si sim wahr vrai high"
 _NO = "0 no n false f down thumbsdown dislike disliked hate bad negative neg notrecommended nein non nao falsch low"
@@ -59,6 +62,8 @@ def guess_stage(value: str) -> Stage | None:
         return Stage.REJECTION
     if stages & {Stage.IMPRESSION, Stage.VIEW}:
         return Stage.VIEW
+    if words - _STAGES.keys() - _FILLER_WORDS - _STARTING_WORDS:
+        return None
     if Stage.PURCHASE in stages and words & _STARTING_WORDS:
         return Stage.CHECKOUT
     return max(stages, default=None)

@@ -5,7 +5,13 @@ import numpy as np
 from nextlike.ingest.labels.words import parse_stage
 from nextlike.ingest.options import ReadOptions
 from nextlike.ingest.roles.candidates import share_instants
-from nextlike.ingest.roles.cell_tests import FEW_VALUES, holds_numbers, holds_two_values, seldom_repeats
+from nextlike.ingest.roles.cell_tests import (
+    FEW_VALUES,
+    holds_numbers,
+    holds_two_values,
+    holds_yes_or_no,
+    seldom_repeats,
+)
 from nextlike.ingest.roles.item_columns import MIN_EXPECTED_CHANGES
 from nextlike.ingest.roles.order_columns import find_order_by_values
 from nextlike.ingest.roles.profile import NEARLY_ALL, Profile
@@ -17,6 +23,7 @@ from nextlike.parsing.numbers import is_numeric, parse_numbers
 from nextlike.parsing.table import Table
 from nextlike.parsing.times import looks_like_time
 
+_USUAL_RATING = r"^([1-9]|10|0\.5)(\.[05])?$"
 _MAX_RATING = 100  # larger whole numbers are counts
 
 
@@ -32,6 +39,9 @@ def guess_by_position(profile: Profile, roles: Roles, options: ReadOptions) -> N
     ids, rest = free[: len(open_roles)], free[len(open_roles) :]
     if len(ids) < len(open_roles):
         return
+    ends_with_label = len(rest) > 1 and holds_two_values(table, rest[-1]) and holds_yes_or_no(table, rest[-1])
+    if len(ids) == 2 and ends_with_label and not time:
+        return
     if len(rest) > 1:
         rest = [name for name in rest if not profile.is_constant(name)]
     if len(ids) == 2 and not _looks_like_log(profile, ids, rest, time=time, has_label=bool(roles.label)):
@@ -42,7 +52,8 @@ def guess_by_position(profile: Profile, roles: Roles, options: ReadOptions) -> N
         time = [rest.pop()]
     roles.time = roles.time or time
     has_one_more_column = len(rest) == 1
-    rest = [name for name in rest if not _is_items_category(profile, name, roles)]
+    if not (has_one_more_column and _is_on_a_scale(profile, rest[0])):
+        rest = [name for name in rest if not _is_items_category(profile, name, roles)]
     has_only_quantities = not roles.label and all(_is_mostly_one(profile, name) for name in rest)
     if "user" in open_roles and has_only_quantities and not roles.basket and _are_orders(profile, roles):
         roles.basket, roles.user = roles.user, None
@@ -96,6 +107,10 @@ def _are_swapped(profile: Profile, ids: list[str], time: list[str]) -> bool:
 def _holds_event_types(profile: Profile, name: str) -> bool:
     values = profile.cells(name).values
     return 1 < len(values) <= FEW_VALUES and all(parse_stage(value) is not None for value in values.to_pylist())
+
+
+def _is_on_a_scale(profile: Profile, name: str) -> bool:
+    return profile.cells(name).share_matching(_USUAL_RATING) == 1
 
 
 def _is_mostly_one(profile: Profile, name: str) -> bool:

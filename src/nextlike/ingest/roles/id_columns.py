@@ -2,17 +2,24 @@
 
 from nextlike.ingest.options import ReadOptions
 from nextlike.ingest.roles.candidates import list_item_candidates, propose_ids
+from nextlike.ingest.roles.cell_tests import holds_two_values, holds_yes_or_no
 from nextlike.ingest.roles.doubt import Doubt
 from nextlike.ingest.roles.order_columns import find_named_order
 from nextlike.ingest.roles.profile import Profile
 from nextlike.ingest.roles.roles import Roles
-from nextlike.ingest.roles.table_columns import find_table_label
+from nextlike.ingest.roles.table_columns import find_table_label, holds_plays
 from nextlike.ingest.roles.time_columns import guess_table_time
 from nextlike.parsing import names
 from nextlike.parsing.findings import Finding
 from nextlike.parsing.groups import number_groups
 
 _PLURALS = names.Names(("items products articles",))
+_CUSTOMER_PREFIXES = names.Names(
+    (
+        "billing bill shipping ship order ordering properties context traits event data attributes unique master "
+        "global external hashed canonical ga web site app wp wc",
+    )
+)
 _MANY_BLANKS = 0.1  # an item column with more yields to a full one, since a row with no item is dropped
 _MIN_ROWS_TO_REFUSE_AN_ITEM = 100
 
@@ -23,14 +30,16 @@ def guess_id_columns(profile: Profile, roles: Roles, options: ReadOptions) -> li
     if order and not roles.basket and profile.is_mostly_blank(order):
         order = None  # it can check no other column
     # Names with a prefix are too weak a sign to make a log of what could be a table.
+    table = profile.whole
     has_order_lines = order is not None and not profile.is_row_unique(order)
-    label = roles.label or find_table_label(profile.whole, roles, options.like)
-    is_no_table = has_order_lines or label is None
-    is_label_named = bool(roles.label) or (label or "") in names.TABLE_LABEL or (label or "") in names.CLICKED
-    qualified = is_no_table or (not is_label_named and bool(names.TIME.among(roles.free)))
-    roles.item = roles.item or _choose_item(profile, roles, order, qualified=qualified)
+    label = roles.label or find_table_label(table, roles, options.like)
+    is_no_table = label is None or not holds_two_values(table, label)
+    if label and not roles.label:
+        is_no_table |= holds_plays(profile, roles) or (has_order_lines and not holds_yes_or_no(table, label))
+    roles.item = roles.item or _choose_item(profile, roles, order, qualified=is_no_table)
+    is_no_table |= has_order_lines and roles.item is not None
     roles.session = next((name for name in names.SESSION.among(roles.free) if not profile.is_empty(name)), None)
-    findings = [] if roles.user else _guess_user(profile, roles, order, qualified=qualified)
+    findings = [] if roles.user else _guess_user(profile, roles, order, qualified=is_no_table)
     if is_no_table and not options.item_col:
         _refuse_line_ids(profile, roles, order)
     if is_no_table and roles.item and not (roles.user or roles.basket) and names.QUANTITY.among(roles.free):
@@ -42,6 +51,7 @@ def guess_id_columns(profile: Profile, roles: Roles, options: ReadOptions) -> li
 
 def _guess_user(profile: Profile, roles: Roles, order: str | None, *, qualified: bool) -> list[Finding]:
     found = _list_named(profile, roles.free, names.USER, qualified=qualified)
+    found = [name for name in found if name in names.USER or _is_customers_own(name)]
     recurring = _find_recurring_user(profile, roles, found, order)
     if recurring:
         roles.user = recurring
@@ -56,6 +66,12 @@ def _guess_user(profile: Profile, roles: Roles, order: str | None, *, qualified:
     reason = f"{roles.user} is blank in {blank_share:.0%} of rows" if roles.user else "no column names a user"
     roles.user = stand_in
     return [Finding("history", f"each {stand_in} is a history, since {reason}", "--user-col")]
+
+
+def _is_customers_own(name: str) -> bool:
+    """Of a name with a prefix: `billing_email` is, and `operator_user_id` is not."""
+    prefix = names.split_words(name)[0]
+    return prefix in names.USER or prefix in _CUSTOMER_PREFIXES
 
 
 def _list_named(profile: Profile, free: list[str], usual_names: names.Names, *, qualified: bool) -> list[str]:

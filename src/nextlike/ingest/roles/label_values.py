@@ -24,6 +24,7 @@ _VALUE = names.Names(
 )
 _RATING_EVENT = names.Names(("(?:item|product|movie|user)?(?:rated?|ratings?|review(?:ed)?)(?:item|product|movie)?",))
 _MIN_NEGATIVE_SHARE = 0.05
+_MANY_NEGATIVES = 0.2
 _MAX_SIGNED_RATING = 10
 
 
@@ -103,5 +104,7 @@ def _is_filled_by_ratings(profile: Profile, name: str, event: str) -> bool:
 def _has_both_signs(cells: Distinct) -> bool:
     numbers, _ = read_numbers(cells.values, earlier=NumberStyle.DECIMAL_COMMA)
     negative_share = np.average(numbers < 0, weights=cells.counts)
-    is_on_a_scale = np.abs(numbers).max() <= _MAX_SIGNED_RATING
-    return bool(is_on_a_scale and numbers.max() > 0 and negative_share >= _MIN_NEGATIVE_SHARE)
+    # Neither a -1 that marks a blank, nor amounts of money with some refunds.
+    is_on_a_scale = np.abs(numbers).max() <= _MAX_SIGNED_RATING and -numbers.min() >= numbers.max() / 2 > 0
+    has_few_values = len(numbers) <= 2 * _MAX_SIGNED_RATING + 1
+    return bool(is_on_a_scale and negative_share >= (_MIN_NEGATIVE_SHARE if has_few_values else _MANY_NEGATIVES))

@@ -116,7 +116,9 @@ def _rank_label_columns(table: Table, roles: Roles, columns: list[str], words: d
     ranked = [name for name in names.RATING.among(columns) if holds_ratings(name) or names.RATING.rank(name) == (0, 0)]
     ranked += [name for name in names.YES_NO.among(columns) if holds_ratings(name)]
     ranked += [name for name in names.EVENT.among(stages) if any(stage is not None for stage in stages[name])]
-    ranked += [name for name in names.EVENT.among(words) if _spans_stages(words[name])]
+    ranked += [
+        name for name in names.EVENT.among(words) if names.EVENT.rank(name) == (0, 0) and _spans_stages(words[name])
+    ]
     ranked += [name for name, found in stages.items() if len(found) > 1 and None not in found and name not in statuses]
     return ranked + ([roles.clicked] if roles.clicked else [])
 

@@ -118,7 +118,8 @@ class Profile:
             return False
         numbers = numbers // np.gcd.reduce(numbers[numbers >= 0]).clip(1)
         first = numbers[numbers >= 0].min()
-        if first > 1:
+        # Orders differ in length, so the first number is commoner than the last.
+        if first > 1 or np.count_nonzero(numbers == first) < 2 * np.count_nonzero(numbers == numbers.max()):
             return False
         if order is None:
             counts_on = (numbers[1:] == numbers[:-1] + 1) | (numbers[1:] == first)

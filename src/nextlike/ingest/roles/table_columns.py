@@ -9,7 +9,7 @@ from nextlike.ingest.roles.doubt import Doubt
 from nextlike.ingest.roles.feature_columns import assign_context, find_personal_columns
 from nextlike.ingest.roles.profile import Profile
 from nextlike.ingest.roles.roles import Roles
-from nextlike.ingest.roles.time_columns import guess_table_time
+from nextlike.ingest.roles.time_columns import guess_table_time, has_time_of_day
 from nextlike.parsing import names
 from nextlike.parsing.columns import describe_columns, is_mostly_distinct
 from nextlike.parsing.distinct import Distinct
@@ -50,18 +50,18 @@ def _guess_ids_and_label(profile: Profile, roles: Roles, options: ReadOptions) -
     if roles.label:
         return
     label = find_table_label(table, roles, options.like)
-    if label is None or (not options.like and _is_log_without_ids(profile, roles, label, owner, guessed_ids["item"])):
+    if label is None or (not options.like and _is_log_without_ids(profile, roles, label, owner)):
         raise _doubt_layout(profile, roles, guessed_ids, owner)
     roles.label = label
 
 
-def _is_log_without_ids(profile: Profile, roles: Roles, label: str, owner: str | None, item: str | None) -> bool:
+def _is_log_without_ids(profile: Profile, roles: Roles, label: str, owner: str | None) -> bool:
     """Views, purchases and plays are no examples to classify, though the last column may have two values."""
     if label in names.TABLE_LABEL or label in names.YES_NO or label in names.CLICKED:
         return False
     has_time = bool(names.TIME.among(roles.free))
     if owner is None:
-        return has_time and item is not None and bool(_PLAYED.intersection(names.split_words(item)))
+        return holds_plays(profile, roles)
     if profile.is_tiny or profile.is_row_unique(owner):
         return False
     has_event_types = any(_holds_event_types(profile, name) for name in names.EVENT.among(roles.free))
@@ -69,6 +69,14 @@ def _is_log_without_ids(profile: Profile, roles: Roles, label: str, owner: str |
     if holds_yes_or_no(profile.table, label):
         return has_event_types and describes_owner
     return has_event_types or (has_time and describes_owner)
+
+
+def holds_plays(profile: Profile, roles: Roles) -> bool:
+    """Whether tracks recur at times of day. A last column such as `shuffle` is then no label."""
+    items = names.ITEM.among(roles.columns) + names.ITEM.among_qualified(roles.columns)
+    tracks = [name for name in items if _PLAYED.intersection(names.split_words(name))]
+    has_time = any(has_time_of_day(profile.table, name) for name in names.TIME.among(roles.columns))
+    return has_time and any(not is_mostly_distinct(profile.cells(name)) for name in tracks)
 
 
 def _holds_event_types(profile: Profile, name: str) -> bool:
