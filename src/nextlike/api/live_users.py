@@ -175,7 +175,7 @@ class LiveUsers:
             self._drop(next(iter(self._cache)))
 
     def _drop(self, user: str | None) -> None:
-        if user in self._cache:
+        if user is not None and user in self._cache:
             cached = self._cache.pop(user)
             self._cached_by_hash.pop(cached.user_hash, None)
             self._stale.pop(user, None)
@@ -203,7 +203,7 @@ class LiveUsers:
         self._removals += pending
         for reason in {each.reason for each in pending}:
             hashes = [each.user_hash for each in pending if each.reason == reason]
-            codes = self._user_hashes.get_indexer_for(hashes)
+            codes = self._user_hashes.get_indexer_for(pd.Index(hashes))
             held = codes[codes > UNKNOWN].tolist()
             if reason == FORGOTTEN:
                 self.deleted |= frozenset(held)

@@ -1,11 +1,13 @@
 """Keep up with a store that may be slow or gone."""
 
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 from nextlike.errors import NextlikeError
 from nextlike.event_store.store import EventStore, Head, Removal
+from nextlike.sources.databases.postgres_connection import is_postgres_url
 
 R = TypeVar("R")
 
@@ -37,22 +39,28 @@ def read_changes(store: EventStore, since: Head | None) -> Changes:
 
 
 class StoreReader:
-    """Reads on a thread of its own, so that a database which hangs holds up no list for long."""
+    """Reads from any thread. A database across a network is read on a thread of its own, in case it hangs."""
 
     def __init__(self, location: str) -> None:
         self._store = EventStore(location)
         self._thread = ThreadPoolExecutor(1, "store")
         self._failed: Future[Any] | None = None
+        self._lock = threading.Lock()
+        self._is_local = not is_postgres_url(location)
 
     def read(self, read: Callable[[EventStore], R]) -> R | None:
         """The result, or None if the store does not give it."""
+        with self._lock:
+            try:
+                return read(self._store) if self._is_local else self._read_remote(read)
+            except (NextlikeError, TimeoutError):
+                return None
+
+    def _read_remote(self, read: Callable[[EventStore], R]) -> R | None:
         if self._failed is not None and not self._failed.done():
             return None
-        future = self._thread.submit(read, self._store)
-        try:
-            result = future.result(WAIT_SECONDS if self._failed is None else RETRY_SECONDS)
-        except (NextlikeError, TimeoutError):
-            self._failed = future
-            return None
+        seconds = WAIT_SECONDS if self._failed is None else RETRY_SECONDS
+        self._failed = self._thread.submit(read, self._store)  # until it has succeeded
+        result = self._failed.result(seconds)
         self._failed = None
         return result

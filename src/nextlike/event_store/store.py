@@ -184,7 +184,7 @@ class EventStore:
         """Store cells and stock. Returns the position of the last item with cells, if any has them."""
         with self._changing() as counters:
             query = "SELECT item_id, cells FROM nextlike_items WHERE item_id IN ({})"
-            earlier = dict(self._execute_in(query, [each.item for each in items if each.cells]))  # type: ignore[arg-type]
+            earlier = {row[0]: row[1] for row in self._execute_in(query, [each.item for each in items if each.cells])}
             described, stock = [], []
             for item, cells, in_stock in items:
                 if in_stock is not None:
@@ -196,7 +196,7 @@ class EventStore:
                 self._database.execute_many(
                     f"INSERT INTO {table} VALUES (?, ?, ?) ON CONFLICT (item_id) "
                     f"DO UPDATE SET position = excluded.position, {column} = excluded.{column}",
-                    rows,  # type: ignore[arg-type]
+                    rows,
                 )
         return described[-1][1] if described else None
 

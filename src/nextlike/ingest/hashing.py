@@ -60,5 +60,7 @@ def pair_off(stored: Array, new: Array) -> Array:
         return pd.Index(hash_columns([keys, occurrence]))
 
     candidates = np.flatnonzero(pd.Index(stored).isin(new))
+    if not len(candidates):  # the usual case for a few live events, where the rest would take most of the time
+        return np.full(len(new), -1)
     among_candidates = make_unique(stored[candidates]).get_indexer(make_unique(new))
     return np.append(candidates, -1)[among_candidates]

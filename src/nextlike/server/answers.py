@@ -17,7 +17,7 @@ Records = list[dict[str, Any]]
 
 
 def recommend(model: Recommender, request: Recommend) -> bytes:
-    options = request.model_dump(exclude={"user"})
+    options = request.model_dump(exclude={"user"}, exclude_none=True)  # entries without empty keys are read sooner
     if request.carts is None:
         return list_items(*_call(model.recommend, users=request.user, **options))
     options["carts"] = pd.DataFrame(options["carts"], columns=["cart", "item", "user"], dtype=object)
@@ -48,7 +48,7 @@ def recommend_batch(model: Recommender, requests: list[Recommend]) -> list[bytes
 
 
 def _find_person(model: Recommender, request: Recommend) -> tuple[QueryUsers, list[str]] | NextlikeError:
-    history = request.history and [each if isinstance(each, str) else vars(each) for each in request.history]
+    history = None if request.history is None else request.model_dump(include={"history"}, exclude_none=True)["history"]
     try:
         with without_logging_notes():
             return serving.find_person(model, request.user, history)

@@ -10,6 +10,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
+from fastapi.routing import APIRoute
+from pydantic import ValidationError
+from pydantic_core import from_json
 from starlette.types import ASGIApp
 
 from nextlike.api.recommender import Recommender
@@ -60,6 +63,7 @@ def build_app(live: LiveModel, tokens: Tokens) -> ASGIApp:
         generate_unique_id_function=lambda route: route.name,
     )
     private = _build_private_routes(live)
+    _add_shortcut(app, private, "/recommend", messages.Recommend)
     # The gate checks the token; this only puts it in the schema.
     app.include_router(private, dependencies=[Depends(HTTPBearer(auto_error=False))] if tokens.read else [])
     store = live.store_location
@@ -148,6 +152,20 @@ def _build_private_routes(live: LiveModel) -> APIRouter:
 
     console.add_routes(router, partial(respond, quick))
     return router
+
+
+def _add_shortcut(app: FastAPI, router: APIRouter, path: str, body_class: type[messages.RequestBody]) -> None:
+    """Reach a route's function without FastAPI's solving of its parameters, which takes a fifth of a list's time."""
+    [endpoint] = [route.endpoint for route in router.routes if isinstance(route, APIRoute) and route.path == path]
+
+    async def call(request: Request) -> Response:
+        try:
+            return await endpoint(body_class.model_validate(from_json(await request.body())))
+        except ValidationError as error:
+            first = error.errors(include_url=False)[0]
+            raise RequestValidationError([{"loc": ("body", *first["loc"]), "msg": first["msg"]}]) from None
+
+    app.add_route(path, call, methods=["POST"], include_in_schema=False)
 
 
 def _serve_page_file(name: str, media_type: str) -> Callable[[Request], Any]:

@@ -33,7 +33,7 @@ class Worker(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, channel: socket.socket) -> None:
         super().__init__(config)
         self._channel = channel
-        self._arriving: set[asyncio.Task[object]] = set()
+        self._arriving: set[asyncio.Task[None]] = set()
         self._retirement: asyncio.Task[None] | None = None
 
     async def main_loop(self) -> None:
@@ -54,16 +54,16 @@ class Worker(uvicorn.Server):
             shutil.rmtree(shared_metrics.get_folder() or "", ignore_errors=True)
             self.should_exit = True
 
-    async def _adopt(self, connection: socket.socket) -> object:
+    async def _adopt(self, connection: socket.socket) -> None:
         def make_protocol() -> Http1Protocol:
             protocol = Http1Protocol(config=self.config, server_state=self.server_state, app_state={})
             protocol.after_response = self._send_back if self._retirement else None
             return protocol
 
         try:
-            return await asyncio.get_running_loop().connect_accepted_socket(make_protocol, connection)
+            await asyncio.get_running_loop().connect_accepted_socket(make_protocol, connection)
         except OSError:  # the client has gone already
-            return connection.close()
+            connection.close()
 
     async def _retire(self) -> None:
         loop = asyncio.get_running_loop()

@@ -129,6 +129,8 @@ class CombinedEvents:
 
     def _continue_orders(self) -> None:
         """Move the later lines of a stored order to its time and basket."""
+        if not (self.order[self.new] >= 0).any():
+            return
         later_orders = np.unique(self.order[self.new])
         rows = np.flatnonzero((self.order >= 0) & np.isin(self.order, later_orders))
         order = number_groups(self._owner[rows], self.order[rows])
