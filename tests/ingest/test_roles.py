@@ -239,6 +239,7 @@ def test_a_stage_inside_another_name_is_no_like():
         ("user,item,one,flag", {"label": "4", "item": None}),
         ("receipt=order,sku,time,operator_user_id=user", TILL),
         ("user,item,stars,time", {"label": "3"}),
+        ("user,item,email,time", {"label": None}),
     ],
 )
 def test_weak_signs_make_no_role(tmp_path, columns, expected):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nextlike.ingest.labels.funnel import MAX_EVENT_TYPES
 from nextlike.ingest.labels.words import parse_stage
 from nextlike.ingest.options import ReadOptions
 from nextlike.ingest.roles.candidates import share_instants
@@ -155,12 +156,17 @@ def _ends_with_positions(table: Table, rest: list[str], user: str) -> bool:
     return bool((parse_numbers(table, rest[-1]) <= history_length).all())
 
 
+def _names_a_stage(cells: Distinct) -> bool:
+    return len(cells) <= FEW_VALUES and any(parse_stage(value) is not None for value in cells.values.to_pylist())
+
+
 def _assign_value_column(table: Table, roles: Roles, name: str, options: ReadOptions) -> None:
     cells = sample_values(table.columns[name])
     is_whole = cells.share_matching(r"^\d+$") == 1
+    most_words = MAX_EVENT_TYPES if options.like is None else FEW_VALUES  # more are places or the like
     is_found_order = roles.basket is not None and not (options.basket_col and roles.user)
     is_count = is_whole and (is_found_order or np.nanmax(parse_numbers(table, name)) > _MAX_RATING)
     if is_count and options.like is None:
         roles.strength = roles.strength or name
-    elif not is_found_order and (len(cells) <= FEW_VALUES or is_numeric(cells.values)):
+    elif not is_found_order and (len(cells) <= most_words or is_numeric(cells.values) or _names_a_stage(cells)):
         roles.label = name
