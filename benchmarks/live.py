@@ -38,6 +38,15 @@ from postgres_server import find_free_port, find_programs, running_postgres
 
 Rows = Iterator[dict[str, object]]
 
+# Not the server's routes, whose import makes the metrics before the workers can share them.
+SLOW_IMPORTS = [
+    "nextlike.server.process",
+    "nextlike.api.serving",
+    "nextlike.cli",
+    "fastapi",
+    "httpx2",
+    "sklearn.metrics",
+]
 WRK_HELPERS = """
 local sent = 0
 local function pick(ids) return '"' .. ids[math.random(#ids)] .. '"' end
@@ -171,7 +180,7 @@ def kills(args: Namespace, store: str) -> Rows:
     file = args.folder / "served.nextlike"
     nextlike.fit(corpora.ml_small(args.data)[:3_000], model="counter", quiet=True).save(file)
     context = multiprocessing.get_context("forkserver")  # so that a new server need not import PyTorch
-    context.set_forkserver_preload(["__main__", "nextlike.server.process", "nextlike.api.serving", "fastapi"])
+    context.set_forkserver_preload(SLOW_IMPORTS)
     port = find_free_port()
     acknowledged: list[str] = []
     stop = threading.Event()

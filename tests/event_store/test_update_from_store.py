@@ -138,6 +138,15 @@ def test_a_repeat_after_an_exported_event_is_not_taken_for_it(store):
     assert count_events(model.update(store=store, train=False)) == before + 2
 
 
+def test_in_a_log_of_repeats_with_no_times_an_item_that_is_posted_again_is_a_repeat(store):
+    model = counter(make_log("orders")[["user", "item"]], file_order=True)
+    before = count_events(model)
+    for _ in range(2):
+        post(store, model, [{"user": "visitor", "item": "p1"}])
+        model.update(store=store, train=False)
+    assert count_events(model) == before + 2
+
+
 @pytest.mark.parametrize("kind", ["ratings", "positions"])
 def test_a_merged_visitor_moves_to_the_account_though_the_model_has_learned_them(store, kind):
     model = fresh(kind)

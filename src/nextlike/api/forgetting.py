@@ -11,7 +11,7 @@ from nextlike.api.rebuilding import rebuild_without_users
 from nextlike.api.store_updates import apply_removals, attach_store, select_pending
 from nextlike.data.events import UNKNOWN
 from nextlike.errors import NextlikeError
-from nextlike.event_store.store import FORGOTTEN, EventStore, hash_users
+from nextlike.event_store.store import EventStore, hash_users
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.id_lists import as_id_list
 from nextlike.ingest.removal import drop_old_events, list_as_forgotten
@@ -42,7 +42,7 @@ def forget_users(
         if user_hashes:
             deleted, _ = opened.forget(user_hashes)
             note([f"deleted {format_count(deleted, 'event')} from the store"])
-        removals = [each for each in opened.read_removals(0, opened.read_head().position) if each.reason == FORGOTTEN]
+        removals = opened.read_forgotten()
     pending = select_pending(removals, parts.preprocessor.dedup.forgotten, learned=0)
     return apply_removals(_forget_in_model(parts, users), pending)
 

@@ -73,10 +73,10 @@ class LiveUsers:
         with self._lock:
             return Changes(self.head, True, None, list(self._removals), [(item, False) for item in self._sold_out_ids])
 
-    def follow(self, store: EventStore) -> None:
+    def follow(self, reader: StoreReader) -> None:
         """Take the store's changes, without holding up any request meanwhile."""
         since = self.head
-        changes = read_changes(store, since)
+        changes = reader.read(lambda store: read_changes(store, since))
         with self._lock:
             if self.head == since:
                 self._apply(changes)
@@ -136,13 +136,15 @@ class LiveUsers:
             events = store.read_latest_events([*hashes.values()], learned, MOST_LIVE_EVENTS) if wanted else []
             return changes, hashes, events
 
-        result = self._reader.read(read)
-        self._is_reachable = result is not None
-        if result is not None:
-            changes, hashes, events = result
-            self._apply(changes)
-            if hashes:
-                self._build(hashes, events)
+        try:
+            changes, hashes, events = self._reader.read(read)
+        except NextlikeError:
+            self._is_reachable = False
+            return
+        self._is_reachable = True
+        self._apply(changes)
+        if hashes:
+            self._build(hashes, events)
 
     def _choose_to_renew(self, users: list[str], changes: Changes) -> list[str]:
         if changes.active is None:

@@ -56,7 +56,7 @@ def attach_store(store: EventStore, parts: Parts, record: dict[str, Any]) -> Hea
         store.advance_to(learned)
     forgotten = parts.preprocessor.dedup.forgotten
     if forgotten:
-        listed = [each.user_hash for each in store.read_removals(0, head.position) if each.reason == FORGOTTEN]
+        listed = [each.user_hash for each in store.read_forgotten()]
         unlisted = np.setdiff1d(forgotten.user_hashes, np.array(listed, np.int64))
         if len(unlisted):
             unlisted = np.setdiff1d(unlisted, hash_by_code(parts.preprocessor.users))  # those have come back
@@ -71,7 +71,7 @@ def read_unlearned(location: FilePath, parts: Parts, record: dict[str, Any]) -> 
         learned = get_learned_position(record, head.id)
         events = store.read_events(learned, head.position)
         items, _ = store.read_items(learned)
-        removals = store.read_removals(0, head.position)
+        removals = store.read_all_removals(head.position, learned)
     return Unlearned(head, events, items, select_pending(removals, parts.preprocessor.dedup.forgotten, learned))
 
 

@@ -3,17 +3,17 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
-from nextlike.errors import NextlikeError
+from nextlike.event_store.databases import StoreUnavailable
 from nextlike.event_store.store import EventStore, Head, Removal
 from nextlike.sources.databases.postgres_connection import is_postgres_url
 
 R = TypeVar("R")
 
 MOST_EVENTS_FOLLOWED = 20_000  # after more, a reader starts afresh
-WAIT_SECONDS = 2.0
-RETRY_SECONDS = 0.25  # the wait after a failure
+RETRY_SHARE = 0.125  # of the usual wait, after a failure
 
 
 class Changes(NamedTuple):
@@ -24,12 +24,13 @@ class Changes(NamedTuple):
     stock: list[tuple[str, bool]]
 
 
-def read_changes(store: EventStore, since: Head | None) -> Changes:
+def read_changes(store: EventStore, since: Head | None, learned: int = 0) -> Changes:
+    """What has changed `since`. Merges up to the position `learned` are left out."""
     head = store.read_head()
     if head == since:
         return Changes(head, False, [], [], [])
-    if since is None or head.id != since.id or head.position < since.position:
-        return Changes(head, True, None, store.read_removals(0, head.position), store.read_stock(0))
+    if since is None or not since.leads_to(head):
+        return Changes(head, True, None, store.read_all_removals(head.position, learned), store.read_stock(0))
     count = head.position - since.position
     active = store.read_active_users(since.position, head.position) if count <= MOST_EVENTS_FOLLOWED else None
     if active is not None and len(active) == count:  # every change was an event
@@ -41,26 +42,34 @@ def read_changes(store: EventStore, since: Head | None) -> Changes:
 class StoreReader:
     """Reads from any thread. A database across a network is read on a thread of its own, in case it hangs."""
 
-    def __init__(self, location: str) -> None:
+    def __init__(self, location: str, seconds: float) -> None:
+        """`seconds` is the longest wait for an answer."""
         self._store = EventStore(location)
-        self._thread = ThreadPoolExecutor(1, "store")
-        self._failed: Future[Any] | None = None
-        self._lock = threading.Lock()
+        self._seconds = seconds
         self._is_local = not is_postgres_url(location)
+        self._lock = threading.Lock()
+        self._thread = ThreadPoolExecutor(1, "store")
+        self._unfinished: Future[Any] | None = None  # the last call, unless it succeeded
 
-    def read(self, read: Callable[[EventStore], R]) -> R | None:
-        """The result, or None if the store does not give it."""
+    def read(self, read: Callable[[EventStore], R]) -> R:
+        """Raises `NextlikeError` if the store does not answer."""
         with self._lock:
-            try:
-                return read(self._store) if self._is_local else self._read_remote(read)
-            except (NextlikeError, TimeoutError):
-                return None
+            if self._is_local:
+                return read(self._store)
+            if not self._is_hanging():
+                seconds = self._seconds if self._unfinished is None else self._seconds * RETRY_SHARE
+                self._unfinished = self._thread.submit(read, self._store)
+                with suppress(TimeoutError):
+                    result = self._unfinished.result(seconds)
+                    self._unfinished = None
+                    return result
+            raise StoreUnavailable(f"The store {self._store.name} does not answer.")
 
-    def _read_remote(self, read: Callable[[EventStore], R]) -> R | None:
-        if self._failed is not None and not self._failed.done():
-            return None
-        seconds = WAIT_SECONDS if self._failed is None else RETRY_SECONDS
-        self._failed = self._thread.submit(read, self._store)  # until it has succeeded
-        result = self._failed.result(seconds)
-        self._failed = None
-        return result
+    def close(self) -> None:
+        """The next read connects again."""
+        with self._lock:
+            if not self._is_hanging():
+                self._store.close()
+
+    def _is_hanging(self) -> bool:
+        return self._unfinished is not None and not self._unfinished.done()

@@ -47,6 +47,10 @@ class Head(NamedTuple):
     id: str  # random, so a model can tell stores apart without knowing where they are
     position: int  # of the latest change
 
+    def leads_to(self, later: "Head") -> bool:
+        """False if the store has since been replaced, or restored from a backup."""
+        return later.id == self.id and later.position >= self.position
+
 
 class Removal(NamedTuple):
     """A user who was forgotten, or a visitor who was merged into an account. No id is kept."""
@@ -227,6 +231,15 @@ class EventStore:
     def read_removals(self, after: int, until: int) -> list[Removal]:
         query = f"SELECT * FROM nextlike_removals WHERE {_BETWEEN} ORDER BY position"
         return list(map(Removal._make, self._database.execute(query, [after, until])))
+
+    def read_all_removals(self, until: int, learned: int) -> list[Removal]:
+        """Every forgotten user, and the merges after the position `learned`."""
+        query = "SELECT * FROM nextlike_removals WHERE position <= ? AND (reason = ? OR position > ?) ORDER BY position"
+        return list(map(Removal._make, self._database.execute(query, [until, FORGOTTEN, learned])))
+
+    def read_forgotten(self) -> list[Removal]:
+        position = self.read_head().position
+        return self.read_all_removals(position, learned=position)
 
     def read_items(self, after: int) -> tuple[list[PostedItem], int]:
         """The items whose cells changed, and the position of the last change."""

@@ -75,7 +75,10 @@ class EventChecker:
             events.append(event)
         if not self._schema.clock.columns and any(entry.get("time") is not None for entry in entries):
             unused["time"] = None
-        return events, [f"the events' {key} is ignored: the model was fitted without one" for key in unused]
+        notes = [f"the events' {key} is ignored: the model was fitted without one" for key in unused]
+        if self._schema.has_event_types and any(event.event is None for event in events):
+            notes.append("an event with no type is stored, but no line of an export will be taken for it")
+        return events, notes
 
     def check_user(self, user: str, place: str) -> str:
         user = check_id(user, "user", place)

@@ -74,7 +74,9 @@ def merge_live_events(stored: StoredEvents, live: Sequence[LiveEvent], users: Vo
         blank = np.full(len(later), _BLANK_MARKS.get(name, 0), column.dtype)
         marks[name] = np.concatenate([column, given.get(name, blank)])
     combined = CombinedEvents(stored.schema, earlier, later, replace(stored.dedup, marks=marks), len(users))
-    return merge_events(combined, applied=np.zeros(len(later), bool))
+    # With no time or order to tell by, an item that is posted again is taken again, if users do that.
+    all_new = stored.repeats and not stored.schema.tells_by_time and stored.schema.roles.basket is None
+    return merge_events(combined, applied=np.zeros(len(later), bool), all_new=all_new)
 
 
 def _tabulate(live: Sequence[LiveEvent], user: Array, item: Array, schema: Schema) -> tuple[Table, Schema]:

@@ -16,8 +16,9 @@ from nextlike.api.live_users import LiveUsers
 from nextlike.api.recommender import Recommender, load
 from nextlike.errors import NextlikeError
 from nextlike.event_store.databases import StoreUnavailable
-from nextlike.event_store.following import StoreReader, read_changes
-from nextlike.event_store.store import EventStore
+from nextlike.event_store.following import Changes, StoreReader, read_changes
+from nextlike.event_store.store import EventStore, Head
+from nextlike.ingest.posted_items import PostedItem
 from nextlike.runtime.notes import without_logging_notes
 from nextlike.server import metrics
 from nextlike.server.erasing import Eraser
@@ -27,6 +28,8 @@ from nextlike.server.search import TitleSearch
 from nextlike.sources.console import say
 
 POLL_SECONDS = 0.25
+LIST_WAIT_SECONDS = 2  # for the store; after that, a list is made without it
+POLL_WAIT_SECONDS = 10
 
 
 class Status(ctypes.Structure):
@@ -41,7 +44,7 @@ class Served:
     titles: TitleSearch | None  # None for a model of a table
     health: Health
     users: LiveUsers | None = None  # None without a store
-    items_position: int | None = None  # the model has the items posted up to there; None if the store was lost
+    taken: Head | None = None  # the model has the items posted up to there; None if the store was lost
 
 
 class LiveModel:
@@ -56,15 +59,16 @@ class LiveModel:
         self.status = Status.from_buffer(mmap.mmap(-1, ctypes.sizeof(Status)))
         self._rules = rules
         self._forks = forks
-        self._store = None if store is None else EventStore(store)
-        self._reader = None if store is None else StoreReader(store)
+        self._store = None if store is None else StoreReader(store, POLL_WAIT_SECONDS)
+        self._reader = None if store is None else StoreReader(store, LIST_WAIT_SECONDS)
         self._eraser = None if store is None else Eraser(path, store)
         self._read_stamp = make_stamp_reader(path)
         self._last_seen = self._last_tried = self._read_stamp()
         model = load(path).with_rules(rules)
-        if self._store is not None:
+        if store is not None:
             serving.require_log(model)
-            self._store.create()
+            with EventStore(store) as opened:
+                opened.create()
         self.served = self._prepare(model, self._describe(model, generation=1), old=None)
         self.publish()
 
@@ -100,7 +104,7 @@ class LiveModel:
     def publish(self) -> None:
         """Say that `served` now answers every request."""
         health = self.served.health
-        self.status.items_position = self.served.items_position or 0
+        self.status.items_position = 0 if self.served.taken is None else self.served.taken.position
         metrics.STALE.set(health.status == "stale")
         metrics.MODIFIED.set(health.modified.timestamp())
 
@@ -136,30 +140,24 @@ class LiveModel:
             say(f"Now serving the new {self.path}, generation {new.health.generation}.")
             self.served = new
 
-    def _follow_store(self, store: EventStore) -> None:
+    def _follow_store(self, store: StoreReader) -> None:
         served = self.served
         assert served.users is not None and self._eraser is not None
         try:
-            before = served.users.head
             served.users.follow(store)
-            position = served.items_position
-            if position is None or self.status.store_is_lost or served.users.head.id != before.id:
-                learned = serving.attach(served.model, store)
-                position = learned if position is None or served.users.head.id != before.id else position
-            items, position = store.read_items(position)
+            taken = served.taken if served.taken is not None and served.taken.leads_to(served.users.head) else None
+            has_items = taken is None or bool(store.read(lambda opened: opened.read_items(taken.position)[0]))
         except NextlikeError as error:
             self._report_store(error)
             return
         self._report_store(None)
-        if items:
+        if has_items:
             try:
-                self.served = self._prepare(served.model, served.health, served, served.items_position)
+                self.served = self._prepare(served.model, served.health, served, taken)
             except Exception as error:  # the model in use goes on, and is not rebuilt for these items again
                 say(f"The posted items are not served. {error if isinstance(error, NextlikeError) else repr(error)}")
-                self.served = replace(served, items_position=position)
-        elif position != served.items_position:
-            self.served = replace(served, items_position=position)
-        if not self._eraser.is_running() and served.users.deleted:
+                self.served = replace(served, taken=served.users.head)
+        if served.users.deleted:
             self._eraser.start(job=(served.health.generation, len(served.users.deleted)))
 
     def _report_store(self, error: NextlikeError | None) -> None:
@@ -180,23 +178,28 @@ class LiveModel:
             modified=datetime.fromtimestamp(self._last_tried.modified, UTC),
         )
 
-    def _prepare(self, model: Recommender, health: Health, old: Served | None, position: int | None = None) -> Served:
-        """Add what the store has, and warm the model up. It has the items posted up to `position`, if that is given."""
+    def _prepare(self, model: Recommender, health: Health, old: Served | None, taken: Head | None = None) -> Served:
+        """Add what the store has, and warm the model up. If `taken` is given, it has the items posted up to there."""
         if serving.is_table(model):
             return Served(model, None, health)
         if self._store is None or self._reader is None:
             return Served(model, self._warm_up(model), health)
+
+        def read(store: EventStore) -> tuple[list[PostedItem], Head | None, Changes]:
+            learned = serving.attach(model, store)
+            changes = read_changes(store, since=None, learned=learned)
+            items, position = store.read_items(learned if taken is None else taken.position)
+            return items, Head(changes.head.id, position), changes
+
         try:
-            learned = serving.attach(model, self._store)
-            items, position = self._store.read_items(learned if position is None else position)
-            changes = read_changes(self._store, since=None)
+            items, taken, changes = self._store.read(read)
         except StoreUnavailable:
             if old is None or old.users is None:
                 raise
             items, changes = [], old.users.copy_changes()
         model = serving.with_items(model, items)
         titles = self._warm_up(model)
-        return Served(model, titles, health, LiveUsers(model, self._reader, changes), position)
+        return Served(model, titles, health, LiveUsers(model, self._reader, changes), taken)
 
     def _warm_up(self, model: Recommender) -> TitleSearch:
         """Fill the caches that a first request would wait for, and check that the scores are finite."""

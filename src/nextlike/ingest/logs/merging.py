@@ -27,13 +27,13 @@ class Merged(NamedTuple):
     findings: list[Finding]
 
 
-def merge_events(combined: CombinedEvents, applied: Array) -> Merged:
+def merge_events(combined: CombinedEvents, applied: Array, *, all_new: bool = False) -> Merged:
     """Keep one of each matching pair, and apply the log's rules to the whole. Changes `combined` in place.
 
-    `applied` says which later events are in a file that was applied before.
+    `applied` says which later events are in a file that was applied before. `all_new` takes none for a copy.
     """
     schema, stored = combined.schema, combined.stored
-    match, findings = combined.match(applied)
+    match, findings = (np.full(len(applied), -1), []) if all_new else combined.match(applied)
     lines = _OrderLines(combined)
 
     # For each event of the result, two positions in `combined`. `origin` says which event it is, and `source` gives

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _SCHEMES = ("postgresql", "postgres")
 _CONNECT_SECONDS = 10
 # A server that vanishes without closing the connection is given up after a minute of silence, not two hours.
-_DEFAULTS = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
+_DEFAULTS = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3, "tcp_user_timeout": 60_000}
 
 
 def is_postgres_url(value: object) -> bool:
