@@ -72,7 +72,7 @@ LOADS = {
 
 @contextmanager
 def make_store(kind: str, folder: Path) -> Iterator[str]:
-    if kind == "sqlite":
+    if kind != "postgresql":
         yield str(folder / "events.db")
     else:
         with running_postgres(find_programs()) as server:
@@ -135,12 +135,12 @@ def mixed(args: Namespace, store: str) -> Rows:
         yield {"case": "mixed"} | metrics | {"update s": update_seconds, "swaps": ask_generation(url) - 1}
 
 
-def visitors(args: Namespace, store: str) -> Rows:
-    """A history has 1 to 20 random items."""
+def visitors(args: Namespace, _: str) -> Rows:
+    """A history has 1 to 20 random items. The server has no store."""
     model = load_or_fit(args, seed=0)
     file = args.folder / "served.nextlike"
     model.save(file)
-    with serve(file, "--store", store, "--workers", str(args.workers)) as server:
+    with serve(file, "--workers", str(args.workers)) as server:
         rates = []
         for load in ("stored users", "histories of ids", "histories with ratings"):
             with loading(load, model, server, args) as metrics:
@@ -216,7 +216,7 @@ def kills(args: Namespace, store: str) -> Rows:
 
 
 def run(part: str, args: Namespace) -> Rows:
-    for kind in args.store:
+    for kind in ["none"] if part == "visitors" else args.store:
         with TemporaryDirectory() as folder, make_store(kind, Path(folder)) as store:
             args.folder = Path(folder)
             yield from ({"store": kind} | row for row in PARTS[part](args, store))

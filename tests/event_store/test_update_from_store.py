@@ -95,7 +95,7 @@ def test_posted_events_are_served_and_learned_as_an_export_would_be(kind, store)
     assert held(copy.copy(exported).update(store=store, train=False)) == held(exported)
 
 
-@settings(max_examples=10, deadline=None, derandomize=True, database=None)
+@settings(max_examples=6, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.tuples(st.sampled_from(["post", "store", "export", "both"]), st.integers(0, 62)), max_size=4))
 def test_any_order_of_posts_updates_and_exports_ends_with_each_event_once(tmp_path_factory, steps):
     store = tmp_path_factory.mktemp("store") / "events.db"

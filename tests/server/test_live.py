@@ -359,6 +359,8 @@ def test_two_machines_share_postgresql_and_outlast_its_loss(postgres_server, tmp
             assert "cannot be reached" in read(second, user="u08")["notes"][0]
             eventually(lambda: get_health(first)["store"] == "unavailable")
             admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+        write(first, "/items", items=[{"item": "launch", "genre": "Horror"}])
+        eventually(lambda: "launch" in list_items(second, history=[], k=99))
         write(first, "/events", events=[{"user": "account", "item": "i02"}])
         eventually(lambda: list_own(second, "account") == {"i01", "i02"})
         assert "i30" not in list_items(second, history=[], k=99)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from prometheus_client import CollectorRegistry, generate_latest, multiprocess, values
 
+from nextlike.sources.scratch import remove_abandoned, scratch_beside
+
 _FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _MEMORY_FOLDER = Path("/dev/shm")  # a write to a mapped file on a full disk would kill the worker
 
@@ -18,15 +20,14 @@ _slot = 0
 @contextmanager
 def sharing_metrics() -> Iterator[None]:
     """Enter it before `server.metrics` is imported."""
-    parent = _MEMORY_FOLDER if os.access(_MEMORY_FOLDER, os.W_OK) else None
-    with tempfile.TemporaryDirectory(prefix="nextlike-metrics-", dir=parent, ignore_cleanup_errors=True) as folder:
-        os.environ[_FOLDER_VARIABLE] = folder
+    parent = _MEMORY_FOLDER if os.access(_MEMORY_FOLDER, os.W_OK) else Path(tempfile.gettempdir())
+    stem = parent / "nextlike-metrics"
+    remove_abandoned(stem)
+    with scratch_beside(stem) as folder:
+        folder.mkdir(mode=0o700)
+        os.environ[_FOLDER_VARIABLE] = str(folder)
         values.ValueClass = values.MultiProcessValue(lambda: _slot)  # type: ignore[no-untyped-call]
         yield
-
-
-def get_folder() -> str | None:
-    return os.environ.get(_FOLDER_VARIABLE)
 
 
 def take_slot(slot: int) -> None:

@@ -1,13 +1,11 @@
 """A worker answers the connections that it is sent. When it retires, it sends each one back between two requests."""
 
 import asyncio
-import shutil
 import socket
 from contextlib import suppress
 
 import uvicorn
 
-from nextlike.server import shared_metrics
 from nextlike.server.protocol import Http1Protocol
 
 # The messages between a worker and its supervisor. A connection comes with its file descriptor.
@@ -51,7 +49,6 @@ class Worker(uvicorn.Server):
             self._retirement = loop.create_task(self._retire())
         elif not message:  # the supervisor was killed
             loop.remove_reader(self._channel.fileno())
-            shutil.rmtree(shared_metrics.get_folder() or "", ignore_errors=True)
             self.should_exit = True
 
     async def _adopt(self, connection: socket.socket) -> None:
