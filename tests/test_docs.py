@@ -53,7 +53,7 @@ def test_the_researcher(example):
 
 
 def test_a_model_of_your_own(example, monkeypatch):
-    monkeypatch.setattr("nextlike.models.registry._registered", {})
+    monkeypatch.setattr("nextlike.specs.registry._registered", {})
     assert example("own_model.py").splitlines()[1].startswith("lstm ")
 
 

@@ -17,7 +17,8 @@ from torch import nn
 
 import nextlike
 from nextlike import NextlikeError
-from nextlike.models import LIKE, ClickModel, FieldModel, Model, NextItemModel, registry, setting
+from nextlike.models import LIKE, ClickModel, FieldModel, Model, NextItemModel, setting
+from nextlike.specs import registry
 from nextlike.storage.model_file import read_model
 from nextlike.training import stepping
 

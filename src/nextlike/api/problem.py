@@ -14,10 +14,10 @@ from nextlike.data.repeats import REPEAT_THRESHOLD
 from nextlike.data.splits import TEST, TRAIN, VALIDATION
 from nextlike.evaluation.holdout import Holdout
 from nextlike.ingest.dataset import Dataset
-from nextlike.models.base import Model, Sizes
-from nextlike.models.sequence import LARGE_LOG
 from nextlike.runtime import launch
 from nextlike.settings import parse_settings
+from nextlike.specs.base import ModelSpec, Sizes
+from nextlike.specs.sequence import LARGE_LOG
 
 # Under torchrun the batch grows with the processes, as long as an epoch keeps enough steps.
 BATCH_PER_PROCESS = 2048
@@ -100,7 +100,7 @@ class Problem:
         """Return the events whose `part` is `last` or an earlier one."""
         return EventView(self.histories, None if last == TEST else part <= last)
 
-    def validation(self, part: Array, model_class: type[Model]) -> Holdout:
+    def validation(self, part: Array, model_class: type[ModelSpec]) -> Holdout:
         """Return the validation events, or a sample of them, with the training events as their histories."""
         before = self.up_to(part, TRAIN)
         held_out = self._hold_out(part == VALIDATION)
@@ -118,7 +118,7 @@ class Problem:
             chosen = chosen & ~np.isin(self.histories.events.item, self.charges, kind="table")
         return EventView(self.histories, chosen)
 
-    def settings_for(self, model_class: type[Model], given: Mapping[str, object]) -> Any:
+    def settings_for(self, model_class: type[ModelSpec], given: Mapping[str, object]) -> Any:
         """Return the model's settings: its defaults for this data, overridden by the `given` ones."""
         defaults = model_class.choose_defaults(self.sizes)
         if self.outcomes and model_class.reads_history and self.sizes.events < LARGE_LOG:

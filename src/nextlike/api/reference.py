@@ -6,10 +6,10 @@ import pandas as pd
 
 from nextlike.data.fields import Layout
 from nextlike.errors import NextlikeError
-from nextlike.models.base import Sizes
-from nextlike.models.registry import get_model_class, list_model_names
 from nextlike.settings import describe_allowed, list_settings
 from nextlike.sources.console import note
+from nextlike.specs.base import Sizes
+from nextlike.specs.registry import get_model_spec, list_model_names
 
 
 def _list_example_sizes() -> list[Sizes]:
@@ -39,21 +39,21 @@ def model_table() -> pd.DataFrame:
     rows = []
     for name in list_model_names():
         try:
-            model_class = get_model_class(name)
+            spec = get_model_spec(name)
         except NextlikeError as error:
             note([str(error)])
             continue
-        tasks = " and ".join(sorted(model_class.tasks, reverse=True))
-        rows.append((name, tasks, "logs" if model_class.reads_history else "tables and logs"))
+        tasks = " and ".join(sorted(spec.tasks, reverse=True))
+        rows.append((name, tasks, "logs" if spec.reads_history else "tables and logs"))
     return pd.DataFrame(rows, columns=["model", "predicts", "learns from"])
 
 
 def settings_table(name: str) -> pd.DataFrame:
     """List a model's settings, with their defaults and ranges."""
-    model_class = get_model_class(name)
-    chosen = [model_class.choose_defaults(sizes) for sizes in _list_example_sizes()]
+    spec = get_model_spec(name)
+    chosen = [spec.choose_defaults(sizes) for sizes in _list_example_sizes()]
     rows = []
-    for setting in list_settings(model_class.Settings):
+    for setting in list_settings(spec.Settings):
         defaults = {each.get(setting.name, setting.default) for each in chosen}
         default = str(defaults.pop()).lower() if len(defaults) == 1 else "by the data"
         rows.append((setting.name, default, describe_allowed(setting), setting.metadata["meaning"]))

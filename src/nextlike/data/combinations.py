@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from nextlike.data.batch import Candidates
 from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView
@@ -53,7 +50,7 @@ class CombinationCounts:
         slots = view.whole.events.context.layout.slots
         first_slots = FIRST_CONTEXT_COLUMN + np.cumsum([0, *slots])[:-1]
         available = np.append(np.flatnonzero([has_users, has_items]), first_slots)
-        distinct = np.array([len(values[:, column].unique()) for column in available])
+        distinct = np.array([len(np.unique(values[:, column])) for column in available])
         columns = available[np.argsort(-distinct, kind="stable")][:MOST_COLUMNS]
 
         chosen = list_combinations(len(columns), limit)
@@ -93,14 +90,14 @@ class CombinationCounts:
         kept = (owner == UNKNOWN) | np.isin(owner, users)
         return replace(self, keys=self.keys[kept], counts=self.counts[kept])
 
-    def look_up(self, candidates: Candidates) -> Tensor:
+    def look_up(self, user: Array, item: Array, context_tokens: Array) -> Array:
         """Return [candidates, 2, combinations]: the rows that share each combination, not liked and liked."""
-        values = _join_values(candidates.user, candidates.item, candidates.context.tokens)
+        values = np.column_stack([user, item, context_tokens])
         wanted = self._make_keys(values).T  # one combination's keys are adjacent, so searching them in turn is faster
         position = np.searchsorted(self.keys, wanted, side="right") - 1
         position[self.keys[position] != wanted] = 0
         counts = self.counts.take(position, axis=0)
-        return torch.from_numpy(counts.transpose(1, 2, 0).astype(np.float32, order="C"))
+        return counts.transpose(1, 2, 0).astype(np.float32, order="C")
 
     def measure_typical_counts(self) -> Array:
         """For each combination, the mean over rows of the log of how many rows share their values."""
@@ -109,59 +106,23 @@ class CombinationCounts:
         size = self.multipliers.shape[1]
         return np.bincount(number, rows * np.log(rows), size) / np.bincount(number, rows, size).clip(min=1)
 
-    def _make_keys(self, values: Tensor) -> Array:
-        return _make_keys(values, torch.from_numpy(self.columns), torch.from_numpy(self.multipliers)).numpy()
+    def _make_keys(self, values: Array) -> Array:
+        numbers = np.arange(self.multipliers.shape[1])
+        return make_keys(values.astype(np.int64), self.columns, self.multipliers, numbers)
 
 
-class CombinationCountsTwin(nn.Module):
-    """`CombinationCounts.look_up` for ONNX, which has no operator for a sorted search."""
-
-    def __init__(self, counted: CombinationCounts) -> None:
-        super().__init__()
-        self.columns = nn.Buffer(torch.tensor(counted.columns))
-        self.multipliers = nn.Buffer(torch.tensor(counted.multipliers))
-        self.keys = nn.Buffer(torch.tensor(counted.keys))
-        self.counts = nn.Buffer(torch.tensor(counted.counts))
-
-    def forward(self, candidates: Candidates) -> Tensor:
-        values = _join_values(candidates.user, candidates.item, candidates.context.tokens)
-        wanted = _make_keys(values, self.columns, self.multipliers)
-        last = len(self.keys) - 1
-        position = torch.zeros_like(wanted)
-        for bit in reversed(range(last.bit_length())):
-            further = (position + 2**bit).clamp(max=last)
-            position = torch.where(self.keys[further] <= wanted, further, position)
-        position = position * (self.keys[position] == wanted)
-        return self.counts[position].transpose(1, 2).float()
-
-
-def leave_own_label_out(counts: Tensor, label: Array) -> None:
-    """Take each training row out of its own `counts`, in place, so that they look like those of a new row."""
-    own = nn.functional.one_hot(torch.from_numpy(label).long(), 2)
-    counts -= own[:, :, None]
-
-
-def _read_labelled_rows(view: EventView) -> tuple[Tensor, Array]:
+def _read_labelled_rows(view: EventView) -> tuple[Array, Array]:
     """Return the rows' values and their labels."""
     histories = view.whole
     is_counted = histories.events.labelled if view.keep is None else histories.events.labelled & view.keep
     events = histories.events[is_counted]
     user = histories.codes[events.user]
-    values = _join_values(
-        torch.from_numpy(user), torch.from_numpy(events.item), torch.from_numpy(events.context.tokens)
-    )
-    return values, events.label
+    return np.column_stack([user, events.item, events.context.tokens]), events.label
 
 
-def _join_values(user: Tensor, item: Tensor, context_tokens: Tensor) -> Tensor:
-    return torch.cat([user[:, None], item[:, None], context_tokens], 1)
-
-
-def _make_keys(values: Tensor, columns: Tensor, multipliers: Tensor) -> Tensor:
-    """Return [rows, combinations]."""
-    counted_values = values.index_select(1, columns).long()
-    hashes = (counted_values @ multipliers) & (2**HASH_BITS - 1)
+def make_keys(values: Any, columns: Any, multipliers: Any, numbers: Any) -> Any:
+    """Return [rows, combinations], from int64 arrays or tensors. `numbers` counts the combinations from 0."""
+    hashes = (values[:, columns] @ multipliers) & (2**HASH_BITS - 1)
     user_multiplier = (multipliers * (columns == USER_COLUMN)[:, None]).sum(0)
-    owner = values[:, USER_COLUMN, None].long() * (user_multiplier > 0)
-    number = torch.arange(multipliers.shape[1])
-    return (number * 2**USER_BITS + owner) * 2**HASH_BITS + hashes
+    owner = values[:, USER_COLUMN, None] * (user_multiplier > 0)
+    return (numbers * 2**USER_BITS + owner) * 2**HASH_BITS + hashes

@@ -13,7 +13,7 @@ import torch
 from nextlike.data import events as event_store
 from nextlike.data.batch import Batch
 from nextlike.data.batch_builders import RowBatchBuilder, WindowBatchBuilder
-from nextlike.data.combinations import leave_own_label_out
+from nextlike.data.combinations_twin import leave_own_label_out
 from nextlike.data.events import Kind, spans
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView, every

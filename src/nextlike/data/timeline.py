@@ -178,4 +178,5 @@ def build_row_candidates(
     )
     if statistics.combinations is None:
         return candidates
-    return candidates._replace(statistics=statistics.combinations.look_up(candidates))
+    counts = statistics.combinations.look_up(code, item, context.tokens)
+    return candidates._replace(statistics=torch.from_numpy(counts))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from nextlike.data.batch import Candidates, Tokens
-from nextlike.data.combinations import CombinationCountsTwin
+from nextlike.data.combinations_twin import CombinationCountsTwin
 from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import Histories

@@ -10,7 +10,6 @@ from nextlike.layers.dropout import Dropout
 from nextlike.layers.embeddings import RowTable
 
 USER_SIDE, ITEM_SIDE, NO_SIDE = 0, 1, 2  # what a field describes, for ARFM's aging
-WIDEST_GATE = 512  # a wider one has a narrow middle layer, or its weights would grow with the square of the columns
 Activation = Callable[[int], nn.Module]  # makes the activation for a layer of this size
 
 
@@ -60,6 +59,7 @@ class Arfm(nn.Module):
         fm: bool,
         residual: bool,
         gate: bool,
+        widest_gate: int,
         aging: str,
         hidden_sigmoid: bool,
         scalar_parts: bool,
@@ -73,7 +73,7 @@ class Arfm(nn.Module):
         self.hidden = build_mlp([size, *hidden], dropout, out=1 if scalar_parts else size)
         if hidden_sigmoid:
             self.hidden.append(nn.Sigmoid())
-        gate_sizes = [size, size] if size <= WIDEST_GATE else [size, WIDEST_GATE // 4, size]
+        gate_sizes = [size, size] if size <= widest_gate else [size, widest_gate // 4, size]
         self.gate = nn.Sequential(*(nn.Linear(*pair) for pair in pairwise(gate_sizes))) if gate else None
         self.strength = nn.Parameter(torch.full((2,), -1.0)) if aging == "learned" else None
         self.out = nn.Linear(size, 1)

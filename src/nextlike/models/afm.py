@@ -1,7 +1,5 @@
 """AFM (Xiao et al. 2017): FM's pairwise products, weighted by attention."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
@@ -11,15 +9,12 @@ from nextlike.layers.crossing import build_mlp
 from nextlike.layers.dropout import Dropout
 from nextlike.models.base import Sizes
 from nextlike.models.fields import FieldModel
+from nextlike.specs.fields import AfmSpec
 
 MOST_COLUMNS = 100
 
 
-class Afm(FieldModel):
-    @classmethod
-    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
-        return super().choose_defaults(sizes) | {"hidden": 16}  # the attention factor
-
+class Afm(AfmSpec, FieldModel):
     def __init__(self, settings: FieldModel.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         if len(self.sides) > MOST_COLUMNS:

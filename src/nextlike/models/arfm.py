@@ -1,96 +1,31 @@
 """ARFM (doi:10.3390/app12115318): FM, hidden layers and a residual, then a gate and aging."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from torch import Tensor
 
 from nextlike.data.batch import Batch, Candidates
-from nextlike.data.combinations import MOST_COMBINATIONS, list_combinations
-from nextlike.data.fields import Layout
 from nextlike.data.statistics import Statistics
-from nextlike.layers.crossing import WIDEST_GATE, pair_products
+from nextlike.layers.crossing import pair_products
 from nextlike.layers.losses import like_loss
-from nextlike.models.base import Sizes, State, list_ensemble_upgrades
+from nextlike.models.base import Sizes, State
 from nextlike.models.count_network import STEP_SCALE, CountNetwork
-from nextlike.models.fields import MANY_VALUES, FieldModel, has_rare_values
-from nextlike.models.like_head import ArfmSettings
-from nextlike.settings import setting
-
-FEWEST_COUNTED_COLUMNS = 3
-MOST_COUNTED_EPOCHS = 10
-MOST_COUNTED = 20_000_000  # rows times combinations; it bounds the counts' memory and their size in the file
+from nextlike.models.fields import FieldModel
+from nextlike.models.like_head import build_arfm
+from nextlike.specs.arfm import ArfmPaperSpec, ArfmSpec, count_combinations
 
 
-def _get_layouts(sizes: Sizes) -> tuple[Layout, ...]:
-    return sizes.user_fields, sizes.item_fields, sizes.context
-
-
-def _count_columns(sizes: Sizes) -> int:
-    return (sizes.users > 1) + (sizes.items > 1) + len(sizes.context.slots)
-
-
-def _count_combinations(sizes: Sizes, limit: int) -> int:
-    return len(list_combinations(_count_columns(sizes), limit))
-
-
-def _choose_combinations(sizes: Sizes) -> int:
-    """Counts pay where several columns have many values between them."""
-    values = sizes.users + sizes.items + sizes.categories
-    if values <= MANY_VALUES or _count_columns(sizes) < FEWEST_COUNTED_COLUMNS:
-        return 0
-    combinations = _count_combinations(sizes, MOST_COMBINATIONS)
-    return combinations if combinations * sizes.events <= MOST_COUNTED else 0
-
-
-class Arfm(FieldModel):
+class Arfm(ArfmSpec, FieldModel):
     """With `combinations`, a second network reads the counts of the row's values, and the two logits are mixed."""
 
-    @dataclass(frozen=True)
-    class Settings(ArfmSettings, FieldModel.Settings):
-        hidden_sigmoid: bool = setting(False, "A sigmoid on the output of the hidden layers.")
-        scalar_parts: bool = setting(
-            False, "The FM and the hidden layers give one number each, and reach the logit only through the gate."
-        )
-        combinations: int = setting(
-            0,
-            "The most combinations of columns whose counts of likes feed a second network.",
-            maximum=MOST_COMBINATIONS,
-            older=0,
-        )
-
     @classmethod
-    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
-        combinations = _choose_combinations(sizes)
-        defaults = super().choose_defaults(sizes)
-        if not combinations:
-            return defaults | {"crosses": has_rare_values(sizes)}
-        # The counts do the job of the cross products, and learn it in fewer epochs.
-        epochs = min(defaults["epochs"], MOST_COUNTED_EPOCHS)
-        return defaults | {"combinations": combinations, "epochs": epochs, "patience": 2}
-
-    @classmethod
-    def limit_combinations(cls, settings: Settings) -> int:
+    def limit_combinations(cls, settings: ArfmSpec.Settings) -> int:
         return settings.combinations
 
-    @classmethod
-    def upgrades(cls, sizes: Sizes) -> list[dict[str, Any]]:
-        tokens = sum(layout.tokens for layout in _get_layouts(sizes))
-        return list_ensemble_upgrades(rows=sizes.users + sizes.items + tokens)
-
-    @classmethod
-    def estimate_seconds_per_event(cls, settings: Settings, sizes: Sizes) -> float:
-        columns = 2 + sum(len(layout.slots) for layout in _get_layouts(sizes))
-        size = columns * settings.width
-        products = size * (2 * settings.hidden + min(size, WIDEST_GATE)) / 8_000
-        counts = _count_combinations(sizes, settings.combinations) / 12
-        return (2_500 / settings.batch + products + settings.crosses * (2 + columns) + counts) * 1e-6
-
-    def __init__(self, settings: Settings, sizes: Sizes) -> None:
+    def __init__(self, settings: ArfmSpec.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
-        self.arfm = settings.build_arfm(
+        self.arfm = build_arfm(
+            settings,
             self.sides,
             settings.width,
             self.hidden_sizes,
@@ -98,7 +33,7 @@ class Arfm(FieldModel):
             hidden_sigmoid=settings.hidden_sigmoid,
             scalar_parts=settings.scalar_parts,
         )
-        combinations = _count_combinations(sizes, settings.combinations)
+        combinations = count_combinations(sizes, settings.combinations)
         self.count_network = CountNetwork(combinations) if combinations else None
 
     def observe(self, statistics: Statistics, neighbours: sparse.csr_array, rng: np.random.Generator) -> None:
@@ -133,16 +68,5 @@ class Arfm(FieldModel):
         return logit + first_order + pair_products(fields).sum((1, 2))
 
 
-class ArfmPaper(Arfm):
+class ArfmPaper(ArfmPaperSpec, Arfm):
     """Eq. 8 to 16 as they are written, with the paper's sizes and schedule."""
-
-    @classmethod
-    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
-        network = {"hidden": 512, "layers": 3, "hidden_sigmoid": True, "scalar_parts": True, "aging": "fixed"}
-        training = {"batch": 128, "epochs": 15, "rate": 1e-3}
-        not_in_the_paper = {"dropout": 0.0, "crosses": False, "combinations": 0, "shrinkage": 0.0}
-        return super().choose_defaults(sizes) | network | training | not_in_the_paper
-
-    @classmethod
-    def upgrades(cls, sizes: Sizes) -> list[dict[str, Any]]:
-        return []

@@ -1,37 +1,22 @@
 """BST (Chen et al. 2019): a Transformer over the history and the candidate together, read at the candidate."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from nextlike.models.base import Sizes, State
 from nextlike.models.click import ACTIVATIONS, ClickModel, gather_slots
-from nextlike.models.sequence import TransformerSettings
-from nextlike.settings import setting
+from nextlike.models.sequence import build_blocks, build_final_norm
+from nextlike.specs.click import BstSpec
 
 
-class Bst(ClickModel):
-    @dataclass(frozen=True)
-    class Settings(TransformerSettings, ClickModel.Settings):
-        readout: str = setting(
-            "candidate", "Which of the Transformer's outputs the head reads.", choices=("candidate", "all")
-        )
-
-    @classmethod
-    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
-        transformer = {"layers": 1, "span": 20, "heads": 8, "head_width": 4, "norm_first": False}
-        head = {"mlp": "1024-512-256", "activation": "leaky-relu", "user_in_head": True}
-        return super().choose_defaults(sizes) | transformer | head
-
-    def __init__(self, settings: Settings, sizes: Sizes) -> None:
+class Bst(BstSpec, ClickModel):
+    def __init__(self, settings: BstSpec.Settings, sizes: Sizes) -> None:
         outputs_read = settings.span + 1 if settings.readout == "all" else 1
         super().__init__(settings, sizes, outputs_read * settings.width)
         self.positions = nn.Parameter(torch.randn(settings.span + 1, settings.width) * 0.1)
         activation = ACTIVATIONS[settings.activation]
-        self.blocks = nn.ModuleList(settings.build_blocks(settings.layers, activation=activation))
-        self.norm = settings.build_final_norm()
+        self.blocks = nn.ModuleList(build_blocks(settings, settings.layers, activation=activation))
+        self.norm = build_final_norm(settings)
 
     def summarize_history(self, state: State, slot: Tensor, item: Tensor) -> Tensor:
         slots, exists = self.look_back(state, slot)

@@ -1,7 +1,5 @@
 """CL4SRec (Xie et al. 2022): SASRec, and a contrastive loss between two cropped, masked or reordered views."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 
@@ -12,20 +10,13 @@ from nextlike.layers.normalization import normalize
 from nextlike.models.base import Sizes, State
 from nextlike.models.sasrec import SasRec
 from nextlike.runtime.random_streams import below, uniform
-from nextlike.settings import setting
+from nextlike.specs.next_item import Cl4sRecSpec
 
 MOST_ROWS = 256  # the paper's batch
 
 
-class Cl4sRec(SasRec):
-    @dataclass(frozen=True)
-    class Settings(SasRec.Settings):
-        contrast: float = setting(0.1, "Weight of the contrastive loss, against the next-item loss.")
-        crop: float = setting(0.6, "Share of a history that a crop keeps.", maximum=1)
-        mask: float = setting(0.3, "Share of a history that is masked.", maximum=1)
-        reorder: float = setting(0.6, "Share of a history that is shuffled.", maximum=1)
-
-    def __init__(self, settings: Settings, sizes: Sizes) -> None:
+class Cl4sRec(Cl4sRecSpec, SasRec):
+    def __init__(self, settings: Cl4sRecSpec.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         self.mask_token = nn.Parameter(torch.zeros(settings.width))
 

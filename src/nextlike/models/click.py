@@ -1,9 +1,7 @@
 """What BST, DIN and DIEN share: each candidate looks back over the steps before it, and an MLP gives the logit."""
 
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,14 +11,14 @@ from nextlike.data.timeline import USER_STATISTICS
 from nextlike.layers.crossing import Activation, build_mlp, leaky_relu, relu
 from nextlike.layers.dice import Dice
 from nextlike.layers.normalization import normalize
-from nextlike.models.base import LIKE, Sizes, State
+from nextlike.models.base import Sizes, State
 from nextlike.models.sequence import SequenceModel
-from nextlike.settings import setting
+from nextlike.specs.click import ClickSpec
 
 ACTIVATIONS: dict[str, Activation] = {"dice": Dice, "relu": relu, "leaky-relu": leaky_relu}
 
 
-class ClickModel(SequenceModel):
+class ClickModel(ClickSpec, SequenceModel):
     """The base of click models, which predict likes only. A subclass implements `summarize_history`.
 
     The papers' "other features" are the context columns and the statistics that every like head sees.
@@ -35,20 +33,6 @@ class ClickModel(SequenceModel):
         ...     def summarize_history(self, state, slot, item):
         ...         return state.outputs.flatten(0, 1)[slot] * item
     """
-
-    tasks = frozenset({LIKE})
-
-    @dataclass(frozen=True)
-    class Settings(SequenceModel.Settings):
-        span: int = setting(30, "Baskets that a candidate looks back over.", minimum=1, maximum=1024)
-        mlp: str = setting("80-40", "Sizes of the head's hidden layers.", choices=("80-40", "200-80", "1024-512-256"))
-        activation: str = setting("dice", "The activation of the hidden layers.", choices=tuple(ACTIVATIONS))
-        user_in_head: bool = setting(False, "Give the user's features to the head; false adds them to every basket.")
-
-    @classmethod
-    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
-        small = {"width": 32, "batch": int(np.clip(sizes.events // 80, 64, 2048)), "patience": 2, "spread": 0.15}
-        return super().choose_defaults(sizes) | small
 
     def __init__(self, settings: Any, sizes: Sizes, summary_width: int | None = None) -> None:
         super().__init__(settings, sizes)

@@ -1,6 +1,5 @@
 """The models with no network: the bestseller list, and those that rank by one signal with fixed weights."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from torch import Tensor
 from nextlike.data.batch import History
 from nextlike.data.spectral import spectral_vectors
 from nextlike.data.statistics import Statistics
-from nextlike.models.base import NEXT, Model, Sizes, State
-from nextlike.settings import setting
+from nextlike.models.base import Model, Sizes, State
+from nextlike.specs.next_item import PopularSpec
 
 POPULARITY_WEIGHT = 1e-4  # these models' network is the popularity, which only breaks ties
 EASE_WEIGHTS = {"network": POPULARITY_WEIGHT, "ease.score": 1.0}
@@ -26,15 +25,9 @@ COUNTER_WEIGHTS = {
 }
 
 
-class Popular(Model):
-    tasks = frozenset({NEXT})
-    reads_history = True
+class Popular(PopularSpec, Model):
     log_counts: Tensor
     vectors: Tensor
-
-    @dataclass(frozen=True)
-    class Settings(Model.Settings):
-        window: int = setting(1, "Unused: no network reads the history.", minimum=1, maximum=4096)
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__(settings, sizes)

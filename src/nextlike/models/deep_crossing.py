@@ -1,20 +1,15 @@
 """Deep Crossing (Shan et al. 2016): residual units on the stacked embeddings."""
 
-from typing import Any
-
 from torch import Tensor, nn
 
 from nextlike.data.batch import Candidates
 from nextlike.layers.crossing import build_mlp
 from nextlike.models.base import Sizes
 from nextlike.models.fields import FieldModel
+from nextlike.specs.fields import DeepCrossingSpec
 
 
-class DeepCrossing(FieldModel):
-    @classmethod
-    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
-        return super().choose_defaults(sizes) | {"layers": 2}
-
+class DeepCrossing(DeepCrossingSpec, FieldModel):
     def __init__(self, settings: FieldModel.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         units = (build_mlp([self.size, hidden], settings.dropout, out=self.size) for hidden in self.hidden_sizes)

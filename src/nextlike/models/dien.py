@@ -1,8 +1,5 @@
 """DIEN (Zhou et al. 2019): a GRU extracts interests under an auxiliary loss, and an AUGRU evolves them."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
@@ -11,19 +8,11 @@ from nextlike.layers.losses import binary_loss, masked_mean
 from nextlike.layers.recurrent import AttentionalGru, Gru
 from nextlike.models.base import Sizes, State
 from nextlike.models.click import ClickModel, gather_slots
-from nextlike.settings import setting
+from nextlike.specs.click import DienSpec
 
 
-class Dien(ClickModel):
-    @dataclass(frozen=True)
-    class Settings(ClickModel.Settings):
-        auxiliary: float = setting(1.0, "Weight of the loss that asks each interest for the next item.")
-
-    @classmethod
-    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
-        return super().choose_defaults(sizes) | {"mlp": "200-80", "user_in_head": True}
-
-    def __init__(self, settings: Settings, sizes: Sizes) -> None:
+class Dien(DienSpec, ClickModel):
+    def __init__(self, settings: DienSpec.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes, settings.width)
         width = settings.width
         self.extractor = Gru(width)

@@ -1,7 +1,5 @@
 """DuoRec (Qiu et al. 2022): SASRec, and a contrastive loss over dropout views and histories with the same target."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 
@@ -11,16 +9,12 @@ from nextlike.layers.normalization import normalize
 from nextlike.models.base import State
 from nextlike.models.sasrec import SasRec
 from nextlike.runtime.random_streams import uniform
-from nextlike.settings import setting
+from nextlike.specs.next_item import DuoRecSpec
 
 MOST_TARGETS = 256  # the paper's batch
 
 
-class DuoRec(SasRec):
-    @dataclass(frozen=True)
-    class Settings(SasRec.Settings):
-        contrast: float = setting(0.1, "Weight of the contrastive loss, second_passst the next-item loss.")
-
+class DuoRec(DuoRecSpec, SasRec):
     def extra_losses(self, batch: Batch, state: State | None, vectors: Tensor) -> dict[str, Tensor]:
         assert state is not None
         slot, item, taken = batch.candidates.slot, batch.candidates.item, batch.taken

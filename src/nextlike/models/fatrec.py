@@ -1,8 +1,6 @@
 """The default model: FAT-Rec's filter, encoder, decoder and joint loss, with ARFM as its like head."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
@@ -14,85 +12,28 @@ from nextlike.layers.gated import GatedAttention, GatedFeedForward
 from nextlike.layers.normalization import EPSILON
 from nextlike.layers.precision import full_precision
 from nextlike.layers.transformer import Block
-from nextlike.models.base import LIKE, NEXT, FrozenModel, Sizes, State, list_ensemble_upgrades
+from nextlike.models.base import LIKE, NEXT, FrozenModel, Sizes, State
 from nextlike.models.last_step import LastStepEncoder
-from nextlike.models.like_head import ArfmSettings
 from nextlike.models.next_item import NextItemModel
 from nextlike.models.sequence import (
-    FEWEST_EPOCHS,
-    LARGE_CATALOGUE,
-    LARGE_LOG,
-    LONG_HISTORY,
-    SMALL_LOG,
-    TransformerSettings,
-    has_short_histories,
+    build_blocks,
+    build_final_norm,
 )
 from nextlike.models.small_batch_head import SmallBatchHead
-from nextlike.settings import setting
+from nextlike.specs.arfm import ArfmSettings
+from nextlike.specs.fatrec import FatRecSpec
 
 
-class FatRec(NextItemModel):
-    @dataclass(frozen=True)
-    class Settings(ArfmSettings, TransformerSettings, NextItemModel.Settings):
-        filter: bool = setting(True, "The learned frequency filter before the encoder.")
-        gated: bool = setting(True, "Gates on the filter and in the encoder, whose attention gets a bias for each lag.")
-        projection: bool = setting(True, "A linear map after the encoder, so that a to b can differ from b to a.")
-        decoder_layers: int = setting(0, "Decoder blocks; 0 switches the decoder off.", maximum=32)
-        like_head: str = setting("arfm", "The kind of like head.", choices=("arfm", "mlp"))
-        like_order: bool = setting(True, "By default, order lists by P(next) times P(like).", older=False)
-
-    @classmethod
-    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
-        depth = 1 if sizes.events < LARGE_LOG or (sizes.repeats and has_short_histories(sizes)) else 2
-        blocks = {"memory": True, "filter": sizes.ordered, "layers": depth, "heads": depth}
-        defaults = super().choose_defaults(sizes) | blocks
-        has_only_sets = not (sizes.ordered or sizes.has_like or sizes.item_fields.slots)
-        if has_only_sets and SMALL_LOG <= sizes.events < LARGE_LOG:  # EASE then does most of the ranking
-            defaults["epochs"] = max(defaults["epochs"] // 2, FEWEST_EPOCHS)
-        return defaults
-
-    @classmethod
-    def upgrades(cls, sizes: Sizes) -> list[dict[str, Any]]:
-        members = list_ensemble_upgrades(sizes.items)
-        if sizes.events < SMALL_LOG:
-            return members
-        wider = {"width": 128} if sizes.items < LARGE_CATALOGUE else {}
-        if sizes.events < LARGE_LOG:
-            return [
-                wider | {"dropout": 0.4},
-                *members[:1],
-                {"negatives": max(512, cls.choose_defaults(sizes)["negatives"])},
-                *members[1:3],
-                {"negatives": 1024},
-                *members[3:],
-            ]
-        epochs = cls.choose_defaults(sizes)["epochs"]
-        return [
-            {"epochs": 2 * epochs},
-            wider | {"layers": 3},
-            {"epochs": 3 * epochs, "dropout": 0.2},
-            {"layers": 4, "window": 100 if sizes.typical_steps > LONG_HISTORY else 50},
-            {"epochs": 4 * epochs},
-            {"epochs": 6 * epochs},
-            *members,
-        ]
-
-    @classmethod
-    def estimate_seconds_per_event(cls, settings: Settings, sizes: Sizes) -> float:
-        layers = settings.layers + 2 * settings.decoder_layers
-        products = settings.width / 64 * (3 + 4.7 * layers + min(settings.negatives, sizes.items) / 85)
-        attention = layers * settings.heads * settings.window / 180
-        return (5_000 / settings.batch + products + attention + 4 * sizes.has_like) * 1e-6
-
-    def __init__(self, settings: Settings, sizes: Sizes) -> None:
+class FatRec(FatRecSpec, NextItemModel):
+    def __init__(self, settings: FatRecSpec.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         decoder_layers = settings.decoder_layers if NEXT in self.learns else 0
         self.filter = CausalFilter(settings.window, settings.width) if settings.filter else None
         self.filter_gate = _build_linear(settings.width, nn.init.zeros_) if settings.filter and settings.gated else None
-        blocks = _build_gated_blocks(settings) if settings.gated else settings.build_blocks(settings.layers)
-        self.encoder = nn.Sequential(*blocks, settings.build_final_norm())
+        blocks = _build_gated_blocks(settings) if settings.gated else build_blocks(settings, settings.layers)
+        self.encoder = nn.Sequential(*blocks, build_final_norm(settings))
         self.projection = _build_linear(settings.width, nn.init.eye_) if settings.projection else nn.Identity()
-        self.decoder = nn.ModuleList(settings.build_blocks(decoder_layers, cross=True))
+        self.decoder = nn.ModuleList(build_blocks(settings, decoder_layers, cross=True))
 
     @property
     def orders_by_like(self) -> bool:

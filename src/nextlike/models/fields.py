@@ -1,6 +1,5 @@
 """What all models of rows share: the user, the item, their features and the context as equal fields."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,26 +11,15 @@ from nextlike.data.batch import Batch, Candidates
 from nextlike.data.statistics import Statistics
 from nextlike.layers.crossing import ITEM_SIDE, NO_SIDE, USER_SIDE, CrossProducts
 from nextlike.layers.embeddings import IdEmbedding
-from nextlike.models.base import LIKE, Model, Sizes, State
-from nextlike.settings import setting
+from nextlike.models.base import Model, Sizes, State
+from nextlike.specs.fields import FieldSpec, count_buckets
 
-MANY_VALUES = 1_000  # ids and categories, in all columns together
 MOST_PAIRS = 300  # of columns in the cross products; pairs with the user or the item come first
 MOST_DENSE_IDS = 100_000  # a longer embedding table gets sparse gradients
 FIRST_ORDER_SCALE = 2.0  # under one prior, a field's own weight may be larger than an entry of its vector
 
 
-def _count_buckets(sizes: Sizes) -> int:
-    return int(np.clip(sizes.events * 4, 2**10, 2**20))
-
-
-def has_rare_values(sizes: Sizes) -> bool:
-    """Whether there are so many ids and categories, for the rows, that a free embedding of each would memorise."""
-    values = sizes.users + sizes.items + sizes.user_fields.tokens + sizes.item_fields.tokens + sizes.context.tokens
-    return values > max(MANY_VALUES, sizes.events / 20)
-
-
-class FieldModel(Model):
+class FieldModel(FieldSpec, Model):
     """The base of models that predict likes from a row's fields, in logs and tables. A subclass implements `combine`.
 
     Each embedding has one entry more than the width: the field's first-order weight. `size` is the width of all
@@ -46,43 +34,6 @@ class FieldModel(Model):
         ...     def combine(self, fields, first_order, candidates):
         ...         return first_order
     """
-
-    tasks = frozenset({LIKE})
-    reads_history = False
-
-    @dataclass(frozen=True)
-    class Settings(Model.Settings):
-        hidden: int = setting(128, "Units in the first hidden layer; each next has half.", minimum=1, maximum=8192)
-        layers: int = setting(1, "Hidden layers.", minimum=1, maximum=8)
-        spread: float = setting(0.01, "Size of the embeddings' entries at the start.", minimum=1e-4)
-        shrinkage: float = setting(0.0, "Precision of a normal prior on the weights, which keeps rare ids' small.")
-        crosses: bool = setting(False, "A wide part: a weight for each pair of values of two columns.")
-        user_buckets: int = setting(64, "Weights of the wide part that each user has.", minimum=1, maximum=2**16)
-        id_dropout: float = setting(0.02, "Share of users and items that a step sees as unknown.", maximum=0.95)
-
-    @classmethod
-    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
-        defaults = {
-            "width": 8,
-            "batch": int(np.clip(sizes.events // 60, 32, 4096)),
-            "epochs": int(np.clip(10_000_000 // sizes.events, 3, 30)),
-            "patience": 2 if sizes.events > 10_000 else 4,
-            "dropout": 0.1,
-            "user_buckets": int(np.clip(2 * _count_buckets(sizes) // sizes.users, 7, 2**12)) | 1,
-        }
-        if has_rare_values(sizes):
-            return defaults | {
-                "width": 16,
-                "rate": 0.01,
-                "shrinkage": 20.0,
-                "dropout": 0.5,
-                "hidden": 32,
-                "patience": 3,
-            }
-        if sizes.events >= 200_000:
-            large = {"shrinkage": 10.0, "dropout": 0.3, "hidden": 64, "refit": 0.1}
-            return defaults | {"width": 16, "rate": 0.01} | large
-        return defaults
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
@@ -113,7 +64,7 @@ class FieldModel(Model):
         pairs = torch.triu_indices(len(self.sides), len(self.sides), 1)[:, :MOST_PAIRS]
         scale = max(pairs.shape[1], 1) ** -0.5  # all pairs move at once, and should move like one weight
         has_user = (pairs[0] == 0) & (sizes.users > 1)
-        self.shared_crosses = CrossProducts(pairs[:, ~has_user], 1, _count_buckets(sizes) | 1, scale)
+        self.shared_crosses = CrossProducts(pairs[:, ~has_user], 1, count_buckets(sizes) | 1, scale)
         if not has_user.any():
             return [self.shared_crosses]
         user_crosses = CrossProducts(

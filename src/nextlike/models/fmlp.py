@@ -1,7 +1,5 @@
 """FMLP-Rec (Zhou et al. 2022): learned filters in place of attention."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 
@@ -10,7 +8,7 @@ from nextlike.layers.dropout import Dropout
 from nextlike.layers.filter import CausalFilter
 from nextlike.models.base import Sizes
 from nextlike.models.next_item import NextItemModel
-from nextlike.settings import setting
+from nextlike.specs.next_item import FmlpSpec
 
 
 class FilterBlock(nn.Module):
@@ -29,12 +27,8 @@ class FilterBlock(nn.Module):
         return self.norms[1](steps + update.view_as(steps))
 
 
-class Fmlp(NextItemModel):
-    @dataclass(frozen=True)
-    class Settings(NextItemModel.Settings):
-        layers: int = setting(2, "Filter blocks.", minimum=1, maximum=32)
-
-    def __init__(self, settings: Settings, sizes: Sizes) -> None:
+class Fmlp(FmlpSpec, NextItemModel):
+    def __init__(self, settings: FmlpSpec.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         self.positions = nn.Parameter(torch.randn(settings.window, settings.width) * 0.1)
         blocks = (FilterBlock(settings.window, settings.width, settings.dropout) for _ in range(settings.layers))

@@ -1,7 +1,6 @@
 """From a history's state and a candidate to the logit of liking it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +12,7 @@ from nextlike.layers.crossing import ITEM_SIDE, NO_SIDE, USER_SIDE, Arfm, build_
 from nextlike.layers.dropout import Dropout
 from nextlike.layers.normalization import normalize
 from nextlike.models.base import Model, Sizes, State
-from nextlike.settings import setting
+from nextlike.specs.arfm import WIDEST_GATE, ArfmSettings
 
 FIELD_WIDTH = 12
 HIDDEN = 48
@@ -22,37 +21,29 @@ AFFINITY_SCALE = 8
 DROPOUT = 0.5  # on the learned inputs, which would overfit long before the next-item task does
 
 
-@dataclass(frozen=True)
-class ArfmSettings:
-    fm: bool = setting(True, "ARFM's factorization machine.")
-    residual: bool = setting(True, "ARFM's residual connection from the input.")
-    gate: bool = setting(True, "ARFM's sigmoid attention gate.")
-    aging: str = setting(
-        "learned", "ARFM's damping by user activity and item popularity.", choices=("learned", "fixed", "off")
+def build_arfm(
+    settings: ArfmSettings,
+    sides: Sequence[int],
+    width: int,
+    hidden: Sequence[int],
+    dropout: float,
+    *,
+    hidden_sigmoid: bool = False,
+    scalar_parts: bool = False,
+) -> Arfm:
+    return Arfm(
+        sides,
+        width,
+        hidden,
+        dropout,
+        fm=settings.fm,
+        residual=settings.residual,
+        gate=settings.gate,
+        widest_gate=WIDEST_GATE,
+        aging=settings.aging,
+        hidden_sigmoid=hidden_sigmoid,
+        scalar_parts=scalar_parts,
     )
-
-    def build_arfm(
-        self,
-        sides: Sequence[int],
-        width: int,
-        hidden: Sequence[int],
-        dropout: float,
-        *,
-        hidden_sigmoid: bool = False,
-        scalar_parts: bool = False,
-    ) -> Arfm:
-        return Arfm(
-            sides,
-            width,
-            hidden,
-            dropout,
-            fm=self.fm,
-            residual=self.residual,
-            gate=self.gate,
-            aging=self.aging,
-            hidden_sigmoid=hidden_sigmoid,
-            scalar_parts=scalar_parts,
-        )
 
 
 class LikeHead(nn.Module):
@@ -66,7 +57,7 @@ class LikeHead(nn.Module):
         self.projections = nn.ModuleList(nn.Linear(size, FIELD_WIDTH, bias=False) for size in inputs)
         self.dropout = Dropout(DROPOUT)
         self.context = Model.field_embedding(sizes.context, FIELD_WIDTH)
-        self.arfm = arfm.build_arfm(sides, FIELD_WIDTH, [HIDDEN], dropout=0) if arfm else None
+        self.arfm = build_arfm(arfm, sides, FIELD_WIDTH, [HIDDEN], dropout=0) if arfm else None
         self.mlp = None if arfm else build_mlp([len(sides) * FIELD_WIDTH, HIDDEN, HIDDEN], out=1)
         self.linear = nn.Linear(ITEM_STATISTICS + USER_STATISTICS + 1, 1)  # Eq. 8's first-order term
         with torch.no_grad():  # start as a bias model: the item's bias plus the user's

@@ -1,23 +1,11 @@
-"""Find a model class by its name: built in, registered by a call, or offered by an installed package."""
+"""Find a model's class by its name, and register classes from outside."""
 
-import inspect
-import re
-from importlib.metadata import entry_points
+from typing import cast
 
-from nextlike.errors import NextlikeError
-from nextlike.models.base import LIKE, NEXT, Model
+from nextlike.models.base import Model
 from nextlike.models.built_in import MODELS
-from nextlike.settings import check_declarations
-
-ENTRY_POINT_GROUP = "nextlike.models"
-_BASELINE_NAMES = ("recently-popular", "buy-again", "bias", "base-rate", "always-like")  # rows of the same tables
-_VALID_NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")  # it goes into file names, and into compare's NAME:setting=value
-
-_registered: dict[str, type[Model]] = {}
-
-
-class UnknownModelError(NextlikeError):
-    """No model has this name."""
+from nextlike.specs.registry import UnknownModelError as UnknownModelError
+from nextlike.specs.registry import add_model, get_model_spec
 
 
 def register_model(name: str, model_class: type[Model]) -> None:
@@ -35,62 +23,11 @@ def register_model(name: str, model_class: type[Model]) -> None:
         nextlike.register_model("mine", MyModel)
         model = nextlike.fit("ratings.csv", model="mine")
     """
-    _check_model(name, model_class)
-    _registered[name] = model_class
+    add_model(name, model_class)
 
 
 def get_model_class(name: str) -> type[Model]:
     """Return the class of the model called `name`. Of the installed packages, only the one that has it is imported."""
     if name in MODELS:
         return MODELS[name]
-    if name in _registered:
-        return _registered[name]
-    return _load_entry_point(name)
-
-
-def list_model_names() -> list[str]:
-    """Return the built-in models' names, then the others', without importing any package."""
-    others = _registered.keys() | entry_points(group=ENTRY_POINT_GROUP).names
-    return [*MODELS, *sorted(others - MODELS.keys())]
-
-
-def _load_entry_point(name: str) -> type[Model]:
-    found = entry_points(group=ENTRY_POINT_GROUP, name=name)
-    targets = sorted({entry_point.value for entry_point in found})
-    if not targets:
-        raise UnknownModelError(f"There is no model {name!r}. Choose one of: {', '.join(list_model_names())}.")
-    if len(targets) > 1:
-        raise NextlikeError(
-            f"Several installed packages offer a model {name!r}: {' and '.join(targets)}. Uninstall all but one."
-        )
-    try:
-        model_class = found[name].load()
-    except (Exception, SystemExit) as error:  # importing runs the package's own code, which may raise anything
-        raise NextlikeError(
-            f"The model {name!r} cannot be imported from {targets[0]} ({type(error).__name__}: {error}). "
-            "Repair or reinstall its package."
-        ) from error
-    _check_model(name, model_class)
-    return model_class
-
-
-def _check_model(name: object, model_class: object) -> None:
-    if not isinstance(name, str) or not _VALID_NAME.fullmatch(name):
-        raise NextlikeError(f"{name!r} cannot name a model. Use lower-case letters, digits, '-' and '_'.")
-    if name in MODELS or name in _BASELINE_NAMES:
-        raise NextlikeError(f"{name!r} is a built-in model. Give yours another name.")
-    if not (inspect.isclass(model_class) and issubclass(model_class, Model)):
-        raise NextlikeError(
-            f"The model {name!r} must be a class that extends NextItemModel, ClickModel, FieldModel or Model, "
-            "from nextlike.models."
-        )
-    tasks = getattr(model_class, "tasks", None)
-    has_valid_tasks = isinstance(tasks, frozenset) and tasks and tasks <= {NEXT, LIKE}
-    if not has_valid_tasks or not hasattr(model_class, "reads_history"):
-        raise NextlikeError(
-            f"The model {name!r} must set `tasks` to a frozenset of NEXT, LIKE or both, and `reads_history` to a bool."
-        )
-    base_settings = next(base.Settings for base in model_class.__mro__[1:] if issubclass(base, Model))
-    if not (inspect.isclass(model_class.Settings) and issubclass(model_class.Settings, base_settings)):
-        raise NextlikeError(f"The Settings of the model {name!r} must extend {base_settings.__qualname__}.")
-    check_declarations(model_class.Settings)
+    return cast(type[Model], get_model_spec(name))  # a model from outside is its own spec

@@ -1,21 +1,16 @@
 """Wide & Deep (Cheng et al. 2016): a linear model of features and their cross products, beside hidden layers."""
 
-from typing import Any
-
 from torch import Tensor
 
 from nextlike.data.batch import Candidates
 from nextlike.layers.crossing import build_mlp
 from nextlike.models.base import Sizes
 from nextlike.models.fields import FieldModel
+from nextlike.specs.fields import WideDeepSpec
 
 
-class WideDeep(FieldModel):
+class WideDeep(WideDeepSpec, FieldModel):
     """The paper picks its cross products by hand. Here they are all pairs of columns."""
-
-    @classmethod
-    def choose_defaults(cls, sizes: Sizes) -> dict[str, Any]:
-        return super().choose_defaults(sizes) | {"crosses": True}
 
     def __init__(self, settings: FieldModel.Settings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
