@@ -6,7 +6,9 @@ from urllib.parse import quote, unquote
 
 _SCHEME = r"(?:jdbc:)?[A-Za-z][A-Za-z0-9+_]{1,31}"
 _START = re.compile(rf"({_SCHEME})://")
-_URL_IN_TEXT = re.compile(rf"\b{_SCHEME}://\S+")
+# A URL ends at a space, unless that is in its password: after a colon that no port follows, and before an @.
+_URL_IN_TEXT = re.compile(rf"\b{_SCHEME}://(?:[^\s:/]*:(?!\d*[\s/,:?.])[^\n@]{{0,256}}@)?\S+")
+_PASSWORD_SETTING = re.compile(r"\b(password|pwd)=(?:'[^']*'|[^\s;&]+)", re.IGNORECASE)  # as libpq and ODBC take it
 _HOST = r"(?:\[[\w:.%]*\]|[^:/?@,\[]*)(?::\d*)?"
 _USER = r"(?P<user>[^:/?]*)"
 _QUERY = r"\?[\w-]+="
@@ -15,6 +17,7 @@ _WITHOUT_PASSWORD = re.compile(rf"(?:{_USER}@)?(?P<rest>{_HOST}(?:,{_HOST})*(?:/
 _WITH_PASSWORD = re.compile(rf"{_USER}:(?P<password>[^@]*(?:@(?:(?!{_QUERY})[^@])*)*)@(?P<rest>.*)", re.DOTALL)
 _QUERY_START = re.compile(r"\?(?=[\w-]+=)")
 _NEXT_PARAMETER = re.compile(r"&(?=[\w-]+=)")
+_UNESCAPED = "/:,()'"
 _SECRET_NAME = re.compile(r"pass(?!file)|pwd|secret|token|sig|credential|_key$", re.IGNORECASE)
 
 
@@ -38,7 +41,7 @@ class Url:
 
     def __str__(self) -> str:
         login = f"{self.user}@" if self.user else ""
-        query = "&".join(f"{name}={quote(value, safe='/:,')}" for name, value in self.parameters.items())
+        query = "&".join(f"{name}={quote(value, safe=_UNESCAPED)}" for name, value in self.parameters.items())
         return f"{self.scheme}://{login}{self.location}{'?' if query else ''}{query}"
 
 
@@ -76,5 +79,6 @@ def hide_password(text: str) -> str:
 
 
 def hide_passwords_in(message: str) -> str:
-    """A message, without the password of any URL in it."""
-    return _URL_IN_TEXT.sub(lambda match: hide_password(match[0]), message)
+    """A message, without the password of any URL or connection string in it."""
+    without_logins = _URL_IN_TEXT.sub(lambda match: hide_password(match[0]), message)
+    return _PASSWORD_SETTING.sub(r"\1=***", without_logins)

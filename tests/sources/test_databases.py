@@ -15,6 +15,7 @@ import pandas as pd
 import psycopg
 import pyarrow as pa
 import pytest
+from cutting_proxy import cutting_proxy
 from fit_helpers import CLEAN, clean, counter, held, quick_fit
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -181,6 +182,25 @@ def test_a_failure_in_mid_read_changes_no_model(postgres, model, cli, last_row, 
     assert model.read_bytes() == before
 
 
+def test_a_network_that_fails_changes_no_model_and_no_table(postgres, postgres_server, model, cli):
+    before = model.read_bytes()
+    write_frames([pd.DataFrame({"item": ["old"]})], f"{add_log(postgres)}?table=lists")
+    with cutting_proxy(postgres_server.port, after_bytes=9000) as port:
+        result = cli("update", model, postgres.replace(str(postgres_server.port), str(port)) + "?table=log")
+    assert "connection was lost" in result.refusal()
+    assert result.err.count("\n") == 1
+    assert model.read_bytes() == before
+
+    def lose_the_connection():
+        yield pd.DataFrame({"item": ["new"]})
+        run(postgres, "select pg_terminate_backend(pid, 9000) from pg_stat_activity where query like 'COPY%'")
+        yield pd.DataFrame({"item": ["newer"]})
+
+    with pytest.raises(NextlikeError, match="connection was lost"):
+        write_frames(lose_the_connection(), f"{postgres}?table=lists")
+    assert run(postgres, "select * from lists") == [("old",)]
+
+
 def test_a_wrong_password_gets_one_message(postgres, model, cli):
     before = model.read_bytes()
     wrong = postgres.replace(PASSWORD, "qqq@qqq/qqq qqq#?%qqq")
@@ -201,8 +221,9 @@ def test_the_password_is_shown_and_stored_nowhere(postgres, cli):
         cli("fit", log, "--model", "counter"),
         cli("update", "log.nextlike", log, "--json"),
         cli("recommend", "log.nextlike", "--all", "--exclude", log, "-o", f"{postgres}?table=lists", "--json"),
+        cli("compare", log, "--models", "counter", "--seeds", "1", "-o", f"{postgres}?table=scores", "--json"),
     ]
-    assert [result.code for result in results] == [0] * 4, results
+    assert [result.code for result in results] == [0] * 5, results
     refusals = [
         cli("fit", postgres, "--sql", "select md5(user_id) a, md5(item_id) b from log"),
         cli("fit", postgres, "--sql", "select nonsense"),
@@ -216,6 +237,8 @@ def test_the_password_is_shown_and_stored_nowhere(postgres, cli):
         cli("recommend", "log.nextlike", "--all", "-o", postgres),
         cli("recommend", "log.nextlike", "--all", "--rules", postgres),
         cli(postgres),
+        cli("inspect", "log.nextlike", postgres.replace(PASSWORD, f"a b {PASSWORD}")),
+        cli("fit", f"host=127.0.0.1 password={PASSWORD}"),
     ]
     assert [result.code for result in refusals] == [2] * len(refusals), refusals
     assert PASSWORD not in repr(results + refusals)

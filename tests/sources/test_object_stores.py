@@ -2,19 +2,14 @@
 
 import gzip
 import io
-import select
-import socket
-import socketserver
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pytest
 import s3_server as s3_settings
+from cutting_proxy import cutting_proxy
 from fit_helpers import CLEAN, clean, counter, held
 from server_helpers import eventually
 
@@ -94,32 +89,6 @@ def test_a_lost_connection_changes_no_model(s3, s3_server, cli, monkeypatch):
     assert Path("m.nextlike").read_bytes() == before
 
 
-@contextmanager
-def cutting_proxy(port: int, after_bytes: int) -> Iterator[int]:
-    """Pass requests on to a loopback port, until this many bytes have come back in all."""
-    left = after_bytes
-
-    class Relay(socketserver.BaseRequestHandler):
-        def handle(self) -> None:
-            nonlocal left
-            with socket.create_connection(("127.0.0.1", port)) as server:
-                while left > 0:
-                    [ready, *_], _, _ = select.select([server, self.request], [], [])
-                    data = ready.recv(left if ready is server else 2**16)
-                    if not data:
-                        return
-                    left -= len(data) if ready is server else 0
-                    (self.request if ready is server else server).sendall(data)
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as proxy:
-        proxy.daemon_threads = True
-        threading.Thread(target=proxy.serve_forever, args=[0.01]).start()
-        try:
-            yield proxy.server_address[1]
-        finally:
-            proxy.shutdown()
-
-
 def test_a_model_in_a_store_answers_and_is_updated(model, s3, s3_server, cli):
     one_event("new").to_csv("later.csv", index=False)
     assert cli("update", model, "later.csv").code == 0
@@ -160,6 +129,7 @@ def test_a_mistyped_output_destroys_nothing(model, s3, s3_server, cli):
     s3_server.put(f"{s3}/log.csv", CLEAN.read_bytes())
     assert "would destroy it" in cli("fit", CLEAN, "-o", f"{s3}/log.csv").refusal()
     assert "also an input" in cli("predict", model, f"{s3}/log.csv", "-o", f"{s3}/log.csv").refusal()
+    assert "also an input" in cli("predict", model, f"{s3}/*.csv", "-o", f"{s3}/log.csv").refusal()
     assert "is a folder" in cli("fit", CLEAN, "-o", f"{s3}/").refusal()
     assert s3_server.get(f"{s3}/log.csv") == CLEAN.read_bytes()
 

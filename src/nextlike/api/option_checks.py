@@ -1,5 +1,6 @@
 """Refuse bad options of `fit`, `compare` and `tune` before any data is read."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 from nextlike.api.split_files import check_split_options
@@ -9,8 +10,10 @@ from nextlike.ingest.rule_files import parse_rules, read_rule_text
 from nextlike.options import FilePath, Options
 from nextlike.settings import check_seed
 from nextlike.sources.databases.registry import is_database_url
+from nextlike.sources.object_stores.bucket import is_object_url
+from nextlike.sources.object_stores.reader import ObjectReader
 from nextlike.sources.paths import expand_path, identify_place
-from nextlike.sources.reading import Source, list_source_files
+from nextlike.sources.reading import Source, list_source_files, split_sources
 from nextlike.sources.writing import check_writable
 from nextlike.urls import get_scheme
 
@@ -47,10 +50,16 @@ def refuse_overwriting(output: FilePath, *inputs: object) -> None:
 
 def _is_read_by(output: FilePath, source: object) -> bool:
     if get_scheme(output) is not None:
-        sources = source if isinstance(source, list | tuple) else [source]
-        return any(get_scheme(each) and identify_place(str(each)) == identify_place(output) for each in sources)
+        sources = source.values() if isinstance(source, Mapping) else split_sources(source)
+        return any(_is_read_at_url(str(output), each) for each in sources)
     for file in list_source_files(source):
         with suppress(OSError):  # what cannot be found cannot be destroyed
             if expand_path(output).samefile(file):
                 return True
     return False
+
+
+def _is_read_at_url(output: str, source: object) -> bool:
+    if is_object_url(output) and is_object_url(source):
+        return output in ObjectReader().list_objects(str(source))
+    return get_scheme(source) is not None and identify_place(str(source)) == identify_place(output)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from nextlike.parsing.findings import Finding
 from nextlike.runtime.notes import add_note
+from nextlike.urls import hide_passwords_in
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -19,7 +20,7 @@ SECONDS_BETWEEN_LINES = 10  # in a log file, where a bar cannot be redrawn
 def note(texts: Iterable[str]) -> None:
     """Add notes to the result of the running call, and log them."""
     for text in texts:
-        add_note(printable(text))
+        add_note(printable(hide_passwords_in(text)))
 
 
 def note_reading(findings: Iterable[Finding]) -> None:
@@ -41,7 +42,7 @@ def _escape(character: str) -> str:
 
 
 def say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    print(printable(hide_passwords_in(text)), file=sys.stderr, flush=True)
 
 
 def lines(findings: Sequence[Finding]) -> str:

@@ -1,5 +1,6 @@
 """What a database must provide. To add one, subclass `Database` and list it in `registry.DATABASES`."""
 
+import shlex
 from abc import abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -14,6 +15,7 @@ from nextlike.sources.formats.typed import read_arrow_pieces
 from nextlike.urls import get_scheme, hide_password, parse_url
 
 MARK = "Written by nextlike"  # the comment on a table that was made for results
+ONLY_QUERIES = "--sql takes one query that only reads, such as 'select * from orders'. Nothing was changed."
 
 _MOST_NAMES_SHOWN = 12
 
@@ -82,8 +84,15 @@ def choose_table(name: str, asked: str | None, tables: Sequence[str]) -> str:
     if asked is not None:
         raise NextlikeError(f"There is no table {asked!r} in {name}. It has {_list_names(tables)}.")
     raise NextlikeError(
-        f"{name} has the tables {_list_names(tables)}. Give a query with --sql, or put ?table=NAME in its URL."
+        f"{name} has the tables {_list_names(tables)}. Give a query with --sql, or name one: {suggest_table(name)}"
     )
+
+
+def suggest_table(url: str) -> str:
+    """The URL with a place for a table's name, quoted for a shell."""
+    shown = hide_password(url)
+    separator = "&" if "?" in shown else "?"
+    return shlex.quote(f"{shown}{separator}table=NAME")
 
 
 def check_same_columns(url: str, existing: Sequence[str], written: Sequence[str]) -> None:

@@ -15,16 +15,25 @@ from nextlike.errors import NextlikeError
 from nextlike.parsing.table import TEXT
 from nextlike.sources import pieces
 from nextlike.sources.databases import postgres_types
-from nextlike.sources.databases.base import MARK, Database, check_same_columns, choose_table, get_table, quote_name
+from nextlike.sources.databases.base import (
+    MARK,
+    ONLY_QUERIES,
+    Database,
+    check_same_columns,
+    choose_table,
+    get_table,
+    quote_name,
+)
 from nextlike.sources.databases.postgres_connection import connect, explain_errors, is_postgres_url
 from nextlike.sources.formats.spelling import format_values
 from nextlike.urls import hide_password
 
 if TYPE_CHECKING:
     from psycopg import Connection
-    from psycopg.pq.abc import PGresult
+    from psycopg.pq.abc import PGconn, PGresult
 
 _MAX_NAME_BYTES = 63  # PostgreSQL cuts a longer name without an error
+_WAIT_SECONDS = 0.1  # TLS may hold bytes that the socket no longer shows
 _LAST_SEMICOLON = re.compile(r";(?:[\s;]|--[^\n']*(?:\n|\Z)|/\*[^*']*\*/)*\Z")
 # Whatever the server's own settings, dates are ISO, floats are exact, and a table is read from its first row.
 _READ_SETTINGS = """
@@ -103,17 +112,36 @@ def _find_table(connection: Connection[Any], url: str) -> str:
 
 def _describe_query(connection: Connection[Any], query: str) -> PGresult:
     """Parse the query, and run nothing. That refuses a second statement, which could end the transaction."""
-    _check(connection.pgconn.prepare(b"", query.encode(errors="replace")))
-    description = _check(connection.pgconn.describe_prepared(b""))
-    if not description.nfields:
-        raise NextlikeError("--sql takes a query that gives rows, such as 'select * from orders'. Nothing was run.")
+    libpq = connection.pgconn
+    text = query.encode(errors="replace")
+    libpq.send_prepare(b"", text)
+    _check(_receive(libpq))
+    libpq.send_describe_prepared(b"")
+    description = _check(_receive(libpq))
+    libpq.send_prepare(b"", b"SELECT FROM (" + text + b"\n) AS query")  # which only a SELECT can be
+    if _receive(libpq).error_message or not description.nfields:
+        raise NextlikeError(ONLY_QUERIES)
     return description
 
 
-def _check(result: PGresult | None) -> PGresult:
+def _receive(libpq: PGconn) -> PGresult:
+    """Wait for the answer to what was sent. libpq's own waiting would hold up Ctrl-C and every other thread."""
+    results: list[PGresult] = []
+    with selectors.DefaultSelector() as selector:
+        selector.register(libpq.socket, selectors.EVENT_READ)
+        while True:
+            while libpq.flush() or libpq.is_busy():
+                selector.select(timeout=_WAIT_SECONDS)
+                libpq.consume_input()
+            result = libpq.get_result()
+            if result is None:
+                return results[0]
+            results.append(result)
+
+
+def _check(result: PGresult) -> PGresult:
     from psycopg import errors, pq
 
-    assert result is not None
     if result.status == pq.ExecStatus.FATAL_ERROR:
         raise errors.error_from_result(result)
     return result
@@ -135,13 +163,13 @@ def _copy_out(connection: Connection[Any], statement: str) -> Iterator[bytearray
             if size:
                 block += row
             else:
-                selector.select()  # and not in libpq, which Ctrl-C cannot interrupt
+                selector.select(timeout=_WAIT_SECONDS)  # and not in libpq, which Ctrl-C cannot interrupt
                 libpq.consume_input()
                 if len(block) >= piece_bytes:
                     yield block
                     block = bytearray()
             size, row = take_row(True)
-        _check(libpq.get_result())  # a query can fail after it has sent rows
+        _check(_receive(libpq))  # a query can fail after it has sent rows
     yield block
 
 
@@ -160,6 +188,8 @@ def _empty_table(connection: Connection[Any], url: str, target: str, first: pa.R
     connection.execute(f"DELETE FROM {target}")
     changes = _list_column_changes(existing, first) if comment == MARK else []
     if changes:
+        # This waits for every reader of the table, and one of them may be the query that gives these results.
+        connection.execute("SET LOCAL lock_timeout = '60s'")
         connection.execute(f"ALTER TABLE {target} {', '.join(changes)}")
 
 

@@ -6,10 +6,10 @@ from itertools import chain
 import pyarrow as pa
 
 from nextlike.errors import NextlikeError
-from nextlike.sources.databases.base import Database, get_table
+from nextlike.sources.databases.base import Database, get_table, suggest_table
 from nextlike.sources.databases.postgres import Postgres
 from nextlike.sources.databases.sqlite import Sqlite
-from nextlike.urls import get_scheme, hide_password
+from nextlike.urls import get_scheme
 
 DATABASES: list[Database] = [Postgres(), Sqlite()]
 
@@ -34,8 +34,6 @@ def write_table(batches: Iterator[pa.RecordBatch], url: str) -> None:
 def _find_table(url: str) -> tuple[Database, str]:
     table = get_table(url)
     if table is None:
-        name = hide_password(url)
-        separator = "&" if "?" in name else "?"
-        raise NextlikeError(f"Name the table to write, as in '{name}{separator}table=results'.")
+        raise NextlikeError(f"Name the table to write: {suggest_table(url)}")
     database = next(candidate for candidate in DATABASES if candidate.recognises(url))
     return database, table

@@ -12,7 +12,15 @@ from pyarrow import types
 
 from nextlike.errors import NextlikeError
 from nextlike.sources import pieces
-from nextlike.sources.databases.base import MARK, Database, check_same_columns, choose_table, get_table, quote_name
+from nextlike.sources.databases.base import (
+    MARK,
+    ONLY_QUERIES,
+    Database,
+    check_same_columns,
+    choose_table,
+    get_table,
+    quote_name,
+)
 from nextlike.sources.formats.spelling import format_values, objects_as_text
 from nextlike.sources.paths import expand_path
 from nextlike.urls import get_scheme, parse_url
@@ -21,8 +29,7 @@ _SUFFIXES = (".db", ".sqlite", ".sqlite3")
 _SIGNATURE = b"SQLite format 3\0"
 _LOCK_SECONDS = 60
 _FETCH_ROWS = 2**14  # Python's objects take many times the room of Arrow's
-# A read-only connection still lets ATTACH and VACUUM INTO write other files.
-_WRITING_ACTIONS = (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_PRAGMA)
+_STEPS_BETWEEN_SIGNALS = 1_000_000
 _LIST_TABLES = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY 1"
 
 
@@ -48,11 +55,13 @@ class Sqlite(Database):
         name = self.describe(source)
         address = f"{path.absolute().as_uri()}?mode=ro"
         with _explain_errors(name, "read"), closing(_connect(address)) as connection:
-            query = sql or f"SELECT * FROM {quote_name(_find_table(connection, name, get_table(source)))}"
-            connection.set_authorizer(_deny_writing)
+            url = name if get_scheme(source) else f"sqlite:///{name}"
+            query = sql or f"SELECT * FROM {quote_name(_find_table(connection, url, get_table(source)))}"
+            connection.set_authorizer(_deny_attaching)
+            connection.set_progress_handler(lambda: None, _STEPS_BETWEEN_SIGNALS)  # so that Ctrl-C stops a long query
             cursor = connection.execute(query)
             if cursor.description is None:
-                raise NextlikeError("--sql takes a query that gives rows, such as 'select * from orders'.")
+                raise NextlikeError(ONLY_QUERIES)
             yield from _fetch_pieces(cursor)
 
     def check_connection(self, url: str) -> None:
@@ -108,8 +117,9 @@ def _connect(address: str) -> sqlite3.Connection:
     return sqlite3.connect(address, uri=True, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False)
 
 
-def _deny_writing(action: int, *_: object) -> int:
-    return sqlite3.SQLITE_DENY if action in _WRITING_ACTIONS else sqlite3.SQLITE_OK
+def _deny_attaching(action: int, *_: object) -> int:
+    """A read-only connection would still let ATTACH and VACUUM INTO write other files."""
+    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_ATTACH else sqlite3.SQLITE_OK
 
 
 @contextmanager
@@ -117,6 +127,8 @@ def _explain_errors(name: str, verb: str) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, UnicodeError) as error:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT:
+            raise KeyboardInterrupt from None
         raise NextlikeError(f"Cannot {verb} {name}: {str(error).rstrip('.')}.") from None
 
 

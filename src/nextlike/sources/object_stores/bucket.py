@@ -131,7 +131,7 @@ def _describe_failure(error: Exception) -> str:
     answer = code[1] if code else status[1] if status else None
     if re.search(r"\b40[13] (Forbidden|Unauthorized)", text):
         return (
-            f"the store refused the credentials ({answer}). Check the keys, such as AWS_ACCESS_KEY_ID and "
+            f"the store refused the credentials ({answer}). Check the keys, which for S3 are AWS_ACCESS_KEY_ID and "
             "AWS_SECRET_ACCESS_KEY or AWS_PROFILE, and what they are allowed to do."
         )
     if "region" in text.lower():

@@ -31,12 +31,22 @@ class ObjectReader(PartReader):
         return is_object_url(source)
 
     def list_parts(self, source: str) -> list[Part]:
-        listing = _Listing(Bucket(source))
-        scheme, separator, path = source.partition("://")
-        return _ObjectStore(listing, explain_read_errors, prefix=scheme + separator).find_parts(path)
+        store, path = _open_store(source)
+        return store.find_parts(path)
+
+    def list_objects(self, source: str) -> list[str]:
+        """The URLs of the objects that the source reads, so that no output is written over them."""
+        store, path = _open_store(source)
+        return [store.prefix + file.path for file in store.find_files(path)]
 
     def describe(self, source: str) -> str:
         return hide_password(source)
+
+
+def _open_store(url: str) -> tuple[Store, str]:
+    """The URL's bucket, and its path there."""
+    scheme, separator, path = url.partition("://")
+    return _ObjectStore(_Listing(Bucket(url)), explain_read_errors, prefix=scheme + separator), path
 
 
 class _Listing:
