@@ -90,11 +90,11 @@ class _ObjectStore(Store):
         with self.explain_errors(self.prefix + path):
             if path not in listing.objects:
                 raise FileNotFoundError(path)
-        with (
-            TemporaryFile() as copy,
-            io.BufferedReader(_ObjectFile(listing.bucket, listing.objects[path], copy)) as file,
-        ):
-            yield file
+        with TemporaryFile() as copy:
+            raw = _ObjectFile(listing.bucket, listing.objects[path], copy)
+            file: io.BufferedReader = io.BufferedReader(raw)
+            with file:
+                yield file
 
 
 class _ObjectFile(io.RawIOBase):
