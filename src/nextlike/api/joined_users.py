@@ -1,6 +1,7 @@
 """Answer several people in one call, though each has a history from somewhere else."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from nextlike.ranking.ranker import Ranker
 
 def join_users(people: Sequence[QueryUsers], ranker: Ranker) -> QueryUsers:
     """One user for each of the `people`, who are one user each and name no time. Their ids are 0, 1, 2 and so on."""
-    names = Vocabulary(pa.array(map(str, range(len(people))), TEXT), integers=True)
+    names = _name_places(len(people))
     codes = np.arange(1, len(people) + 1)
     first = people[0]
     if all(person.source is first.source for person in people):
@@ -24,6 +25,11 @@ def join_users(people: Sequence[QueryUsers], ranker: Ranker) -> QueryUsers:
         return QueryUsers(first.source, rows, names, codes, states=first.states)
     histories = _concatenate([person.source if len(person.source) == 1 else person.histories for person in people])
     return QueryUsers(histories, codes - 1, names, codes, states=_join_states(people, histories, ranker))
+
+
+@lru_cache(maxsize=64)
+def _name_places(count: int) -> Vocabulary:
+    return Vocabulary(pa.array(map(str, range(count)), TEXT), integers=True)
 
 
 def _concatenate(people: list[Histories]) -> Histories:

@@ -106,9 +106,13 @@ def _to_records(frame: pd.DataFrame, id_columns: Collection[str], leave_out: Col
     """Convert column by column, which takes a fraction of the time of `to_dict`."""
     columns = {name: frame[name].tolist() for name in frame.columns.tolist() if name not in leave_out}
     for name in columns.keys() & id_columns:
-        columns[name] = [None if pd.isna(each) is True else str(each) for each in columns[name]]
+        columns[name] = [each if type(each) is str else _spell_id(each) for each in columns[name]]
     rows = zip(*columns.values(), strict=True)
     return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def _spell_id(value: Any) -> str | None:
+    return None if pd.isna(value) is True else str(value)
 
 
 def _to_json(**fields: object) -> bytes:

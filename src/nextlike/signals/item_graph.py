@@ -1,6 +1,7 @@
 """What signals with a sparse item-item matrix share: its product with histories, its twin and its saved form."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from nextlike.signals.base import SparseFeature
 from nextlike.signals.query import Interactions
 
 MIN_WEIGHT = 0.02  # a history item whose weight has decayed below this is left out
+FEW_USERS = 16  # up to so many, as in a server's batch, are scored sooner one by one
 AGES = 1000  # by then, a weight that decays at all has fallen below that
 CSR_PARTS = ("data", "indices", "indptr")
 TINY = np.float32(1e-30)
@@ -53,7 +55,16 @@ class ItemGraph:
             latest = _find_latest(item if users == 1 else pack_pairs(user, item))
             user, item, age = user[latest], item[latest], age[latest]
         weight = self._weight_by_age.take(age, mode="clip")
-        return self._score_users(item, weight, user, users) if users > 1 else self._score_one_user(item, weight)
+        if users == 1:
+            return self._score_one_user(item, weight)
+        score = self._score_users if users > FEW_USERS else self._score_each_user
+        return score(item, weight, user, users)
+
+    def _score_each_user(self, item: Array, weight: Array, user: Array, users: int) -> SparseFeature:
+        starts = np.searchsorted(user, np.arange(users + 1)).tolist()
+        shares = [self._score_one_user(item[start:stop], weight[start:stop]) for start, stop in pairwise(starts)]
+        pairs = [own.pairs + row * self._items for row, own in enumerate(shares)]
+        return SparseFeature(np.concatenate(pairs), np.concatenate([own.values for own in shares]))
 
     def _score_users(self, item: Array, weight: Array, user: Array, users: int) -> SparseFeature:
         totals = np.bincount(user, weight * self._magnitudes[item], users).astype(np.float32)
