@@ -30,15 +30,15 @@ def start_waiting(*words):
 
 
 def test_a_forget_that_starts_while_a_fit_reads_applies_to_the_new_model(file, monkeypatch):
-    from nextlike.api import fitting
+    from nextlike.api import preparing
 
     others = []
 
-    def read_slowly(*arguments, read=fitting.read_for):
+    def read_slowly(*arguments, read=preparing.read_for):
         others.append(start_waiting("forget", file, "--user", "u01"))
         return read(*arguments)
 
-    monkeypatch.setattr(fitting, "read_for", read_slowly)
+    monkeypatch.setattr(preparing, "read_for", read_slowly)
     quick_fit(CLEAN, "popular", output=file)
     said = others[0].communicate()[1]
     assert others[0].returncode == 0, said

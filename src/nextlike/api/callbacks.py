@@ -1,15 +1,19 @@
 """Callbacks: code that `fit` calls as it goes, to log the run or to stop it early."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nextlike.api.summary import Evaluation
 from nextlike.errors import NextlikeError
-from nextlike.evaluation.evaluate import MethodResult
-from nextlike.evaluation.holdout import Holdout
-from nextlike.ranking.ranker import Ranker
-from nextlike.training.loop import Trainer
+
+if TYPE_CHECKING:
+    from nextlike.evaluation.evaluate import MethodResult
+    from nextlike.evaluation.holdout import Holdout
+    from nextlike.ranking.ranker import Ranker
+    from nextlike.training.loop import Trainer
 
 
 @dataclass(frozen=True)

@@ -1,82 +1,22 @@
-"""The steps of `fit`: read the data and make a plan, then train to it. `options` are those of `nextlike.fit`."""
+"""The second step of `fit`: train to a plan. `options` are those of `nextlike.fit`."""
 
 import math
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import fields, replace
 from typing import Any
 
-from nextlike.api.business_rules import store_rules
 from nextlike.api.callbacks import Callback, check_callbacks
 from nextlike.api.fit_callbacks import Checkpointing, ShowProgress
-from nextlike.api.forgetting import read_forgotten
-from nextlike.api.interruption import Checkpoint, Interruption, name_checkpoint, run_checksum
+from nextlike.api.interruption import Checkpoint, Interruption, run_checksum
 from nextlike.api.isolation import isolate
 from nextlike.api.learning import Outcome, TrainingRun
-from nextlike.api.plan import Plan, make_plan
+from nextlike.api.plan import Plan
 from nextlike.api.recommender import Recommender
-from nextlike.api.split_files import read_split_files
 from nextlike.api.summary import Evaluation
-from nextlike.errors import NextlikeError
-from nextlike.evaluation.cutoffs import parse_cutoffs
-from nextlike.ingest.dataset import Dataset, read_dataset
-from nextlike.ingest.forgotten import ForgottenUsers
-from nextlike.ingest.options import ReadOptions
-from nextlike.models import get_model_class
 from nextlike.options import Options
-from nextlike.sources.console import note, progress_bar, say
-from nextlike.sources.reading import Source
-from nextlike.sources.writing import check_model_writable
+from nextlike.sources.console import note, progress_bar
 from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
-
-
-def reading_options(options: Options) -> ReadOptions:
-    """Pick out the options that say how to read the data."""
-    return ReadOptions(**{field.name: options[field.name] for field in fields(ReadOptions)})
-
-
-def read_for(
-    models: Collection[str], data: Source, options: Options, forgotten: ForgottenUsers | None = None
-) -> Dataset:
-    """Read the data as these models need it. With none named, it is read for the default models."""
-    tabular = bool(models) and not any(get_model_class(name).reads_history for name in models)
-    return read_dataset(
-        data,
-        reading_options(options),
-        options["item_features"],
-        options["user_features"],
-        tabular=tabular,
-        forgotten=forgotten,
-    )
-
-
-@isolate
-def prepare(data: Source, options: Options, processes: ProcessGroup = SINGLE_PROCESS) -> Plan:
-    """Read the data, and decide the split, the model and its settings."""
-    check_callbacks(options["callbacks"])
-    output = options["output"]
-    if output is not None:
-        check_model_writable(output)
-        check_model_writable(name_checkpoint(output))
-    elif options["resume"]:
-        raise NextlikeError("resume needs output: the checkpoint is kept beside the model file.")
-    model = options["model"]
-    forgotten = processes.broadcast(read_forgotten(output))
-    dataset = read_for([] if model is None else [model], data, options, forgotten)
-    dataset, split_files = read_split_files(dataset, options["valid"], options["test"])
-    plan = make_plan(
-        dataset,
-        model=model,
-        settings=options["settings"] or {},
-        split=split_files or options["split"],
-        minutes=options["minutes"],
-        cutoffs=parse_cutoffs(options["k"]),
-    )
-    plan = replace(plan, preprocessor=store_rules(plan.preprocessor, options["rules"]))
-    if not options["quiet"]:
-        say(repr(plan))
-    return plan
 
 
 @isolate

@@ -12,7 +12,6 @@ from nextlike.api.store_updates import apply_removals, attach_store, select_pend
 from nextlike.data.events import UNKNOWN
 from nextlike.errors import NextlikeError
 from nextlike.event_store.store import EventStore, hash_users
-from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.id_lists import as_id_list
 from nextlike.ingest.removal import drop_old_events, list_as_forgotten
 from nextlike.ingest.vocabulary import as_texts
@@ -20,8 +19,7 @@ from nextlike.options import FilePath
 from nextlike.parsing.findings import format_count, format_list
 from nextlike.sources.console import note
 from nextlike.sources.reading import Source, is_source_object
-from nextlike.storage.model_file import read_array
-from nextlike.storage.schema import FORGOTTEN_USERS_ARRAY
+from nextlike.storage.forgotten import read_forgotten
 
 
 @isolate
@@ -66,12 +64,6 @@ def _forget_in_model(parts: Parts, users: list[Any]) -> Parts:
     forgotten = parts.policy.describe_forgotten(users=len(codes), events=removed)
     note([f"forgot {forgotten}", *_list_what_remains(parts)])
     return result
-
-
-def read_forgotten(path: str | os.PathLike[str] | None) -> ForgottenUsers:
-    """Read the forgotten users of the model file that is about to be replaced. With no such file there are none."""
-    entries = None if path is None else read_array(path, FORGOTTEN_USERS_ARRAY)
-    return ForgottenUsers() if entries is None else ForgottenUsers(entries)
 
 
 def honour_forgotten(parts: Parts, path: str | os.PathLike[str]) -> Parts:

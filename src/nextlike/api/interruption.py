@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from nextlike.runtime import termination
 from nextlike.sources.access import copy_access
 from nextlike.sources.console import note
 from nextlike.sources.paths import make_local_path
+from nextlike.storage.checkpoint_path import name_checkpoint
 from nextlike.storage.contents import pack_histories
 from nextlike.storage.model_file import FORMAT_VERSION, read_model, write_model
 from nextlike.training.loop import Curve, Trainer
@@ -42,10 +42,6 @@ def run_checksum(plan: Plan, seed: int) -> int:
             block = np.ascontiguousarray(array[start : start + BLOCK])
             checksum = zlib.crc32(block.ravel().data, checksum)
     return checksum
-
-
-def name_checkpoint(output: str | os.PathLike[str]) -> Path:
-    return Path(f"{make_local_path(output)}.checkpoint")
 
 
 class Checkpoint:

@@ -1,7 +1,6 @@
 """Public calls run in the state that the library was written for, and give the caller's state back."""
 
 import inspect
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import wraps
@@ -9,7 +8,8 @@ from typing import Any, TypeVar, cast
 
 import torch
 
-from nextlike.runtime.threads import limit_shared_pools, limit_torch_threads
+from nextlike.runtime.threads import LIMITED_POOLS, ProcessState
+from nextlike.runtime.torch_threads import limit_torch_threads
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,7 +37,8 @@ def isolate(function: Function) -> Function:
 def use_own_state() -> Iterator[None]:
     """Gradients on, no autocast, new tensors in float32 on the CPU, and no more threads than there are CPUs."""
     with ExitStack() as stack:
-        stack.enter_context(_PROCESS_STATE)
+        stack.enter_context(LIMITED_POOLS)
+        stack.enter_context(_FLOAT32)
         limit_torch_threads(stack)
         if torch.is_inference_mode_enabled():
             stack.enter_context(torch.inference_mode(False))
@@ -51,28 +52,10 @@ def use_own_state() -> Iterator[None]:
         yield
 
 
-class _ProcessState:
-    """What all threads share. Calls may overlap, so the first one in sets it and the last one out restores it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._calls = 0
-        self._undo = ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._calls == 0:
-                limit_shared_pools(self._undo)
-                if torch.get_default_dtype() != torch.float32:
-                    self._undo.callback(torch.set_default_dtype, torch.get_default_dtype())
-                    torch.set_default_dtype(torch.float32)
-            self._calls += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._calls -= 1
-            if self._calls == 0:
-                self._undo.close()
+def _use_float32(undo: ExitStack) -> None:
+    if torch.get_default_dtype() != torch.float32:
+        undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
 
 
-_PROCESS_STATE = _ProcessState()
+_FLOAT32 = ProcessState(_use_float32)

@@ -17,9 +17,9 @@ from nextlike.ingest.labels.rules import RatingRule
 from nextlike.ingest.logs.parsed import ParsedBatch
 from nextlike.ingest.overlap import find_known_events
 from nextlike.ingest.preprocessor import Preprocessor
-from nextlike.models.base import Model
 from nextlike.parsing.findings import Finding, format_count
 from nextlike.sources.console import note
+from nextlike.specs.base import ModelSpec
 
 FINE_TUNING_RATE_SHARE = 0.3
 
@@ -38,7 +38,7 @@ class LogPolicy:
 
     # Refusals. A log suits every model, split and call.
 
-    def check_model(self, name: str, model_class: type[Model]) -> None:
+    def check_model(self, name: str, model_class: type[ModelSpec]) -> None:
         """Refuse a model that cannot learn from this data."""
 
     def check_split(self, spec: str, rule: str) -> None:

@@ -24,11 +24,11 @@ from nextlike.evaluation.cutoffs import DEFAULT_CUTOFFS, Cutoffs
 from nextlike.evaluation.holdout import Holdout
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.preprocessor import Preprocessor
-from nextlike.models import get_model_class
-from nextlike.models.base import LIKE, NEXT
 from nextlike.parsing.findings import Finding
 from nextlike.settings import parse_settings
 from nextlike.sources.console import lines
+from nextlike.specs.base import LIKE, NEXT
+from nextlike.specs.registry import get_model_spec
 
 ALWAYS_SHOWN = ("width", "window", "batch", "epochs")  # the settings printed, with those that --minutes changed
 ONE_BASKET_EACH = Finding(
@@ -117,7 +117,7 @@ def make_plan(
     policy = problem.policy
     problem = replace(problem, outcomes=policy.likes_are_outcomes(preprocessor))
     name = model or policy.default_model
-    model_class = get_model_class(name)
+    model_class = get_model_spec(name)
     tasks = _find_tasks(problem, name, problem.settings_for(model_class, settings))
 
     test_file = None
@@ -159,7 +159,7 @@ def make_plan(
 
 def _find_tasks(problem: Problem, name: str, settings: Any) -> frozenset[str]:
     """Return which of NEXT and LIKE the model will learn, and refuse a model that does not suit the data."""
-    model_class = get_model_class(name)
+    model_class = get_model_spec(name)
     problem.policy.check_model(name, model_class)
     tasks = model_class.learnable(settings, problem.sizes)
     if not tasks:

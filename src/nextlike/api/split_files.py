@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextlike.api.later_events import make_holdout, read_unseen
 from nextlike.api.policies import get_policy
 from nextlike.api.problem import Problem
 from nextlike.api.repeat_policy import measure_repeats
+from nextlike.api.unseen_events import make_holdout, read_unseen
 from nextlike.data.events import Events
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView

@@ -19,8 +19,8 @@ from nextlike.data.splits import TEST, TRAIN, VALIDATION, Rule
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.holdout import Holdout
 from nextlike.ingest.preprocessor import Preprocessor
-from nextlike.models.base import LIKE, NEXT
 from nextlike.parsing.findings import format_count
+from nextlike.specs.base import LIKE, NEXT
 
 NO_SPLIT = "none"
 SPLIT_FORMS = "Give last:N, time:0.1, time:2024-06-01, midway:0.1 or random:0.2."

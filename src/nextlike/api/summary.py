@@ -1,4 +1,4 @@
-"""Held-out metrics as the user gets them."""
+"""Held-out metrics and counts as the user gets them."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -30,6 +30,24 @@ SCORED_ON_VALIDATION = (
 def in_words(data: dict[str, int]) -> str:
     """Turn {"events": 1200, "users": 1} into "1,200 events, 1 user"."""
     return ", ".join(format_count(count, plural.removesuffix("s")) for plural, count in data.items())
+
+
+def describe_update(report: dict[str, Any]) -> str:
+    """Say in a sentence what an update did."""
+    if not report["changed"]:
+        return "Nothing to add or to learn: the model is as it was."
+    unit, count = next(iter(report["data"].items()))
+    added = [format_count(count, f"new {unit.removesuffix('s')}")]
+    added += [
+        format_count(number, f"new {name.removesuffix('s')}") for name, number in report["added"].items() if number
+    ]
+    clauses = [", ".join(added)]
+    if report["known"]:
+        clauses.append(f"{report['known']:,} already known")
+    if report["revised"]:
+        clauses.append(f"{report['revised']:,} revised")
+    clauses.append("trained" if report["trained"] else "not trained")
+    return "; ".join(clauses) + "."
 
 
 def name_metrics(metrics: Iterable[str], cutoff: int) -> list[str]:

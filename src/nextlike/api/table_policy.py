@@ -16,9 +16,9 @@ from nextlike.ingest.dataset import Dataset, shift_anonymous_users
 from nextlike.ingest.logs.parsed import ParsedBatch
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.stored_table import StoredTable
-from nextlike.models.base import Model
 from nextlike.parsing.findings import Finding, format_count
 from nextlike.sources.console import note
+from nextlike.specs.base import ModelSpec
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class TablePolicy:
 
     # Refusals
 
-    def check_model(self, name: str, model_class: type[Model]) -> None:
+    def check_model(self, name: str, model_class: type[ModelSpec]) -> None:
         if model_class.reads_history:
             raise NextlikeError(
                 f"{name} learns from a log with a user and an item column. For a table, use --model arfm."

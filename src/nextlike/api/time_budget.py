@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from nextlike.models.base import Model, Sizes
+from nextlike.specs.base import ModelSpec, Sizes
 
 PLANNED_SHARE = 0.9  # of the time, on one core of a laptop. More cores are the margin for slower ones.
 FIXED_SECONDS = 5.0
@@ -13,7 +13,7 @@ VALIDATION_OVERHEAD = 1.1
 
 
 def upgrade_settings(
-    model_class: type[Model], settings: Any, sizes: Sizes, minutes: float, pinned: Collection[str]
+    model_class: type[ModelSpec], settings: Any, sizes: Sizes, minutes: float, pinned: Collection[str]
 ) -> Any:
     """Apply as many of the model's upgrades as fit in `minutes`. The `pinned` settings stay as they are."""
     for upgrade in model_class.upgrades(sizes):
@@ -26,7 +26,7 @@ def upgrade_settings(
     return settings
 
 
-def _estimate_seconds(model_class: type[Model], settings: Any, sizes: Sizes) -> float:
+def _estimate_seconds(model_class: type[ModelSpec], settings: Any, sizes: Sizes) -> float:
     passes = settings.members * settings.epochs * (1 + settings.refit) * VALIDATION_OVERHEAD
     training_seconds = passes * model_class.estimate_seconds_per_event(settings, sizes)
     return FIXED_SECONDS + sizes.events * (READING_SECONDS + training_seconds)

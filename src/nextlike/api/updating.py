@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from nextlike.api.isolation import isolate
-from nextlike.api.later_events import compute_metrics, make_holdout
+from nextlike.api.later_events import compute_metrics
 from nextlike.api.parts import Parts
 from nextlike.api.rebuilding import RebuiltModel
 from nextlike.api.replay import fine_tune
 from nextlike.api.store_updates import Unlearned, add_live_events, apply_removals
+from nextlike.api.unseen_events import make_holdout
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.cutoffs import Cutoffs
@@ -20,7 +21,6 @@ from nextlike.ingest.additions import Addition, add_events, add_features, add_mo
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.posted_items import PostedItem, add_posted_items
 from nextlike.ingest.preprocessor import Preprocessor
-from nextlike.parsing.findings import format_count
 from nextlike.settings import check_seed
 from nextlike.sources.console import note
 from nextlike.sources.reading import Source
@@ -132,21 +132,3 @@ def _score_new_events(parts: Parts, addition: Addition, cutoffs: Cutoffs) -> dic
         if test:
             report |= {"test": test, "baselines": baselines}
     return report
-
-
-def in_words(report: dict[str, Any]) -> str:
-    """Say in a sentence what an update did."""
-    if not report["changed"]:
-        return "Nothing to add or to learn: the model is as it was."
-    unit, count = next(iter(report["data"].items()))
-    added = [format_count(count, f"new {unit.removesuffix('s')}")]
-    added += [
-        format_count(number, f"new {name.removesuffix('s')}") for name, number in report["added"].items() if number
-    ]
-    clauses = [", ".join(added)]
-    if report["known"]:
-        clauses.append(f"{report['known']:,} already known")
-    if report["revised"]:
-        clauses.append(f"{report['revised']:,} revised")
-    clauses.append("trained" if report["trained"] else "not trained")
-    return "; ".join(clauses) + "."

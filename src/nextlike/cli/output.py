@@ -17,8 +17,7 @@ from rich.table import Table
 from rich.text import Text
 
 from nextlike.api.option_checks import refuse_overwriting
-from nextlike.api.summary import Evaluation
-from nextlike.api.updating import in_words
+from nextlike.api.summary import Evaluation, describe_update
 from nextlike.errors import NextlikeError
 from nextlike.sources.console import note, printable, say
 from nextlike.sources.writing import TABLE_SUFFIXES, check_writable, write_frames
@@ -145,7 +144,7 @@ def show_inspection(facts: dict[str, Any]) -> None:
     if facts.get("rules"):
         text += ["", "Rules:", *(f"  {rule['label']}" for of_kind in facts["rules"].values() for rule in of_kind)]
     if facts.get("last_update"):
-        text += ["", f"Last update: {in_words(facts['last_update'])}"]
+        text += ["", f"Last update: {describe_update(facts['last_update'])}"]
     if facts.get("importance"):
         text += ["", "Rise in validation log loss when a column is shuffled:"]
         text += [f"{rise:9.4f}  {column}" for column, rise in facts["importance"].items()]

@@ -23,7 +23,7 @@ def update(
 ) -> None:
     """Score new events, then add them to a model and learn from them."""
     from nextlike.api.option_checks import refuse_overwriting
-    from nextlike.api.updating import in_words
+    from nextlike.api.summary import describe_update
     from nextlike.cli.output import show_evaluation, show_json
     from nextlike.sources.console import say
 
@@ -36,7 +36,7 @@ def update(
         show_evaluation(report, as_json)
     elif as_json:
         show_json(report)
-    say(in_words(report))
+    say(describe_update(report))
 
 
 @with_options_of(Recommender.forget)

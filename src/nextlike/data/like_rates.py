@@ -1,9 +1,11 @@
 """Smoothed like rates of the items and of their columns, and what a history says of its user's own rate."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +14,9 @@ from scipy.special import expit, logit
 from nextlike.data.events import UNKNOWN, Events, Kind
 from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import EventView
-from nextlike.data.tensor_events import TensorEvents
+
+if TYPE_CHECKING:
+    from nextlike.data.tensor_events import TensorEvents
 
 # A rate is smoothed as if so many more likes, and as many other outcomes, had been both seen and expected.
 PRIOR_COUNT = 2.0

@@ -1,8 +1,10 @@
 """Held-out events, with what their users had done before them."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +13,10 @@ from nextlike.data.events import NO_TIME, UNKNOWN, Events
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView, Histories, RequestTimes
 from nextlike.data.splits import VALIDATION_USERS
-from nextlike.models.base import LIKE, NEXT, Model
+from nextlike.specs.base import LIKE, NEXT
+
+if TYPE_CHECKING:
+    from nextlike.models.base import Model
 
 # Users are sampled so that scoring the catalogue for them all takes about so many scores.
 VALIDATION_SCORES = 1_000_000_000

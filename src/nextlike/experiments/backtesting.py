@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nextlike.api.fitting import reading_options
 from nextlike.api.log_policy import LogPolicy
 from nextlike.api.option_checks import check_options, refuse_overwriting
+from nextlike.api.preparing import reading_options
 from nextlike.api.recommender import Recommender
 from nextlike.data.events import NO_TIME
 from nextlike.errors import NextlikeError
@@ -16,7 +16,8 @@ from nextlike.evaluation.cutoffs import parse_cutoffs
 from nextlike.experiments.backtest_result import Backtest
 from nextlike.experiments.fitting import fit
 from nextlike.experiments.period_scores import Scoring, score_period
-from nextlike.experiments.report import check_report, write_backtest_report
+from nextlike.experiments.report import write_backtest_report
+from nextlike.experiments.report_path import check_report
 from nextlike.ingest.dated_log import DatedLog, Period, read_dated_log
 from nextlike.ingest.options import Command
 from nextlike.ingest.row_values import find_value_columns, read_row_values

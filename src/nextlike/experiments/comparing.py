@@ -7,18 +7,19 @@ from itertools import product
 from numbers import Integral
 from pathlib import Path
 
-from nextlike.api.fitting import read_for
 from nextlike.api.interruption import Interruption
 from nextlike.api.isolation import isolate
 from nextlike.api.option_checks import check_options
 from nextlike.api.plan import Plan
+from nextlike.api.preparing import read_for
 from nextlike.api.split_files import read_split_files
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.cutoffs import parse_cutoffs
 from nextlike.experiments.comparison import Comparison
 from nextlike.experiments.fitting import fit
 from nextlike.experiments.identity import hash_data, hash_test, name_work
-from nextlike.experiments.report import check_report, write_report
+from nextlike.experiments.report import write_report
+from nextlike.experiments.report_path import check_report
 from nextlike.experiments.runs import Run, train_and_examine
 from nextlike.experiments.standings import Standings, list_main_metrics
 from nextlike.experiments.variants import choose_default_variants, make_plans, parse_variants

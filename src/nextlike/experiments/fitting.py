@@ -151,23 +151,21 @@ def fit(
     options = collect_options(fit, locals())
     began = time.monotonic()
 
-    from nextlike.api.fitting import prepare
-    from nextlike.api.option_checks import check_options
+    if launch.is_follower():
+        options.update(quiet=True, output=None, resume=False, report=None)
+    if dry_run:
+        return _plan_only(data, options)
+
+    from nextlike.api.preparing import prepare
     from nextlike.api.reserving import reserving
-    from nextlike.experiments.report import check_report
     from nextlike.sources.console import say
     from nextlike.training.process_group import join_processes
 
-    if launch.is_follower():
-        options.update(quiet=True, output=None, resume=False, report=None)
     # Join first, so that the other processes learn of it if a later step fails.
     with collect_notes() as notes, join_processes() as processes:
-        check_options(data, options)
-        check_report(options["report"])
-        with reserving(None if dry_run else options["output"], processes) as seconds_waited:
+        _check_options(data, options)
+        with reserving(options["output"], processes) as seconds_waited:
             plan = prepare(data, options, processes)
-            if dry_run:
-                return replace(plan, notes=notes)
             if minutes and is_running_command():
                 options["minutes"] = max(minutes - EXIT_SECONDS / 60, 1e-9)
             fitted = _train_and_report(data, plan, options, began + seconds_waited, processes)
@@ -175,6 +173,24 @@ def fit(
     if not options["quiet"] and not is_running_command():  # the command prints the metrics on standard output
         say(repr(fitted.evaluation))
     return fitted
+
+
+def _check_options(data: Table, options: Options) -> None:
+    from nextlike.api.option_checks import check_options
+    from nextlike.experiments.report_path import check_report
+
+    check_options(data, options)
+    check_report(options["report"])
+
+
+def _plan_only(data: Table, options: Options) -> Plan:
+    """It takes no lock, and under torchrun waits for no other process."""
+    from nextlike.api.preparing import prepare
+
+    with collect_notes() as notes:
+        _check_options(data, options)
+        plan = prepare(data, options)
+    return replace(plan, notes=notes)
 
 
 def _train_and_report(data: Table, plan: Plan, options: Options, began: float, processes: ProcessGroup) -> Recommender:

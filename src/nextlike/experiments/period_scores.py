@@ -9,8 +9,9 @@ from scipy import sparse
 
 from nextlike.api.controls import make_request
 from nextlike.api.isolation import isolate
-from nextlike.api.later_events import fit_signals_for_baselines, make_holdout
+from nextlike.api.later_events import fit_signals_for_baselines
 from nextlike.api.parts import Parts
+from nextlike.api.unseen_events import make_holdout
 from nextlike.data.fields import Array
 from nextlike.evaluation import metrics
 from nextlike.evaluation.cutoffs import Cutoffs

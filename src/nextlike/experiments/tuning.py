@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from nextlike.api.fitting import prepare, reading_options
 from nextlike.api.isolation import isolate
 from nextlike.api.option_checks import check_options
 from nextlike.api.plan import Plan
+from nextlike.api.preparing import prepare, reading_options
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.cutoffs import parse_cutoffs
 from nextlike.experiments.comparison import to_records

@@ -20,7 +20,7 @@ from nextlike.export.inputs import Given, pad_front
 from nextlike.ingest.schema import Schema
 from nextlike.models.base import LIKE, NEXT, State
 from nextlike.ranking.filtering import mask_seen_twin
-from nextlike.ranking.like_stack import LikeStackTwin
+from nextlike.ranking.like_stack_twin import LikeStackTwin
 from nextlike.ranking.ranker import MAX_LOGIT, Ranker
 from nextlike.ranking.rules.rank_by import CANDIDATES_PER_PLACE, DISLIKE_PENALTY, FEWEST_CANDIDATES
 from nextlike.ranking.scoring import ScoringTwin

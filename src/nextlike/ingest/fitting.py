@@ -5,6 +5,7 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from nextlike.data.events import Events
 from nextlike.data.fields import Array
@@ -29,7 +30,7 @@ from nextlike.parsing.columns import find_column
 from nextlike.parsing.findings import Finding
 from nextlike.parsing.table import Table
 from nextlike.parsing.times import ORDERS
-from nextlike.runtime.thread_pool import thread_pool
+from nextlike.runtime.ordered_map import plain_thread_pool
 
 
 class FittedLog(NamedTuple):
@@ -86,7 +87,7 @@ def _read_log(
     def read(batch: RowBatch) -> BatchEvents:
         return BatchEvents.of(read_batch(batch, schema, batch.read_times(schema), forgotten=forgotten))
 
-    with thread_pool() as parallel_map:
+    with plain_thread_pool(pa.cpu_count()) as parallel_map:
         later = parallel_map(read, chain(iter([second]), later_batches))
         batches = chain(iter([BatchEvents.of(sample)]), later)
         del sample, second  # each batch is freed once it is joined

@@ -10,7 +10,8 @@ from torch import Tensor
 from nextlike.data.fields import Array
 from nextlike.data.histories import Histories
 from nextlike.runtime.cancellation import check_cancelled
-from nextlike.runtime.thread_pool import MOST_THREADS, thread_pool
+from nextlike.runtime.ordered_map import MOST_THREADS
+from nextlike.runtime.thread_pool import thread_pool
 
 R = TypeVar("R")
 

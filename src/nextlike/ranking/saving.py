@@ -12,7 +12,6 @@ blend.new_items.*            the same of the blend for lists of new items, if th
 
 from collections.abc import Mapping
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,24 +21,6 @@ from nextlike.ranking.learned import RankerWeights
 from nextlike.signals import SIGNALS, Signals
 
 NEW_ITEMS = "new_items."
-
-# Format 1 saved these by position. They are written out, since today's lists may change.
-FORMAT_1_RELATIONS = ("around", "after", "before", "next")
-FORMAT_1_TRENDS = ("popularity", "short_term", "long_term")
-FORMAT_1_REPEATS = (
-    "count",
-    "user_baskets",
-    "count_few_baskets",
-    "count_many_baskets",
-    "count_60_days",
-    "baskets_since_last",
-    "days_since_last",
-    "days_since_first",
-    "strength",
-    "loyalty",
-    "returned",
-    "followed_up",
-)
 
 
 def pack_signals(signals: Signals) -> dict[str, Array]:
@@ -107,35 +88,6 @@ def _unpack_signals(names: set[str], arrays: Mapping[str, Array]) -> Signals:
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"signals.{kind.name} is incomplete") from error
     return signals
-
-
-def migrate_signals_from_format_1(arrays: dict[str, Array]) -> None:
-    """Replace a format-1 file's "memory" and "blend" arrays with today's, in place."""
-    if "blend.weights" not in arrays:
-        return
-    ordered = np.asarray("memory.1.data" in arrays)
-    arrays["signals.cooccurrence.ordered"] = ordered
-    for number, relation in enumerate(FORMAT_1_RELATIONS):
-        for part in _select(arrays, f"memory.{number}."):
-            arrays[f"signals.cooccurrence.{relation}.{part}"] = arrays.pop(f"memory.{number}.{part}")
-    for name, values in zip(FORMAT_1_TRENDS, arrays.pop("memory.item_signals"), strict=True):
-        arrays[f"signals.trend.{name}"] = values
-    arrays["signals.repeats.loyalty"] = arrays.pop("memory.loyalty")
-    arrays["signals.repeats.ordered"] = ordered
-
-    linear = ["network"]
-    linear += [f"cooccurrence.{name}" for name in FORMAT_1_RELATIONS]
-    linear += [f"trend.{name}" for name in FORMAT_1_TRENDS]
-    inputs = [f"repeats.{name}" for name in FORMAT_1_REPEATS] + linear
-    for group, names, columns in (
-        ("weight", linear, arrays.pop("blend.weights")),
-        ("repeat_linear", inputs, arrays.pop("blend.own_linear.weight")[0]),
-        ("repeat_hidden", inputs, arrays.pop("blend.own_hidden.weight").T),
-    ):
-        arrays |= {f"blend.{group}.{name}": np.array(column) for name, column in zip(names, columns, strict=True)}
-    arrays["blend.repeat_bias"] = arrays.pop("blend.own_linear.bias")
-    arrays["blend.repeat_hidden_bias"] = arrays.pop("blend.own_hidden.bias")
-    arrays["blend.repeat_output"] = arrays.pop("blend.own_out.weight")
 
 
 def _name_weights(blend: Blend) -> dict[str, Tensor]:

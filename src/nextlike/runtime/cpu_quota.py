@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 CGROUPS = Path("/sys/fs/cgroup")
 MEMBERSHIPS = Path("/proc/self/cgroup")
+MOST_OPENBLAS_THREADS = 64  # as NumPy's wheels build it
 
 
 @cache
@@ -25,6 +26,20 @@ def count_allowed_cpus() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def needs_limit(threads: int, host_cores: int | None = None) -> bool:
+    """Whether a pool is too large, and the user did not choose its size. PyTorch's starts with `host_cores`."""
+    if threads == 1 or "OMP_NUM_THREADS" in os.environ:
+        return False
+    return threads > count_usable_cpus() and (threads == host_cores or threads in _list_default_sizes())
+
+
+def _list_default_sizes() -> set[int]:
+    """The sizes that pools start with. No library says whether the user set its size, so any other counts as set."""
+    host_cpus = os.cpu_count() or 1
+    allowed_cpus = count_allowed_cpus()
+    return {host_cpus, allowed_cpus, allowed_cpus // 2, MOST_OPENBLAS_THREADS}
 
 
 def _list_cgroups() -> Iterator[Path]:

@@ -1,29 +1,12 @@
 """Run whole pieces of work side by side. PyTorch's own threads share each small operation, and gain little."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, Protocol, TypeVar
+from functools import partial
 
+from nextlike.runtime.ordered_map import MOST_THREADS, Map, Submit, at_once, map_in_order
 from nextlike.runtime.torch_threads import get_own_threads, set_own_threads
-
-T = TypeVar("T")
-R = TypeVar("R")
-MOST_THREADS = 4  # more would wait for the interpreter's lock
-
-Submit = Callable[..., Future[Any]]
-
-
-class Map(Protocol):
-    def __call__(self, function: Callable[[T], R], inputs: Iterable[T], /) -> Iterator[R]: ...
-
-
-def at_once(function: Callable[..., R], *arguments: Any) -> Future[R]:
-    """A `submit` that runs the function in the calling thread."""
-    done = Future[R]()
-    done.set_result(function(*arguments))
-    return done
 
 
 @contextmanager
@@ -49,15 +32,5 @@ def workers(most: int) -> Iterator[tuple[Submit, int]]:
 @contextmanager
 def thread_pool(most: int = MOST_THREADS) -> Iterator[Map]:
     """Yield an ordered, lazy `map` that runs on `workers`."""
-
-    def map_in_order(function: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
-        pending: deque[Future[R]] = deque()
-        for each in inputs:
-            pending.append(submit(function, each))
-            if len(pending) > worker_count:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-
     with workers(most) as (submit, worker_count):
-        yield map_in_order
+        yield partial(map_in_order, submit, worker_count)

@@ -1,34 +1,23 @@
 """Keep thread pools within a container's CPU quota. Left alone, they follow the host's cores."""
 
-import os
+import threading
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache
 
 import pyarrow as pa
-import torch
 from threadpoolctl import ThreadpoolController
 
-from nextlike.runtime.cpu_quota import count_allowed_cpus, count_usable_cpus
-from nextlike.runtime.torch_threads import get_own_threads, set_threads
-
-MOST_OPENBLAS_THREADS = 64  # as NumPy's wheels build it
+from nextlike.runtime.cpu_quota import count_usable_cpus, needs_limit
 
 
-def limit_torch_threads(undo: ExitStack) -> None:
-    """Limit PyTorch's threads for this calling thread, until `undo` closes. Our own thread pools divide that count."""
-    before = get_own_threads()
-    if _needs_limit(before):
-        undo.callback(set_threads, before)
-        set_threads(count_usable_cpus())
-
-
-def limit_shared_pools(undo: ExitStack) -> None:
+def _limit_shared_pools(undo: ExitStack) -> None:
     """Limit Arrow's pool and those of NumPy's and SciPy's BLAS, which serve the whole process, until `undo` closes."""
-    if _needs_limit(pa.cpu_count()):
+    if needs_limit(pa.cpu_count()):
         undo.callback(pa.set_cpu_count, pa.cpu_count())
         pa.set_cpu_count(count_usable_cpus())
     for blas in _find_blas().lib_controllers:
-        if _needs_limit(blas.num_threads):
+        if needs_limit(blas.num_threads):
             undo.callback(blas.set_num_threads, blas.num_threads)
             blas.set_num_threads(count_usable_cpus())
 
@@ -38,16 +27,26 @@ def _find_blas() -> ThreadpoolController:
     return ThreadpoolController().select(internal_api="openblas")
 
 
-def _needs_limit(threads: int) -> bool:
-    """Whether a pool is too large, and the user did not choose its size."""
-    if threads == 1 or "OMP_NUM_THREADS" in os.environ:
-        return False
-    return threads > count_usable_cpus() and threads in _list_default_sizes()
+class ProcessState:
+    """What all threads share. Calls may overlap, so the first one in sets it and the last one out restores it."""
+
+    def __init__(self, set_up: Callable[[ExitStack], None]) -> None:
+        self._set_up = set_up
+        self._lock = threading.Lock()
+        self._calls = 0
+        self._undo = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._calls == 0:
+                self._set_up(self._undo)
+            self._calls += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._calls -= 1
+            if self._calls == 0:
+                self._undo.close()
 
 
-def _list_default_sizes() -> set[int]:
-    """The sizes that pools start with. No library says whether the user set its size, so any other counts as set."""
-    host_cpus = os.cpu_count() or 1
-    allowed_cpus = count_allowed_cpus()
-    host_cores = torch.get_num_interop_threads()
-    return {host_cpus, host_cores, allowed_cpus, allowed_cpus // 2, MOST_OPENBLAS_THREADS}
+LIMITED_POOLS = ProcessState(_limit_shared_pools)

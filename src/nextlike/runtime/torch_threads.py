@@ -7,9 +7,12 @@ Each thread has its own count, and starts with the count that any thread set las
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import TypeVar
 
 import torch
+
+from nextlike.runtime.cpu_quota import count_usable_cpus, needs_limit
 
 T = TypeVar("T")
 
@@ -34,6 +37,14 @@ def set_own_threads(count: int) -> None:
         starting_count = _call_in_new_thread(torch.get_num_threads)
         torch.set_num_threads(count)
         _call_in_new_thread(lambda: torch.set_num_threads(starting_count))
+
+
+def limit_torch_threads(undo: ExitStack) -> None:
+    """Limit PyTorch's threads for this calling thread, until `undo` closes. Our own thread pools divide that count."""
+    before = get_own_threads()
+    if needs_limit(before, host_cores=torch.get_num_interop_threads()):
+        undo.callback(set_threads, before)
+        set_threads(count_usable_cpus())
 
 
 def _call_in_new_thread(function: Callable[[], T]) -> T:

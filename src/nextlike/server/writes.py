@@ -10,7 +10,6 @@ from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
 from nextlike.api import serving
-from nextlike.api.forgetting import read_forgotten
 from nextlike.errors import NextlikeError
 from nextlike.event_store.store import EventStore, Posted, hash_users, read_clock
 from nextlike.ingest.event_checks import EventChecker
@@ -22,6 +21,7 @@ from nextlike.server.live_model import LiveModel
 from nextlike.server.messages import Refusal
 from nextlike.server.model_stamps import make_stamp_reader
 from nextlike.server.queues import RequestQueue, has_gone
+from nextlike.storage.forgotten import read_forgotten
 
 WRITE_CAPACITY = 512
 WRITE_SECONDS = 10  # the longest wait for the store

@@ -5,9 +5,10 @@ A key or a setting that was only added needs no migration: `older=` in its decla
 
 from typing import Any
 
+import numpy as np
+
 from nextlike.ingest.labels.scale import rating_scale
 from nextlike.ingest.packing import Arrays
-from nextlike.ranking.saving import migrate_signals_from_format_1
 
 _TRANSFORMERS = {"fatrec", "fatrec-paper", "sasrec", "cl4srec", "duorec", "bst"}
 _SEQUENCE_MODELS = _TRANSFORMERS | {"gru4rec", "fmlp", "din", "dien"}
@@ -24,6 +25,24 @@ FORMAT_1_SETTINGS: list[tuple[set[str], dict[str, Any]]] = [
     ({"bst"}, {"readout": "all"}),
     ({"arfm", "arfm-paper"}, {"hidden_sigmoid": False, "scalar_parts": False}),
 ]
+
+# Format 1 saved these by position. They are written out, since today's lists may change.
+FORMAT_1_RELATIONS = ("around", "after", "before", "next")
+FORMAT_1_TRENDS = ("popularity", "short_term", "long_term")
+FORMAT_1_REPEATS = (
+    "count",
+    "user_baskets",
+    "count_few_baskets",
+    "count_many_baskets",
+    "count_60_days",
+    "baskets_since_last",
+    "days_since_last",
+    "days_since_first",
+    "strength",
+    "loyalty",
+    "returned",
+    "followed_up",
+)
 
 
 def migrate(version: int, description: dict[str, Any], arrays: Arrays) -> None:
@@ -48,7 +67,7 @@ def _migrate_from_format_1(description: dict[str, Any], arrays: Arrays) -> None:
 
     _migrate_preprocessor(description, arrays)
     _migrate_histories(description, arrays)
-    migrate_signals_from_format_1(arrays)
+    _migrate_signals(arrays)
     _move(arrays, "statistics.reception", "statistics.target_encoding")
     _move(arrays, "digests", "user_states")
     if "user_states" not in arrays:
@@ -99,6 +118,34 @@ def _migrate_histories(description: dict[str, Any], arrays: Arrays) -> None:
         },
         "fields": {"layout": sizes["user_fields"]},
     }
+
+
+def _migrate_signals(arrays: Arrays) -> None:
+    """Replace a format-1 file's "memory" and "blend" arrays with today's, in place."""
+    if "blend.weights" not in arrays:
+        return
+    ordered = np.asarray("memory.1.data" in arrays)
+    arrays["signals.cooccurrence.ordered"] = ordered
+    for number, relation in enumerate(FORMAT_1_RELATIONS):
+        _move(arrays, f"memory.{number}", f"signals.cooccurrence.{relation}")
+    for name, values in zip(FORMAT_1_TRENDS, arrays.pop("memory.item_signals"), strict=True):
+        arrays[f"signals.trend.{name}"] = values
+    arrays["signals.repeats.loyalty"] = arrays.pop("memory.loyalty")
+    arrays["signals.repeats.ordered"] = ordered
+
+    linear = ["network"]
+    linear += [f"cooccurrence.{name}" for name in FORMAT_1_RELATIONS]
+    linear += [f"trend.{name}" for name in FORMAT_1_TRENDS]
+    inputs = [f"repeats.{name}" for name in FORMAT_1_REPEATS] + linear
+    for group, names, columns in (
+        ("weight", linear, arrays.pop("blend.weights")),
+        ("repeat_linear", inputs, arrays.pop("blend.own_linear.weight")[0]),
+        ("repeat_hidden", inputs, arrays.pop("blend.own_hidden.weight").T),
+    ):
+        arrays |= {f"blend.{group}.{name}": np.array(column) for name, column in zip(names, columns, strict=True)}
+    arrays["blend.repeat_bias"] = arrays.pop("blend.own_linear.bias")
+    arrays["blend.repeat_hidden_bias"] = arrays.pop("blend.own_hidden.bias")
+    arrays["blend.repeat_output"] = arrays.pop("blend.own_out.weight")
 
 
 def _move(arrays: Arrays, old_path: str, new_path: str) -> None:

@@ -16,7 +16,8 @@ from nextlike.data.samplers import BatchFactory
 from nextlike.layers.embeddings import RowTable
 from nextlike.models.base import Model
 from nextlike.runtime import random_streams
-from nextlike.runtime.thread_pool import Submit, at_once, workers
+from nextlike.runtime.ordered_map import Submit, at_once
+from nextlike.runtime.thread_pool import workers
 from nextlike.training.objective import Items, Objective, look_up_items
 from nextlike.training.optimizer import AdamW, RowRmsProp
 from nextlike.training.process_group import ProcessGroup

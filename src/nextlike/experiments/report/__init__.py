@@ -7,16 +7,8 @@ from nextlike.experiments.comparison import Comparison
 from nextlike.ingest.schema import Schema
 from nextlike.options import FilePath
 from nextlike.parsing.findings import format_list
-from nextlike.runtime.extras import require
 from nextlike.sources.reading import describe_sources
-from nextlike.sources.writing import check_writable, replacing
-
-
-def check_report(path: FilePath | None) -> None:
-    """Refuse, before any training, a report that could not be written."""
-    if path is not None:
-        check_writable(path, (".html", ".htm"))
-        require("report", "jinja2", "matplotlib")
+from nextlike.sources.writing import replacing
 
 
 def write_report(path: FilePath, comparison: Comparison, data: object) -> None:

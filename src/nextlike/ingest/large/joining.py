@@ -29,7 +29,7 @@ from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.groups import argsort_by
 from nextlike.parsing.table import TEXT, Table
 from nextlike.parsing.values import to_numpy
-from nextlike.runtime.thread_pool import Map
+from nextlike.runtime.ordered_map import Map
 from nextlike.sources import pieces
 
 _FIELD_GROUPS = ("context", "details")

@@ -21,7 +21,7 @@ from nextlike.ingest.logs.owners import find_guests, may_be_anonymous
 from nextlike.ingest.roles.roles import Roles
 from nextlike.parsing.table import TEXT, Table
 from nextlike.parsing.values import blank_missing, to_numpy
-from nextlike.runtime.thread_pool import thread_pool
+from nextlike.runtime.ordered_map import plain_thread_pool
 from nextlike.sources import pieces as piece_sizes
 from nextlike.sources.pieces import Places
 from nextlike.sources.scratch import private_folder
@@ -43,7 +43,10 @@ class LargeLog:
         self._files = PieceFiles(folder)
         may_lack_users = self._store(pieces)
         pa.default_memory_pool().release_unused()
-        with closing(LogDatabase(self._files, folder / "spill")) as database, thread_pool() as parallel_map:
+        with (
+            closing(LogDatabase(self._files, folder / "spill")) as database,
+            plain_thread_pool(pa.cpu_count()) as parallel_map,
+        ):
             self._label_counts = count_values(database, self._files, roles.label) if roles.label else None
             self.guests, named_rows = self._find_guests(database) if may_lack_users else ([], self._files.rows)
             batches = self._count_batches(named_rows)
@@ -79,7 +82,7 @@ class LargeLog:
                 self.outline = replace(piece, columns={}, place=places, notes=notes, typed=None)
                 yield self._files.reserve(piece), piece
 
-        with thread_pool(2) as parallel_map:
+        with plain_thread_pool(pa.cpu_count(), most=2) as parallel_map:
             return any(list(parallel_map(self._write_piece, number_pieces())))
 
     def _write_piece(self, numbered_piece: tuple[int, Table]) -> bool:
