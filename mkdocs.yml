@@ -30,6 +30,6 @@ nav:
   - By job: [shop.md, media.md, research.md, guide.md]
   - Reference: [reference.md, rules.md, api.md, files.md, databases.md, logs.md, layouts.md, features.md, format.md]
   - Models: [models.md, own-models.md, comparing.md]
-  - In production: [backtest.md, updating.md, serving.md, console.md, export.md, scale.md]
+  - In production: [backtest.md, updating.md, serving.md, live.md, console.md, export.md, scale.md]
   - Measurements: [accuracy.md, benchmarks.md, papers.md]
   - architecture.md
