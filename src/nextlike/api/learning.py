@@ -149,7 +149,7 @@ class TrainingRun:
             data = self._training_data(up_to=self.plan.last_part_before_test)
             data.show(model, rng)
             stack = data.recount_like_stack(stack, self.problem)
-            tested = carts.add_to(data.ranker(model, blend, calibration, stack), data)
+            tested = carts.add_to(data.ranker(model, blend, calibration, stack), data).with_index()
             metrics, baselines = self._test(tested, data)
             carts.refit_with_test(tested)
             del tested
@@ -172,7 +172,7 @@ class TrainingRun:
             validation=validation,
             known_items=known_items,
         )
-        ranker = carts.add_to(all_data.ranker(model.cpu(), blend, calibration, stack), all_data)
+        ranker = carts.add_to(all_data.ranker(model.cpu(), blend, calibration, stack), all_data).with_index()
         if tests_finished_model:
             self._report_progress("Testing")
             metrics, baselines = self._test(ranker, all_data)

@@ -72,7 +72,7 @@ class RebuiltModel:
             view, items = self.training_data.view, self.model.sizes.items
             carts = CartModel.count(view, items, calendar=self.problem.calendar).with_weights(old.carts.weights)
             ranker = replace(ranker, carts=carts)
-        return Parts(preprocessor, histories, ranker)
+        return Parts(preprocessor, histories, ranker.with_index(earlier=old))
 
 
 def rebuild_without_users(parts: Parts, dataset: Dataset, keep: Array, forgotten: ForgottenUsers) -> Parts:

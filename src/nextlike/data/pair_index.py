@@ -5,7 +5,7 @@ import numpy as np
 from nextlike.data.events import Events, pack_pairs
 from nextlike.data.fields import Array
 
-MOST_TABLE_ITEMS = 2**18  # a longer table takes longer to clear than a search takes
+MOST_TABLE_ITEMS = 2**16  # a longer table takes longer to clear than a search takes
 
 
 def find_representatives(codes: Array, limit: int) -> Array:

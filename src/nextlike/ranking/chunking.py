@@ -17,6 +17,7 @@ R = TypeVar("R")
 
 MOST_USERS_AT_ONCE = 256
 FEWEST_USERS_AT_ONCE = 32  # with fewer, a matrix product waits for the item keys to be read
+INDEXED_USERS_AT_ONCE = 12  # each is scored on the candidates of all
 SCORES_AT_ONCE = 3_000_000  # unless that is too few users
 MOST_SCORES_AT_ONCE = 2**25
 STEPS_AT_ONCE = 8192  # of histories, with their padding
@@ -24,9 +25,9 @@ EVENTS_AT_ONCE = 250_000
 TILE = 2**19  # scores that stay in the cache from one pass over them to the next
 
 
-def choose_chunk_size(items: int) -> int:
+def choose_chunk_size(items: int, *, indexed: bool = False) -> int:
     """How many users to score together against a catalogue of this size."""
-    preferred = max(SCORES_AT_ONCE // items, FEWEST_USERS_AT_ONCE)
+    preferred = INDEXED_USERS_AT_ONCE if indexed else max(SCORES_AT_ONCE // items, FEWEST_USERS_AT_ONCE)
     return max(min(preferred, MOST_SCORES_AT_ONCE // items, MOST_USERS_AT_ONCE), 1)
 
 
@@ -48,6 +49,7 @@ def map_chunks(
     *,
     items: int = 1,
     window: int = 1,
+    indexed: bool = False,
 ) -> list[R]:
     """Call `function(indices, histories)` on chunks of the users, in a thread pool.
 
@@ -57,6 +59,7 @@ def map_chunks(
         users: The rows of `histories` to work on. None means all.
         items: How many scores the function makes for each user.
         window: How many steps of each history it encodes.
+        indexed: Whether it mostly scores only the candidates of an index.
     """
     chosen = np.arange(len(histories)) if users is None else users
 
@@ -70,7 +73,7 @@ def map_chunks(
         return [run_chunk(np.zeros(1, np.int64))]
     offsets = histories.events.offsets
     lengths = offsets[chosen + 1] - offsets[chosen]
-    chunks = list(_group_by_length(lengths, choose_chunk_size(items), window))
+    chunks = list(_group_by_length(lengths, choose_chunk_size(items, indexed=indexed), window))
     with thread_pool(min(len(chunks), MOST_THREADS)) as parallel_map:
         return list(parallel_map(run_chunk, chunks))
 

@@ -10,10 +10,13 @@ from torch import Tensor
 from nextlike.data.fields import Array
 from nextlike.data.histories import Histories
 from nextlike.ranking import filtering
+from nextlike.ranking.narrowing import find_joined, narrow_query, narrow_scorer
 from nextlike.ranking.rules.base import Reranker
 from nextlike.ranking.scorer import Scorer
 from nextlike.ranking.selection import logsumexp_rows, top_k
 from nextlike.signals.query import NO_FILTERS, Filters, Query
+
+TRUSTED_DEPTH = 200  # of a user's candidates; further down, an index misses too many items
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,9 @@ def rank(
 ) -> Ranked:
     """Retrieve, filter, score, re-rank and take the top k, for a few users.
 
-    Retrieval is exact: the candidates are all the items that can be recommended. One matrix product scores them
-    sooner than a subset could be gathered, so the filters are applied as masks on those scores.
+    Without an index, the candidates are all the items that can be recommended. One matrix product scores them sooner
+    than a subset could be gathered, so the filters are applied as masks on those scores. With an index, that is done
+    only for a user whose list cannot be made from the best of their candidates.
 
     Args:
         scorer: The model or baseline.
@@ -64,22 +68,85 @@ def rank(
         held_out: In evaluation, the pairs that count as hits, as user * items + item. They lose every tie.
     """
     query = Query(histories, request.filters, request.k)
-    scores = scorer.score(query)
+    found = _rank_candidates(scorer, query, request, normalise=normalise, held_out=held_out)
+    if found is not None and found.is_trusted.all():
+        return found.ranked
 
-    seen = filtering.resolve_seen(query.filters.seen, repeats=scorer.repeats)
-    scores = filtering.mask_seen(scores, histories.events, seen)
+    scores = _mask_seen(scorer.score(query), scorer, query)
     totals = logsumexp_rows(scores) if normalise else np.zeros(query.users, np.float32)
     scores = filtering.apply_filters(scores, query.filters)
     if request.shortlist:
         scores = filtering.keep_most_popular(scores, scorer.item_counts, request.shortlist, request.pinned)
+    exact = _make_lists(scores, totals, scorer, query, request.rules, held_out)
+    return exact if found is None else _choose_lists(found, exact)
 
-    sort_keys = torch.from_numpy(scores.numpy().copy()) if request.rules else scores
-    for rule in request.rules:
+
+class _CandidateLists(NamedTuple):
+    ranked: Ranked
+    is_trusted: Array  # [users]
+
+
+def _rank_candidates(
+    scorer: Scorer, query: Query, request: Request, *, normalise: bool, held_out: Array | None
+) -> _CandidateLists | None:
+    """The same steps on the candidates' columns. None if the scorer has no index, or it is of no use here."""
+    if scorer.score_candidates is None:
+        return None
+    items = len(scorer.item_counts)
+    joined = find_joined(query, request.rules, items)
+    if joined is None or (query.k > TRUSTED_DEPTH // 2 and not joined.is_complete):
+        return None
+    scored = scorer.score_candidates(query, joined.pairs)
+    if scored is None:
+        return None
+    columns, scores = scored
+    query, scorer = narrow_query(query, columns), narrow_scorer(scorer, columns)
+    rules = tuple(rule.for_columns(columns) for rule in request.rules)
+    if held_out is not None:
+        held_out = held_out // items * len(columns.items) + columns.locate(held_out % items)
+
+    is_served = scores.numpy().max(1) > -np.inf
+    scores = _mask_seen(scores, scorer, query)
+    user, _, column = top_k(scores, TRUSTED_DEPTH)
+    is_best = np.zeros(scores.shape, bool)
+    is_best[user, column] = True
+    totals = np.zeros(query.users, np.float32)
+    if normalise:  # one of the best is no sample of the others
+        totals = logsumexp_rows(torch.from_numpy(scores.numpy() + np.where(is_best, 0, columns.log_weights)))
+    scores = filtering.apply_filters(scores, query.filters)
+    ranked = _make_lists(scores, totals, scorer, query, rules, held_out)
+    if not joined.is_complete:
+        is_served &= np.bincount(user, scores.numpy()[user, column] > -np.inf, query.users) >= query.k
+        is_best.reshape(-1)[columns.locate_pairs(joined.pairs)] = True
+        is_sure = is_best[ranked.user, ranked.item] & columns.is_near[ranked.user, ranked.item]
+        is_served &= np.bincount(ranked.user, is_sure, query.users) == query.k
+    return _CandidateLists(ranked._replace(item=columns.to_items(ranked.item)), is_served)
+
+
+def _choose_lists(found: _CandidateLists, exact: Ranked) -> Ranked:
+    """Each user's list of candidates if it is trusted, and else their exact one."""
+    both = Ranked._make(np.concatenate(pair) for pair in zip(found.ranked, exact, strict=True))
+    chosen = np.flatnonzero(np.append(found.is_trusted[found.ranked.user], ~found.is_trusted[exact.user]))
+    chosen = chosen[both.user[chosen].argsort(kind="stable")]
+    return Ranked._make(column[chosen] for column in both)
+
+
+def _mask_seen(scores: Tensor, scorer: Scorer, query: Query) -> Tensor:
+    seen = filtering.resolve_seen(query.filters.seen, repeats=scorer.repeats)
+    return filtering.mask_seen(scores, query.histories.events, seen)
+
+
+def _make_lists(
+    scores: Tensor, totals: Array, scorer: Scorer, query: Query, rules: tuple[Reranker, ...], held_out: Array | None
+) -> Ranked:
+    """Re-rank the filtered scores and take the top k. Each user's total is subtracted from their scores."""
+    sort_keys = torch.from_numpy(scores.numpy().copy()) if rules else scores
+    for rule in rules:
         _lose_ties(sort_keys, held_out)  # a rule may choose between equals too
         sort_keys = rule.rerank(sort_keys, query, scorer)
     _lose_ties(sort_keys, held_out)
 
-    user, item_rank, item = top_k(sort_keys, request.k)
+    user, item_rank, item = top_k(sort_keys, query.k)
     return Ranked(user, item_rank, item, scores.numpy()[user, item] - totals[user])
 
 

@@ -22,7 +22,9 @@ from nextlike.models.small_batch_head import MOST_ROWS
 from nextlike.ranking.blend import Blend, lists_repeats
 from nextlike.ranking.carts import CartModel, CartScoring
 from nextlike.ranking.chunking import map_chunks
+from nextlike.ranking.columns import Candidates
 from nextlike.ranking.filtering import resolve_seen
+from nextlike.ranking.index import IndexSearch, build_clusters, update_clusters
 from nextlike.ranking.like_cache import LikeCache
 from nextlike.ranking.like_stack import HistorySummary, LikeStack
 from nextlike.ranking.pipeline import Request, rank
@@ -31,7 +33,7 @@ from nextlike.ranking.scorer import Likes, Scorer
 from nextlike.ranking.scoring import CatalogueScoring, Retrieved
 from nextlike.ranking.second_stage import SecondStage, Shortlist
 from nextlike.ranking.stopped import find_stopped
-from nextlike.ranking.visitors import find_usual_requests, score_visitors
+from nextlike.ranking.visitors import find_indexed_requests, find_usual_requests, score_visitors
 from nextlike.signals import Signals
 from nextlike.signals.buyers import Buyers
 from nextlike.signals.query import Query
@@ -89,6 +91,7 @@ class Ranker:
     calibration: tuple[float, float] = (1.0, 0.0)  # slope and intercept of the head's like logit
     like_stack: LikeStack | None = None  # adds to that logit
     carts: CartModel | None = None
+    clusters: Array | None = None  # [items]: the index of a large catalogue
 
     @cached_property
     def vectors(self) -> Tensor:
@@ -100,6 +103,26 @@ class Ranker:
             for block, rows in zip(items.split(CANDIDATES_AT_ONCE), vectors.split(CANDIDATES_AT_ONCE), strict=True):
                 rows.copy_(self.model.item_vectors(block))
             return vectors
+
+    def with_index(self, earlier: "Ranker | None" = None) -> Self:
+        """The ranker with an index, if its catalogue calls for one. That of an `earlier` version of it saves time."""
+        fewest_items = getattr(self.model.settings, "index_from", 0)
+        if NEXT not in self.model.learns or not 0 < fewest_items <= self.model.sizes.items:
+            return self
+        if earlier is None or earlier.clusters is None:
+            clusters = build_clusters(self.vectors.cpu())
+        else:
+            clusters = update_clusters(earlier.clusters, earlier.vectors.cpu(), self.vectors.cpu())
+        indexed = replace(self, clusters=clusters)
+        vars(indexed)["vectors"] = self.vectors  # or it would compute its own
+        return indexed
+
+    @cached_property
+    def direction_search(self) -> IndexSearch:
+        """Finds items by the cosines of their vectors."""
+        assert self.clusters is not None
+        alike = np.where(self.recommendable, np.float32(0), -np.inf)
+        return IndexSearch(self.clusters, self.vectors.cpu().numpy(), alike, 1 / self.vector_lengths.cpu().numpy())
 
     @cached_property
     def vector_lengths(self) -> Tensor:
@@ -130,7 +153,7 @@ class Ranker:
     @cached_property
     def scoring(self) -> CatalogueScoring:
         with torch.inference_mode():
-            return CatalogueScoring(self.model, self.vectors, self.recommendable, self.signals, self.blend)
+            return CatalogueScoring(self.model, self.vectors, self.recommendable, self.signals, self.blend, self.clusters)
 
     @cached_property
     def second_stage(self) -> SecondStage:
@@ -213,6 +236,7 @@ class Ranker:
             item_counts=self.statistics.item_counts,
             repeats=self.model.sizes.repeats,
             likes=likes,
+            score_candidates=None if self.clusters is None else partial(self._score_candidates, encoded),
         )
 
     def score(self, encoded: EncodedUsers, query: Query | None = None) -> Tensor:
@@ -232,16 +256,33 @@ class Ranker:
         return scores
 
     def _score_with_blend(self, encoded: EncodedUsers, query: Query) -> Tensor:
-        if self.has_learned_ranker:
-            scores = self.second_stage.rescore(*self.make_shortlist(encoded, query))
-        else:
-            scores = self.scoring.score(self.retrieve(encoded, query))
+        scores = self._score_retrieved(self.retrieve(encoded, query), query)
         return scores if self.buyers is None else score_visitors(scores, query, self.buyers)
 
-    def make_shortlist(self, encoded: EncodedUsers, query: Query | None = None) -> tuple[Tensor, Shortlist]:
+    def _score_candidates(self, encoded: EncodedUsers, query: Query, joined: Array) -> tuple[Candidates, Tensor] | None:
+        """`Scorer.score_candidates`."""
+        is_served = find_indexed_requests(query, self.time_counts)
+        if not is_served.any():
+            return None
+        has_own_blend = query.filters.seen == "exclude" and self.blend and self.blend.for_new_items
+        ranker = self.for_new_items if has_own_blend else self
+        retrieved = ranker.scoring.retrieve_candidates(self._get_user_vectors(encoded), query, joined)
+        scores = ranker._score_retrieved(retrieved, query)
+        scores.numpy()[~is_served] = -np.inf
+        assert isinstance(retrieved.columns, Candidates)
+        return retrieved.columns, scores
+
+    def _score_retrieved(self, retrieved: Retrieved, query: Query) -> Tensor:
+        if self.has_learned_ranker:
+            return self.second_stage.rescore(*self._shortlist_retrieved(retrieved, query))
+        return self.scoring.score(retrieved)
+
+    def make_shortlist(self, encoded: EncodedUsers) -> tuple[Tensor, Shortlist]:
         """The blend's scores of all items, and its best ones as the learned ranker sees them."""
-        query = query or Query(encoded.histories)
-        retrieved = self.retrieve(encoded, query)
+        query = Query(encoded.histories)
+        return self._shortlist_retrieved(self.retrieve(encoded, query), query)
+
+    def _shortlist_retrieved(self, retrieved: Retrieved, query: Query) -> tuple[Tensor, Shortlist]:
         scores = self.scoring.score(retrieved, overwrite=False)
         return scores, self.second_stage.make_shortlist(self.scoring, retrieved, scores, query)
 
@@ -348,7 +389,7 @@ class Ranker:
         # Fill the caches now, or each thread would compute its own.
         items, _ = len(self.vectors), self._frozen
         if scored and NEXT in self.model.learns:
-            _ = self.scoring, self.has_learned_ranker and self.second_stage
+            _ = self.scoring, self.has_learned_ranker and self.second_stage, self.clusters is None or self.scoring.index
 
         def run_chunk(indices: Array, chunk: Histories) -> R:
             if user_states is None:
@@ -357,7 +398,8 @@ class Ranker:
             return function(indices, self._restore(chunk, user_states[rows]))
 
         window = self.window if user_states is None else 1
-        return map_chunks(run_chunk, histories, users, items=items if scored else 1, window=window)
+        indexed = scored and self.clusters is not None
+        return map_chunks(run_chunk, histories, users, items=items if scored else 1, window=window, indexed=indexed)
 
     def user_vectors(self, histories: Histories, users: Array) -> Tensor:
         """[users, width]: the vectors whose products with the items' keys are the network's next-item logits."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from nextlike.data.fields import Array
+from nextlike.ranking.columns import Candidates
 from nextlike.signals.query import Query
 
 
@@ -21,3 +22,6 @@ class Scorer(NamedTuple):
     item_counts: Array  # each item's interactions in training
     repeats: bool  # whether a user's own items are listed by default
     likes: Callable[[Array, Array], Likes] | None = None  # for pairs of the query's users and items
+    # In a catalogue with an index: the candidates, with the given pairs among them, and their scores. A user whom the
+    # index does not serve has no finite score. If it serves nobody, the result is None.
+    score_candidates: Callable[[Query, Array], tuple[Candidates, Tensor] | None] | None = None

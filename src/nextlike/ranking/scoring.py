@@ -1,4 +1,4 @@
-"""The first stage: the blend of the network and the signals, exactly, for every item of the catalogue."""
+"""The first stage: the blend of the network and the signals, for every item or for the candidates of an index."""
 
 import math
 from collections.abc import Mapping
@@ -16,6 +16,8 @@ from nextlike.errors import NextlikeError
 from nextlike.models.base import Model
 from nextlike.ranking.blend import NETWORK, Blend, BlendInputs, join_repeat_inputs, lists_repeats
 from nextlike.ranking.chunking import TILE, allocate_scores, split_into_tiles
+from nextlike.ranking.columns import ALL_ITEMS, Candidates, Columns, Sample
+from nextlike.ranking.index import IndexSearch
 from nextlike.ranking.selection import logsumexp_rows
 from nextlike.signals import Signals
 from nextlike.signals.base import SparseFeature
@@ -24,15 +26,18 @@ from nextlike.signals.repeats import IS_CANDIDATE, Repeats
 from nextlike.signals.trend import HALF_LIVES, Trend
 
 KEYS_AT_ONCE = 2048
+NETWORK_CANDIDATES = 3072
+SAMPLED_ITEMS = 1536
 TIMED_FEATURES = [f"{Trend.name}.{name}" for name in HALF_LIVES]
 REPEAT_FEATURES = [f"{Repeats.name}.{name}" for name in (*Repeats.features, IS_CANDIDATE)]
 
 
 class Retrieved(NamedTuple):
-    """What the network and the signals say of a query's next items. A pair is user * items + item."""
+    """What the network and the signals say of a query's next items. A pair is user * columns + column."""
 
-    products: Tensor  # [users, items]: the user's vector times the item's key
+    products: Tensor  # [users, columns]: the user's vector times the item's key
     candidates: Mapping[str, SparseFeature]  # by linear feature
+    columns: Columns = ALL_ITEMS
     period: Array | None = None  # [users]: the row of `Trend.by_period`, unless all are asked at the newest time
     shift: Array | None = None  # [users]: makes the network's logits comparable between users
     repeat_pairs: Array = np.zeros(0, np.int64)
@@ -61,10 +66,16 @@ def list_retrieved_features(blend: Blend, *, repeats: bool) -> list[str]:
 
 
 class CatalogueScoring:
-    """`Blend` for every item. It is linear, so it takes one matrix product, one vector and a few sparse terms."""
+    """`Blend` for many items. It is linear, so it takes one matrix product, one vector and a few sparse terms."""
 
     def __init__(
-        self, model: Model, vectors: Tensor, recommendable: Array, signals: Signals | None, blend: Blend | None
+        self,
+        model: Model,
+        vectors: Tensor,
+        recommendable: Array,
+        signals: Signals | None,
+        blend: Blend | None,
+        clusters: Array | None = None,
     ) -> None:
         signals = signals if signals and blend else {}
         self._blend = blend
@@ -80,7 +91,8 @@ class CatalogueScoring:
             if f"{name}.{feature}" in self._weights
         }
 
-        self._keys, self._bias = _compute_keys(model, vectors)
+        self._clusters = clusters
+        self._keys, self._bias = _compute_keys(model, vectors, by_item=clusters is not None)
         self._unlisted = torch.from_numpy(~recommendable)
         self._log_items = float(np.log(max(recommendable.sum(), 1)))
         item_scores = self._bias * self._weights[NETWORK]
@@ -101,6 +113,14 @@ class CatalogueScoring:
         trends = weights @ torch.from_numpy(self._trend.by_period)
         return self._item_scores + (trends - trends[-1])
 
+    @cached_property
+    def index(self) -> tuple[IndexSearch, Sample]:
+        """The search for the network's candidates, and a sample for the totals of both the blend and the network."""
+        assert self._clusters is not None
+        search = IndexSearch(self._clusters, self._keys.T.cpu().numpy(), self._item_scores.numpy())
+        shares = (self._item_scores.softmax(0) + self._masked_bias.softmax(0)) / 2
+        return search, Sample.draw(shares.numpy(), SAMPLED_ITEMS, search.order)
+
     def retrieve(self, user_vectors: Tensor, query: Query) -> Retrieved:
         """Ask the network about every item, and each signal for its candidates."""
         out = allocate_scores(user_vectors.shape[0], self._keys.shape[1]) if user_vectors.is_cpu else None
@@ -108,13 +128,32 @@ class CatalogueScoring:
         retrieved = Retrieved(products, find_candidates(self._linear_signals, query))
         if self._trend is not None and query.histories.asked is not None:
             retrieved = retrieved._replace(period=self._trend.find_periods(query.now))
+        return self._add_repeats(retrieved, query)
+
+    def retrieve_candidates(self, user_vectors: Tensor, query: Query, joined: Array) -> Retrieved:
+        """The same at the newest time, for the index's and the signals' candidates, the users' own and the `joined`."""
+        search, sample = self.index
+        user_vectors, events, item_count = user_vectors.cpu(), query.histories.events, len(self._bias)
+        features = find_candidates(self._linear_signals, query)
+        pairs = [joined, events.user * np.int64(item_count) + events.item]
+        pairs += [feature.pairs for feature in features.values()]
+        near, far = search.find(user_vectors * self._weights[NETWORK], NETWORK_CANDIDATES)
+        columns = Candidates([near, *pairs], far, query.users, item_count, sample)
+        features = {name: each._replace(pairs=columns.locate_pairs(each.pairs)) for name, each in features.items()}
+        return self._add_repeats(Retrieved(search.multiply(user_vectors, columns.items), features, columns), query)
+
+    def _add_repeats(self, retrieved: Retrieved, query: Query) -> Retrieved:
         if self._repeats is None:
             return retrieved
-
-        totals = [logsumexp_rows(tile + self._masked_bias) for tile in split_into_tiles(products)]
+        products, columns = retrieved.products, retrieved.columns
+        bias = columns.select(self._masked_bias.numpy())
+        if columns.log_weights is None:
+            totals = [logsumexp_rows(tile + torch.from_numpy(bias)) for tile in split_into_tiles(products)]
+        else:
+            totals = [logsumexp_rows(products + torch.from_numpy(bias + columns.log_weights))]
         retrieved = retrieved._replace(shift=self._log_items - np.concatenate(totals))
         repeats = self._repeats.candidates(query)
-        pairs = repeats["count"].pairs
+        pairs = columns.locate_pairs(repeats["count"].pairs)
         values = np.array([repeats[name].values for name in Repeats.features])
         inputs = join_repeat_inputs(torch.from_numpy(values), torch.from_numpy(self.features(retrieved, pairs)))
         return retrieved._replace(repeat_pairs=pairs, repeat_inputs=inputs)
@@ -122,7 +161,8 @@ class CatalogueScoring:
     def features(self, retrieved: Retrieved, pairs: Array) -> Array:
         """[the blend's linear features, pairs], for any pairs."""
         products = retrieved.products.numpy()
-        user, item = np.divmod(pairs, products.shape[1])
+        user, column = np.divmod(pairs, products.shape[1])
+        item = retrieved.columns.to_items(column)
         features = np.zeros((len(self._weights), len(pairs)), np.float32)
         rows = dict(zip(self._weights, features, strict=True))
         rows[NETWORK][:] = products.take(pairs) + self._bias.numpy()[item]
@@ -153,13 +193,16 @@ class CatalogueScoring:
         return np.concatenate([linear, repeat])
 
     def score(self, retrieved: Retrieved, *, overwrite: bool = True) -> Tensor:
-        """[users, items]. With `overwrite`, the scores take the place of the retrieved products."""
-        products = retrieved.products
-        out = products if overwrite else allocate_scores(*products.shape)
-        item_scores = self._item_scores
-        if retrieved.period is not None:
-            item_scores = self._item_scores_by_period.index_select(0, torch.from_numpy(retrieved.period))
-        scores = torch.add(item_scores, products, alpha=self._weights[NETWORK], out=out)
+        """[users, columns]. With `overwrite`, the scores take the place of the retrieved products."""
+        products, columns = retrieved.products.numpy(), retrieved.columns
+        values = np.multiply(products, self._weights[NETWORK], out=products if overwrite else None)
+        if retrieved.period is None:
+            values += columns.select(self._item_scores.numpy())
+        else:
+            values += self._item_scores_by_period.numpy()[retrieved.period]
+        if isinstance(columns, Candidates):
+            columns.mask_others(values)
+        scores = torch.from_numpy(values)
         add_sparse_features(scores, retrieved.candidates, self._weights)
         if self._blend is not None and len(retrieved.repeat_pairs):
             bonus = self._blend.repeat_bonus(retrieved.repeat_inputs)
@@ -218,11 +261,15 @@ class ScoringTwin(nn.Module):
         return scores, torch.cat([linear, repeat * is_repeat, is_repeat[None].float()])
 
 
-def _compute_keys(model: Model, vectors: Tensor) -> tuple[Tensor, Tensor]:
-    """The keys as [width, items], which one user reads three times as fast as the transpose; and the biases."""
+def _compute_keys(model: Model, vectors: Tensor, *, by_item: bool = False) -> tuple[Tensor, Tensor]:
+    """The keys as [width, items], which one user reads sooner than the transpose; and the biases.
+
+    With `by_item` they are stored as the transpose, from which a few items' keys are gathered sooner.
+    """
     items = torch.arange(len(vectors), device=vectors.device)
     first_key, _ = model.keys(items[:1], vectors[:1])
-    keys = vectors.new_empty(first_key.shape[1], len(items))
+    width = first_key.shape[1]
+    keys = vectors.new_empty(len(items), width).T if by_item else vectors.new_empty(width, len(items))
     bias = torch.empty(len(items))
     for start in range(0, len(items), KEYS_AT_ONCE):
         block = slice(start, start + KEYS_AT_ONCE)

@@ -25,7 +25,7 @@ class Shortlist(NamedTuple):
     """Each user's candidates, best first. The unknown item, which is never listed, fills the empty places."""
 
     items: Array  # [users, candidates]
-    pairs: Array  # [users * candidates]: the same, each as user * items + item
+    pairs: Array  # [users * candidates]: the same, each as user * columns + column
     log_probability: Array  # [users, candidates]: by the blend, among the candidates
     features: Array  # [users, candidates, features]
 
@@ -49,24 +49,25 @@ class SecondStage:
     ) -> Shortlist:
         """`scores` are the blend's, of what was `retrieved`."""
         events, all_scores = query.histories.events, scores.numpy().reshape(-1)
-        item_count = scores.shape[1]
+        columns, column_count = retrieved.columns, scores.shape[1]
         own = events.seen if self.seen == "exclude" else slice(0)
-        own_pairs = (events.user * np.int64(item_count) + events.item)[own]
+        own_pairs = (events.user * np.int64(column_count) + columns.locate(events.item))[own]
         own_scores = all_scores[own_pairs]
         all_scores[own_pairs] = -np.inf
-        user, rank, item = top_k(scores, self.size)
+        user, rank, column = top_k(scores, self.size)
         all_scores[own_pairs] = own_scores  # a request may still ask for them
 
-        items = np.zeros((query.users, self.size), np.int64)
-        items[user, rank - 1] = item
-        pairs = (items + np.arange(query.users)[:, None] * item_count).ravel()
+        places = np.zeros((query.users, self.size), np.int64)
+        places[user, rank - 1] = column
+        pairs = (places + np.arange(0, scores.numel(), column_count)[:, None]).ravel()
+        items = columns.to_items(places)
         log_probability = normalise_candidates(all_scores.take(pairs).reshape(items.shape))
         known = scoring.all_features(retrieved, pairs).T.reshape(*items.shape, -1)
         profiles = Profiles.of_query(query, ordered=self.ordered)
         return Shortlist(items, pairs, log_probability, self.features.compute(profiles, items, log_probability, known))
 
     def rescore(self, scores: Tensor, shortlist: Shortlist) -> Tensor:
-        """Add the ranker's changes to [users, items], in place."""
+        """Add the ranker's changes to [users, columns], in place."""
         assert self.ranker is not None
         changes = self.ranker.compute_changes(shortlist.features, shortlist.log_probability)
         scores.numpy().reshape(-1)[shortlist.pairs] += changes.ravel()

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
 from nextlike.data.tensor_events import TensorEvents
+from nextlike.data.time_counts import TimeCounts
 from nextlike.signals.buyers import Buyers
 from nextlike.signals.query import Query
 
@@ -42,6 +43,14 @@ def find_usual_requests(query: Query, buyers: Buyers | None) -> Array:
     if asked is None or buyers is None:
         return has_no_history
     return has_no_history | (asked.given & (query.now <= buyers.newest))
+
+
+def find_indexed_requests(query: Query, counts: TimeCounts | None) -> Array:
+    """[users]: whom an index serves. It knows neither what newcomers take nor the trends of earlier times."""
+    has_history = np.bincount(query.interactions.user, minlength=query.users) > 0
+    if query.histories.asked is None or counts is None:
+        return has_history
+    return has_history & ~counts.is_past(query.now)
 
 
 class VisitorsTwin(nn.Module):

@@ -46,6 +46,9 @@ class SequenceSpec(ModelSpec):
         spectral_start: bool = setting(True, "Start item vectors from an SVD of the co-occurrence counts.")
         memory: bool = setting(False, "Add counts of what follows what to the score, and rates of likes to the like.")
         ranker: bool = setting(True, "With the memory, a learned ranker re-scores the best items.", older=False)
+        index_from: int = setting(
+            100_000, "Items from which lists come through an index; 0 keeps them exact.", maximum=10**9, older=0
+        )
         spread: float = setting(0.05, "Size of the item vectors' entries at the start.", minimum=1e-4)
         id_dropout: float = setting(0.01, "Share of items that a step knows by their features alone.", maximum=0.95)
         reactions: bool = setting(True, "Embed each event's rating, type, quantity and details with its item.")

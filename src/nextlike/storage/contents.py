@@ -18,6 +18,7 @@ from nextlike.models.base import Model, is_user_tensor
 from nextlike.models.ensemble import build_model
 from nextlike.models.registry import UnknownModelError, get_model_class
 from nextlike.ranking.carts import CartModel
+from nextlike.ranking.index import are_valid_clusters
 from nextlike.ranking.ranker import Ranker
 from nextlike.ranking.saving import pack_blend, pack_signals, unpack_blend
 from nextlike.runtime.random_streams import expect_saved_weights
@@ -108,6 +109,7 @@ def _collect_contents(fitted: FittedModel) -> FileContents:
         blend=pack_blend(ranker.blend) if ranker.blend else {},
         like_stack=ranker.like_stack,
         carts=ranker.carts.to_arrays() if ranker.carts else {},
+        clusters=ranker.clusters,
         histories=fitted.histories,
         user_states=fitted.user_states,
     )
@@ -141,7 +143,10 @@ def _build_ranker(contents: FileContents) -> Ranker:
         carts = CartModel.from_arrays(contents.carts, model.sizes.items) if contents.carts else None
     except ValueError as error:
         raise SchemaError(str(error)) from error
-    return Ranker(model, contents.statistics, signals, blend, contents.ranker.calibration, contents.like_stack, carts)
+    clusters, calibration = contents.clusters, contents.ranker.calibration
+    if clusters is not None and not are_valid_clusters(clusters, model.sizes.items):
+        raise SchemaError("the clusters are not of the model's items")
+    return Ranker(model, contents.statistics, signals, blend, calibration, contents.like_stack, carts, clusters)
 
 
 def _build_network(contents: FileContents) -> Model:

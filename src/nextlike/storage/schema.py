@@ -46,6 +46,7 @@ class FileContents:
     blend: Arrays
     like_stack: LikeStack | None
     carts: Arrays
+    clusters: Array | None
     histories: Histories
     user_states: Array | None
 
@@ -172,6 +173,7 @@ MODEL_FILE = Record(
     Key("blend", NamedArrays(), "The weight of the network and of each signal's features, and the ranker's, by name."),
     Key("like_stack", Nullable(LIKE_STACK), "What is added to the head's like logit.", older=None),
     Key("carts", NamedArrays(), "Counts of orders by item and by pair, and the carts' ranker.", older={}),
+    Key("clusters", Nullable(NumericArray("int", "items")), "The index of a large catalogue.", older=None),
     Key("histories", HISTORIES, "The users' events and features."),
     Key("user_states", Nullable(NumericArray("float", "users, width")), "Cached encodings of the histories."),
 )

@@ -4,11 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 from torch import Tensor
 
 from nextlike.data.fields import Array
+from nextlike.ranking.columns import Candidates
 from nextlike.ranking.scorer import Scorer
 from nextlike.signals.query import Query
+
+NO_ITEMS = np.zeros(0, np.int64)
 
 
 class RuleContext(NamedTuple):
@@ -35,6 +39,17 @@ class Reranker(ABC):
             query: The users' histories and filters.
             scorer: The model or baseline whose scores the keys started from.
         """
+
+    def list_favoured(self) -> Array | None:
+        """The items that it may lift from far down, which then join an index's candidates. None ranks every item."""
+        return None
+
+    def for_columns(self, columns: Candidates) -> Self:
+        """The rule for sort keys with these columns, in place of one for each item. It needs `list_favoured`.
+
+        The query's events and the scorer's `likes` then go by columns too, but not its `item_counts`.
+        """
+        return self
 
 
 class Rule(Reranker):

@@ -1,15 +1,17 @@
 """The rules about a list as a whole: pins, caps, a share of new items, and variety. They give way in that order."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from torch import Tensor
 
 from nextlike.data.fields import Array
-from nextlike.ranking.rules.base import Reranker
+from nextlike.ranking.columns import Candidates
+from nextlike.ranking.rules.base import NO_ITEMS, Reranker
 from nextlike.ranking.scorer import Scorer
 from nextlike.signals.query import Query
 
@@ -50,6 +52,21 @@ class Layout(Reranker):
             keys.fill(-np.inf)
             keys[listed] = np.arange(len(listed), 0, -1)
         return sort_keys
+
+    def list_favoured(self) -> Array:
+        return np.concatenate([NO_ITEMS, *(pin.items for pin in self.pins)])
+
+    def for_columns(self, columns: Candidates) -> Self:
+        def find_alike(variety: Variety, column: int) -> Array:
+            return columns.locate(variety.find_alike(int(columns.items[column])))
+
+        caps = []
+        for cap in self.caps:
+            by_column = cap.by_item[columns.items]
+            caps.append(Cap(cap.at_most, by_column, by_column.tocsc()))
+        pins = [Pin(pin.rank, columns.locate(pin.items)) for pin in self.pins]
+        varieties = [Variety(variety.at_most, partial(find_alike, variety)) for variety in self.varieties]
+        return replace(self, pins=tuple(pins), caps=tuple(caps), varieties=tuple(varieties))
 
     def _make_list(self, keys: Array, is_new: Array, k: int) -> list[int]:
         listed = self._fill(keys, is_new, k, new_first=False)

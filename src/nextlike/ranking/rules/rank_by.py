@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
-from nextlike.ranking.rules.base import Rule, RuleContext
+from nextlike.ranking.rules.base import NO_ITEMS, Rule, RuleContext
 from nextlike.ranking.scorer import Scorer
 from nextlike.ranking.selection import top_k
 from nextlike.signals.query import Query
@@ -60,6 +60,9 @@ class RankByProduct(Rule):
         if value == "both":
             return cls(exact=True)
         return cls() if value == "auto" and context.orders_by_like else None
+
+    def list_favoured(self) -> Array:
+        return NO_ITEMS
 
     def rerank(self, sort_keys: Tensor, query: Query, scorer: Scorer) -> Tensor:
         assert scorer.likes is not None
