@@ -55,7 +55,8 @@ def complete_carts(
         histories = users.select_as_asked(chunk, preprocessor.schema)
         needs_likes = options["rank_by"] != "next"
         list_carts = partial(_list_carts, ranker, carts.of_users(chunk), request.for_users(chunk), needs_likes)
-        lists = Lists.concatenate(map_chunks(list_carts, histories, items=len(preprocessor.items)))
+        indexed = ranker.clusters is not None
+        lists = Lists.concatenate(map_chunks(list_carts, histories, items=len(preprocessor.items), indexed=indexed))
         texts = None
         if options["reasons"]:
             writer = ReasonWriter(model.parts, users, options)
@@ -66,11 +67,13 @@ def complete_carts(
 def _list_carts(
     ranker: Ranker, carts: Events, request: Request, needs_likes: bool, rows: Array, histories: Histories
 ) -> Lists:
+    scoring, carts = ranker.cart_scoring, carts if carts.users == 1 else carts.of_users(rows)
     scorer = Scorer(
-        score=partial(ranker.cart_scoring.score, carts if carts.users == 1 else carts.of_users(rows)),
+        score=partial(scoring.score, carts),
         item_counts=ranker.statistics.item_counts,
         repeats=ranker.model.sizes.repeats,
         likes=ranker.make_scorer(ranker.encode(histories)).likes if needs_likes else None,
+        score_candidates=None if ranker.clusters is None else partial(scoring.score_candidates, carts),
     )
     ranked = rank(scorer, histories, request.for_users(rows), normalise=True)
     return Lists(rows[ranked.user], ranked.rank, ranked.item, ranked.score, np.full(len(ranked.item), np.nan))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,9 +15,11 @@ from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import EventView, Histories
 from nextlike.data.orders import SMOOTHING, OrderCounts, Orders
 from nextlike.data.spectral import spectral_vectors
+from nextlike.ranking.columns import ALL_ITEMS, Candidates, Columns, Sample
 from nextlike.ranking.learned import CANDIDATES, HistoryDescriber, LearnedRanker, RankerWeights, normalise_candidates
 from nextlike.ranking.second_stage import Shortlist
 from nextlike.ranking.selection import top_k
+from nextlike.ranking.visitors import find_past_requests
 from nextlike.signals import Signals
 from nextlike.signals.content import Content
 from nextlike.signals.describing import Describer, ItemTables, Profiles, find_places, repeat_for_candidates
@@ -31,6 +34,8 @@ OWN_WEIGHT = 1.0
 OWN_DECAYS = np.array([0.8, 0.98], np.float32)  # for each later basket of the customer
 FLOOR = 1e-3
 WIDTH = 32
+USUAL_CANDIDATES = 512
+SAMPLED_ITEMS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +92,9 @@ class _Partners(NamedTuple):
     """An entry for each item of a cart and each of its partners."""
 
     line: Array  # the position of the cart's item among the carts' events
-    pair: Array  # the cart and the partner, as cart * items + item
+    pair: Array  # the cart and the partner, as cart * columns + column
     orders: Array  # that hold both
+    columns: Columns = ALL_ITEMS
 
 
 class CartScoring:
@@ -132,9 +138,33 @@ class CartScoring:
 
     def score(self, carts: Events, query: Query) -> Tensor:
         """[carts, items]: the log probability up to a constant; minus infinity for a cart's own items."""
+        return self._score(carts, query, self._find_partners(carts))
+
+    def score_candidates(self, carts: Events, query: Query, joined: Array) -> tuple[Candidates, Tensor] | None:
+        """`Scorer.score_candidates`. Any item but a partner or a customer's own has a score that no cart changes."""
+        is_served = ~find_past_requests(query, None if self.trend is None else self.trend.counts)
+        if not is_served.any():
+            return None
+        partners, events = self._find_partners(carts), query.histories.events
+        usual_items, sample = self._usual_candidates
+        usual = (np.arange(carts.users)[:, None] * self.item_count + usual_items).ravel()
+        own = events.user * np.int64(self.item_count) + events.item
+        columns = Candidates([joined, partners.pair, usual, own], joined[:0], carts.users, self.item_count, sample)
+        scores = self._score(carts, query, partners._replace(pair=columns.locate_pairs(partners.pair), columns=columns))
+        scores.numpy()[~is_served] = -np.inf
+        return columns, scores
+
+    @cached_property
+    def _usual_candidates(self) -> tuple[Array, Sample]:
+        """The best items for an empty cart, and a sample of all."""
+        scores = torch.from_numpy(self.priors + TREND_WEIGHT * self.newest_trends[:, 1])
+        _, _, best = top_k(scores, USUAL_CANDIDATES)
+        return best, Sample.draw(scores[0].softmax(0).numpy(), SAMPLED_ITEMS)
+
+    def _score(self, carts: Events, query: Query, partners: _Partners) -> Tensor:
         if self.ranker is None:
-            return torch.from_numpy(self._score_linear(carts, query, self._find_partners(carts)))
-        scores, shortlist = self.make_shortlist(carts, query)
+            return torch.from_numpy(self._score_linear(carts, query, partners))
+        scores, shortlist = self.make_shortlist(carts, query, partners)
         changes = self.ranker.compute_changes(shortlist.features, shortlist.log_probability)
         scores.reshape(-1)[shortlist.pairs] += changes.ravel()
         return torch.from_numpy(scores)
@@ -148,22 +178,23 @@ class CartScoring:
         scores[carts.user, carts.item] = -np.inf
         return torch.from_numpy(scores)
 
-    def make_shortlist(self, carts: Events, query: Query) -> tuple[Array, Shortlist]:
+    def make_shortlist(self, carts: Events, query: Query, partners: _Partners | None = None) -> tuple[Array, Shortlist]:
         """The linear scores of all items, and the best ones as the learned ranker sees them."""
-        partners = self._find_partners(carts)
+        partners = partners or self._find_partners(carts)
         scores = self._score_linear(carts, query, partners)
         size = min(CANDIDATES, self.item_count)
-        cart, rank, item = top_k(torch.from_numpy(scores), size)
-        items = np.zeros((carts.users, size), np.int64)
-        items[cart, rank - 1] = item
-        pairs = (items + np.arange(carts.users)[:, None] * self.item_count).ravel()
+        cart, rank, column = top_k(torch.from_numpy(scores), size)
+        places = np.zeros((carts.users, size), np.int64)
+        places[cart, rank - 1] = column
+        pairs = (places + np.arange(carts.users)[:, None] * scores.shape[1]).ravel()
+        items = partners.columns.to_items(places)
         log_probability = normalise_candidates(scores.take(pairs).reshape(items.shape))
 
         sizes = np.bincount(carts.user, minlength=carts.users).clip(min=1)
         trends = self._get_trends(query)
         rows = np.arange(len(trends))[:, None]
         columns = [log_probability, log_probability[:, :1].repeat(size, 1)]
-        columns += self._describe_partners(carts, sizes, partners, items, pairs)
+        columns += self._describe_partners(carts, sizes, partners, items, pairs, scores.size)
         columns.append(np.log(self.totals[items] + 0.1))
         columns += [trend[rows, items] for trend in trends.swapaxes(0, 1)]
         columns += _describe_own_items(query, items)
@@ -195,28 +226,31 @@ class CartScoring:
 
     def _score_linear(self, carts: Events, query: Query, partners: _Partners) -> Array:
         """The log of a smoothed P(item | cart), with less weight on popularity, and more on trend and own items."""
-        scores = np.empty((carts.users, self.item_count), np.float32)
-        scores[:] = self.priors + TREND_WEIGHT * self._get_trends(query)[:, 1]
+        columns = partners.columns
+        usual = columns.select(self.priors) + TREND_WEIGHT * columns.select(self._get_trends(query)[:, 1])
+        scores = np.empty((carts.users, usual.shape[1]), np.float32)
+        scores[:] = usual
+        columns.mask_others(scores)
         flat = scores.reshape(-1)
 
         line_weight = self.inverse_roots[carts.item]
         mean_weight = np.bincount(carts.user, line_weight) / np.bincount(carts.user).clip(min=1)
         line_weight = line_weight / mean_weight[carts.user]
         pairs, sums = _sum_by_pair(partners.pair, partners.orders * line_weight[partners.line])
-        flat[pairs] += np.log1p(sums / (PRIOR_ORDERS * self.chance[pairs % self.item_count]))
+        flat[pairs] += np.log1p(sums / (PRIOR_ORDERS * self.chance[columns.to_items(pairs % scores.shape[1])]))
 
         if len(query.histories.events):
             user, item, age = query.interactions
             pairs, counts = _sum_by_pair(user * np.int64(self.item_count) + item, OWN_DECAYS[-1] ** age)
-            flat[pairs] += OWN_WEIGHT * np.log1p(counts)
-        scores[carts.user, carts.item] = -np.inf
+            flat[columns.locate_pairs(pairs)] += OWN_WEIGHT * np.log1p(counts)
+        scores[carts.user, columns.locate(carts.item)] = -np.inf
         return scores
 
     def _describe_partners(
-        self, carts: Events, sizes: Array, partners: _Partners, items: Array, pairs: Array
+        self, carts: Events, sizes: Array, partners: _Partners, items: Array, pairs: Array, all_pairs: int
     ) -> list[Array]:
         """Each as [carts, candidates]."""
-        places = np.zeros(carts.users * self.item_count, np.int32)
+        places = np.zeros(all_pairs, np.int32)
         places[pairs] = np.arange(1, len(pairs) + 1)
         place = places[partners.pair]
         found = place.nonzero()[0]

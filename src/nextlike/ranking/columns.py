@@ -28,6 +28,9 @@ class Columns:
         """From user * items + item to user * columns + column, for pairs that have columns."""
         return pairs
 
+    def mask_others(self, scores: Array) -> None:
+        """Give each user's scores of other users' candidates minus infinity."""
+
 
 ALL_ITEMS = Columns()
 
@@ -40,7 +43,7 @@ class Sample(NamedTuple):
 
     @classmethod
     def draw(cls, shares: Array, size: int, order: Array | None = None) -> Self:
-        """Draw by `shares`, which add up to 1, at even steps through the `order`. The same shares give the same sample."""
+        """Draw by `shares`, which add up to 1, at even steps through the `order`."""
         order = np.arange(len(shares)) if order is None else order
         chance = np.minimum(size * shares[order], 1)
         is_drawn = np.diff(np.floor(np.cumsum(chance, dtype=np.float64) + 0.5), prepend=0) > 0
@@ -101,6 +104,5 @@ class Candidates(Columns):
         return user * len(self.items) + self._column.take(item)
 
     def mask_others(self, scores: Array) -> None:
-        """Give each user's scores of other users' candidates minus infinity."""
         if self._users > 1:
             np.putmask(scores, self.log_weights == -np.inf, -np.inf)

@@ -115,7 +115,9 @@ class IndexSearch:
 
     def multiply(self, queries: Tensor, items: Array) -> Tensor:
         """[users, items]: the products of [users, width] with these items' keys."""
-        parts = (self._keys.take(items[start : start + ROWS_AT_ONCE], 0) for start in range(0, len(items), ROWS_AT_ONCE))
+        parts = (
+            self._keys.take(items[start : start + ROWS_AT_ONCE], 0) for start in range(0, len(items), ROWS_AT_ONCE)
+        )
         if len(queries) == 1:
             query = queries.numpy()[0]
             return torch.from_numpy(np.concatenate([keys.dot(query) for keys in parts])[None])

@@ -153,7 +153,9 @@ class Ranker:
     @cached_property
     def scoring(self) -> CatalogueScoring:
         with torch.inference_mode():
-            return CatalogueScoring(self.model, self.vectors, self.recommendable, self.signals, self.blend, self.clusters)
+            return CatalogueScoring(
+                self.model, self.vectors, self.recommendable, self.signals, self.blend, self.clusters
+            )
 
     @cached_property
     def second_stage(self) -> SecondStage:

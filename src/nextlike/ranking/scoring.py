@@ -200,8 +200,7 @@ class CatalogueScoring:
             values += columns.select(self._item_scores.numpy())
         else:
             values += self._item_scores_by_period.numpy()[retrieved.period]
-        if isinstance(columns, Candidates):
-            columns.mask_others(values)
+        columns.mask_others(values)
         scores = torch.from_numpy(values)
         add_sparse_features(scores, retrieved.candidates, self._weights)
         if self._blend is not None and len(retrieved.repeat_pairs):

@@ -48,9 +48,14 @@ def find_usual_requests(query: Query, buyers: Buyers | None) -> Array:
 def find_indexed_requests(query: Query, counts: TimeCounts | None) -> Array:
     """[users]: whom an index serves. It knows neither what newcomers take nor the trends of earlier times."""
     has_history = np.bincount(query.interactions.user, minlength=query.users) > 0
+    return has_history & ~find_past_requests(query, counts)
+
+
+def find_past_requests(query: Query, counts: TimeCounts | None) -> Array:
+    """[users]: who is asked about before the newest of the counted events."""
     if query.histories.asked is None or counts is None:
-        return has_history
-    return has_history & ~counts.is_past(query.now)
+        return np.zeros(query.users, bool)
+    return counts.is_past(query.now)
 
 
 class VisitorsTwin(nn.Module):
