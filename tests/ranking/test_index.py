@@ -50,11 +50,12 @@ def few_candidates(monkeypatch):
     monkeypatch.setattr(narrowing, "MOST_JOINED", 100)
 
 
-def assert_close(found: pd.DataFrame, exact: pd.DataFrame) -> None:
+def assert_close(found: pd.DataFrame, exact: pd.DataFrame, share: float = 0.99) -> None:
     both = found.merge(exact, on=[exact.columns[0], "item"])
     assert len(found) == len(exact) > 0
-    assert len(both) >= 0.99 * len(exact)
+    assert len(both) >= share * len(exact)
     assert (both.score_x - both.score_y).abs().quantile(0.9) < 0.1
+    assert found.score.mean() == pytest.approx(exact.score.mean(), abs=0.05)
 
 
 def test_a_small_catalogue_has_no_index():
@@ -84,10 +85,25 @@ def test_a_small_catalogue_has_no_index():
 )
 def test_lists_are_those_of_the_whole_catalogue(repeats, options):
     indexed, exact = fit_both(repeats)
-    assert_close(indexed.recommend(USERS, **options), exact.recommend(USERS, **options))
+    reaches_ties = options.keys() & {"where", "rules"}  # past a user's few good items, hundreds score all but alike
+    found = indexed.recommend(USERS, **options)
+    assert_close(found, exact.recommend(USERS, **options), share=0.8 if reaches_ties else 0.99)
 
 
-def test_so_are_those_of_carts_similar_items_and_visitors():
+def test_rules_and_filters_hold():
+    indexed, _ = fit_both()
+    rules = {
+        "pin": [{"items": [77], "rank": 2}],
+        "cap": [{"column": "brand", "at_most": 4}],
+        "block": [{"items": [78]}],
+    }
+    lists = indexed.recommend(USERS, rules=rules, exclude=range(0, ITEMS, 3))
+    assert set(lists.query("rank == 2").item) == {77}
+    assert lists.groupby(["user", lists.item // 40]).size().max() == 4
+    assert not ((lists.item % 3 == 0) | (lists.item == 78)).any()
+
+
+def test_carts_similar_items_and_visitors_get_the_lists_of_the_whole_catalogue():
     indexed, exact = fit_both()
     lines = pd.DataFrame({"cart": np.arange(80) // 2, "item": np.arange(80) * 47, "user": np.arange(80) // 2 + 1})
     assert_close(indexed.recommend(carts=lines), exact.recommend(carts=lines))

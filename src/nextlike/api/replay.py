@@ -15,6 +15,7 @@ from nextlike.training.loop import Trainer
 
 MOST_PASSES = 3
 TARGETS_PER_NEW_EVENT = 12  # over all passes, if there is more than one
+LONGEST_STRETCH = 2000  # events of one history that are replayed together
 FEWEST_BATCHES = 4  # of old events in a pass, so that a handful of new ones cannot steer the whole network
 
 
@@ -76,12 +77,13 @@ class ReplaySampler:
         events = problem.histories.events
         old_rows = np.flatnonzero(self.old)
         chosen = self.recent.copy()
-        if self.trainer.model.reads_history:  # sample whole histories
-            users = rng.permutation(events.users)
-            lengths = np.bincount(events.user[old_rows], minlength=events.users)[users]
+        if self.trainer.model.reads_history:  # sample whole histories, or stretches of very long ones
+            position = np.arange(len(events)) - events.offsets[events.user]
+            stretch = np.cumsum(position % LONGEST_STRETCH == 0) - 1
+            order = rng.permutation(stretch[-1] + 1)
+            lengths = np.bincount(stretch[old_rows], minlength=len(order))[order]
             events_before = lengths.cumsum() - lengths
-            sampled_users = users[(lengths > 0) & (events_before < self.replay_size)]
-            chosen |= np.isin(events.user, sampled_users)
+            chosen |= np.isin(stretch, order[(lengths > 0) & (events_before < self.replay_size)])
         else:
             sampled_rows = rng.choice(old_rows, min(self.replay_size, len(old_rows)), replace=False)
             chosen[sampled_rows] = True

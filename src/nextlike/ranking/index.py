@@ -70,8 +70,8 @@ def _sum_by_cluster(vectors: Array, clusters: Array, weights: Array) -> Array:
 class IndexSearch:
     """Finds the items whose key's product with a query, plus their own score, is likely to be high.
 
-    Each cluster is cut into blocks of items of similar score. A block is judged by its best score and the cluster's mean
-    key, so a popular item is found from further away than a rare one.
+    Each cluster is cut into blocks of items of similar score. A block is judged by its best score and the cluster's
+    mean key, so a popular item is found from further away than a rare one.
 
     Args:
         clusters: [items].
@@ -115,9 +115,8 @@ class IndexSearch:
 
     def multiply(self, queries: Tensor, items: Array) -> Tensor:
         """[users, items]: the products of [users, width] with these items' keys."""
-        parts = (
-            self._keys.take(items[start : start + ROWS_AT_ONCE], 0) for start in range(0, len(items), ROWS_AT_ONCE)
-        )
+        starts = range(0, len(items), ROWS_AT_ONCE)
+        parts = (self._keys.take(items[start : start + ROWS_AT_ONCE], axis=0) for start in starts)
         if len(queries) == 1:
             query = queries.numpy()[0]
             return torch.from_numpy(np.concatenate([keys.dot(query) for keys in parts])[None])

@@ -5,15 +5,20 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy import sparse
+from torch import Tensor
 
 from nextlike.data.fields import Array
 from nextlike.ranking.columns import Candidates
 from nextlike.ranking.rules.base import NO_ITEMS, Reranker
 from nextlike.ranking.scorer import Likes, Scorer
+from nextlike.ranking.selection import logsumexp_rows, top_k
 from nextlike.signals.query import Filters, Query
 
 MOST_JOINED = 20_000  # items that a request adds to a user's candidates
+TRUSTED_DEPTH = 200  # of a user's candidates; further down, an index misses too many items
+MOST_FAR_SHARE = 0.03  # of the candidates down to the last one listed
 
 
 class Joined(NamedTuple):
@@ -40,6 +45,48 @@ def find_joined(query: Query, rules: tuple[Reranker, ...], items: int) -> Joined
     if sum(map(len, favoured)) > MOST_JOINED:
         return None
     return Joined((first_pairs + np.concatenate([NO_ITEMS, *favoured])).ravel(), is_complete=False)
+
+
+class BestCandidates:
+    """Each user's best candidates by their [users, columns] `scores`, before the filters and rules."""
+
+    def __init__(self, scores: Tensor, columns: Candidates) -> None:
+        self._columns = columns
+        self._user, self._depth, self._column = top_k(scores, TRUSTED_DEPTH)
+
+    def estimate_totals(self, scores: Tensor) -> Array:
+        """[users]: the logsumexp of the whole catalogue's scores."""
+        weighted = scores.numpy() + self._columns.log_weights
+        best = self._user, self._column
+        weighted[best] = scores.numpy()[best]  # one of these is no sample of the others
+        return logsumexp_rows(torch.from_numpy(weighted))
+
+    def vouch_for(self, user: Array, column: Array, filtered: Tensor, joined: Array, k: int) -> Array:
+        """[users]: whose list is unlikely to lack an item that the whole catalogue would give it.
+
+        Such a list is full, and but for the `joined` pairs it is made of the best candidates. And down to its last
+        item, next to none of those come from the edge of the search, beyond which there would be more.
+
+        Args:
+            user: Of each listed pair.
+            column: Likewise.
+            filtered: The scores after the filters.
+            joined: The pairs that the request added.
+            k: The length of a full list.
+        """
+        users, best = len(filtered), (self._user, self._column)
+        depths = np.full(filtered.shape, TRUSTED_DEPTH + 1, np.int16)
+        depths[best] = self._depth
+        depths.reshape(-1)[self._columns.locate_pairs(joined)] = 0
+        deepest = np.zeros(users, np.int16)
+        np.maximum.at(deepest, user, depths[user, column])
+        is_far = ~self._columns.is_near[best] & (self._depth <= deepest[self._user])
+        return (
+            (np.bincount(user, minlength=users) == k)
+            & (np.bincount(self._user, filtered.numpy()[best] > -np.inf, users) >= k)
+            & (deepest <= TRUSTED_DEPTH)
+            & (np.bincount(self._user, is_far, users) <= MOST_FAR_SHARE * deepest)
+        )
 
 
 def narrow_query(query: Query, columns: Candidates) -> Query:

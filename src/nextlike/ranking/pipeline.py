@@ -10,13 +10,11 @@ from torch import Tensor
 from nextlike.data.fields import Array
 from nextlike.data.histories import Histories
 from nextlike.ranking import filtering
-from nextlike.ranking.narrowing import find_joined, narrow_query, narrow_scorer
+from nextlike.ranking.narrowing import TRUSTED_DEPTH, BestCandidates, find_joined, narrow_query, narrow_scorer
 from nextlike.ranking.rules.base import Reranker
 from nextlike.ranking.scorer import Scorer
 from nextlike.ranking.selection import logsumexp_rows, top_k
 from nextlike.signals.query import NO_FILTERS, Filters, Query
-
-TRUSTED_DEPTH = 200  # of a user's candidates; further down, an index misses too many items
 
 
 @dataclass(frozen=True)
@@ -107,19 +105,12 @@ def _rank_candidates(
 
     is_served = scores.numpy().max(1) > -np.inf
     scores = _mask_seen(scores, scorer, query)
-    user, _, column = top_k(scores, TRUSTED_DEPTH)
-    is_best = np.zeros(scores.shape, bool)
-    is_best[user, column] = True
-    totals = np.zeros(query.users, np.float32)
-    if normalise:  # one of the best is no sample of the others
-        totals = logsumexp_rows(torch.from_numpy(scores.numpy() + np.where(is_best, 0, columns.log_weights)))
+    best = BestCandidates(scores, columns)
+    totals = best.estimate_totals(scores) if normalise else np.zeros(query.users, np.float32)
     scores = filtering.apply_filters(scores, query.filters)
     ranked = _make_lists(scores, totals, scorer, query, rules, held_out)
     if not joined.is_complete:
-        is_served &= np.bincount(user, scores.numpy()[user, column] > -np.inf, query.users) >= query.k
-        is_best.reshape(-1)[columns.locate_pairs(joined.pairs)] = True
-        is_sure = is_best[ranked.user, ranked.item] & columns.is_near[ranked.user, ranked.item]
-        is_served &= np.bincount(ranked.user, is_sure, query.users) == query.k
+        is_served &= best.vouch_for(ranked.user, ranked.item, scores, joined.pairs, query.k)
     return _CandidateLists(ranked._replace(item=columns.to_items(ranked.item)), is_served)
 
 
