@@ -25,7 +25,8 @@ def _make_from_blocks(columns: dict[str, Any]) -> pd.DataFrame:
     for position, values in enumerate(columns.values()):
         blocks.append((_make_block(values), np.array([position])))
     rows = len(next(iter(columns.values())))
-    return create_dataframe_from_blocks(blocks, pd.RangeIndex(rows), _make_labels(tuple(columns)).view())
+    index = pd.RangeIndex.from_range(range(rows))
+    return create_dataframe_from_blocks(blocks, index, _make_labels(tuple(columns)).view())
 
 
 def _make_block(values: Any) -> Any:
@@ -33,7 +34,7 @@ def _make_block(values: Any) -> Any:
         return values
     if values.dtype != object:
         return values[None]
-    return _make_text_dtype().__from_arrow__(pa.array(values, pa.large_string()))
+    return pd.arrays.ArrowStringArray(pa.array(values, pa.large_string()), dtype=_make_text_dtype())
 
 
 @cache
