@@ -38,25 +38,27 @@ class Timeline:
         basket_size = np.bincount(basket, self._is_input)
         is_step = basket_size > 0
         baskets_per_user = np.bincount(events.user[events.opens], is_step, events.users).astype(np.int64)
-        self.first = np.concatenate([[0], np.cumsum(baskets_per_user + 1)])  # each user's first step
-        self.step = (np.cumsum(is_step) - is_step)[basket] + events.user  # the step that predicts each event
-        self.starts = np.searchsorted(self.step, np.arange(self.first[-1] + 1))  # each step's first target
+        self.first = np.zeros(events.users + 1, np.int64)  # each user's first step
+        (baskets_per_user + 1).cumsum(out=self.first[1:])
+        self.step = (is_step.cumsum() - is_step)[basket] + events.user  # the step that predicts each event
+        self.starts = self.step.searchsorted(np.arange(self.first[-1] + 1))  # each step's first target
         self._share = np.maximum(basket_size, 1).astype(np.float32)[basket] ** -0.5
-        self._gap = self._bucket_gaps(np.flatnonzero(events.opens)[is_step])
+        self._gap = self._bucket_gaps(events.opens.nonzero()[0][is_step])
 
         graded = np.isfinite(events.grade)
-        grade = np.where(graded, statistics.standardize(events.grade), 0)
-        item_bias = statistics.of_items(events.item, self._get_fold(events.user))[:, 0]
-        residual = graded * (grade - item_bias)
-        log_strength = np.log(np.clip(events.strength, 1, 1e6)) / 4
-        self._values = np.stack([residual, log_strength], axis=1, dtype=np.float32)
+        self._values = np.zeros((len(events), 2), np.float32)
+        self._values[:, 1] = np.log(np.minimum(np.maximum(events.strength, 1), 1e6)) / 4
 
         self._running_sums: Array | None = None  # over the events before each one
         if graded.any():
+            grade = np.where(graded, statistics.standardize(events.grade), 0)
+            item_bias = statistics.of_items(events.item, self._get_fold(events.user))[:, 0]
+            residual = graded * (grade - item_bias)
+            self._values[:, 0] = residual
             like = graded * (events.liked - statistics.like_rate) * 2
-            terms = np.stack([graded, residual, grade, like, grade**2], axis=1)
+            terms = np.array([graded, residual, grade, like, grade**2]).T
             self._running_sums = np.zeros((len(events) + 1, terms.shape[1]))
-            np.cumsum(terms, axis=0, out=self._running_sums[1:])
+            terms.cumsum(axis=0, out=self._running_sums[1:])
 
     def _get_fold(self, users: Array) -> Array | int:
         return ALL_FOLDS if self._folds is None else self._folds[users]

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.lib.stride_tricks import as_strided
 from scipy.sparse._sparsetools import csr_matvecs
 from torch import nn
 
@@ -90,7 +89,7 @@ class LastStepEncoder:
         padded[:, length:] = steps
         row_stride, step_stride, channel_stride = padded.strides
         strides = row_stride, step_stride, -step_stride, channel_stride
-        by_lag = as_strided(padded[:, length:], (rows, length, length, width), strides)
+        by_lag = np.ndarray((rows, length, length, width), np.float32, padded, length * step_stride, strides)
         return np.einsum("rslc,lc->rsc", by_lag, kernel[:length])
 
     def _compute_taste(self, history: History, starts: Array) -> Array:

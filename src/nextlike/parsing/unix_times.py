@@ -155,7 +155,8 @@ def _measure_typical_size(numbers: Array) -> float:
     step = max(1, len(numbers) // _SAMPLE_ROWS)
     sample = numbers[::step]
     sizes = np.abs(sample[sample != 0].astype(np.float64))
-    return float(np.median(sizes)) if len(sizes) else 0.0
+    sizes.sort()  # on a request's few times, `np.median` takes ten times as long
+    return float(sizes[(len(sizes) - 1) // 2] + sizes[len(sizes) // 2]) / 2 if len(sizes) else 0.0
 
 
 def _is_usual_epoch(numbers: Array, per_second: int) -> Array:

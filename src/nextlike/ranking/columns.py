@@ -72,8 +72,8 @@ class Candidates(Columns):
     def __init__(self, pairs: list[Array], far: Array, users: int, item_count: int, sample: Sample | None) -> None:
         self._users, self._item_count = users, item_count
         chosen = np.concatenate([far, *pairs], dtype=np.intp)
-        parts = [chosen if users == 1 else chosen % item_count, [UNKNOWN], *([] if sample is None else [sample.items])]
-        items = np.concatenate(parts, dtype=np.int32)
+        sampled = chosen[:0] if sample is None else sample.items
+        items = np.concatenate([chosen if users == 1 else chosen % item_count, sampled, [UNKNOWN]], dtype=np.int32)
         items.sort()
         self.items = np.append(UNKNOWN, items[1:][items[1:] != items[:-1]])
         self._column = np.empty(item_count, np.int32)  # clearing it would take longer than all else here

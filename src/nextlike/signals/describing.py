@@ -145,7 +145,7 @@ class Profiles(NamedTuple):
             faded = values * (weights / weights.max().clamp(min=LEAST_TOTAL))[:, None]
             return (candidates @ faded.T).amax(2)
         nearest = np.zeros(candidates.shape[:2], np.float32)
-        starts = self.user.searchsorted(np.arange(self.users + 1)).tolist()
+        starts = [0, len(values)] if self.users == 1 else self.user.searchsorted(np.arange(self.users + 1)).tolist()
         for user, (start, stop) in enumerate(pairwise(starts)):
             if stop > start:
                 faded = values[start:stop] * (weights[start:stop, None] / weights[stop - 1])

@@ -34,7 +34,8 @@ def _make_block(values: Any) -> Any:
         return values
     if values.dtype != object:
         return values[None]
-    return pd.arrays.ArrowStringArray(pa.array(values, pa.large_string()), dtype=_make_text_dtype())
+    texts = pa.array(values, pa.large_string())
+    return pd.arrays.ArrowStringArray(texts, dtype=_make_text_dtype())  # type: ignore[call-arg]
 
 
 @cache
