@@ -73,7 +73,7 @@ def grow_dataset(
         findings=findings + merged.findings + charge_findings,
     )
     # A user all of whose rows were applied before may have been forgotten since, and stays so.
-    is_present = np.bincount(merged.events.user, minlength=merged.events.users) > 0
+    is_present = np.diff(merged.events.offsets) > 0
     is_present[: len(stored.preprocessor.users)] = True
     known = offered - int(merged.new.sum())
     return Addition(keep_users(grown, is_present), new=merged.new, revised=merged.revised, known=known)

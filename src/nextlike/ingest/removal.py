@@ -7,6 +7,7 @@ import numpy as np
 from nextlike.data.fields import Array
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.forgotten import Basis, ForgottenUsers
+from nextlike.ingest.splicing import Splice
 from nextlike.ingest.stored import view_stored
 from nextlike.ingest.stored_log import hash_by_code
 
@@ -17,13 +18,13 @@ def keep_users(dataset: Dataset, keep: Array) -> Dataset:
         return dataset
     preprocessor, events = dataset.preprocessor, dataset.events
     new_code = (keep.cumsum() - 1).astype(np.int32)
-    event_stays = keep[events.user]
+    nobody = replace(events[:0], users=int(keep.sum()))
     dedup = view_stored(dataset).renumber_dedup(keep, new_code)
     ids = preprocessor.users.texts.filter(keep[1 : len(preprocessor.users)])
     return replace(
         dataset,
         preprocessor=replace(preprocessor, users=replace(preprocessor.users, texts=ids), dedup=dedup),
-        events=replace(events[event_stays], users=int(keep.sum()), user=new_code[events.user[event_stays]]),
+        events=Splice(events, keep, keep.cumsum() - keep, nobody).join_events(),
         user_fields=dataset.user_fields[keep],
     )
 

@@ -13,6 +13,7 @@ from nextlike.ingest.logs.dedup import DedupIndex
 from nextlike.ingest.logs.merging import Merged, merge_events
 from nextlike.ingest.logs.parsed import ParsedBatch
 from nextlike.ingest.overlap import combine_events, index_later_file
+from nextlike.ingest.touched import merge_touched
 from nextlike.ingest.vocabulary import Vocabulary
 
 
@@ -28,8 +29,11 @@ class StoredLog:
     def merge(self, parsed: ParsedBatch) -> Merged:
         """The data with a later file added."""
         later = index_later_file(parsed, self.dedup)
-        combined = combine_events(self.dataset, parsed, later.dedup, parsed.schema)
-        return merge_events(combined, later.applied)
+
+        def merge_into(stored: Dataset) -> Merged:
+            return merge_events(combine_events(stored, parsed, later.dedup, parsed.schema), later.applied)
+
+        return merge_touched(self.dataset, parsed.events.user, later.dedup.marks, len(parsed.users), merge_into)
 
     def select(self, stays: Array) -> Dataset:
         """The data with only the entries of this mask."""
