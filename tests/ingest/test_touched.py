@@ -1,5 +1,7 @@
 """A large log merges later events into the touched histories alone, with the result of merging into all."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,7 +24,11 @@ def sessions() -> pd.DataFrame:
 
 def rated_again() -> pd.DataFrame:
     rng = np.random.default_rng(0)
-    columns = {"user": rng.integers(0, 300, 1500), "item": rng.integers(0, 40, 1500), "rating": rng.integers(1, 6, 1500)}
+    columns = {
+        "user": rng.integers(0, 300, 1500),
+        "item": rng.integers(0, 40, 1500),
+        "rating": rng.integers(1, 6, 1500),
+    }
     return pd.DataFrame(columns).assign(time=pd.date_range("2024-01-01", periods=1500, freq="h"))
 
 
@@ -56,7 +62,7 @@ def test_overlapping_exports_give_the_same_data(name, monkeypatch):
     log = LOGS[name]()
     cuts = (len(log) * np.array([0.88, 0.92, 0.96, 1])).astype(int)
     stored = read(log[: cuts[0]])
-    for start, stop in zip(cuts, cuts[1:], strict=False):
+    for start, stop in pairwise(cuts):
         later = log[start - 5 : stop]
         added = assert_same_in_blocks(lambda: add_events(stored, later), monkeypatch)  # noqa: B023
         assert added.new.any() and added.known

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from nextlike.api.parts import Parts
 from nextlike.api.rebuilding import anonymise_record, rebuild_without_users
@@ -15,14 +16,19 @@ from nextlike.ingest.additions import Addition, grow_dataset
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.event_checks import EventChecker
 from nextlike.ingest.forgotten import Basis, ForgottenUsers
+from nextlike.ingest.hashing import hash_ids
 from nextlike.ingest.live_events import LiveEvent, StoredEvents, merge_live_events
 from nextlike.ingest.logs.live_matching import LIVE_MARK
+from nextlike.ingest.logs.merging import Merged
 from nextlike.ingest.posted_items import PostedItem
 from nextlike.ingest.removal import list_as_forgotten
 from nextlike.ingest.stored import view_stored
 from nextlike.ingest.stored_log import hash_by_code
+from nextlike.ingest.touched import VISIT_MARKS, merge_touched
 from nextlike.options import FilePath
+from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.findings import Finding, format_count
+from nextlike.parsing.table import TEXT
 from nextlike.sources.console import note
 
 STORES = "stores"  # in a model's record: for each store's id, the position up to which the model holds it
@@ -133,7 +139,13 @@ def add_live_events(stored: Dataset, events: Sequence[LiveEvent], *, repeats: bo
         return Addition.empty(replace(stored, findings=findings))
     users = preprocessor.users.extended([event.user for event in readable])
     items = preprocessor.items.extended([event.item for event in readable])
-    own = StoredEvents(preprocessor.schema, stored.events, preprocessor.dedup, len(preprocessor.users), repeats)
-    merged = merge_live_events(own, readable, users, items)
+
+    def merge_into(part: Dataset) -> Merged:
+        own = StoredEvents(preprocessor.schema, part.events, part.preprocessor.dedup, len(preprocessor.users), repeats)
+        return merge_live_events(own, readable, users, items)
+
+    visits = hash_ids(Distinct.of(pa.array([event.basket for event in readable], TEXT)))
+    codes = users.codes([event.user for event in readable])
+    merged = merge_touched(stored, codes, dict.fromkeys(VISIT_MARKS, visits), len(users), merge_into)
     extended = replace(preprocessor, users=users, items=items)
     return grow_dataset(stored, extended, merged, offered=len(readable), findings=findings)

@@ -40,7 +40,9 @@ class Splice:
         for name, column in stored.items():
             if isinstance(column, Fields):
                 tokens = self.join(column.tokens, inserted[name].tokens)
-                columns[name] = replace(column, tokens=tokens, weights=self.join(column.weights, inserted[name].weights))
+                columns[name] = replace(
+                    column, tokens=tokens, weights=self.join(column.weights, inserted[name].weights)
+                )
             else:
                 columns[name] = self.join(column, inserted[name])
         user = np.arange(len(self._lengths), dtype=np.int32).repeat(self._lengths)

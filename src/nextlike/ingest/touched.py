@@ -18,7 +18,9 @@ from nextlike.ingest.splicing import Splice
 VISIT_MARKS = ("session", "order")
 
 
-def merge_touched(stored: Dataset, users: Array, marks: Arrays, named: int, merge: Callable[[Dataset], Merged]) -> Merged:
+def merge_touched(
+    stored: Dataset, users: Array, marks: Arrays, named: int, merge: Callable[[Dataset], Merged]
+) -> Merged:
     """What `merge(stored)` gives. In a large log, it is called on the touched histories alone.
 
     Args:
