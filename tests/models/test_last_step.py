@@ -19,7 +19,7 @@ def test_the_last_step_alone_gives_the_state_and_the_query_of_every_step(setting
     model = fit_log(log, {"epochs": 2, "memory": False} | settings, **options)
     frozen, histories = model._ranker, model._histories
     network = replace(frozen)
-    vars(network)["_frozen"] = None
+    network._network._frozen = None
     for users in (1, 2, len(histories)):  # the first has no events
         expected = network.user_states(histories, users)
         assert frozen.user_states(histories, users) == pytest.approx(expected, abs=2e-5)

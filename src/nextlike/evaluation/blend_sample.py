@@ -12,7 +12,8 @@ from nextlike.evaluation.holdout import Holdout
 from nextlike.ranking.blend import BlendInputs
 from nextlike.ranking.chunking import split_into_tiles
 from nextlike.ranking.filtering import mask_seen
-from nextlike.ranking.ranker import EncodedUsers, Ranker
+from nextlike.ranking.network import EncodedUsers
+from nextlike.ranking.ranker import Ranker
 from nextlike.ranking.selection import exp_, logsumexp_rows, top_k
 from nextlike.runtime.random_streams import get_run_generator
 

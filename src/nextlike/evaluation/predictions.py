@@ -10,8 +10,9 @@ from nextlike.data.fields import Array
 from nextlike.data.histories import Histories
 from nextlike.evaluation.holdout import Holdout
 from nextlike.ranking.chunking import map_chunks
+from nextlike.ranking.network import EncodedUsers
 from nextlike.ranking.pipeline import Request, rank
-from nextlike.ranking.ranker import EncodedUsers, Ranker
+from nextlike.ranking.ranker import Ranker
 from nextlike.ranking.scorer import Scorer
 
 

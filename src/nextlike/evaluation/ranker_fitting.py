@@ -13,7 +13,8 @@ from nextlike.evaluation.blend_sample import weigh_targets
 from nextlike.evaluation.holdout import Holdout
 from nextlike.layers.descent import minimise_by_batches
 from nextlike.ranking.learned import RankerWeights
-from nextlike.ranking.ranker import EncodedUsers, Ranker
+from nextlike.ranking.network import EncodedUsers
+from nextlike.ranking.ranker import Ranker
 from nextlike.runtime.random_streams import get_run_generator
 from nextlike.runtime.thread_pool import thread_pool
 

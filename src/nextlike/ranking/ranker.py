@@ -10,15 +10,12 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
-from nextlike.data.batch import to_device
 from nextlike.data.events import spans
 from nextlike.data.fields import Array, Fields
 from nextlike.data.histories import Histories
 from nextlike.data.statistics import Statistics
 from nextlike.data.time_counts import TimeCounts
-from nextlike.data.timeline import RECORD, Timeline, build_row_candidates, build_step_candidates, describe_step_pairs
-from nextlike.models.base import LIKE, NEXT, FrozenModel, Model, State
-from nextlike.models.small_batch_head import MOST_ROWS
+from nextlike.models.base import LIKE, NEXT, Model
 from nextlike.ranking.blend import Blend, lists_repeats
 from nextlike.ranking.carts import CartModel, CartScoring
 from nextlike.ranking.chunking import map_chunks
@@ -27,6 +24,7 @@ from nextlike.ranking.filtering import resolve_seen
 from nextlike.ranking.index import IndexSearch, build_clusters, update_clusters
 from nextlike.ranking.like_cache import LikeCache
 from nextlike.ranking.like_stack import HistorySummary, LikeStack
+from nextlike.ranking.network import EncodedUsers, Network
 from nextlike.ranking.pipeline import Request, rank
 from nextlike.ranking.rules.rank_by import RankByProduct
 from nextlike.ranking.scorer import Likes, Scorer
@@ -43,16 +41,6 @@ R = TypeVar("R")
 
 CANDIDATES_AT_ONCE = 8192
 MAX_LOGIT = 15.0  # in float32, a larger one is a probability of exactly 1
-
-
-class EncodedUsers(NamedTuple):
-    """A few users' histories after the encoder. A model that reads no history has only the users."""
-
-    histories: Histories
-    state: State | None = None
-    slot: Array = np.zeros(0, np.int64)  # each user's last step in the state
-    record: Array = np.zeros((0, RECORD), np.float32)  # each user's running statistics at that step
-    user_state: Array | None = None  # the model's `user_state` there, which stands in for `state` if it is frozen
 
 
 class Lists(NamedTuple):
@@ -193,8 +181,8 @@ class Ranker:
         return self.blend is not None and self.blend.ranker is not None
 
     @cached_property
-    def _frozen(self) -> FrozenModel | None:
-        return self.model.freeze(self.vectors)
+    def _network(self) -> Network:
+        return Network(self.model, self.vectors, self.statistics)
 
     @property
     def window(self) -> int:
@@ -268,7 +256,7 @@ class Ranker:
             return None
         has_own_blend = query.filters.seen == "exclude" and self.blend and self.blend.for_new_items
         ranker = self.for_new_items if has_own_blend else self
-        retrieved = ranker.scoring.retrieve_candidates(self._get_user_vectors(encoded), query, joined)
+        retrieved = ranker.scoring.retrieve_candidates(self._network.query(encoded), query, joined)
         scores = ranker._score_retrieved(retrieved, query)
         scores.numpy()[~is_served] = -np.inf
         assert isinstance(retrieved.columns, Candidates)
@@ -290,7 +278,7 @@ class Ranker:
 
     def retrieve(self, encoded: EncodedUsers, query: Query | None = None) -> Retrieved:
         """What the network and the signals say of these users. The default query has their histories and no filter."""
-        return self.scoring.retrieve(self._get_user_vectors(encoded), query or Query(encoded.histories))
+        return self.scoring.retrieve(self._network.query(encoded), query or Query(encoded.histories))
 
     @torch.inference_mode()
     def like_logits(
@@ -333,42 +321,16 @@ class Ranker:
             part = slice(start, start + CANDIDATES_AT_ONCE)
             users, items = user[part], item[part]
             fields = Fields.blank(len(users), self.model.sizes.context) if context is None else context[part]
-            logits[part] = self._run_head(encoded, users, items, fields) * slope + intercept
+            logits[part] = self._network.like(encoded, users, items, fields) * slope + intercept
             if self.like_stack is not None and summary is not None:
                 features, dislike[part] = summary.describe(users, items)
                 logits[part] += self.like_stack.combine(features)
         return Likes(logits.clip(-MAX_LOGIT, MAX_LOGIT), dislike)
 
-    def _run_head(self, encoded: EncodedUsers, user: Array, item: Array, context: Fields) -> Array:
-        histories, statistics = encoded.histories, self.statistics
-        if not self.model.reads_history:
-            candidates = build_row_candidates(histories, statistics, user, item, context)
-        else:
-            record = encoded.record.take(user, axis=0)
-            small_head = self._frozen and self._frozen.like
-            if small_head and encoded.user_state is not None and len(user) <= MOST_ROWS:
-                pair_statistics, aging = describe_step_pairs(statistics, item, record)
-                return small_head(encoded.user_state.take(user, axis=0), item, pair_statistics, aging, context)
-            candidates = build_step_candidates(histories, statistics, user, item, context, encoded.slot[user], record)
-        state = encoded.state if encoded.user_state is None else self._unpack_state(encoded.user_state)
-        return self.model.like(state, to_device(candidates, self.model.device), self.vectors).cpu().numpy()
-
     @torch.inference_mode()
     def encode(self, histories: Histories) -> EncodedUsers:
         """Run the encoder on a few users' latest steps."""
-        if not self.model.reads_history:
-            return EncodedUsers(histories)
-        timeline = Timeline(histories if self.model.sizes.ordered else histories.in_canonical_order(), self.statistics)
-        user, start, stop = timeline.latest(self.window)
-        history = timeline.history(user, start, stop)
-        record = timeline.record(user, stop - 1)
-        if self._frozen is not None and self._frozen.encode is not None:
-            return EncodedUsers(histories, None, user, record, self._frozen.encode(history))
-        state = self.model.encode(to_device(history, self.model.device), self.vectors)
-        steps = history.gap.shape[1]
-        last_slot = user * steps + stop - start - 1
-        encoded = EncodedUsers(histories, state, last_slot, record)
-        return encoded if self._frozen is None else self._restore(histories, self._pack_state(encoded).numpy())
+        return self._network.encode(histories)
 
     def map_encoded(
         self,
@@ -389,7 +351,7 @@ class Ranker:
             scored: Whether the function scores the whole catalogue, which calls for smaller chunks.
         """
         # Fill the caches now, or each thread would compute its own.
-        items, _ = len(self.vectors), self._frozen
+        items, _ = len(self.vectors), self._network
         if scored and NEXT in self.model.learns:
             _ = self.scoring, self.has_learned_ranker and self.second_stage, self.clusters is None or self.scoring.index
 
@@ -397,7 +359,7 @@ class Ranker:
             if user_states is None:
                 return function(indices, self.encode(chunk))
             rows = indices if users is None else users[indices]
-            return function(indices, self._restore(chunk, user_states[rows]))
+            return function(indices, self._network.unpack(chunk, user_states[rows]))
 
         window = self.window if user_states is None else 1
         indexed = scored and self.clusters is not None
@@ -405,48 +367,18 @@ class Ranker:
 
     def user_vectors(self, histories: Histories, users: Array) -> Tensor:
         """[users, width]: the vectors whose products with the items' keys are the network's next-item logits."""
-        return self._stack_rows(self._get_user_vectors, histories, users)
+        return self._stack_rows(self._network.query, histories, users)
 
     @torch.inference_mode()
     def user_states(self, histories: Histories, users: int | None = None, most_bytes: float = np.inf) -> Array | None:
         """The cached state of every user, or of the first `users`. None if the model has none or they are too large."""
         rows = np.arange(users or len(histories))
         if most_bytes < np.inf:
-            first = self._pack_state(self.encode(histories.select(np.zeros(1, np.int64))))
+            first = self._network.pack(self.encode(histories.select(np.zeros(1, np.int64))))
             if first is None or first.nbytes * len(rows) > most_bytes:
                 return None
-        states = self._stack_rows(self._pack_state, histories, rows)
+        states = self._stack_rows(self._network.pack, histories, rows)
         return None if states is None else states.numpy()
-
-    def _pack_state(self, encoded: EncodedUsers) -> Any:
-        if encoded.user_state is not None:
-            return torch.from_numpy(np.hstack([encoded.user_state, encoded.record]))
-        if encoded.state is None:
-            return None
-        slot = torch.from_numpy(encoded.slot).to(self.model.device)
-        learned = self.model.user_state(encoded.state, slot, self.vectors)
-        return None if learned is None else torch.cat([learned.cpu(), torch.from_numpy(encoded.record)], dim=1)
-
-    def _restore(self, histories: Histories, user_states: Array) -> EncodedUsers:
-        """The inverse of `_pack_state`."""
-        learned, record = user_states[:, :-RECORD], user_states[:, -RECORD:]
-        slot = np.arange(len(user_states))
-        if self._frozen is not None:
-            return EncodedUsers(histories, None, slot, record, learned)
-        return EncodedUsers(histories, self._unpack_state(learned), slot, record)
-
-    def _unpack_state(self, user_state: Array) -> State:
-        return self.model.from_user_state(torch.from_numpy(user_state).to(self.vectors.device))
-
-    def _get_user_vectors(self, encoded: EncodedUsers) -> Tensor:
-        if self._frozen is not None and encoded.user_state is not None:
-            return torch.from_numpy(self._frozen.query(encoded.user_state))
-        assert encoded.state is not None
-        queries = self.model.query(encoded.state)
-        if queries.shape[1] == 1:  # as in a cached state
-            return queries.squeeze(1)
-        every_step = queries.flatten(0, 1)
-        return every_step.index_select(0, torch.from_numpy(encoded.slot).to(every_step.device))
 
     def _stack_rows(self, make_rows: Callable[[EncodedUsers], Any], histories: Histories, users: Array) -> Any:
         """The tensor that `make_rows` gives for each of the `users`, in their order. None if it gives that."""
