@@ -1,6 +1,7 @@
 """Bounded queues in front of the model and the store. Each has one thread, so the event loop stays free for /health."""
 
 import asyncio
+import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from nextlike.server import metrics
 
 R = TypeVar("R")
 MOST_IN_BATCH = 32
+# After a batch of several, so that its answers go out before the next one takes the GIL, and that one is larger.
+PAUSE_SECONDS = 0.002
 
 AnswerAll = Callable[[list[Any]], Sequence[Any]]  # an answer or an exception for each request
 # Whether nobody waits for the current request any more. Its work is then dropped.
@@ -37,6 +40,7 @@ class RequestQueue:
         self._thread = ThreadPoolExecutor(1, name)
         self._turn = asyncio.Lock()
         self._open_batches: dict[Hashable, _Batch] = {}
+        self._pause_ends = 0.0
         self._gauge = metrics.WAITING.labels(name)
 
     async def run(self, answer: Callable[[], R]) -> R:
@@ -53,7 +57,7 @@ class RequestQueue:
                 return await asyncio.wrap_future(self._thread.submit(run_unless_gone))
 
     async def run_batched(self, key: Hashable, request: object, answer_all: AnswerAll) -> Any:
-        """Join the requests with this key that are waiting for their turn. Nothing waits for a batch to fill."""
+        """Join the requests with this key that are waiting for their turn. A lone request never waits for others."""
         with self._count_waiting():
             batch = self._open_batches.get(key)
             if batch is None or len(batch.requests) == MOST_IN_BATCH:
@@ -71,6 +75,9 @@ class RequestQueue:
 
     async def _answer_batch(self, key: Hashable, batch: _Batch, answer_all: AnswerAll) -> dict[int, Any]:
         async with self._turn:
+            pause = self._pause_ends - time.monotonic()
+            if pause > 0 and len(batch.requests) < MOST_IN_BATCH:
+                await asyncio.sleep(pause)
             if self._open_batches.get(key) is batch:
                 del self._open_batches[key]
             wanted = [position for position, client_has_gone in enumerate(batch.clients) if not client_has_gone()]
@@ -79,6 +86,7 @@ class RequestQueue:
             metrics.BATCH_SIZE.observe(len(wanted))
             requests = [batch.requests[position] for position in wanted]
             answers = await asyncio.wrap_future(self._thread.submit(answer_all, requests))
+            self._pause_ends = time.monotonic() + PAUSE_SECONDS if len(wanted) > 1 else 0.0
             return dict(zip(wanted, answers, strict=True))
 
     @contextmanager
