@@ -39,7 +39,7 @@ def test_keywords_are_real_parameters():
 
 def test_the_schema_has_the_choices_limits_and_defaults_and_no_path():
     fields = messages.Recommend.model_json_schema()["properties"]
-    assert set(fields) == {"user", *list_options(Recommender.recommend)} - {"users", "events", "all", "carts"}
+    assert set(fields) == {"user", *list_options(Recommender.recommend)} - {"users", "events", "all", "sql"}
     assert (fields["seen"]["enum"], fields["seen"]["default"]) == (["auto", "exclude", "include", "only"], "auto")
     assert (fields["k"]["minimum"], fields["k"]["maximum"], fields["k"]["default"]) == (1, 1000, 10)
     assert (fields["tail"]["minimum"], fields["tail"]["maximum"]) == (0, 1)

@@ -346,6 +346,7 @@ def test_two_machines_share_postgresql_and_outlast_its_loss(postgres_server, tmp
         write(first, "/events", events=[{"user": "cookie", "item": "i01"}, {"user": "leaver", "item": "i01"}])
         write(second, "/merge", visitor="cookie", user="account")
         write(first, "/items", items=[{"item": "i30", "stock": 0}])
+        assert "i30" not in list_items(second, history=[], k=99)
         assert second.delete("/users/leaver").json()["deleted"] == 1
         assert (list_own(first, "account"), list_own(first, "leaver")) == ({"i01"}, set())
 
