@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from fit_helpers import CLEAN, default_fit, rich_fit, rich_log
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import nextlike
@@ -51,6 +51,11 @@ def drawn(*shape):
 
 @quickly
 @given(st.integers(1, 130), st.integers(1, 3))
+@example(1, 2)
+@example(12, 2)
+@example(13, 1)
+@example(64, 3)
+@example(65, 2)
 def test_the_filter_is_a_causal_convolution(length, rows):
     layer, steps = CausalFilter(130, 4), drawn(rows, length, 4)
     taps = layer.kernel[:length].flip(0).T[:, None]

@@ -95,17 +95,19 @@ class Arfm(nn.Module):
             mixed = mixed if fm_output is None else mixed + fm_output[:, None]
             mixed = mixed.expand_as(fields)
         elif self.fm:
-            others = torch.addmm(fields, fields @ self.entries.T, self.entries, beta=-1)
-            mixed = torch.addcmul(mixed, fields, others, value=0.5)  # Eq. 8
+            half_of_others = torch.addmm(fields, fields @ self.entries.T, self.entries, beta=-0.5, alpha=0.5)
+            mixed = mixed + fields * half_of_others  # Eq. 8
         if self.residual:
             mixed = mixed + fields
         mixed = mixed.relu()  # Eq. 15
         if self.gate is not None:
             mixed = mixed * self.gate(mixed).sigmoid()
-        if self.aging != "off":
-            age = counts if self.strength is None else counts * self.strength.sigmoid()
-            mixed = torch.addcmul(mixed, mixed, age @ self.sides, value=-1)  # Eq. 16
-        return self.out(mixed).squeeze(1)
+        if self.aging == "off":
+            return self.out(mixed).squeeze(1)
+        # Eq. 16 scales each side's fields, and so that side's share of the logit.
+        age = counts if self.strength is None else counts * self.strength.sigmoid()
+        shares = mixed @ torch.cat([self.out.weight, self.out.weight * self.sides]).T
+        return shares[:, 0] - (shares[:, 1:] * age).sum(1) + self.out.bias
 
 
 class CrossProducts(RowTable):

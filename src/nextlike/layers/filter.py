@@ -1,7 +1,6 @@
 """FAT-Rec's frequency filter (Eq. 1 to 3). Each takes [rows, steps, width], and its `kernel` is [lag, width]."""
 
 import math
-from functools import cache
 from typing import Any
 
 import torch
@@ -9,79 +8,106 @@ from torch import Tensor, fft, nn
 
 from nextlike.layers.precision import full_precision
 
-LONGEST_BY_MATRIX = 64  # steps; up to here, a CPU multiplies by the transform's matrix faster than it runs an FFT
+# The same causal convolution in three ways, each the quickest on a CPU up to so many steps. Beyond is the FFT.
+LONGEST_BY_SHIFTS = 12
+LONGEST_BY_MATRIX = 64
 
 
-class _MatrixTransform:
-    """A Fourier transform as a matrix product. A spectrum is [2, frequencies, rows, width]: real and imaginary parts.
+class _ShiftConvolution(torch.autograd.Function):
+    """One pass over the steps for each lag."""
 
-    The frequencies lie halfway between the usual ones, so that the zero and Nyquist frequencies need no special case.
-    """
+    @staticmethod
+    def forward(context: Any, steps: Tensor, kernel: Tensor) -> Tensor:
+        context.save_for_backward(steps, kernel)
+        filtered = steps * kernel[0]
+        for lag in range(1, len(kernel)):
+            filtered[:, lag:].addcmul_(steps[:, :-lag], kernel[lag])
+        return filtered
 
-    def __init__(self, length: int) -> None:
-        with torch.inference_mode(False):
-            angles = torch.pi * torch.outer(torch.arange(length) + 0.5, torch.arange(length).double()) / length
-            self.forward_matrix = torch.cat([angles.cos(), angles.sin()]).float()
-            self.inverse_matrix = self.forward_matrix.T / length
-
-    def to_spectrum(self, steps: Tensor) -> Tensor:
-        return (self.forward_matrix @ steps.transpose(0, 1).flatten(1)).view(2, steps.shape[1], len(steps), -1)
-
-    def convolve(self, one: Tensor, other: Tensor, *, conjugate: bool = False, summed: bool = False) -> Tensor:
-        """Multiply two spectra and transform back. `conjugate` applies to `other`; `summed` sums over the rows."""
-        sign = 1 if conjugate else -1
-        product = one * other[0]
-        product[0].addcmul_(one[1], other[1], value=sign)
-        product[1].addcmul_(one[0], other[1], value=-sign)
-        product = product.sum(2, keepdim=True) if summed else product
-        steps = self.inverse_matrix @ product.flatten(0, 1).flatten(1)
-        return steps.view(product.shape[1:]).transpose(0, 1)
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        steps, kernel = context.saved_tensors
+        grad_steps = gradient * kernel[0]
+        grad_taps = [(gradient * steps).sum(0).sum(0)]  # quicker than one sum over both
+        for lag in range(1, len(kernel)):
+            later = gradient[:, lag:]
+            grad_steps[:, :-lag].addcmul_(later, kernel[lag])
+            grad_taps.append((later * steps[:, :-lag]).sum(0).sum(0))
+        return grad_steps, torch.stack(grad_taps)
 
 
-class _FftTransform:
-    """The same by an FFT. A spectrum is [rows, width, frequencies]."""
+class _MatrixConvolution(torch.autograd.Function):
+    """Each channel is multiplied by the Toeplitz matrix of its kernel, [input step, output step]."""
 
-    def __init__(self, length: int) -> None:
-        # A power of two, or three quarters of one. A size with a large prime factor takes three times as long.
-        power = 1 << (2 * length - 1).bit_length()
-        three_quarters = power * 3 // 4
-        self.size = three_quarters if three_quarters >= 2 * length else power
-        self.length = length
+    @staticmethod
+    def forward(context: Any, steps: Tensor, kernel: Tensor) -> Tensor:
+        length = len(kernel)
+        padded = nn.functional.pad(kernel.T, (length - 1, 0))
+        matrices = padded.unfold(1, length, 1).flip(1)
+        channels = _put_channels_first(steps)
+        context.save_for_backward(channels, matrices)
+        return _put_channels_last(channels @ matrices)
 
-    def to_spectrum(self, steps: Tensor) -> Tensor:
-        return fft.rfft(steps.mT, self.size)
-
-    def convolve(self, one: Tensor, other: Tensor, *, conjugate: bool = False, summed: bool = False) -> Tensor:
-        product = one * (other.conj() if conjugate else other)
-        product = product.sum(0, keepdim=True) if summed else product
-        return fft.irfft(product, self.size)[..., : self.length].mT
-
-
-@cache
-def _choose_transform(length: int, on_cpu: bool) -> _MatrixTransform | _FftTransform:
-    """Both pad with zeros to twice the length, or the end would wrap round to the start."""
-    return _MatrixTransform(length) if on_cpu and length <= LONGEST_BY_MATRIX else _FftTransform(length)
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        channels, matrices = context.saved_tensors
+        length = gradient.shape[1]
+        grad_channels = _put_channels_first(gradient)
+        grad_steps = _put_channels_last(grad_channels @ matrices.mT)
+        # A lag's gradient is the sum of a diagonal. Read in rows that are one entry longer, diagonals are columns.
+        padded = nn.functional.pad(channels.mT @ grad_channels, (0, length))
+        by_lag = padded.flatten(1).unfold(1, length, 2 * length + 1)
+        return grad_steps, by_lag.sum(1).T
 
 
-class _Convolution(torch.autograd.Function):
+def _put_channels_first(steps: Tensor) -> Tensor:
+    """By way of a matrix, which a CPU transposes much faster than it permutes three dimensions."""
+    return steps.flatten(0, 1).T.contiguous().unflatten(1, steps.shape[:2])
+
+
+def _put_channels_last(channels: Tensor) -> Tensor:
+    return channels.flatten(1).T.contiguous().unflatten(0, channels.shape[1:])
+
+
+class _FftConvolution(torch.autograd.Function):
     """The backward pass is two more products of spectra, which is half of what autograd would do."""
 
     @staticmethod
     def forward(context: Any, steps: Tensor, kernel: Tensor) -> Tensor:
-        transform = _choose_transform(len(kernel), steps.is_cpu)
-        signal = transform.to_spectrum(steps)
-        response = transform.to_spectrum(kernel[None])
+        length = len(kernel)
+        size = _choose_fft_size(length)
+        signal = fft.rfft(steps.mT, size)
+        response = fft.rfft(kernel.T, size)
         context.save_for_backward(signal, response)
-        return transform.convolve(signal, response)
+        return fft.irfft(signal * response, size)[..., :length].mT
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         signal, response = context.saved_tensors
-        transform = _choose_transform(gradient.shape[1], gradient.is_cpu)
-        spectrum = transform.to_spectrum(gradient)
-        grad_kernel = transform.convolve(spectrum, signal, conjugate=True, summed=True)[0]
-        grad_steps = transform.convolve(spectrum, response, conjugate=True)
-        return grad_steps, grad_kernel
+        length = gradient.shape[1]
+        size = _choose_fft_size(length)
+        spectrum = fft.rfft(gradient.mT, size)
+        grad_steps = fft.irfft(spectrum * response.conj(), size)
+        grad_kernel = fft.irfft((spectrum * signal.conj()).sum(0), size)
+        return grad_steps[..., :length].mT, grad_kernel[:, :length].T
+
+
+def _choose_fft_size(length: int) -> int:
+    """At least twice the length, or the end would wrap round to the start.
+
+    It is a power of two, or three quarters of one. A size with a large prime factor takes three times as long.
+    """
+    power = 1 << (2 * length - 1).bit_length()
+    three_quarters = power * 3 // 4
+    return three_quarters if three_quarters >= 2 * length else power
+
+
+def _convolve(steps: Tensor, kernel: Tensor) -> Tensor:
+    if len(kernel) <= LONGEST_BY_SHIFTS and steps.is_cpu:  # a GPU would wait for its many small operations
+        return _ShiftConvolution.apply(steps, kernel)
+    if len(kernel) <= LONGEST_BY_MATRIX:
+        return _MatrixConvolution.apply(steps, kernel)
+    return _FftConvolution.apply(steps, kernel)
 
 
 class CausalFilter(nn.Module):
@@ -100,7 +126,7 @@ class CausalFilter(nn.Module):
             taps = self.kernel[:length].flip(0).T[:, None]
             return nn.functional.conv1d(padded, taps, groups=steps.shape[2]).mT
         with full_precision(steps):
-            return _Convolution.apply(steps.float(), self.kernel[:length])
+            return _convolve(steps.float(), self.kernel[:length])
 
 
 class FrequencyFilter(nn.Module):

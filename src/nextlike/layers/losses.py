@@ -48,7 +48,6 @@ class _SampledSoftmax(torch.autograd.Function):
         negatives = negatives.flatten()
         keys = all_keys.index_select(0, negatives).view(groups, count, -1)
         bias = all_bias.index_select(0, negatives).view_as(log_weight).add_(log_weight)[:, None]
-        base_2_keys = (keys * LOG2_E).mT
         clash_penalty = (clash >= 0) * MASKED_LOGIT
         clash = clash.clamp(min=0)
 
@@ -60,7 +59,7 @@ class _SampledSoftmax(torch.autograd.Function):
         grad_bias = torch.zeros_like(bias)
         for query_rows, target_rows in _make_chunks(slot, groups, queries.shape[1], count):
             row = slot[target_rows] - query_rows.start  # each target's query within the chunk
-            logits = torch.bmm(queries[:, query_rows], base_2_keys).add_(bias, alpha=LOG2_E)
+            logits = torch.baddbmm(bias, queries[:, query_rows], keys.mT, beta=LOG2_E, alpha=LOG2_E)
             clash_index = torch.add(clash[target_rows], row, alpha=count)
             logits.view(-1).index_add_(0, clash_index, clash_penalty[target_rows])
             peak = logits.amax(2, keepdim=True)

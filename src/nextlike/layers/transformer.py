@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
+import torch
 from torch import Tensor, nn
 
 from nextlike.layers.dropout import Dropout
+
+LONGEST_UNFUSED = 32  # steps; up to here, a CPU's fused attention trains slower than plain products
 
 
 class Attention(nn.Module):
@@ -30,8 +33,25 @@ class Attention(nn.Module):
     def attend(self, steps: Tensor, source: Tensor, rows: int, visible: Tensor | None) -> Tensor:
         mask = None if visible is None else visible[:, None, None]
         query, key, value = self.split_heads(steps, source, rows)
+        if mask is not None and self.training and steps.is_cpu and key.shape[2] <= LONGEST_UNFUSED:
+            scores = query @ key.contiguous().mT  # or the product would transpose the keys as it copies them
+            hidden = torch.where(mask, 0.0, -torch.inf).to(scores)
+            return self.merge_heads(hidden.add(scores, alpha=self.head_width**-0.5).softmax(-1) @ value)
         mixed = nn.functional.scaled_dot_product_attention(query, key, value, attn_mask=mask, is_causal=mask is None)
         return self.merge_heads(mixed)
+
+    def attend_from_one(self, step: Tensor, source: Tensor, visible: Tensor) -> Tensor:
+        """`forward` for one `step` a row, [rows, width], with `source` as [rows, steps, width].
+
+        The keys' weights are applied to the query, and the values' to the mixture, so the source is never projected.
+        """
+        by_head = (self.heads, self.head_width)
+        query = self.query(step).unflatten(1, by_head) * self.head_width**-0.5
+        probes = (query.transpose(0, 1) @ self.key.weight.unflatten(0, by_head)).transpose(0, 1)
+        scores = (probes @ source.mT).masked_fill(~visible[:, None], -torch.inf)
+        mixed = scores.softmax(-1) @ source  # [rows, heads, width]
+        values = mixed.transpose(0, 1) @ self.value.weight.unflatten(0, by_head).mT
+        return self.out(values.transpose(0, 1).flatten(1))
 
     def split_heads(self, steps: Tensor, source: Tensor, rows: int) -> tuple[Tensor, Tensor, Tensor]:
         """Queries, keys and values, each [rows, heads, steps, head width]."""
@@ -74,6 +94,13 @@ class Block(nn.Module):
             flat = self._apply_sublayer(attend, self.norms[2], flat)
         flat = self._apply_sublayer(self.feed_forward, self.norms[1], flat)
         return flat.view(steps.shape)
+
+    def forward_last(self, steps: Tensor, visible: Tensor) -> Tensor:
+        """Return [rows, width]: what an encoder block's `forward` gives at the last step, with no work for others."""
+        source = self.norms[0](steps) if self.norm_first else steps
+        attend = partial(self.attention.attend_from_one, source=source, visible=visible)
+        last = self._apply_sublayer(attend, self.norms[0], steps[:, -1])
+        return self._apply_sublayer(self.feed_forward, self.norms[1], last)
 
     def _apply_sublayer(self, sublayer: Callable[[Tensor], Tensor], norm: nn.Module, flat: Tensor) -> Tensor:
         if self.norm_first:

@@ -72,29 +72,38 @@ class RowRmsProp:
     def step(self, ids: Tensor, gradients: Tensor, rate: float, number: int) -> None:
         """Update the rows `ids` by their `gradients`, at the learning `rate`, in the step `number`."""
         weight = self.table.weight
-        # Sum a repeated id's gradients at its last position, with no sort and no wait for the device.
-        positions = torch.arange(len(ids), device=ids.device)
-        self._scratch.scatter_reduce_(0, ids, positions, "amax", include_self=False)
-        last_position = self._scratch.index_select(0, ids)
-        is_last = last_position == positions
-        summed = torch.zeros_like(gradients).index_add_(0, last_position, gradients)
-
+        ids, summed = self._sum_by_id(ids, gradients)
         rows = weight.index_select(0, ids)
-        idle_steps = number - self.last_step.index_select(0, ids)
+        idle_steps = (number - self.last_step.index_select(0, ids)).to(weight.dtype)
         self.last_step.index_fill_(0, ids, number)
         if self.table.prior:
-            summed.addcmul_(rows, (idle_steps * is_last)[:, None], value=self.table.prior)
+            summed.addcmul_(rows, idle_steps[:, None], value=self.table.prior)
         idle_steps.clamp_(max=MOST_IDLE_STEPS)
 
         squared_norms = torch.linalg.vector_norm(summed, dim=1).square_()
-        mean_squares = squared_norms.index_select(0, last_position) / weight.shape[1]
         squares = (BETA_2**idle_steps).mul_(self.squares.index_select(0, ids))
-        squares.add_(mean_squares, alpha=1 - BETA_2)
+        squares.add_(squared_norms, alpha=(1 - BETA_2) / weight.shape[1])
         self.squares.index_copy_(0, ids, squares)
 
         unbiased_squares = squares / (1 - BETA_2**number)
-        step_size = unbiased_squares.sqrt_().add_(EPSILON).reciprocal_().mul_(-rate)
-        kept_per_step = 1 - min(rate * self.decay, 1)
-        decay = (kept_per_step**idle_steps - 1).mul_(is_last)
-        update = summed.mul_(step_size[:, None]).addcmul_(rows, decay[:, None])
-        weight.index_add_(0, ids, update)
+        step_size = unbiased_squares.sqrt_().add_(EPSILON).reciprocal_()
+        if self.decay:
+            kept_per_step = 1 - min(rate * self.decay, 1)
+            rows.mul_(kept_per_step ** idle_steps[:, None])
+        weight.index_copy_(0, ids, rows.addcmul_(summed, step_size[:, None], value=-rate))
+
+    def _sum_by_id(self, ids: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
+        """Return ids, each with the sum of all its gradients. It needs no sort.
+
+        On a GPU, dropping the repeated ids would make the host wait. They stay, and each gives the same new row.
+        """
+        positions = torch.arange(len(ids), device=ids.device)
+        self._scratch.scatter_reduce_(0, ids, positions, "amax", include_self=False)
+        last_position = self._scratch.index_select(0, ids)
+        if not ids.is_cpu:
+            summed = torch.zeros_like(gradients).index_add_(0, last_position, gradients)
+            return ids, summed.index_select(0, last_position)
+        is_last = last_position == positions
+        distinct = ids.masked_select(is_last)
+        row = is_last.cumsum(0).sub_(1).index_select(0, last_position)
+        return distinct, gradients.new_zeros(len(distinct), gradients.shape[1]).index_add_(0, row, gradients)
