@@ -1,6 +1,8 @@
 """What `--minutes` buys, and the ensembles among it."""
 
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nextlike
-from nextlike.api import inference_model
-from nextlike.api.time_budget import upgrade_settings
+from nextlike.api import budget, inference_model, schedule
+from nextlike.api.budget import Budget
+from nextlike.api.costs import Workload
+from nextlike.api.time_budget import Planner
 from nextlike.data.fields import Layout
 from nextlike.models import MODELS
 from nextlike.models.base import Sizes
@@ -41,10 +45,68 @@ def make_plan(log, minutes, **given):
     return nextlike.fit(log, minutes=minutes, settings=given, dry_run=True, quiet=True).settings
 
 
-def test_more_time_buys_more_and_little_leaves_the_default(middling):
+def test_more_time_buys_more_and_less_buys_less(middling):
     default, hurried, patient = (make_plan(middling, minutes) for minutes in (None, 0.2, 10))
-    assert hurried == default
+    assert hurried.width == default.width and hurried.epochs < default.epochs
     assert (patient.width > default.width, patient.members > default.members) == (True, True)
+
+
+def test_a_network_that_the_user_names_or_sets_is_never_left_out(middling):
+    def plan(**options):
+        return nextlike.fit(middling, minutes=1e-3, dry_run=True, quiet=True, **options)
+
+    assert plan().model == plan(settings={"device": "cpu"}).model == "signals" and "no network" in repr(plan())
+    assert (plan(model="fatrec").model, plan(model="fatrec").settings.epochs) == ("fatrec", 1)
+    assert (plan(settings={"epochs": 7}).model, plan(settings={"epochs": 7}).settings.epochs) == ("fatrec", 7)
+    assert plan(model="sasrec").model == "sasrec"
+
+
+def test_only_a_split_that_holds_out_little_is_left_out_of_the_final_counts(middling):
+    default, given = (nextlike.fit(middling, minutes=1e-3, split=split, dry_run=True) for split in (None, "random:0.2"))
+    assert np.mean(default.part > 0) < 0.05 and not default.effort.counts_at_end
+    assert given.split == "random:0.2" and given.effort.counts_at_end
+
+
+def test_a_tiny_budget_gives_a_model_that_answers_every_question(tmp_path):
+    data, options = rich_log()
+    nextlike.fit(data, minutes=1e-6, output=tmp_path / "model", quiet=True, **options)
+    model = nextlike.load(tmp_path / "model")
+    assert model.evaluation["model"] == "signals" and {"ndcg@10", "auc"} <= model.evaluation["test"].keys()
+    assert model.recommend("u01")["like"].between(0, 1).all()
+    assert len(model.similar("i01")) and len(model.recommend(cart=["i01"]))
+    model.update(data.tail(5).assign(user_id="newcomer"))
+    assert len(model.recommend("newcomer"))
+
+
+def test_signals_alone_learn_the_order_and_the_likes():
+    evaluation = nextlike.fit(CLEAN, minutes=1e-6, split="last:2", quiet=True).evaluation
+    assert evaluation["test"]["ndcg@10"] > evaluation["baselines"]["popular"]["ndcg@10"] + 0.1
+    assert evaluation["test"]["auc"] > evaluation["baselines"]["bias"]["auc"] - 0.05
+
+
+def test_a_resumed_fit_keeps_its_plan_on_a_faster_machine(tmp_path, monkeypatch):
+    class Stop(nextlike.Callback):
+        def on_epoch(self, epoch):
+            raise ZeroDivisionError
+
+    options = {"minutes": 600, "output": tmp_path / "model", "settings": {"epochs": 2}, "quiet": True}
+    monkeypatch.setattr(budget, "_measure_machine", lambda minutes, **_: Budget(minutes, step_speed=2e-6))
+    slow = nextlike.fit(CLEAN, dry_run=True, **options).settings
+    with pytest.raises(ZeroDivisionError):
+        nextlike.fit(CLEAN, callbacks=[Stop()], **options)
+    monkeypatch.undo()
+    assert nextlike.fit(CLEAN, dry_run=True, **options).settings.members > slow.members
+    resumed = nextlike.fit(CLEAN, resume=True, **options)
+    assert resumed.inspect()["settings"]["members"] == slow.members
+
+
+def test_a_fit_that_is_late_leaves_out_the_ranker_and_says_so(monkeypatch, caplog):
+    class Late(nextlike.Callback):
+        def on_epoch(self, epoch):
+            monkeypatch.setattr(schedule, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 3600))
+
+    nextlike.fit(CLEAN, minutes=30, settings={"epochs": 1, "members": 1}, callbacks=[Late()])
+    assert "--minutes ran short, so no learned ranker" in caplog.text
 
 
 def test_what_the_user_set_stays(middling):
@@ -58,10 +120,13 @@ def test_what_the_user_set_stays(middling):
 def test_no_setting_shrinks_as_the_time_grows(name, events, items, minutes, factor):
     kind, sizes = MODELS[name], Sizes(int(10**events), 100, int(10**items), 200, True, True, False, *[Layout()] * 4)
     default = kind.Settings(**kind.choose_defaults(sizes))
-    less, more = (upgrade_settings(kind, default, sizes, time, ()) for time in (10**minutes, factor * 10**minutes))
-    for key in {"width", "layers", "window", "negatives", "epochs", "members"} & vars(default).keys():
-        assert getattr(default, key) <= getattr(less, key) <= getattr(more, key)
-    assert name in ("fatrec", "arfm") or more == default
+    workload = Workload(sizes, calendar=True, basket_size=1.0, validation_cases=4000, test_users=5000)
+    budgets = Budget(10**minutes), Budget(factor * 10**minutes), Budget(10**minutes, 0, factor, factor)
+    less, *others = (Planner(kind, default, (), workload, each).choose(needs_network=True).settings for each in budgets)
+    for more in others:
+        for key in {"width", "layers", "window", "negatives", "epochs", "members"} & vars(default).keys():
+            assert getattr(less, key) <= getattr(more, key)
+        assert name in ("fatrec", "arfm") or more == default
 
 
 def test_the_command_says_what_it_bought_and_it_learns(cli):

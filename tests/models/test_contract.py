@@ -169,7 +169,7 @@ def test_evaluate_scores_what_recommend_and_predict_answer(name):
     if NEXT in MODELS[name].tasks:
         own = lists.user.map(lists.merge(later).set_index("user").score)
         rank = (lists.score >= own).groupby(lists.user).sum()
-        if name == "fatrec":  # its default order is not that of the score
+        if name in ("fatrec", "signals"):  # their default order is not that of the score
             rank = model.recommend(all=True, k=100).merge(later)["rank"]
         assert figures["ndcg@10"] == pytest.approx(((rank <= 10) / np.log2(rank + 1)).mean())
     if LIKE in MODELS[name].tasks:
@@ -280,7 +280,7 @@ def test_batches_of_one_class(name):
 # Trap 8: padding and augmentation leave no trace.
 
 
-@models(lambda kind: kind.reads_history and LIKE in kind.tasks)  # those that only count have no loss
+@models(lambda kind: hasattr(kind.Settings, "loss"))  # those that only count have none
 def test_padding_reaches_no_loss(name):
     model = rich_fit(name)
     batch = one_batch(model._histories, model._ranker.statistics)

@@ -34,7 +34,7 @@ from nextlike.training.loop import Trainer
 CPU = torch.device("cpu")
 quickly = settings(max_examples=15, deadline=None, derandomize=True)
 trained = pytest.mark.parametrize(
-    "name", [name for name in MODELS if name not in ("popular", "counter", "ease", "item-knn")]
+    "name", [name for name in MODELS if name not in ("popular", "counter", "ease", "item-knn", "signals")]
 )
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nextlike.api.controls import make_item_request
+from nextlike.api.effort import Effort
 from nextlike.api.plan import Plan
 from nextlike.api.splitting import NO_SPLIT
 from nextlike.api.summary import VALID_FILE
@@ -44,22 +45,23 @@ class CartFitting:
         self.weights: RankerWeights | None = None
         self._samples: list[RankerSample] = []
 
-    def fit_on_validation(self, ranker: Ranker) -> None:
+    def fit_on_validation(self, ranker: Ranker, effort: Effort) -> None:
         """`ranker` knows the training events alone."""
+        self.is_wanted &= effort.other_questions
         if self.is_wanted and getattr(ranker.model.settings, "ranker", True):
-            self._learn(ranker, held_out=VALIDATION)
+            self._learn(ranker, VALIDATION, effort)
 
-    def refit_with_test(self, ranker: Ranker) -> None:
+    def refit_with_test(self, ranker: Ranker, effort: Effort) -> None:
         """Once the test is over, its orders teach the ranker too. `ranker` knows the events before them."""
         if self.weights is not None:
-            self._learn(ranker, held_out=TEST)
+            self._learn(ranker, TEST, effort)
 
-    def _learn(self, ranker: Ranker, held_out: int) -> None:
+    def _learn(self, ranker: Ranker, held_out: int, effort: Effort) -> None:
         problem = self.plan.problem
         part = _split_orders(self.plan)
         rng = np.random.default_rng(self.seed)
         orders = Orders.collect(EventView(problem.histories, part == held_out))
-        cases = CartCases.for_training(orders, MOST_TRAINING_CARTS, problem.sizes.items, rng)
+        cases = CartCases.for_training(orders, effort.scale_cases(MOST_TRAINING_CARTS), problem.sizes.items, rng)
         if len(cases.user) < FEWEST_CASES:
             return
         before = problem.up_to(part, TRAIN if held_out == VALIDATION else VALIDATION)

@@ -58,6 +58,9 @@ def train(
         elif outcome.curve.cut_short and not options["quiet"]:
             epochs = len(outcome.curve.losses)
             note([f"--minutes ended training in epoch {epochs} of at most {plan.settings.epochs}"])
+        if outcome.effort != plan.effort and not options["quiet"]:
+            lost = [saving for saving in outcome.effort.describe() if saving not in plan.effort.describe()]
+            note([f"--minutes ran short, so {'; '.join(lost) or 'the blend learned from fewer events'}"])
         record = _make_record(
             plan,
             outcome,
@@ -84,7 +87,7 @@ def _open_checkpoint(plan: Plan, options: Options, processes: ProcessGroup) -> C
         return None
     checksum = run_checksum(plan, options["seed"])
     processes.require_same(checksum, "data or options")
-    return None if output is None else Checkpoint(output, [checksum, processes.size])
+    return None if output is None else Checkpoint(output, [checksum, processes.size], plan.budget)
 
 
 def _make_evaluation(plan: Plan, outcome: Outcome, *, began: float, started: float) -> Evaluation:

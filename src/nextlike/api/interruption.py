@@ -11,6 +11,7 @@ from dataclasses import asdict
 
 import numpy as np
 
+from nextlike.api.budget import Budget
 from nextlike.api.plan import Plan
 from nextlike.data.events import BLOCK
 from nextlike.errors import NextlikeError
@@ -33,7 +34,7 @@ Handler = Callable[..., object]
 
 def run_checksum(plan: Plan, seed: int) -> int:
     """Checksum all that a checkpoint depends on. That includes the file format, since checkpoints are not migrated."""
-    description = json.dumps([FORMAT_VERSION, plan.model, asdict(plan.settings), seed])
+    description = json.dumps([FORMAT_VERSION, plan.model, asdict(plan.settings), asdict(plan.effort), seed])
     checksum = zlib.crc32(description.encode())
     items = plan.problem.item_fields
     history_arrays = pack_histories(plan.problem.histories).values()
@@ -47,11 +48,12 @@ def run_checksum(plan: Plan, seed: int) -> int:
 class Checkpoint:
     """A file beside the model's, rewritten as training goes on and removed when the model is saved."""
 
-    def __init__(self, output: str | os.PathLike[str], run: list[int]) -> None:
+    def __init__(self, output: str | os.PathLike[str], run: list[int], budget: Budget | None) -> None:
         """`run` identifies the fit, so that no other fit resumes from this checkpoint."""
         self.path = name_checkpoint(output)
         self._model_path = make_local_path(output)
         self._run = run
+        self._budget = budget._asdict() if budget else None  # a fit that resumes plans for it again
         self._next_allowed = 0.0
         self._last_written = time.monotonic()
 
@@ -63,7 +65,7 @@ class Checkpoint:
         if trainer.curve.into_epoch and began < self._last_written + SECONDS_BETWEEN_CHECKPOINTS:
             return
         description, arrays = snapshot(trainer)
-        write_model(self.path, description | {"run": self._run}, arrays)
+        write_model(self.path, description | {"run": self._run, "budget": self._budget}, arrays)
         if self._model_path.exists():
             copy_access(self._model_path, self.path)  # whoever may write the model may resume or replace this
         self._last_written = time.monotonic()
@@ -81,7 +83,7 @@ class Checkpoint:
                 return None
             raise NextlikeError(
                 f"{self.path} was made from other data, options or settings, or by another number of processes or "
-                "version of nextlike. Repeat that command, with the same --minutes, or drop --resume."
+                "version of nextlike. Repeat that command, or drop --resume."
             )
         curve = Curve(**description["curve"])
         more = f" and {format_count(curve.into_epoch, 'step')}" if curve.into_epoch else ""

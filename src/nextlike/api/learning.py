@@ -2,10 +2,9 @@
 
 import copy
 import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,17 +14,19 @@ from scipy.special import expit
 from nextlike.api.callbacks import Callback, Epoch, InternalCallback, RunInfo
 from nextlike.api.cart_fitting import CartFitting
 from nextlike.api.controls import make_stored_request
+from nextlike.api.counting import Counting
+from nextlike.api.effort import FULL_EFFORT, Effort
 from nextlike.api.list_fitting import ListFitting, find_newest_time
 from nextlike.api.plan import Plan
 from nextlike.api.questions import score_questions
-from nextlike.api.training_data import TrainingData, choose_signals
-from nextlike.data.combinations import CombinationCounts
+from nextlike.api.schedule import Schedule
+from nextlike.api.training_data import TrainingData
 from nextlike.data.fields import Array
-from nextlike.data.splits import TEST, TRAIN, VALIDATION, default_rule, split
+from nextlike.data.splits import TEST, TRAIN, VALIDATION, VALIDATION_USERS, default_rule, split
 from nextlike.evaluation import evaluate
 from nextlike.evaluation.calibration import Calibrating, find_shift, like_calibration
 from nextlike.evaluation.count_share import fit_count_share
-from nextlike.evaluation.holdout import Holdout
+from nextlike.evaluation.holdout import VALIDATION_LABELS, Holdout
 from nextlike.evaluation.importance import permutation_importance
 from nextlike.evaluation.like_stacking import fit_like_stack
 from nextlike.evaluation.metrics import Metrics
@@ -36,17 +37,9 @@ from nextlike.models.base import LIKE, Model
 from nextlike.models.ensemble import build_model
 from nextlike.ranking.like_stack import LikeStack
 from nextlike.ranking.ranker import Ranker
-from nextlike.signals import Signals
 from nextlike.training.device import use_device
 from nextlike.training.loop import Curve, Deadline, Hooks, Trainer
 from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
-
-# How the time before a deadline is shared out.
-TRAINING_SHARE = 0.72  # of the time that is left for steps; the refit gets the rest
-LATER_COUNTS = 2.5  # two more counts of the events follow the training, and then a save
-SAVING_SHARE = 0.3  # saving takes about this share of one count, since both grow with the log
-LATER_VALIDATIONS = 10  # calibrating and testing take about as long as this many validations
-TEST_VALIDATIONS = 5  # of those, the test
 
 RATE_SAMPLE_SHARE = 0.3  # of the events; they and their validation part give the real rate of likes
 
@@ -62,6 +55,7 @@ class Outcome(NamedTuple):
     baselines: dict[str, Metrics]
     importance: list[float]  # for each context column
     questions: dict[str, dict[str, Any]]
+    effort: Effort = FULL_EFFORT  # less than was planned, if the time ran short
 
 
 class TrainingRun:
@@ -102,8 +96,6 @@ class TrainingRun:
         self._stop_requested = False  # by a callback
         self._reported_epochs = 0
         self._validation_metrics: Metrics = {}  # of the latest epoch
-        self._validation_seconds = 0.0
-        self._lasting_signals: Signals = {}
         self._questions: dict[str, dict[str, Any]] = {}
 
     def run(self) -> Outcome:
@@ -113,60 +105,52 @@ class TrainingRun:
             return self._run_on(device)
 
     def _run_on(self, device: torch.device) -> Outcome:
-        began = time.monotonic()
         rng = np.random.default_rng(self.seed)
         self._report_progress("Counting")
-        data = self._training_data(up_to=TRAIN)
         model = build_model(self.model_class, self.settings, self.problem.sizes).to(device)
         model.describe_items(self.problem.item_fields)
-        counting_seconds = time.monotonic() - began
-        data.show(model, rng)
+        schedule = Schedule(self.plan, model, self.deadline, self.processes)
+        counting = Counting(self.plan, model, rng)
+        data = counting.count(TRAIN, schedule.effort)
+        schedule.end_counting()
         trainer = Trainer(model, self.seed, self._should_stop, self.processes)
         validation = self.problem.validation(self.plan.part, self.model_class)
-
-        def training_deadline(validation_seconds: float) -> float:
-            self._validation_seconds = validation_seconds
-            reserved = LATER_COUNTS * counting_seconds + LATER_VALIDATIONS * validation_seconds
-            return began + TRAINING_SHARE * (self.deadline - began - reserved)
-
-        self._train(trainer, data, validation, training_deadline)
+        self._train(trainer, data, validation, schedule.find_training_deadline)
         if self.validation_only:
             return Outcome(data.ranker(model), trainer.curve, test={}, baselines={}, importance=[], questions={})
 
         self._report_progress("Calibrating and testing")
+        schedule.begin_learning()
         lists = ListFitting(self.plan, model)
-        lists.fit_on_validation(data)
+        lists.fit_on_validation(data, schedule.effort)
         blend = lists.blend
         carts = CartFitting(self.plan, model, self.seed)
-        carts.fit_on_validation(data.ranker(model, blend))
+        carts.fit_on_validation(data.ranker(model, blend), schedule.effort)
         calibration, stack = self._calibrate(data, model, validation)
         importance = permutation_importance(data.ranker(model, blend, calibration, stack), validation)
         known_items = data.statistics.item_counts > 0
         del data  # a large log's counts are too large to hold twice
+        schedule.end_learning()
         # Stored events are tested before the refit trains on them. A test file scores the finished model.
         tests_finished_model = self.plan.test_file is not None
         if not tests_finished_model:
-            data = self._training_data(up_to=self.plan.last_part_before_test)
-            data.show(model, rng)
+            data = counting.count(self.plan.last_part_before_test, schedule.effort)
             stack = data.recount_like_stack(stack, self.problem)
             tested = carts.add_to(data.ranker(model, blend, calibration, stack), data).with_index()
-            metrics, baselines = self._test(tested, data)
-            carts.refit_with_test(tested)
-            del tested
-            lists.refit_with_test(data)
-            blend = lists.blend
-            del data
+            metrics, baselines = self._test(tested, data, schedule.effort)
+            schedule.end_testing()
+            if schedule.effort.learns_from_test:
+                carts.refit_with_test(tested, schedule.effort)
+                lists.refit_with_test(data, schedule.effort)
+                blend = lists.blend
+            del tested, data
 
-        all_data = self._training_data(up_to=TEST)
-        all_data.show(model, rng)
+        all_data = counting.count(TEST, schedule.effort)
         stack = all_data.recount_like_stack(stack, self.problem)
-        refit_deadline = self.deadline - SAVING_SHARE * counting_seconds
-        if tests_finished_model:
-            refit_deadline -= TEST_VALIDATIONS * self._validation_seconds
         calibration = self._refit_and_recalibrate(
             trainer,
             all_data,
-            refit_deadline,
+            schedule.find_refit_deadline(),
             calibration=calibration,
             stack=stack,
             validation=validation,
@@ -175,31 +159,16 @@ class TrainingRun:
         ranker = carts.add_to(all_data.ranker(model.cpu(), blend, calibration, stack), all_data).with_index()
         if tests_finished_model:
             self._report_progress("Testing")
-            metrics, baselines = self._test(ranker, all_data)
-        return Outcome(ranker, trainer.curve, metrics, baselines, importance, self._questions)
-
-    def _training_data(self, up_to: int) -> TrainingData:
-        events = self.problem.up_to(self.plan.part, up_to)
-        kinds = choose_signals(self.model_class, self.settings, self.problem.sizes)
-        kinds = [kind for kind in kinds if kind.name not in self._lasting_signals]
-        data = TrainingData.of(self.problem, events, self.model_class, self._lasting_signals, kinds)
-        self._lasting_signals = {name: signal for name, signal in data.signals.items() if not signal.reads_events}
-        return data.count_combinations(self._combinations)
-
-    @cached_property
-    def _combinations(self) -> CombinationCounts | None:
-        """The combinations of columns that the model reads the counts of, chosen once, on the training rows."""
-        limit = self.model_class.limit_combinations(self.settings)
-        if not limit:
-            return None
-        sizes = self.problem.sizes
-        training = self.problem.up_to(self.plan.part, TRAIN)
-        return CombinationCounts.choose(training, limit, has_users=sizes.users > 1, has_items=sizes.items > 1)
+            metrics, baselines = self._test(ranker, all_data, schedule.effort)
+        return Outcome(ranker, trainer.curve, metrics, baselines, importance, self._questions, schedule.effort)
 
     def _should_stop(self) -> bool:
         return self._stop_requested or self._interrupted()
 
     def _train(self, trainer: Trainer, data: TrainingData, validation: Holdout, deadline: Deadline) -> None:
+        if self.plan.effort.case_share < 1:
+            validation = validation.sample(self.plan.effort.scale_cases(VALIDATION_USERS), labels=VALIDATION_LABELS)
+
         def validate(averaged_model: Model) -> float:
             ranker = data.ranker(averaged_model)
             fit_count_share(ranker, validation)
@@ -238,16 +207,17 @@ class TrainingRun:
             return like_calibration(like_logits(ranker, validation), validation.labelled.label), None
         return (1.0, 0.0), None
 
-    def _test(self, ranker: Ranker, known: TrainingData) -> tuple[Metrics, dict[str, Metrics]]:
+    def _test(self, ranker: Ranker, known: TrainingData, effort: Effort) -> tuple[Metrics, dict[str, Metrics]]:
         """Return the test metrics of the model and of the baselines, which learn from the same `known` events."""
         test = self.plan.make_test()
         newest = find_newest_time(known)
         if newest is not None and self.plan.test_file is None:  # a test file is scored as by `evaluate`
             test = test.asked_before_targets(newest)
-        signals = known.fit_baseline_signals() if test.tests_lists(ranker.model) else None
+        signals = known.fit_baseline_signals(ease=effort.ease) if test.tests_lists(ranker.model) else None
         request = make_stored_request(self.plan.preprocessor, ranker.model)
         result, baselines = evaluate.evaluate_with_baselines(ranker, test, signals, self.plan.cutoffs, request)
-        self._questions |= score_questions(self.plan, ranker, known, test)
+        if effort.other_questions:
+            self._questions |= score_questions(self.plan, ranker, known, test)
         for internal_callback in self._internal_callbacks:
             internal_callback.on_tested(ranker, test, result)
         self._report_test(result.metrics, baselines)

@@ -3,6 +3,7 @@
 import copy
 from dataclasses import replace
 
+from nextlike.api.effort import Effort, count_usual_cases
 from nextlike.api.new_item_fitting import NewItemFitting
 from nextlike.api.plan import Plan
 from nextlike.api.training_data import TrainingData
@@ -16,10 +17,6 @@ from nextlike.ranking.blend import Blend
 from nextlike.ranking.ranker import Ranker
 from nextlike.signals.trend import Trend
 
-MOST_CASES = 8_000  # of each held-out part
-FEWEST_CASES = 2_000
-MOST_SCORES = 200_000_000  # cases times items
-
 
 class ListFitting:
     """Each method takes `data` counted on the events before the part that it learns from."""
@@ -31,33 +28,34 @@ class ListFitting:
         self._samples: list[RankerSample] = []
         self._new_items = NewItemFitting(plan, model)
 
-    def fit_on_validation(self, data: TrainingData) -> None:
+    def fit_on_validation(self, data: TrainingData, effort: Effort) -> None:
         model = self.model
         if model.fixed_blend and data.signals:
             self.blend = Blend.fixed(data.signals, model.fixed_blend)
         elif model.uses_memory and NEXT in model.learns:
-            ranker, cases = self._prepare(data, VALIDATION)
+            ranker, cases = self._prepare(data, VALIDATION, effort)
             self.blend = fit_blend(ranker, cases)
-            if getattr(model.settings, "ranker", True):
+            if effort.learns_ranker and getattr(model.settings, "ranker", True):
                 self._fit_ranker(replace(ranker, blend=self.blend), cases)
-            self._fit_new_items(data, VALIDATION)
+            if effort.other_questions:
+                self._fit_new_items(data, VALIDATION, effort)
 
-    def refit_with_test(self, data: TrainingData) -> None:
+    def refit_with_test(self, data: TrainingData, effort: Effort) -> None:
         """Once the test is over, the ranker learns from its events too, as the network does in its refit."""
         if self.blend is not None and self.blend.ranker is not None and (self.plan.part == TEST).any():
-            ranker, cases = self._prepare(data, TEST)
+            ranker, cases = self._prepare(data, TEST, effort)
             self._fit_ranker(replace(ranker, blend=self.blend), cases)
         if self._new_items.blend is not None and (self.plan.part == TEST).any():
-            self._fit_new_items(data, TEST)
+            self._fit_new_items(data, TEST, effort)
 
-    def _fit_new_items(self, data: TrainingData, part: int) -> None:
+    def _fit_new_items(self, data: TrainingData, part: int, effort: Effort) -> None:
         assert self.blend is not None
-        self._new_items.learn(data, part)
+        self._new_items.learn(data, part, effort)
         self.blend = self.blend.with_new_items(self._new_items.blend)
 
-    def _prepare(self, data: TrainingData, part: int) -> tuple[Ranker, Holdout]:
+    def _prepare(self, data: TrainingData, part: int, effort: Effort) -> tuple[Ranker, Holdout]:
         problem = self.plan.problem
-        most = min(max(MOST_SCORES // problem.sizes.items, FEWEST_CASES), MOST_CASES)
+        most = effort.scale_cases(count_usual_cases(problem.sizes.items))
         holdout = problem.test(self.plan.part, tested=part)
         cases = make_cases(holdout, most, ordered=problem.ordered, newest=find_newest_time(data))
         if cases.before.asked is None:  # with no time to stop at, later counts would hold the targets

@@ -3,6 +3,7 @@
 import copy
 from dataclasses import replace
 
+from nextlike.api.effort import Effort
 from nextlike.api.plan import Plan
 from nextlike.api.training_data import TrainingData
 from nextlike.evaluation.blend_fitting import fit_blend
@@ -26,7 +27,7 @@ class NewItemFitting:
         self.blend: Blend | None = None
         self._samples: list[RankerSample] = []
 
-    def learn(self, data: TrainingData, part: int) -> None:
+    def learn(self, data: TrainingData, part: int, effort: Effort) -> None:
         """Learn from a part, with `data` counted before it. The first part fits the blend, and all fit the ranker."""
         problem = self.plan.problem
         if not (problem.sizes.repeats and problem.ordered):
@@ -34,7 +35,8 @@ class NewItemFitting:
         cases = keep_first_time_items(problem.test(self.plan.part, tested=part))
         if len(cases.listed_users) < FEWEST_USERS:
             return
-        cases = cases.sample(users=min(max(MOST_SCORES // problem.sizes.items, FEWEST_USERS), MOST_USERS), labels=0)
+        most = effort.scale_cases(min(MOST_SCORES // problem.sizes.items, MOST_USERS))
+        cases = cases.sample(users=max(most, FEWEST_USERS), labels=0)
         ranker = Ranker(self.model, data.statistics, data.signals)
         if ranker.buyers is not None and not starts_after(cases, ranker.buyers.newest):
             # Each user's part starts at a time of its own, of which the newest buyers say nothing. The trend does.

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from nextlike.api import notebook
+from nextlike.api.budget import Budget
+from nextlike.api.costs import Workload
+from nextlike.api.effort import FULL_EFFORT, Effort
 from nextlike.api.problem import Problem
 from nextlike.api.repeat_policy import measure_repeats
 from nextlike.api.split_files import SplitFiles
 from nextlike.api.splitting import split_by_files, split_by_rule
 from nextlike.api.summary import VALID_FILE, in_words
-from nextlike.api.time_budget import upgrade_settings
+from nextlike.api.time_budget import Planner
 from nextlike.data import splits
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView
@@ -31,6 +34,9 @@ from nextlike.specs.base import LIKE, NEXT
 from nextlike.specs.registry import get_model_spec
 
 ALWAYS_SHOWN = ("width", "window", "batch", "epochs")  # the settings printed, with those that --minutes changed
+WITHOUT_NETWORK = "signals"  # the model that a small budget buys in place of the default
+MACHINE_SETTINGS = {"device", "precision"}  # setting any other says that the network is wanted
+MOST_UNCOUNTED_SHARE = 0.05  # of the events, which the finished model's item graphs may lack
 ONE_BASKET_EACH = Finding(
     "history", "nobody has a second basket, so lists come from what is popular and what is taken together", "--user-col"
 )
@@ -61,6 +67,8 @@ class Plan:
     cutoffs: Cutoffs = DEFAULT_CUTOFFS
     test_file: Holdout | None = None  # the events of --test, which are not among the problem's
     notes: Sequence[str] = ()  # of the dry run that returned it
+    effort: Effort = FULL_EFFORT
+    budget: Budget | None = None  # that it was planned for
 
     @cached_property
     def data(self) -> dict[str, int]:
@@ -85,7 +93,8 @@ class Plan:
         """Return the events that the model is scored on. With `--valid` alone, those are the validation events."""
         if self.test_file is not None:
             return self.test_file
-        return self.problem.test(self.part, tested=VALIDATION if self.split == VALID_FILE else TEST)
+        tested = VALIDATION if self.split == VALID_FILE else TEST
+        return self.problem.test(self.part, tested, self.effort.tested_users)
 
     def __repr__(self) -> str:
         return lines(self.findings)
@@ -99,7 +108,7 @@ def make_plan(
     model: str | None,
     settings: Mapping[str, object],
     split: str | SplitFiles | None,
-    minutes: float | None = None,
+    budget: Budget | None = None,
     cutoffs: Cutoffs = DEFAULT_CUTOFFS,
 ) -> Plan:
     """Decide how to fit a dataset.
@@ -109,7 +118,7 @@ def make_plan(
         model: The model's name, or None for the default.
         settings: The settings that the user gave.
         split: A rule such as "last:2", the user's own files, or None for the default rule.
-        minutes: The time budget, which may buy a larger model than the default.
+        budget: The time, which may buy a larger model than the default, or only a smaller one.
         cutoffs: The list lengths of the test's ranking metrics.
     """
     preprocessor = dataset.preprocessor
@@ -131,9 +140,20 @@ def make_plan(
 
     default_settings = problem.settings_for(model_class, settings)
     chosen_settings = default_settings
-    if minutes:
+    effort = FULL_EFFORT
+    if budget is not None:
         pinned = parse_settings(model_class.Settings, settings)
-        chosen_settings = upgrade_settings(model_class, default_settings, problem.sizes, minutes, pinned)
+        planner = Planner(model_class, default_settings, pinned, Workload.of(problem, chosen_split.part), budget)
+        needs_network = model is not None or bool(pinned.keys() - MACHINE_SETTINGS)
+        chosen_settings, effort, _ = planner.choose(needs_network=needs_network)
+        if chosen_settings is None:
+            name = WITHOUT_NETWORK
+            chosen_settings = default_settings = problem.settings_for(get_model_spec(name), pinned)
+    if not effort.counts_at_end:
+        if split is None:
+            chosen_split = split_by_rule(problem, preprocessor, tasks, split, small=True)
+        held_out_share = np.count_nonzero(chosen_split.part != TRAIN) / problem.sizes.events
+        effort = replace(effort, counts_at_end=bool(held_out_share > MOST_UNCOUNTED_SHARE))
 
     plan = Plan(
         preprocessor=preprocessor,
@@ -145,6 +165,8 @@ def make_plan(
         findings=[],
         cutoffs=cutoffs,
         test_file=test_file,
+        effort=effort,
+        budget=budget,
     )
     plan.findings.append(Finding("data", in_words(plan.data)))
     plan.findings.extend(dataset.findings)
@@ -154,6 +176,9 @@ def make_plan(
     split_options = "--valid, --test" if isinstance(split, SplitFiles) else "--split"
     plan.findings.append(Finding("split", chosen_split.description, split_options))
     plan.findings.append(_describe_model(name, chosen_settings, default_settings))
+    savings = ["no network"] * (name == WITHOUT_NETWORK and model is None) + effort.describe()
+    if savings:
+        plan.findings.append(Finding("time", f"to save time: {'; '.join(savings)}", "--minutes"))
     return plan
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING
 
+from nextlike.api.budget import choose_budget
 from nextlike.api.callbacks import check_callbacks
 from nextlike.api.plan import Plan, make_plan
 from nextlike.api.split_files import read_split_files
@@ -69,16 +70,18 @@ def _prepare(data: Source, options: Options, processes: ProcessGroup | None) -> 
         raise NextlikeError("resume needs output: the checkpoint is kept beside the model file.")
     model = options["model"]
     forgotten = read_forgotten(output)
+    settings = options["settings"] or {}
+    budget = choose_budget(options["minutes"], settings.get("device"), output, resume=options["resume"])
     if processes is not None:
-        forgotten = processes.broadcast(forgotten)
+        forgotten, budget = processes.broadcast((forgotten, budget))
     dataset = read_for([] if model is None else [model], data, options, forgotten)
     dataset, split_files = read_split_files(dataset, options["valid"], options["test"])
     plan = make_plan(
         dataset,
         model=model,
-        settings=options["settings"] or {},
+        settings=settings,
         split=split_files or options["split"],
-        minutes=options["minutes"],
+        budget=budget,
         cutoffs=parse_cutoffs(options["k"]),
     )
     if options["rules"] is not None:

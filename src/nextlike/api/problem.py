@@ -106,11 +106,11 @@ class Problem:
         held_out = self._hold_out(part == VALIDATION)
         return Holdout.for_validation(before, held_out, len(self.item_fields), reads_history=model_class.reads_history)
 
-    def test(self, part: Array, tested: int = TEST) -> Holdout:
+    def test(self, part: Array, tested: int = TEST, most_users: int | None = None) -> Holdout:
         """Return the events of the `tested` part, with those of the earlier parts as their histories."""
         before = self.up_to(part, tested - 1)
         held_out = self._hold_out(part == tested)
-        return Holdout.for_test(before, held_out, len(self.item_fields), table=self.policy.tests_rows)
+        return Holdout.for_test(before, held_out, len(self.item_fields), table=self.policy.tests_rows, most=most_users)
 
     def _hold_out(self, chosen: Array) -> EventView:
         """The chosen events, less the charges, which no list should hold."""

@@ -37,12 +37,17 @@ class Split(NamedTuple):
     description: str  # what `fit` prints
 
 
-def split_by_rule(problem: Problem, preprocessor: Preprocessor, tasks: frozenset[str], spec: str | None) -> Split:
+def split_by_rule(
+    problem: Problem, preprocessor: Preprocessor, tasks: frozenset[str], spec: str | None, *, small: bool = False
+) -> Split:
     """Split by the option `--split`, or with no `spec` by the default rule.
 
     A split that leaves nothing to train or test on is refused if the user chose it. Otherwise all events train.
+    With `small`, the default rule holds out few events.
     """
     rule = _choose_rule(problem, preprocessor, spec)
+    if small and spec is None and not problem.outcomes:  # purchases are too rare to calibrate on few events
+        rule = splits.shrink_rule(rule, problem.sizes.events)
     label = spec or _label_of(rule)
     part = splits.split(problem.histories.events, rule)
     missing = _find_missing(problem.histories, part, tasks, held=TEST)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from nextlike.api.effort import wants_ease
 from nextlike.api.problem import Problem
 from nextlike.data.combinations import CombinationCounts
 from nextlike.data.cooccurrence import join_relations
@@ -25,7 +26,7 @@ from nextlike.signals.repeats import Repeats
 from nextlike.signals.trend import Trend
 from nextlike.training.loop import Trainer
 
-EASE_FEWEST_STEPS = 20  # in ordered histories of fewer baskets, EASE adds nothing to the co-occurrence
+Neighbours = dict[str, sparse.csr_array]
 
 
 def choose_signals(kind: type[Model], settings: Any, sizes: Sizes) -> list[type[Signal]]:
@@ -33,8 +34,7 @@ def choose_signals(kind: type[Model], settings: Any, sizes: Sizes) -> list[type[
     if not kind.has_memory(settings) or NEXT not in kind.learnable(settings, sizes):
         return []
     if not kind.fixed_blend:
-        has_short_sequences = sizes.ordered and sizes.typical_steps < EASE_FEWEST_STEPS
-        return [signal for signal in SIGNALS if not (signal is Ease and has_short_sequences)]
+        return [signal for signal in SIGNALS if signal is not Ease or wants_ease(sizes)]
     # Every blend reads the repeats, and the trend is small and gives the baselines.
     names = {feature.partition(".")[0] for feature in kind.fixed_blend} | {Repeats.name, Trend.name}
     return [signal for signal in SIGNALS if signal.name in names]
@@ -54,8 +54,12 @@ class TrainingData(NamedTuple):
         kind: type[Model],
         earlier: Signals | None = None,
         signal_kinds: Iterable[type[Signal]] = (),
+        neighbours: Neighbours | None = None,
     ) -> Self:
-        """Count the events of `view` for a model of this kind. Update the `earlier` signals, and fit `signal_kinds`."""
+        """Count the events of `view` for a model of this kind. Update the `earlier` signals, and fit `signal_kinds`.
+
+        The co-occurrence is counted unless `neighbours` gives it.
+        """
         statistics = Statistics.of(view, len(problem.item_fields), problem.named_users, reactions=kind.reads_history)
         statistics = replace(statistics, charges=problem.charges)
         if not kind.reads_history:
@@ -63,14 +67,15 @@ class TrainingData(NamedTuple):
         events = TrainingEvents(
             view, problem.item_fields, ordered=problem.ordered, calendar=problem.calendar, repeats=problem.sizes.repeats
         )
-        _ = events.neighbours  # `show` needs them, and a fit plans its time by how long this call takes
+        if neighbours is not None:
+            vars(events)["neighbours"] = neighbours  # a cached property
         signals = {**update_signals(earlier or {}, events), **fit_signals(events, signal_kinds)}
         signals = {kind.name: signals[kind.name] for kind in SIGNALS if kind.name in signals}  # as a file gives them
         return cls(view, statistics, events, signals)
 
-    def fit_baseline_signals(self) -> Signals | None:
+    def fit_baseline_signals(self, *, ease: bool = True) -> Signals | None:
         """The signals of the baselines that make lists. Those that the model has are not fitted again."""
-        return None if self.events is None else fit_baseline_signals(self.events, self.signals)
+        return None if self.events is None else fit_baseline_signals(self.events, self.signals, ease=ease)
 
     def count_combinations(self, chosen: CombinationCounts | None) -> Self:
         """Add the counts of the `chosen` combinations of columns in these events, if there are any."""
@@ -100,9 +105,11 @@ class TrainingData(NamedTuple):
         assert self.events is not None
         return self.events.neighbours
 
-    def show(self, model: Model, rng: np.random.Generator) -> None:
+    def show(self, model: Model, rng: np.random.Generator, *, with_graph: bool = True) -> None:
         """Give the model the statistics and the item graph of these events."""
-        graph = sparse.csr_array((0, 0)) if self.events is None else join_relations(self.events.neighbours)
+        graph = sparse.csr_array((0, 0))
+        if self.events is not None and with_graph:
+            graph = join_relations(self.events.neighbours)
         model.observe(self.statistics, graph, rng)
 
     def make_sampler(self, trainer: Trainer, problem: Problem) -> Sampler:

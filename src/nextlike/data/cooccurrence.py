@@ -58,13 +58,15 @@ def get_relations(*, ordered: bool) -> dict[str, Relation]:
     return ORDERED_RELATIONS if ordered else UNORDERED_RELATIONS
 
 
-def count_neighbours(view: EventView, counts: Array, *, ordered: bool) -> dict[str, sparse.csr_array]:
-    """A graph for each relation. [a, b] is how often b occurs with a, damped by both items' `counts`."""
+def count_neighbours(
+    view: EventView, counts: Array, *, ordered: bool, reach: int = MAX_DISTANCE
+) -> dict[str, sparse.csr_array]:
+    """A graph for each relation. [a, b] is how often b occurs within `reach` baskets of a, damped by their `counts`."""
     relations, items = get_relations(ordered=ordered), len(counts)
     if not counts.any():
         return {name: sparse.csr_array((items, items), dtype=np.float32) for name in relations}
     blocks: dict[str, list[sparse.csr_array]] = {name: [] for name in relations}
-    for rows in _count_in_blocks(view, counts, ordered):
+    for rows in _count_in_blocks(view, counts, ordered, reach):
         for name, block in rows.items():
             blocks[name].append(block)
     # Popping frees each relation's blocks as soon as they are joined.
@@ -80,11 +82,13 @@ def join_relations(neighbours: Mapping[str, sparse.csr_array]) -> sparse.csr_arr
     return around * (after.sum() / around.sum()) + after
 
 
-def _count_in_blocks(view: EventView, counts: Array, ordered: bool) -> Iterator[dict[str, sparse.csr_array]]:
+def _count_in_blocks(
+    view: EventView, counts: Array, ordered: bool, reach: int
+) -> Iterator[dict[str, sparse.csr_array]]:
     """The rows of every graph, for one range of items after another."""
     damping = (counts + 10).astype(np.float32)
     baskets = Baskets.build(view, int(counts.sum()), item_weights=damping**-0.2, ordered=ordered)
-    max_distance, sampling_rate = _fit_budget(baskets, counts, MAX_DISTANCE if ordered else 0)
+    max_distance, sampling_rate = _fit_budget(baskets, counts, reach if ordered else 0)
 
     relations = get_relations(ordered=ordered)
     entries_an_item = sum(relation.neighbours for relation in relations.values())

@@ -33,6 +33,7 @@ FEWEST_NEIGHBOURS = 16
 MOST_EVENTS = 20_000_000  # a larger log is fitted on a sample of its users
 OPERATIONS_AN_EVENT = 200_000
 FEWEST_OPERATIONS = 1.5e11  # about two seconds of one core
+ORDERED_SHARE = 0.1  # of those operations, in a log with an order
 LARGEST_INVERSE = 6_000
 BLOCK_BY_HISTORY = 30  # a block has this many items for each item of a mean history, within BLOCK_SIZES
 BLOCK_SIZES = (900, 3_000)
@@ -54,13 +55,16 @@ class Rows(NamedTuple):
     values: Array  # [items, kept]
 
 
-def fit_ease_weights(view: EventView, items: int, get_graph: Callable[[], sparse.csr_array]) -> sparse.csr_array:
+def fit_ease_weights(
+    view: EventView, items: int, get_graph: Callable[[], sparse.csr_array], *, ordered: bool = False
+) -> sparse.csr_array:
     """[items, items]: each item's strongest weights, of either sign.
 
     Args:
         view: The events. Only which users have which items matters.
         items: The size of the catalogue.
         get_graph: Gives each item's co-occurrence neighbours. It is called only if blocks are needed.
+        ordered: Whether the log has an order. EASE then adds less, and gets less time.
     """
     histories = _build_histories(view, items)
     if not histories.nnz:
@@ -72,8 +76,9 @@ def fit_ease_weights(view: EventView, items: int, get_graph: Callable[[], sparse
     ridge = (RIDGE_BY_HISTORY * typical_length**0.5 + RIDGE_BY_COUNT * excess).astype(np.float32)
     wanted = np.clip(NEIGHBOURS_BY_HISTORY * by_item.nnz // by_item.shape[1], *NEIGHBOURS)
     kept = int(np.clip(ENTRIES // np.count_nonzero(counts), FEWEST_NEIGHBOURS, wanted))
+    budget_share = ORDERED_SHARE if ordered else 1
     with thread_pool() as parallel_map:
-        parts = list(parallel_map(lambda solve: solve(), _plan(by_item, ridge, kept, get_graph)))
+        parts = list(parallel_map(lambda solve: solve(), _plan(by_item, ridge, kept, get_graph, budget_share)))
     return _join_rows(parts, counts)
 
 
@@ -102,13 +107,13 @@ def _weigh_users(histories: sparse.csr_array) -> tuple[sparse.csr_array, float]:
 
 
 def _plan(
-    by_item: sparse.csr_array, ridge: Array, kept: int, get_graph: Callable[[], sparse.csr_array]
+    by_item: sparse.csr_array, ridge: Array, kept: int, get_graph: Callable[[], sparse.csr_array], budget_share: float
 ) -> Iterable[Callable[[], Rows]]:
     """The jobs that give all rows, by the most exact method that the budget allows."""
     counts = np.diff(by_item.indptr)
     by_count = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     items, users = len(by_count), by_item.shape[1]
-    operations = max(OPERATIONS_AN_EVENT * by_item.nnz, FEWEST_OPERATIONS)
+    operations = budget_share * max(OPERATIONS_AN_EVENT * by_item.nnz, FEWEST_OPERATIONS)
     pairs = PAIRS_AN_EVENT * operations / OPERATIONS_AN_EVENT
 
     if items <= LARGEST_INVERSE and items**3 <= operations:

@@ -1,7 +1,7 @@
 """Which events train, which validate and which test. No split cuts a basket."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -18,6 +18,8 @@ FEWEST_USERS = 100  # the same, where users' last events are no fair sample
 VALIDATION_USERS = 4_000
 DEFAULT_TEST_USERS = 5_000
 DEFAULT_TEST_EVENTS = 200_000
+SMALL_SPLIT_USERS = 200
+SMALL_SPLIT_EVENTS = 1_000
 MOST_STEPS_TESTED = 0.2  # by default; or in sessions of two events, every step from one basket to the next would test
 
 
@@ -59,6 +61,14 @@ def default_rule(histories: Histories, *, ordered: bool, calendar: bool, table: 
     held = int(np.clip(np.median(baskets[baskets > 0]) // 12, 1, 5))
     test_users = int(np.clip(MOST_STEPS_TESTED * steps / held, 1, DEFAULT_TEST_USERS))
     return Rule("last", held, test_users=test_users)
+
+
+def shrink_rule(rule: Rule, events: int) -> Rule:
+    """The same kind of split, with only enough held out to weigh a few signals."""
+    if rule.kind == "last":
+        return replace(rule, test_users=min(rule.test_users or SMALL_SPLIT_USERS, SMALL_SPLIT_USERS))
+    share = round(max(rule.amount / 10, SMALL_SPLIT_EVENTS / events), 4)
+    return replace(rule, amount=min(rule.amount, share))
 
 
 def _count_tested_users(histories: Histories, rule: Rule) -> int:

@@ -30,11 +30,11 @@ TIE_BREAK = 1e-4  # a weight so small that it only orders items whose scores are
 OWN_ITEM_LEAD = 10  # puts every item of a user's own before all others
 
 
-def fit_baseline_signals(events: TrainingEvents, fitted: Signals | None = None) -> Signals:
+def fit_baseline_signals(events: TrainingEvents, fitted: Signals | None = None, *, ease: bool = True) -> Signals:
     """The signals that `make_list_baselines` needs. Those in `fitted`, which are of the same events, are reused."""
     fitted = fitted or {}
     kinds: list[type[Signal]] = [Cooccurrence, Trend, Repeats]
-    if not events.ordered:
+    if ease and not events.ordered:
         kinds.append(Ease)
     return {kind.name: fitted.get(kind.name) or kind.fit(events) for kind in kinds}
 

@@ -44,11 +44,18 @@ class Holdout:
 
     @classmethod
     def for_test(
-        cls, before: EventView, held: EventView, items: int, *, table: bool, returning_only: bool = True
+        cls,
+        before: EventView,
+        held: EventView,
+        items: int,
+        *,
+        table: bool,
+        returning_only: bool = True,
+        most: int | None = None,
     ) -> Self:
         """A fixed random sample of the users if they are too many, and other users for the baselines to learn from."""
         most_users = len(held.whole) if table else most_tested(before.whole, items)
-        tested = _sample_users(before, held, most_users, returning_only)
+        tested = _sample_users(before, held, min(most_users, most or most_users), returning_only)
         everyone = np.union1d(tested, _sample_raters(before))
         events = held.select(tested).events
         new_codes = everyone.searchsorted(tested).astype(np.int32)

@@ -18,6 +18,7 @@ from nextlike.models.fmlp import Fmlp
 from nextlike.models.gru4rec import Gru4Rec
 from nextlike.models.nfm import Nfm
 from nextlike.models.sasrec import SasRec
+from nextlike.models.signals_only import SignalsOnly
 from nextlike.models.wide_deep import WideDeep
 
 MODELS: dict[str, type[Model]] = {
@@ -31,6 +32,7 @@ MODELS: dict[str, type[Model]] = {
     "bst": Bst,
     "din": Din,
     "dien": Dien,
+    "signals": SignalsOnly,
     "ease": Ease,
     "item-knn": ItemKnn,
     "counter": Counter,

@@ -36,7 +36,8 @@ class Popular(PopularSpec, Model):
 
     def observe(self, statistics: Statistics, neighbours: sparse.csr_array, rng: np.random.Generator) -> None:
         self.log_counts.copy_(torch.from_numpy(np.log(statistics.item_counts + 0.5)))
-        self.vectors.copy_(torch.from_numpy(spectral_vectors(neighbours, self.settings.width, rng)))
+        if neighbours.shape[0]:
+            self.vectors.copy_(torch.from_numpy(spectral_vectors(neighbours, self.settings.width, rng)))
 
     def item_vectors(self, items: Tensor) -> Tensor:
         return self.vectors[items]

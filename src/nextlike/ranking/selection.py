@@ -10,6 +10,7 @@ from nextlike.data.fields import Array
 from nextlike.ranking.chunking import split_into_tiles
 
 GROUPS = 512  # of items, whose best scores bound the top k from below
+MANY_TIES = 200  # in a row; more take longer to sort than to drop
 LOWEST = np.finfo(np.float32).min
 
 
@@ -22,7 +23,7 @@ def top_k(scores: Tensor, k: int) -> tuple[Array, Array, Array]:
         return np.zeros(len(item), np.int64), np.arange(1, len(item) + 1), item
     parts, first_row = [], 0
     for tile in map(Tensor.numpy, split_into_tiles(scores)):
-        pairs = np.flatnonzero(tile >= _find_threshold(tile, k))
+        pairs = _find_contenders(tile, k)
         row, item = np.divmod(pairs, tile.shape[1])
         item = item[np.lexsort((-tile.take(pairs), row))]
         rank = np.arange(1, len(row) + 1) - row.searchsorted(row)
@@ -31,6 +32,19 @@ def top_k(scores: Tensor, k: int) -> tuple[Array, Array, Array]:
         first_row += len(tile)
     row, rank, item = map(np.concatenate, zip(*parts, strict=True))
     return row, rank, item
+
+
+def _find_contenders(scores: Array, k: int) -> Array:
+    """The flat indices of each row's k best, and of few others."""
+    threshold = _find_threshold(scores, k)
+    is_contender = scores >= threshold
+    if np.count_nonzero(is_contender) > len(scores) * (k + MANY_TIES):
+        # A baseline gives a whole long tail one score, and only the first k of those can be listed.
+        for row, row_scores in enumerate(scores):
+            is_tied = row_scores == threshold[row]
+            is_tied[is_tied.nonzero()[0][:k]] = False
+            is_contender[row] ^= is_tied
+    return np.flatnonzero(is_contender)
 
 
 def top_k_twin(scores: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:

@@ -33,7 +33,9 @@ class Ease(Signal):
 
     @classmethod
     def fit(cls, events: TrainingEvents) -> Self:
-        weights = fit_ease_weights(events.view, events.items, lambda: events.neighbours["around"])
+        weights = fit_ease_weights(
+            events.view, events.items, lambda: events.neighbours["around"], ordered=events.ordered
+        )
         return cls(weights, DECAY if events.ordered else 1.0)
 
     @cached_property

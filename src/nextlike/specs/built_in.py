@@ -5,7 +5,15 @@ from nextlike.specs.base import ModelSpec
 from nextlike.specs.click import BstSpec, ClickSpec, DienSpec
 from nextlike.specs.fatrec import FatRecPaperSpec, FatRecSpec
 from nextlike.specs.fields import AfmSpec, DeepCrossingSpec, FieldSpec, WideDeepSpec
-from nextlike.specs.next_item import Cl4sRecSpec, DuoRecSpec, FmlpSpec, Gru4RecSpec, PopularSpec, SasRecSpec
+from nextlike.specs.next_item import (
+    Cl4sRecSpec,
+    DuoRecSpec,
+    FmlpSpec,
+    Gru4RecSpec,
+    PopularSpec,
+    SasRecSpec,
+    SignalsOnlySpec,
+)
 
 SPECS: dict[str, type[ModelSpec]] = {
     "fatrec": FatRecSpec,
@@ -18,6 +26,7 @@ SPECS: dict[str, type[ModelSpec]] = {
     "bst": BstSpec,
     "din": ClickSpec,
     "dien": DienSpec,
+    "signals": SignalsOnlySpec,
     "ease": PopularSpec,
     "item-knn": PopularSpec,
     "counter": PopularSpec,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from nextlike.settings import setting
-from nextlike.specs.base import NEXT, ModelSpec
+from nextlike.specs.base import LIKE, NEXT, ModelSpec
 from nextlike.specs.sequence import (
     SequenceSpec,
     TransformerSettings,
@@ -50,3 +50,7 @@ class PopularSpec(ModelSpec):
     @dataclass(frozen=True)
     class Settings(ModelSpec.Settings):
         window: int = setting(1, "Unused: no network reads the history.", minimum=1, maximum=4096)
+
+
+class SignalsOnlySpec(PopularSpec):
+    tasks = frozenset({NEXT, LIKE})

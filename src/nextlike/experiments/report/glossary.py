@@ -7,6 +7,7 @@ METHODS = {
     "recently-popular": "lists what is popular now",
     "buy-again": "lists each user's own earlier items, the most frequent and recent first",
     "counter": "lists what other users chose close to this user's latest items",
+    "signals": "weighs counts of what goes together, what is popular and what is bought again, with no network",
     "item-knn": "lists what the users of this user's items also chose",
     "ease": "lists what goes with the user's items, by one linear formula",
     "bias": "predicts from two averages: the user's and the item's",
