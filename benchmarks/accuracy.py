@@ -10,7 +10,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import corpora
-import numpy as np
 import pandas as pd
 from harness import NEXTLIKE, Metrics, like_metrics, list_metrics, make_parser, show, time_process
 
@@ -78,14 +77,8 @@ def sessions(run: Run, data: Path, name: str) -> Metrics:
 
 
 def random_fifth(run: Run, log: pd.DataFrame) -> Metrics:
-    """A fifth of the pairs is held out, and at most 5,000 users are scored."""
-    pairs = log[["user", "item"]].drop_duplicates()
-    rng = np.random.default_rng(0)
-    is_held = rng.random(len(pairs)) < 0.2
-    train = pairs[~is_held]
-    test = pairs[is_held & pairs["user"].isin(train["user"])]
-    scored_users = rng.permutation(test["user"].unique())[:5000]
-    return run.fit(train) | list_metrics(run.recommend(), test[test["user"].isin(scored_users)])
+    train, test = corpora.split_random_fifth(log)
+    return run.fit(train) | list_metrics(run.recommend(), test)
 
 
 def gowalla(run: Run, data: Path) -> Metrics:

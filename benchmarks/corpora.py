@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 from typing import NoReturn
 
+import numpy as np
 import pandas as pd
 
 CENSUS = (
@@ -104,3 +105,14 @@ def split_last_rows(log: pd.DataFrame, count: int) -> tuple[pd.DataFrame, pd.Dat
     log = log.sort_values(["user", "time"], kind="stable")
     is_last = log.index.isin(log.groupby("user").tail(count).index)
     return log[~is_last], log[is_last]
+
+
+def split_random_fifth(log: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A fifth of the pairs is held out, and at most 5,000 users are scored."""
+    pairs = log[["user", "item"]].drop_duplicates()
+    rng = np.random.default_rng(0)
+    is_held = rng.random(len(pairs)) < 0.2
+    train = pairs[~is_held]
+    test = pairs[is_held & pairs["user"].isin(train["user"])]
+    scored_users = rng.permutation(test["user"].unique())[:5000]
+    return train, test[test["user"].isin(scored_users)]

@@ -130,6 +130,7 @@ def processes(args: Namespace, model: Path) -> Rows:
 
 PARTS = {
     "10m": partial(large, "10m", 10_000_000, 200_000, "--set epochs=1 --set refit=0"),
+    "10m-in-4-minutes": partial(large, "10m", 10_000_000, 200_000, "--minutes 4"),
     "100m": partial(large, "100m", 100_000_000, 1_000_000, "--minutes 6"),
     "peak": peak,
     "processes": processes,

@@ -1,6 +1,6 @@
 """nextlike beside its peers, each installed in an environment of its own on first use.
 
-python benchmarks/versus.py [throughput] [race] [lists] [table]
+python benchmarks/versus.py [throughput] [race] [quick] [lists] [table]
 
 Tables and the peers' raw answers go to OUT/versus/, and the race's chart to OUT/race.svg.
 """
@@ -9,12 +9,12 @@ import os
 from pathlib import Path
 
 import torch
-from contests import lists, race, table, throughput
+from contests import lists, quick, race, table, throughput
 from contests.opponents import results_folder
 from harness import add_folders, make_parser_of_optional_parts, to_markdown
 from threadpoolctl import threadpool_limits
 
-PARTS = {"throughput": throughput, "race": race, "lists": lists, "table": table}
+PARTS = {"throughput": throughput, "race": race, "quick": quick, "lists": lists, "table": table}
 
 
 def limit_threads(count: int) -> None:

@@ -67,8 +67,8 @@ class Workload(NamedTuple):
         held_baskets = validation.counts(lambda block: block.opens, "user", len(histories))
         cases = held_baskets.clip(max=5 if problem.ordered else 1).sum()
         tested = np.count_nonzero(EventView(histories, part == TEST).users_with()) or np.count_nonzero(held_baskets)
-        test_users = min(tested, most_tested(histories, sizes.items))
-        return cls(sizes, problem.calendar, sizes.events / max(baskets, 1), int(cases), int(test_users))
+        test_users = min(int(tested), most_tested(histories, sizes.items))
+        return cls(sizes, problem.calendar, sizes.events / max(baskets, 1), int(cases), test_users)
 
     def estimate(self, effort: Effort, *, has_memory: bool) -> Costs:
         """`has_memory` says whether the model ranks with signals."""
