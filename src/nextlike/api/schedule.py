@@ -78,12 +78,12 @@ class Schedule:
         return self._deadline - ENDING_MARGIN * costs.saving - last_test
 
     def _lower_effort(self, stage: str) -> None:
-        if not self._is_estimated:
-            return
-        seconds_left = self._deadline - time.monotonic()
-        lowered = [self.effort.lower_to(effort) for effort in EFFORTS]
-        fitting = (effort for effort in lowered if self._estimate_rest(effort, stage) <= seconds_left)
-        self.effort = self._processes.broadcast(next(fitting, lowered[-1]))
+        if self._is_estimated:
+            seconds_left = self._deadline - time.monotonic()
+            lowered = [self.effort.lower_to(effort) for effort in EFFORTS]
+            fitting = (effort for effort in lowered if self._estimate_rest(effort, stage) <= seconds_left)
+            self.effort = next(fitting, lowered[-1])
+        self.effort = self._processes.broadcast(self.effort)
 
     def _estimate_rest(self, effort: Effort, stage: str) -> float:
         """The seconds of this stage and the later ones, without the refit."""
