@@ -77,7 +77,7 @@ def rows(log: pd.DataFrame, options: dict[str, Any]) -> Iterator[dict[str, Any]]
 
         torch.manual_seed(0)
         fitting = ListFitting(plan, network)
-        fitting.fit_on_validation(leave_out(training))
+        fitting.fit_on_validation(leave_out(training), plan.effort)
         if without == "ranker":
             fitting.blend.ranker = None
         return evaluate_model(leave_out(known).ranker(tested_network, fitting.blend), test, likes=False).ndcg
