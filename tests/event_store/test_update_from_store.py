@@ -13,8 +13,10 @@ from log_helpers import CASES
 
 import nextlike
 from nextlike.api.live_histories import LiveUser, build_live_users
-from nextlike.event_store.store import EventStore, Posted, hash_users, read_clock
+from nextlike.event_store.entries import Posted
+from nextlike.event_store.store import EventStore, hash_users, read_clock
 from nextlike.ingest.event_checks import EventChecker
+from nextlike.ingest.posted_items import PostedItem
 
 LATER = START + 400 * DAY
 
@@ -126,6 +128,77 @@ def test_a_stamped_event_is_the_one_that_an_export_times_a_little_differently(st
     for arguments in [*(updates[::-1] if export_first else updates), *updates]:
         assert count_events(model.update(**arguments, train=False)) == before + 2
     assert model._histories.events.strength.sum() == log["quantity"].sum() + 3
+
+
+@pytest.mark.parametrize(
+    "retime",
+    [
+        lambda time: time.dt.ceil("s"),
+        lambda time: time + pd.Timedelta("3s"),
+        lambda time: time.dt.floor("h"),
+        lambda time: time.dt.floor("D"),
+        lambda time: time.dt.floor("s") - pd.Timedelta("5h"),
+        lambda time: time + pd.to_timedelta(np.where(time.index < 20, 1, 2), "h"),
+    ],
+    ids=["rounded up", "another clock", "hours", "days", "local time", "summer time begins"],
+)
+def test_an_export_may_time_the_posted_events_in_its_own_way(store, retime):
+    log = make_log("orders").drop(columns="basket")
+    model = counter(log.assign(time=pd.to_datetime(log["time"], unit="s")))
+    times = pd.to_datetime(LATER + 0.7 + 4001 * np.arange(40), unit="s").floor("ms")
+    events = pd.DataFrame({"user": [f"c{n % 30}" for n in range(40)], "item": "p30", "quantity": 1, "time": times})
+    post(store, model, events.astype(str))
+    updates = [{"store": store}, {"data": events.assign(time=retime(events["time"]))}]
+    for first, second in (updates, updates[::-1]):
+        updated = copy.copy(model).update(**first, train=False).update(**second, train=False)
+        assert count_events(updated) == count_events(model) + 40
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "cause"),
+    [
+        ("orders", {"event": "view"}, "would count as a purchase"),
+        ("orders", {"event": "refund", "quantity": 1}, "quantity below 0"),
+        ("positions", {"event": "skip"}, "in the item's favour"),
+        ("orders", {"time": "0001-01-01T00:00:00Z"}, "too long ago"),
+        ("orders", {"time": "1970-01-01T00:00:00Z"}, "too long ago"),
+    ],
+)
+def test_an_event_that_would_be_misread_is_refused(store, kind, fields, cause):
+    event = {"user": "u", "item": "i"}
+    post(store, fresh(kind), [event | {"event": "purchase"}])
+    with pytest.raises(nextlike.NextlikeError, match=cause):
+        post(store, fresh(kind), [event | fields])
+
+
+def test_of_a_posted_cell_and_the_item_features_the_later_holds(store):
+    def put(item: str, **cells: str) -> None:
+        with EventStore(store) as opened:
+            opened.create()
+            opened.put_items([PostedItem(item, cells)])
+
+    def find(model, condition: str) -> set[str]:
+        return set(model.update(store=store, train=False).recommend(history=[], k=99, where=condition)["item"])
+
+    products = pd.DataFrame({"item": [f"p{n}" for n in range(60)], "price": [50 + n % 7 for n in range(60)]})
+    put("p1", price="1", colour="red")
+    put("launch", price="1")
+    model = counter(make_log("orders"), item_features=products)
+    put("p2", price="1")
+    assert (find(model, "price<5"), find(model, "colour=red")) == ({"launch", "p2"}, {"p1"})
+    put("p3", price="1")
+    model.update(item_features=products, train=False)
+    put("p2", colour="red")
+    assert find(model, "price<5") == {"launch"}
+
+
+def test_no_copy_of_a_deleted_event_stays_in_the_file(store):
+    post(store, fresh("positions"), [{"user": f"secret{n * 7 % 200:03}", "item": "i"} for n in range(3000)])
+    leavers = [f"secret{n:03}" for n in range(200) if n % 10]
+    with EventStore(store) as opened:
+        opened.forget(hash_users(leavers))
+        content = b"".join(file.read_bytes() for file in store.parent.glob("events.db*"))
+    assert [user for user in leavers if user.encode() in content] == []
 
 
 def test_a_repeat_after_an_exported_event_is_not_taken_for_it(store):

@@ -48,10 +48,10 @@ def store(shared) -> Path:
 
 
 @contextmanager
-def in_process(folder: Path, store, tokens=Tokens()):  # noqa: B008
+def in_process(folder: Path, store, tokens=Tokens(), **options):  # noqa: B008
     """A second server costs no import this way."""
     rich_fit().save(folder / "other.nextlike")
-    live = LiveModel(folder / "other.nextlike", store=str(store))
+    live = LiveModel(folder / "other.nextlike", store=str(store), **options)
     with live.watching(), TestClient(build_app(live, tokens), "http://localhost") as http:
         yield http
 
@@ -135,6 +135,33 @@ def test_a_retry_is_harmless_and_the_lines_of_one_order_are_no_retries(shared):
     with ThreadPoolExecutor(6) as pool:
         answers = list(pool.map(lambda _: write(shared.http, "/events", events=events), range(6)))
     assert sorted((each["stored"], each["duplicates"]) for each in answers) == [(0, 2)] * 5 + [(2, 0)]
+    assert write(shared.http, "/events", events=[events[0] | {"rating": 5}])["stored"] == 1
+
+
+def check_that_nothing_old_returns_after_a_deletion(http) -> None:
+    event = {"user": "regretter", "item": "i01", "id": "e1"}
+    write(http, "/events", events=[event])
+    assert http.delete("/users/regretter", headers=WRITE).json()["deleted"] == 1
+    late = write(http, "/events", events=[event, event | {"id": "e2", "time": LATER}, event | {"item": "i02"}])
+    assert (late["stored"], late["duplicates"], "2 events not stored" in late["notes"][0]) == (1, 0, True)
+    assert list_own(http, "regretter") == {"i02"}
+
+
+def test_a_late_retry_does_not_bring_a_deleted_user_back(shared):
+    check_that_nothing_old_returns_after_a_deletion(shared.http)
+
+
+def test_old_events_leave_the_store_only_once_they_are_learned(tmp_path):
+    store = tmp_path / "events.db"
+    with in_process(tmp_path, store, keep_days=30) as http, closing(sqlite3.connect(store, 60)) as database:
+        write(http, "/events", events=[{"user": "regular", "item": item} for item in ("i01", "i02")])
+        model = copy.copy(rich_fit()).update(store=store, train=False)
+        write(http, "/events", events=[{"user": "regular", "item": "i03"}])
+        with database:
+            database.execute("UPDATE nextlike_events SET posted = 0 WHERE item_id <> 'i02'")
+        model.save(tmp_path / "other.nextlike")
+        eventually(lambda: database.execute("SELECT item_id FROM nextlike_events").fetchall() == [("i02",), ("i03",)])
+        assert list_own(http, "regular") == {"i01", "i02", "i03"}
 
 
 @pytest.mark.parametrize(
@@ -338,7 +365,7 @@ def test_the_work_of_a_client_that_has_gone_is_dropped(shared):
 def test_two_machines_share_postgresql_and_outlast_its_loss(postgres_server, tmp_path, capsys):
     postgres = postgres_server.create_database()
     (tmp_path / "second").mkdir()
-    with in_process(tmp_path, postgres) as first, in_process(tmp_path / "second", postgres) as second:
+    with in_process(tmp_path, postgres, keep_days=1) as first, in_process(tmp_path / "second", postgres) as second:
         event = {"user": "u07", "item": rich_fit().recommend("u07")["item"][0], "id": "e1"}
         own = list_own(second, "u07") | {event["item"]}
         assert [write(http, "/events", events=[event])["stored"] for http in (first, second)] == [1, 0]
@@ -349,6 +376,8 @@ def test_two_machines_share_postgresql_and_outlast_its_loss(postgres_server, tmp
         assert "i30" not in list_items(second, history=[], k=99)
         assert second.delete("/users/leaver").json()["deleted"] == 1
         assert (list_own(first, "account"), list_own(first, "leaver")) == ({"i01"}, set())
+
+        check_that_nothing_old_returns_after_a_deletion(first)
 
         name = postgres.rpartition("/")[2]
         with psycopg.connect(postgres_server.get_url(), autocommit=True) as admin:
@@ -367,7 +396,7 @@ def test_two_machines_share_postgresql_and_outlast_its_loss(postgres_server, tmp
         assert "i30" not in list_items(second, history=[], k=99)
 
     model = copy.copy(rich_fit()).update(store=postgres, train=False)
-    assert model.last_update["data"]["events"] == 3
+    assert model.last_update["data"]["events"] == 4
     model.save(tmp_path / "updated.nextlike")
     assert PASSWORD not in refusal.text + capsys.readouterr().err
     assert PASSWORD.encode() not in (tmp_path / "updated.nextlike").read_bytes()

@@ -13,6 +13,7 @@ from nextlike.api.isolation import isolate
 from nextlike.api.learning import Outcome, TrainingRun
 from nextlike.api.plan import Plan
 from nextlike.api.recommender import Recommender
+from nextlike.api.store_updates import record_features
 from nextlike.api.summary import Evaluation
 from nextlike.options import Options
 from nextlike.sources.console import note, progress_bar
@@ -68,6 +69,7 @@ def train(
             process_count=processes.size,
             seconds_to_start=checkpointing.ready_at - began,
         )
+        record = record_features(record, options["item_features"], read_at=time.time() - (time.monotonic() - began))
         histories = plan.problem.policy.select_stored(plan.problem.histories)
         fitted = Recommender(plan.preprocessor, histories, outcome.ranker, evaluation, record)
 

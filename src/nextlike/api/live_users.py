@@ -19,8 +19,9 @@ from nextlike.api.store_updates import get_learned_position, select_pending
 from nextlike.data.events import UNKNOWN
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
+from nextlike.event_store.entries import FORGOTTEN, Head, Removal
 from nextlike.event_store.following import Changes, StoreReader, read_changes
-from nextlike.event_store.store import FORGOTTEN, EventStore, Head, Removal, hash_users
+from nextlike.event_store.store import EventStore, hash_users
 from nextlike.ingest.event_checks import EventChecker, normalise_user
 from nextlike.ingest.live_events import LiveEvent
 from nextlike.ingest.stored_log import hash_by_code

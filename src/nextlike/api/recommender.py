@@ -6,6 +6,7 @@ The command line reads these signatures for `--help`, so heavy modules are impor
 from __future__ import annotations
 
 import copy
+import time
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -424,7 +425,7 @@ class Recommender:
         Example:
             model.update("last-week.csv").save("movies.nextlike")
         """
-        from nextlike.api.store_updates import read_unlearned, record_update
+        from nextlike.api.store_updates import read_unlearned, record_features, record_update
         from nextlike.api.summary import Evaluation
         from nextlike.api.updating import update_parts
         from nextlike.evaluation.cutoffs import parse_cutoffs
@@ -432,10 +433,11 @@ class Recommender:
 
         cutoffs = parse_cutoffs(k)
         data = with_sql(data, sql)
+        record = record_features(self._record, item_features, read_at=time.time())
         with collect_notes() as notes:
             posted = None if store is None else read_unlearned(store, self._parts, self._record)
             parts, outcome = update_parts(self._parts, data, item_features, user_features, train, seed, cutoffs, posted)
-        record = self._record if posted is None else record_update(self._record, posted)
+        record = record if posted is None else record_update(record, posted)
         report = Evaluation(model=self.evaluation["model"], **outcome)
         report.notes = notes
         self._replace_parts(parts, record | {"last_update": report})

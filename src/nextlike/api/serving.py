@@ -9,7 +9,7 @@ import pandas as pd
 from nextlike.api.joined_users import join_users
 from nextlike.api.query_users import QueryUsers
 from nextlike.api.recommender import Recommender
-from nextlike.api.store_updates import attach_store, get_learned_position
+from nextlike.api.store_updates import attach_store, get_learned_position, read_posted_items
 from nextlike.api.updating import add_items
 from nextlike.errors import NextlikeError
 from nextlike.event_store.store import EventStore
@@ -36,6 +36,15 @@ def attach(model: Recommender, store: EventStore) -> int:
     """Bring the store up to the model, and return the position up to which the model holds the store."""
     head = attach_store(store, model._parts, model._record)
     return get_learned_position(model._record, head.id)
+
+
+def read_new_items(model: Recommender, store: EventStore, after: int) -> tuple[list[PostedItem], int]:
+    return read_posted_items(store, model._parts, model._record, after)
+
+
+def prune(model: Recommender, store: EventStore, keep_days: int | None) -> bool:
+    """Delete some old events that the model has learned. Returns whether there may be more."""
+    return store.prune(get_learned_position(model._record, store.read_head().id), keep_days)
 
 
 def is_table(model: Recommender) -> bool:

@@ -10,8 +10,10 @@ import pyarrow as pa
 
 from nextlike.api.parts import Parts
 from nextlike.api.rebuilding import anonymise_record, rebuild_without_users
+from nextlike.data.events import SECOND
 from nextlike.data.fields import Array
-from nextlike.event_store.store import FORGOTTEN, MERGED, EventStore, Head, Removal
+from nextlike.event_store.entries import FORGOTTEN, MERGED, Head, Removal
+from nextlike.event_store.store import EventStore
 from nextlike.ingest.additions import Addition, grow_dataset
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.event_checks import EventChecker
@@ -20,7 +22,7 @@ from nextlike.ingest.hashing import hash_ids
 from nextlike.ingest.live_events import LiveEvent, StoredEvents, merge_live_events
 from nextlike.ingest.logs.live_matching import LIVE_MARK
 from nextlike.ingest.logs.merging import Merged
-from nextlike.ingest.posted_items import PostedItem
+from nextlike.ingest.posted_items import PostedItem, select_newer_cells
 from nextlike.ingest.removal import list_as_forgotten
 from nextlike.ingest.stored import view_stored
 from nextlike.ingest.stored_log import hash_by_code
@@ -32,6 +34,7 @@ from nextlike.parsing.table import TEXT
 from nextlike.sources.console import note
 
 STORES = "stores"  # in a model's record: for each store's id, the position up to which the model holds it
+FEATURES_READ = "item_features_read"  # and when it last read item features, in microseconds
 
 
 class Unlearned(NamedTuple):
@@ -51,6 +54,11 @@ def record_update(record: dict[str, Any], taken: Unlearned) -> dict[str, Any]:
     head = taken.head
     record = anonymise_record(record) if taken.removals else record
     return record | {STORES: record.get(STORES, {}) | {head.id: head.position}}
+
+
+def record_features(record: dict[str, Any], item_features: object, read_at: float) -> dict[str, Any]:
+    """`read_at` is from `time.time`. Cells that were posted before it do not replace those of the `item_features`."""
+    return record if item_features is None else record | {FEATURES_READ: int(read_at * SECOND)}
 
 
 def attach_store(store: EventStore, parts: Parts, record: dict[str, Any]) -> Head:
@@ -76,9 +84,17 @@ def read_unlearned(location: FilePath, parts: Parts, record: dict[str, Any]) -> 
         head = attach_store(store, parts, record)
         learned = get_learned_position(record, head.id)
         events = store.read_events(learned, head.position)
-        items, _ = store.read_items(learned)
+        items, _ = read_posted_items(store, parts, record, after=learned)
         removals = store.read_all_removals(head.position, learned)
     return Unlearned(head, events, items, select_pending(removals, parts.preprocessor.dedup.forgotten, learned))
+
+
+def read_posted_items(
+    store: EventStore, parts: Parts, record: dict[str, Any], after: int
+) -> tuple[list[PostedItem], int]:
+    """The cells that were posted `after` a position and that the model is to take, and the last one's position."""
+    cells, position = store.read_cells(after)
+    return select_newer_cells(cells, parts.preprocessor, features_read=record.get(FEATURES_READ, 0)), position
 
 
 def select_pending(removals: Sequence[Removal], forgotten: ForgottenUsers, learned: int) -> list[Removal]:

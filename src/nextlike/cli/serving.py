@@ -19,6 +19,10 @@ def serve(
     store: Annotated[
         str | None, typer.Option(metavar="PATH|URL", help="Take events, and keep them in SQLite or PostgreSQL.")
     ] = None,
+    keep_days: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=36_500, help="Delete older events from the store, once learned."),
+    ] = None,
     write_token: Annotated[
         str | None,
         typer.Option(metavar="SECRET", envvar="NEXTLIKE_WRITE_TOKEN", help="What clients must send to write."),
@@ -30,4 +34,6 @@ def serve(
     from nextlike.server import process
     from nextlike.server.access import Tokens
 
-    process.serve(model, host, port, Tokens(token, write_token), rules=rules, store=store, workers=workers)
+    process.serve(
+        model, host, port, Tokens(token, write_token), rules=rules, store=store, keep_days=keep_days, workers=workers
+    )

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from nextlike.sources.paths import expand_path
 from nextlike.urls import get_scheme, hide_password
 
 LOCK_SECONDS = 5  # the longest wait for another writer
+MOST_BYTES_REWRITTEN = 50 * 2**20  # a larger SQLite file would keep other writers waiting too long
 _LOCK_KEY = 0x6E6578746C696B65  # "nextlike"
 
 Row = Sequence[Any]
@@ -151,7 +153,15 @@ class Sqlite(Database):
             return None
 
     def wipe_deleted(self) -> None:
-        self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        """`secure_delete` misses the copies that a row leaves when it moves to another page, and the log has more."""
+        [(size,)] = self.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+        if size <= MOST_BYTES_REWRITTEN:
+            self.execute("VACUUM")
+        deadline = time.monotonic() + LOCK_SECONDS
+        while self.execute("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:  # busy
+            if time.monotonic() > deadline:
+                raise StoreUnavailable(f"A long read of {self.name} keeps the deleted events in its log. Delete again.")
+            time.sleep(0.05)
 
 
 class Postgres(Database):

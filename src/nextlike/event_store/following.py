@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from nextlike.event_store.databases import StoreUnavailable
-from nextlike.event_store.store import EventStore, Head, Removal
+from nextlike.event_store.entries import Head, Removal
+from nextlike.event_store.store import EventStore
 from nextlike.sources.databases.postgres_connection import is_postgres_url
 
 R = TypeVar("R")

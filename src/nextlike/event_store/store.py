@@ -1,10 +1,9 @@
-"""The store's tables, and what is written to them and read from them.
+"""What is written to the store and read from it.
 
 Every change takes the next position, and writers take turns. So whoever has read up to a position has missed nothing
 before it, and one number says what a model has learned.
 """
 
-import hashlib
 import json
 import os
 import time
@@ -12,58 +11,25 @@ import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import pyarrow as pa
 
+from nextlike.data.events import DAY
 from nextlike.errors import NextlikeError
 from nextlike.event_store.databases import Row, StoreUnavailable, open_database
+from nextlike.event_store.entries import FORGOTTEN, MERGED, Head, Outcome, Posted, Removal
+from nextlike.event_store.tables import STORE_VERSION, TABLES
 from nextlike.ingest.hashing import hash_texts
 from nextlike.ingest.live_events import LiveEvent
-from nextlike.ingest.posted_items import PostedItem
+from nextlike.ingest.posted_items import PostedCell, PostedItem
 from nextlike.parsing.table import TEXT
 
-STORE_VERSION = 1
-FORGOTTEN, MERGED = "forgotten", "merged"
+RETRY_DAYS = 7  # for so long after its posting, a deleted event is known again by its id
+PRUNED_AT_ONCE = 2_000
 _VALUES_AT_ONCE = 500
-
-_TABLES = (
-    "TABLE IF NOT EXISTS nextlike_store (id TEXT NOT NULL, version INTEGER, position BIGINT, last_stamp BIGINT)",
-    """TABLE IF NOT EXISTS nextlike_events (
-        position {key}, user_hash BIGINT NOT NULL, id TEXT, retry_key TEXT UNIQUE, user_id TEXT NOT NULL,
-        item_id TEXT NOT NULL, time BIGINT, stamped INTEGER, rating TEXT, event TEXT, quantity TEXT, basket TEXT)""",
-    "INDEX IF NOT EXISTS nextlike_events_by_user ON nextlike_events (user_hash, position)",
-    "TABLE IF NOT EXISTS nextlike_removals (position {key}, user_hash BIGINT, reason TEXT, time BIGINT)",
-    "TABLE IF NOT EXISTS nextlike_items (item_id TEXT PRIMARY KEY, position BIGINT, cells TEXT)",
-    "INDEX IF NOT EXISTS nextlike_items_by_position ON nextlike_items (position)",
-    "TABLE IF NOT EXISTS nextlike_stock (item_id TEXT PRIMARY KEY, position BIGINT, in_stock INTEGER)",
-    "INDEX IF NOT EXISTS nextlike_stock_by_position ON nextlike_stock (position)",
-)
 _EVENT_COLUMNS = "user_id, item_id, time, stamped, rating, event, quantity, basket"  # as in `LiveEvent`
 _BETWEEN = "position > ? AND position <= ?"
-
-
-class Head(NamedTuple):
-    id: str  # random, so a model can tell stores apart without knowing where they are
-    position: int  # of the latest change
-
-    def leads_to(self, later: "Head") -> bool:
-        """False if the store has since been replaced, or restored from a backup."""
-        return later.id == self.id and later.position >= self.position
-
-
-class Removal(NamedTuple):
-    """A user who was forgotten, or a visitor who was merged into an account. No id is kept."""
-
-    position: int
-    user_hash: int
-    reason: str
-    time: int
-
-
-class Posted(NamedTuple):
-    event: LiveEvent
-    id: str | None
 
 
 @dataclass
@@ -120,7 +86,7 @@ class EventStore:
             database.close()
             database.may_create = True
             with database.writing():
-                for table in _TABLES:
+                for table in TABLES:
                     database.execute("CREATE " + table.format(key=database.key_type))
                 if not database.execute("SELECT id FROM nextlike_store"):
                     database.execute(
@@ -138,28 +104,38 @@ class EventStore:
             raise NextlikeError(f"The store {self.name} was made by a newer nextlike. Upgrade nextlike to use it.")
         return Head(store_id, position)
 
-    def add_events(self, requests: Sequence[Sequence[Posted]]) -> list[int]:
-        """Store the events of several requests together. Returns how many of each were not retries."""
-        hashes = iter(hash_users([posted.event.user for request in requests for posted in request]))
-        keys = [[_make_retry_key(posted) for posted in request] for request in requests]
+    def add_events(self, requests: Sequence[Sequence[Posted]]) -> list[Outcome]:
+        """Store the events of several requests together, but for retries and deleted users' old events."""
+        everything = [posted for request in requests for posted in request]
+        users = list({posted.event.user for posted in everything})
+        hashes = dict(zip(users, hash_users(users), strict=True))
+        keys = {posted: posted.make_retry_key() for posted in everything}
+        dated_users = {hashes[posted.event.user] for posted in everything if posted.date is not None}
         rows: list[Row] = []
-        counts = []
+        outcomes = []
         with self._changing() as counters:
-            given_keys = [key for of_request in keys for key in of_request if key]
-            query = "SELECT retry_key FROM nextlike_events WHERE retry_key IN ({})"
-            seen = {key for (key,) in self._execute_in(query, given_keys)}
-            for request, of_request in zip(requests, keys, strict=True):
-                before = len(rows)
-                for (event, event_id), key, user_hash in zip(request, of_request, hashes, strict=False):
-                    if key is not None and key in seen:
-                        continue
-                    seen.add(key)
-                    stamp = counters.take_stamp() if event.stamped else event.time
-                    fields = (event.user, event.item, stamp, int(event.stamped), *event[4:])
-                    rows.append((counters.take_position(), user_hash, event_id, key, *fields))
-                counts.append(len(rows) - before)
-            self._database.execute_many(f"INSERT INTO nextlike_events VALUES ({_list_marks(12)})", rows)
-        return counts
+            now = read_clock()
+            seen = self._find_keys("nextlike_events", keys.values())
+            deleted_keys = self._find_keys("nextlike_deleted_keys", keys.values())
+            deletion_times = self._read_deletion_times(dated_users)
+            for request in requests:
+                duplicates = deleted = 0
+                for posted in request:
+                    event, key, user_hash = posted.event, keys[posted], hashes[posted.event.user]
+                    deletion_time = deletion_times.get(user_hash)
+                    is_old = posted.date is not None and deletion_time is not None and posted.date <= deletion_time
+                    if is_old or key in deleted_keys:
+                        deleted += 1
+                    elif key is not None and key in seen:
+                        duplicates += 1
+                    else:
+                        seen.add(key)
+                        stamp = counters.take_stamp() if event.stamped else event.time
+                        fields = (event.user, event.item, stamp, int(event.stamped), *event[4:])
+                        rows.append((counters.take_position(), now, user_hash, posted.id, key, *fields))
+                outcomes.append(Outcome(len(request) - duplicates - deleted, duplicates, deleted))
+            self._database.execute_many(f"INSERT INTO nextlike_events VALUES ({_list_marks(13)})", rows)
+        return outcomes
 
     def merge(self, visitor: str, user: str) -> int:
         """Give the visitor's events to the user, and return their number. They count as posted now."""
@@ -178,6 +154,11 @@ class EventStore:
         """Delete these users' events, and list them for models to forget. Returns the count and the removals' time."""
         with self._changing() as counters:
             counts = self._execute_in("SELECT count(*) FROM nextlike_events WHERE user_hash IN ({})", [*user_hashes])
+            self._execute_in(
+                "INSERT INTO nextlike_deleted_keys SELECT retry_key, posted FROM nextlike_events "
+                "WHERE user_hash IN ({}) AND retry_key IS NOT NULL",
+                [*user_hashes],
+            )
             self._execute_in("DELETE FROM nextlike_events WHERE user_hash IN ({})", [*user_hashes])
             removal_time = counters.take_stamp() if stamp else 0
             self._insert_removals(counters, user_hashes, FORGOTTEN, removal_time)
@@ -194,8 +175,10 @@ class EventStore:
                 if in_stock is not None:
                     stock.append((item, counters.take_position(), int(in_stock)))
                 if cells:
-                    earlier[item] = json.dumps(json.loads(earlier.get(item, "{}")) | cells)
-                    described.append((item, counters.take_position(), earlier[item]))
+                    position = counters.take_position()
+                    changes = {column: [text, position, read_clock()] for column, text in cells.items()}
+                    earlier[item] = json.dumps(json.loads(earlier.get(item, "{}")) | changes)
+                    described.append((item, position, earlier[item]))
             for table, column, rows in (("nextlike_items", "cells", described), ("nextlike_stock", "in_stock", stock)):
                 self._database.execute_many(
                     f"INSERT INTO {table} VALUES (?, ?, ?) ON CONFLICT (item_id) "
@@ -203,6 +186,26 @@ class EventStore:
                     rows,
                 )
         return described[-1][1] if described else None
+
+    def prune(self, learned: int, keep_days: int | None) -> bool:
+        """Delete some of what is no longer needed, and return whether there may be more.
+
+        Args:
+            learned: Events after this position stay.
+            keep_days: So do those that were posted within so many days. None keeps all.
+        """
+        now = read_clock()
+        old = []
+        if keep_days is not None:
+            query = (
+                f"SELECT position, posted FROM nextlike_events WHERE position <= ? ORDER BY 1 LIMIT {PRUNED_AT_ONCE}"
+            )
+            oldest = self._database.execute(query, [learned])
+            old = [position for position, posted in oldest if posted < now - keep_days * DAY]
+        with self._database.writing():
+            self._execute_in("DELETE FROM nextlike_events WHERE position IN ({})", old)
+            self._database.execute("DELETE FROM nextlike_deleted_keys WHERE posted < ?", [now - RETRY_DAYS * DAY])
+        return bool(old)
 
     def advance_to(self, position: int) -> None:
         """Let later changes come after `position`, which a store restored from a backup may not have reached."""
@@ -241,11 +244,17 @@ class EventStore:
         position = self.read_head().position
         return self.read_all_removals(position, learned=position)
 
-    def read_items(self, after: int) -> tuple[list[PostedItem], int]:
-        """The items whose cells changed, and the position of the last change."""
+    def read_cells(self, after: int) -> tuple[list[PostedCell], int]:
+        """The items' cells that changed, and the position of the last change."""
         query = "SELECT item_id, cells, position FROM nextlike_items WHERE position > ? ORDER BY position"
         rows = self._database.execute(query, [after])
-        return [PostedItem(item, json.loads(cells)) for item, cells, _ in rows], rows[-1][2] if rows else after
+        changed = [
+            PostedCell(item, column, text, posted)
+            for item, cells, _ in rows
+            for column, (text, position, posted) in json.loads(cells).items()
+            if position > after
+        ]
+        return changed, rows[-1][2] if rows else after
 
     def read_stock(self, after: int) -> list[tuple[str, bool]]:
         query = "SELECT item_id, in_stock FROM nextlike_stock WHERE position > ? ORDER BY position"
@@ -262,6 +271,15 @@ class EventStore:
             statement = "UPDATE nextlike_store SET position = ?, last_stamp = ?"
             self._database.execute(statement, [counters.position, counters.last_stamp])
 
+    def _find_keys(self, table: str, keys: Collection[str | None]) -> set[str | None]:
+        rows = self._execute_in(f"SELECT retry_key FROM {table} WHERE retry_key IN ({{}})", [*filter(None, keys)])
+        return {key for (key,) in rows}
+
+    def _read_deletion_times(self, user_hashes: Collection[int]) -> dict[int, int]:
+        query = f"SELECT user_hash, max(time) FROM nextlike_removals WHERE reason = '{FORGOTTEN}'"
+        rows = self._execute_in(query + " AND user_hash IN ({}) GROUP BY user_hash", [*user_hashes])
+        return {user_hash: latest for user_hash, latest in rows if latest}
+
     def _insert_removals(self, counters: _Counters, user_hashes: Collection[int], reason: str, when: int) -> None:
         rows = [(counters.take_position(), user_hash, reason, when) for user_hash in user_hashes]
         self._database.execute_many("INSERT INTO nextlike_removals VALUES (?, ?, ?, ?)", rows)
@@ -277,11 +295,3 @@ class EventStore:
 
 def _list_marks(count: int) -> str:
     return ", ".join("?" * count)
-
-
-def _make_retry_key(posted: Posted) -> str | None:
-    """A retry has the same user, item and type. Lines that share their order's id are not retries of each other."""
-    if posted.id is None:
-        return None
-    text = json.dumps([posted.id, posted.event.user, posted.event.item, posted.event.event])
-    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()

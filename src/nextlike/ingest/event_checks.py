@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from nextlike.data.events import SECOND
+from nextlike.data.events import DAY, SECOND
 from nextlike.errors import NextlikeError
 from nextlike.ingest.labels.rules import RatingRule
+from nextlike.ingest.labels.words import Stage, guess_stage
 from nextlike.ingest.live_events import LiveEvent
 from nextlike.ingest.logs.owners import GUESTS
 from nextlike.ingest.request_history import as_log, select_used_columns
 from nextlike.ingest.request_times import read_time_column
 from nextlike.ingest.schema import Schema
+from nextlike.ingest.verbs import is_order_log
 from nextlike.ingest.vocabulary import FLOATED, as_texts
 from nextlike.parsing.findings import quote_short
 from nextlike.parsing.numbers import parse_numbers
@@ -23,6 +25,7 @@ from nextlike.parsing.table import TEXT, Table
 from nextlike.parsing.values import MISSING
 
 CLOCK_SKEW = 60 * SECOND  # a client's clock may be this far ahead
+EARLIEST_DATE = 2 * DAY  # a time that a client has left unset is in the year 1, or at the start of 1970
 MOST_CACHED_REACTIONS = 4_096
 _NO_VALUE = frozenset([*MISSING, ""])
 _PLACE = "the request, event 0, column "
@@ -46,6 +49,7 @@ def normalise_user(user: str) -> str:
 class EventChecker:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
+        self.has_dates = schema.clock.calendar
         self._read_reaction = lru_cache(MOST_CACHED_REACTIONS)(self._read_new_reaction)
 
     def check(self, entries: Sequence[Mapping[str, Any]], now: int) -> tuple[list[LiveEvent], list[str]]:
@@ -108,6 +112,13 @@ class EventChecker:
                 f"Event {row + 1} of the request: the time {quote_short(str(texts[row]))} is in the future, since the "
                 f"server's is {server_time}. Give the time's zone, or leave the time out."
             )
+        is_unset = (times < EARLIEST_DATE) & np.array([text is not None for text in texts])
+        if clock.calendar and is_unset.any():
+            row = int(is_unset.argmax())
+            raise NextlikeError(
+                f"Event {row + 1} of the request: the time {quote_short(str(texts[row]))} is too long ago. "
+                "Give the event's own time, or leave the time out."
+            )
         return [None if text is None else time for text, time in zip(texts, times.tolist(), strict=True)]
 
     def _read_new_reaction(self, rating: str | None, event: str | None, quantity: str | None) -> Reaction:
@@ -116,11 +127,31 @@ class EventChecker:
         table = Table("the request", columns | {"item": pa.array(["1"], TEXT)}, True, lambda _: "event 0")
         used = select_used_columns(table, self._schema)
         try:
+            if event is not None and "event" not in used:
+                self._check_unused_type(event, quantity if "quantity" in used else None)
             given |= self._respell_numbers(*as_log(replace(table, columns=used), self._schema))
         except NextlikeError as error:
             return Reaction(problem=str(error).removeprefix(_PLACE))
         unused = tuple(key for key in columns if key not in used)
         return Reaction(given["rating"], given["event"], given["quantity"], unused)
+
+    def _check_unused_type(self, event: str, quantity: str | None) -> None:
+        """A model without event types would take a view or a refund for a purchase, and a skip for a play."""
+        stage = guess_stage(event)
+        is_return = quantity is not None and quantity.startswith("-")
+        if stage is None or is_return:
+            return
+        if is_order_log(self._schema) and stage != Stage.PURCHASE:
+            cure = "Post only purchases" + (
+                ", and returns with a quantity below 0." if self._schema.roles.strength else "."
+            )
+            raise NextlikeError(
+                f"training had no event types, so {quote_short(event)} would count as a purchase. {cure}"
+            )
+        if self._schema.rule is None and stage in (Stage.REJECTION, Stage.RETURN):
+            raise NextlikeError(
+                f"training had no event types, so {quote_short(event)} would count in the item's favour. Leave it out."
+            )
 
     def _respell_numbers(self, table: Table, schema: Schema) -> dict[str, str | None]:
         """1,5 and 1.5 can each be read alone, but not in one column."""

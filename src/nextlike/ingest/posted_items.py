@@ -30,6 +30,27 @@ class PostedItem(NamedTuple):
     in_stock: bool | None = None  # None leaves it as it is
 
 
+class PostedCell(NamedTuple):
+    item: str
+    column: str
+    text: str | None
+    time: int  # of its posting
+
+
+def select_newer_cells(cells: Sequence[PostedCell], preprocessor: Preprocessor, features_read: int) -> list[PostedItem]:
+    """The cells by item. One that was posted before the model read its item features only fills a blank."""
+    attributes = preprocessor.catalogue.attributes
+    columns = {name: _find_column(list(attributes), name) for name in {cell.column for cell in cells}}
+    codes = preprocessor.items.codes([cell.item for cell in cells]).tolist()
+    by_item: dict[str, Cells] = defaultdict(dict)
+    for cell, code in zip(cells, codes, strict=True):
+        own = attributes.get(columns[cell.column], ())
+        is_outdated = cell.time < features_read and 0 < code < len(own) and own[code].is_valid
+        if not is_outdated:
+            by_item[cell.item][columns[cell.column]] = cell.text
+    return [PostedItem(item, own_cells) for item, own_cells in by_item.items()]
+
+
 def check_items(entries: Sequence[Mapping[str, Any]], preprocessor: Preprocessor) -> tuple[list[PostedItem], list[str]]:
     """The items to store, and notes. One bad entry refuses all. Each entry has `item` and any other columns."""
     keys = list(dict.fromkeys(key for entry in entries for key in entry if key != "item"))

@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -16,8 +17,9 @@ from nextlike.api.live_users import LiveUsers
 from nextlike.api.recommender import Recommender, load
 from nextlike.errors import NextlikeError
 from nextlike.event_store.databases import StoreUnavailable
+from nextlike.event_store.entries import Head
 from nextlike.event_store.following import Changes, StoreReader, read_changes
-from nextlike.event_store.store import EventStore, Head
+from nextlike.event_store.store import EventStore
 from nextlike.ingest.posted_items import PostedItem
 from nextlike.runtime.notes import without_logging_notes
 from nextlike.server import metrics
@@ -30,6 +32,7 @@ from nextlike.sources.console import say
 POLL_SECONDS = 0.25
 LIST_WAIT_SECONDS = 2  # for the store; after that, a list is made without it
 POLL_WAIT_SECONDS = 10
+PRUNE_SECONDS = 3_600
 
 
 class Status(ctypes.Structure):
@@ -51,7 +54,13 @@ class LiveModel:
     """`served` is replaced whole, so a request that has read it keeps one model to its end."""
 
     def __init__(
-        self, path: str | Path, rules: str | None = None, store: str | None = None, *, forks: bool = False
+        self,
+        path: str | Path,
+        rules: str | None = None,
+        store: str | None = None,
+        *,
+        keep_days: int | None = None,
+        forks: bool = False,
     ) -> None:
         """`rules` is a file, which is read again with each new model. `forks` says that workers will share it."""
         self.path = path
@@ -59,6 +68,8 @@ class LiveModel:
         self.status = Status.from_buffer(mmap.mmap(-1, ctypes.sizeof(Status)))
         self._rules = rules
         self._forks = forks
+        self._keep_days = keep_days
+        self._next_pruning = 0.0
         self._store = None if store is None else StoreReader(store, POLL_WAIT_SECONDS)
         self._reader = None if store is None else StoreReader(store, LIST_WAIT_SECONDS)
         self._eraser = None if store is None else Eraser(path, store)
@@ -139,6 +150,7 @@ class LiveModel:
             metrics.SWAPS.labels("loaded").inc()
             say(f"Now serving the new {self.path}, generation {new.health.generation}.")
             self.served = new
+            self._next_pruning = 0.0
 
     def _follow_store(self, store: StoreReader) -> None:
         served = self.served
@@ -146,7 +158,7 @@ class LiveModel:
         try:
             served.users.follow(store)
             taken = served.taken if served.taken is not None and served.taken.leads_to(served.users.head) else None
-            has_items = taken is None or bool(store.read(lambda opened: opened.read_items(taken.position)[0]))
+            has_items = taken is None or bool(store.read(lambda opened: opened.read_cells(taken.position)[0]))
         except NextlikeError as error:
             self._report_store(error)
             return
@@ -159,6 +171,15 @@ class LiveModel:
                 self.served = replace(served, taken=served.users.head)
         if served.users.deleted:
             self._eraser.start(job=(served.health.generation, len(served.users.deleted)))
+        if time.monotonic() >= self._next_pruning:
+            self._prune(store)
+
+    def _prune(self, store: StoreReader) -> None:
+        """A little at each poll, so that no write waits long."""
+        has_more = False
+        with suppress(StoreUnavailable):
+            has_more = store.read(lambda opened: serving.prune(self.served.model, opened, self._keep_days))
+        self._next_pruning = 0.0 if has_more else time.monotonic() + PRUNE_SECONDS
 
     def _report_store(self, error: NextlikeError | None) -> None:
         is_lost = error is not None
@@ -188,7 +209,7 @@ class LiveModel:
         def read(store: EventStore) -> tuple[list[PostedItem], Head | None, Changes]:
             learned = serving.attach(model, store)
             changes = read_changes(store, since=None, learned=learned)
-            items, position = store.read_items(learned if taken is None else taken.position)
+            items, position = serving.read_new_items(model, store, after=learned if taken is None else taken.position)
             return items, Head(changes.head.id, position), changes
 
         try:

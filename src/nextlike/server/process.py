@@ -29,8 +29,19 @@ KEEP_ALIVE_SECONDS = 620
 BACKLOG = 2048
 
 
-def serve(model: str, host: str, port: int, tokens: Tokens, rules: str | None, store: str | None, workers: int) -> None:
+def serve(
+    model: str,
+    host: str,
+    port: int,
+    tokens: Tokens,
+    rules: str | None,
+    store: str | None,
+    keep_days: int | None,
+    workers: int,
+) -> None:
     check_exposure(host, tokens)
+    if keep_days is not None and store is None:
+        raise NextlikeError("--keep-days is for the events of a store. Give --store too, or leave it out.")
     if workers > 1 and not hasattr(os, "fork"):
         raise NextlikeError("Workers share the model by forking, which this system cannot. Leave out --workers.")
     stop_signal = None
@@ -41,7 +52,7 @@ def serve(model: str, host: str, port: int, tokens: Tokens, rules: str | None, s
 
         if workers > 1:
             torch.set_num_threads(1)  # a pool of OpenMP threads does not survive a fork
-        live = LiveModel(model, rules, store, forks=workers > 1)
+        live = LiveModel(model, rules, store, keep_days=keep_days, forks=workers > 1)
         address, port = listener.getsockname()[:2]
         url_host = f"[{address}]" if ":" in address else address
 

@@ -11,10 +11,12 @@ from starlette.exceptions import HTTPException
 
 from nextlike.api import serving
 from nextlike.errors import NextlikeError
-from nextlike.event_store.store import EventStore, Posted, hash_users, read_clock
+from nextlike.event_store.entries import Posted
+from nextlike.event_store.store import EventStore, hash_users, read_clock
 from nextlike.ingest.event_checks import EventChecker
 from nextlike.ingest.forgotten import Basis
 from nextlike.options import FilePath
+from nextlike.parsing.findings import format_count
 from nextlike.server import metrics
 from nextlike.server import write_messages as messages
 from nextlike.server.live_model import LiveModel
@@ -47,25 +49,30 @@ class Writer:
         """The requests that were waiting share one transaction. A bad one is refused alone."""
         checked = [self._check_events(request) for request in requests]
         good = [each[0] for each in checked if not isinstance(each, NextlikeError)]
-        counts = iter(self._store.add_events(good) if good else ())
+        outcomes = iter(self._store.add_events(good) if good else ())
         answers: list[dict[str, Any] | NextlikeError] = []
         for each in checked:
             if isinstance(each, NextlikeError):
                 answers.append(each)
                 continue
-            posted, notes = each
-            stored = next(counts)
+            _, notes = each
+            stored, duplicates, deleted = next(outcomes)
+            if deleted:
+                notes.append(f"{format_count(deleted, 'event')} not stored, being from before the user was deleted")
             metrics.EVENTS.inc(stored)
-            answers.append({"stored": stored, "duplicates": len(posted) - stored, "notes": notes})
+            answers.append({"stored": stored, "duplicates": duplicates, "notes": notes})
         return answers
 
     def _check_events(self, request: messages.Events) -> tuple[list[Posted], list[str]] | NextlikeError:
+        checker = self._checker
         try:
-            events, notes = self._checker.check([vars(event) for event in request.events], read_clock())
+            events, notes = checker.check([vars(event) for event in request.events], read_clock())
         except NextlikeError as error:
             return error
         notes += serving.note_unknown_items(self._live.served.model, [event.item for event in events])
-        return [Posted(event, given.id) for event, given in zip(events, request.events, strict=True)], notes
+        ids = [given.id for given in request.events]
+        dates = [event.time if checker.has_dates else None for event in events]
+        return list(map(Posted, events, ids, dates)), notes
 
     def merge(self, request: messages.Merge) -> int:
         visitor, user = (self._checker.check_user(each, "The request") for each in (request.visitor, request.user))

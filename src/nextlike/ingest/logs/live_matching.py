@@ -1,6 +1,6 @@
 """Tell when an exported event and one that was posted to the server are the same, though their times differ.
 
-The server stamps an event a moment after the shop records it, and an export may round times down.
+The shop, its client and the server each have a clock. An export may round times, or give local ones without a zone.
 """
 
 from enum import IntEnum
@@ -11,10 +11,14 @@ import pandas as pd
 from nextlike.data.events import DAY, SECOND
 from nextlike.data.fields import Array
 from nextlike.ingest.hashing import hash_columns, pair_off
+from nextlike.parsing.clocks import HOUR
 
 LIVE_MARK = "live"
-STAMP_TOLERANCE = 300 * SECOND
-_ROUNDINGS = (DAY, 60 * SECOND, SECOND, 1000, 1)
+TOLERANCE = 300 * SECOND
+_ROUNDINGS = (DAY, HOUR, 60 * SECOND, 1)  # coarsest first, so that an event before midnight keeps its day
+_ZONE_STEP = 900 * SECOND
+_MOST_ZONE_OFFSET = 14 * HOUR
+_MIN_SHIFTED = 10  # events that must agree on a zone's offset
 
 
 class Origin(IntEnum):
@@ -50,21 +54,53 @@ def align_live_times(key: Array, time: Array, origin: Array, *, stored: int, cal
         twin = pair_off(hash_columns([key[exported], time[exported]]), hash_columns([key[posted], time[posted]]))
         pairs = np.column_stack([posted[twin >= 0], exported[twin[twin >= 0]]])
         if calendar:
-            rounding = next(unit for unit in _ROUNDINGS if not (time[is_exported] % unit).any())
             unpaired = np.setdiff1d(exported, pairs[:, 1])
-            pairs = np.vstack([pairs, _pair_near(posted[twin < 0], unpaired, key, time, origin, rounding)])
+            pairs = np.vstack([pairs, _pair_inexactly(posted[twin < 0], unpaired, key, time)])
         time[pairs[:, 0]] = time[pairs[:, 1]]
         origin[pairs.ravel()] = Origin.BOTH
 
 
-def _pair_near(posted: Array, exported: Array, key: Array, time: Array, origin: Array, rounding: int) -> Array:
+def _pair_inexactly(posted: Array, exported: Array, key: Array, time: Array) -> Array:
+    """Pair them as they are timed, and then by each offset that most of the rest agree on: summer's and winter's."""
+    pairs = np.zeros((0, 2), np.int64)
+    offset: int | None = 0
+    while offset is not None:
+        before = len(pairs)
+        for rounding in _ROUNDINGS:
+            rounded = exported[time[exported] % rounding == 0]
+            if len(posted) and len(rounded):
+                found = _pair_near(posted, rounded, key, time, rounding, offset)
+                pairs = np.vstack([pairs, found])
+                posted, exported = np.setdiff1d(posted, found[:, 0]), np.setdiff1d(exported, found[:, 1])
+        offset = None if offset and len(pairs) == before else _guess_offset(posted, exported, key, time)
+    return pairs
+
+
+def _guess_offset(posted: Array, exported: Array, key: Array, time: Array) -> int | None:
+    """How far the export's clock is ahead, if most posted events have their nearest exported one at that distance."""
+    if min(len(posted), len(exported)) < _MIN_SHIFTED:
+        return None
+    own, theirs = (
+        pd.DataFrame({"key": key[rows], "time": time[rows]}).sort_values("time") for rows in (posted, exported)
+    )
+    theirs["twin"] = theirs.index
+    nearest = pd.merge_asof(
+        own, theirs, on="time", by="key", direction="nearest", tolerance=_MOST_ZONE_OFFSET + TOLERANCE
+    ).dropna()
+    gaps = time[exported[nearest["twin"].to_numpy(np.int64)]] - nearest["time"].to_numpy()
+    offsets, counts = np.unique(np.round(gaps / _ZONE_STEP).astype(np.int64) * _ZONE_STEP, return_counts=True)
+    if counts.max(initial=0) < max(_MIN_SHIFTED, len(gaps) / 3):
+        return None
+    return int(offsets[counts.argmax()]) or None
+
+
+def _pair_near(posted: Array, exported: Array, key: Array, time: Array, rounding: int, offset: int) -> Array:
     """Rows of a posted event and its exported twin. Each takes the earliest free twin that is near enough."""
     posted = posted[np.lexsort((time[posted], key[posted]))]
     exported = exported[np.lexsort((time[exported], key[exported]))]
     candidates = list(zip(key[exported].tolist(), time[exported].tolist(), strict=True))
-    tolerances = np.where(origin[posted] == Origin.STAMPED.value, STAMP_TOLERANCE, 0)
-    earliest = time[posted] - tolerances - (rounding - 1)
-    latest = time[posted] + tolerances
+    earliest = time[posted] + offset - TOLERANCE - (rounding - 1)
+    latest = time[posted] + offset + TOLERANCE
     pairs = []
     free = 0
     for row, own_key, start, end in zip(posted, key[posted].tolist(), earliest.tolist(), latest.tolist(), strict=True):
