@@ -15,8 +15,8 @@ from nextlike.data.like_rates import LikeRates
 from nextlike.data.statistics import Statistics
 from nextlike.ingest.packing import Arrays
 from nextlike.ingest.preprocessor import Preprocessor
-from nextlike.models.base import Sizes
 from nextlike.ranking.like_stack import LikeStack
+from nextlike.specs.base import Sizes
 from nextlike.storage.preprocessor_schema import PREPROCESSOR
 from nextlike.storage.stored_types import Json, Key, NamedArrays, Nullable, NumericArray, Record
 
