@@ -21,6 +21,7 @@ from nextlike.signals.query import Query
 # rounds nothing.
 LOGITS_PER_COSINE = 16
 INDEX_CANDIDATES = 2048
+ITEMS_A_CANDIDATE = 300  # a very large catalogue needs more
 
 
 @torch.inference_mode()
@@ -51,7 +52,7 @@ def _score_candidates(ranker: Ranker, items: Array, query: Query, joined: Array)
     """The candidates are the index's, and the items' neighbours by co-occurrence, from which the vectors started."""
     search, lengths = ranker.direction_search, ranker.vector_lengths.numpy()
     directions = torch.from_numpy(ranker.vectors.numpy()[items] * (LOGITS_PER_COSINE / lengths[items, None]))
-    near, far = search.find(directions, INDEX_CANDIDATES)
+    near, far = search.find(directions, max(INDEX_CANDIDATES, len(lengths) // ITEMS_A_CANDIDATE))
     pairs = [joined, near]
     cooccurrence = (ranker.signals or {}).get(Cooccurrence.name)
     if isinstance(cooccurrence, Cooccurrence):
