@@ -1,5 +1,7 @@
 """Embeddings in a feature file."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,3 +80,12 @@ def test_a_blank_vector_adds_nothing_and_a_short_one_is_refused():
     cells[3] = "[0.5, 0.25]"
     with pytest.raises(NextlikeError, match=r"row 4, column 'embedding'.* is not a list of 16 numbers"):
         read(CLEAN, pd.DataFrame({"item_id": ITEMS, "embedding": cells}))
+
+
+def test_new_items_go_to_the_users_whose_items_have_such_vectors():
+    """Users and items with the same remainder by 4 belong together. Items 80 to 83 have a vector and no event."""
+    layouts = Path(__file__).parents[1] / "layouts"
+    model = nextlike.fit(layouts / "vector_log.csv", item_features=layouts / "vector_items.csv", quiet=True)
+    best = model.recommend(all=True, among=[80, 81, 82, 83], k=1)
+    assert len(best) == 80
+    assert (best["user"].astype(int) % 4 == best["item"].astype(int) % 4).mean() >= 0.95

@@ -74,10 +74,11 @@ class LogPolicy:
         users = np.unique(events.user[events.user < named_users])
         return {"events": len(events), "users": len(users), "items": len(np.unique(events.item))}
 
-    def describe_repeats(self, share: float, *, recommends_seen: bool) -> list[Finding]:
+    def describe_repeats(self, share: float, *, recommends_seen: bool, has_orders: bool) -> list[Finding]:
         """What `fit` prints about items that users take again."""
         effect = "seen items may be recommended" if recommends_seen else "seen items are masked"
-        return [Finding("repeats", f"{share:.1%} of events are repeats, so {effect}", "recommend --seen")]
+        events = "events after a first order" if has_orders else "events"
+        return [Finding("repeats", f"{share:.1%} of {events} are repeats, so {effect}", "recommend --seen")]
 
     def limit_test_users(self, histories: Histories, items: int) -> int:
         """The most users that a test judges."""

@@ -12,7 +12,7 @@ from nextlike.api.budget import Budget
 from nextlike.api.costs import Workload
 from nextlike.api.effort import FULL_EFFORT, Effort
 from nextlike.api.problem import Problem
-from nextlike.api.repeat_policy import measure_repeats
+from nextlike.api.repeat_policy import is_order_log, measure_repeats
 from nextlike.api.split_files import SplitFiles
 from nextlike.api.splitting import split_by_files, split_by_rule
 from nextlike.api.summary import VALID_FILE, in_words
@@ -170,7 +170,11 @@ def make_plan(
     )
     plan.findings.append(Finding("data", in_words(plan.data)))
     plan.findings.extend(dataset.findings)
-    plan.findings.extend(policy.describe_repeats(problem.repeat_share, recommends_seen=problem.sizes.repeats))
+    plan.findings.extend(
+        policy.describe_repeats(
+            problem.repeat_share, recommends_seen=problem.sizes.repeats, has_orders=is_order_log(preprocessor)
+        )
+    )
     if NEXT in tasks and not splits.has_steps(EventView(problem.histories)):
         plan.findings.append(ONE_BASKET_EACH)
     split_options = "--valid, --test" if isinstance(split, SplitFiles) else "--split"

@@ -17,7 +17,13 @@ def measure_repeats(events: EventView, preprocessor: Preprocessor) -> float:
         len(preprocessor.users),
         event_types=schema.has_event_types,
         strength_counts_events=strength_counts_events,
+        has_orders=is_order_log(preprocessor),
     )
+
+
+def is_order_log(preprocessor: Preprocessor) -> bool:
+    schema = preprocessor.schema
+    return schema.roles.basket is not None and not (schema.has_event_types or schema.roles.repeats_rows)
 
 
 def _has_only_dates(events: EventView) -> bool:

@@ -60,7 +60,7 @@ class TablePolicy:
     def count_later_data(self, events: Events, named_users: int) -> Metrics:
         return {"rows": len(events)}
 
-    def describe_repeats(self, share: float, *, recommends_seen: bool) -> list[Finding]:
+    def describe_repeats(self, share: float, *, recommends_seen: bool, has_orders: bool) -> list[Finding]:
         return []
 
     def limit_test_users(self, histories: Histories, items: int) -> int:

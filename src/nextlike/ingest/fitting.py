@@ -1,6 +1,7 @@
 """Fit a schema to a log, and read the log's events by it, a batch at a time."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,10 +12,12 @@ from nextlike.data.events import Events
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.ingest.data_kind import LOG, TABLE
+from nextlike.ingest.doubt import Doubt
 from nextlike.ingest.features.encoder import FeatureEncoder
 from nextlike.ingest.features.leaks import find_leaks
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.labels.guess import fit_like_rule
+from nextlike.ingest.labels.rules import LikeRule
 from nextlike.ingest.large.joining import BatchEvents, join_batches
 from nextlike.ingest.like_report import describe_impressions, describe_likes, explain_missing_likes, has_both_labels
 from nextlike.ingest.logs.batches import BatchedLog, RowBatch
@@ -42,15 +45,14 @@ class FittedLog(NamedTuple):
 def fit_and_read(log: BatchedLog, roles: Roles, command: Command, forgotten: ForgottenUsers) -> FittedLog:
     """Guess the time format, the like rule and the feature encoders, and read all rows by them."""
     options = command.options
-    clock, sample_time = _fit_clock(log.sample, roles, command)
+    try:
+        clock, sample_time = _fit_clock(log.sample, roles, command)
+        rule = _fit_rule(log, roles, command)
+    except Doubt as doubt:
+        raise doubt.make_refusal(command, partial(_reads_well, log, roles)) from None
     sample_span = find_time_span(sample_time)
     if not (options.file_order or clock.columns):
         sample_time = None
-    rule = None
-    if roles.label:
-        labels, counts = log.count_labels()
-        funnel = find_label_funnel(log.sample.table, roles, options.time_format) if roles.kind == LOG else None
-        rule = fit_like_rule(labels, counts, roles.label, command, roles.kind, funnel)
     schema = Schema(roles, clock, rule, file_order=options.file_order, encoding=options.encoding, guests=log.guests)
     schema = replace(schema, one_rating_a_pair=has_one_rating_a_pair(log.sample.table, schema))
 
@@ -69,6 +71,26 @@ def fit_and_read(log: BatchedLog, roles: Roles, command: Command, forgotten: For
     time_finding = _describe_time(schema, parsed.time_span if clock.columns else sample_span)
     row_findings = parsed.report.findings(log.outline, roles)
     return FittedLog(schema, parsed, [time_finding, *like_findings, *feature_findings, *row_findings])
+
+
+def _fit_rule(log: BatchedLog, roles: Roles, command: Command) -> LikeRule | None:
+    if not roles.label:
+        return None
+    labels, counts = log.count_labels()
+    funnel = find_label_funnel(log.sample.table, roles, command.options.time_format) if roles.kind == LOG else None
+    return fit_like_rule(labels, counts, roles.label, command, roles.kind, funnel)
+
+
+def _reads_well(log: BatchedLog, roles: Roles, cured: Command) -> bool:
+    """The trial of a command that a refusal would offer. A like rule that it gives must leave some rows unliked."""
+    _fit_clock(log.sample, roles, cured)
+    if roles.label and cured.options.strength_col == roles.label:
+        return True
+    rule = _fit_rule(log, roles, cured)
+    if rule is None or cured.options.like is None:
+        return True
+    liked = rule.read(log.count_labels()[0]).liked
+    return bool((liked == 0).any() and (liked == 1).any())
 
 
 def _read_log(
@@ -107,9 +129,11 @@ def _fit_clock(sample: RowBatch, roles: Roles, command: Command) -> tuple[Clock,
     try:
         clock = Clock.fit(sample.table, roles.time, command.options.time_format)
     except NextlikeError as error:
-        offered = [order for order in ORDERS if f"--time-format {order}" in str(error)]
-        commands = "".join(command.format_with(time_format=order) for order in offered)
-        raise NextlikeError(f"{error}{commands}") from None
+        cures = [{"time_format": order} for order in ORDERS if f"--time-format {order}" in str(error)]
+        if not cures:
+            raise
+        advice = "Other cells fit neither, so correct those first"
+        raise Doubt(str(error), cures, advice) from None
     time = clock.read(sample.table)
     times_vary = len(set(find_time_span(time))) == 2
     return clock if times_vary else Clock(), time

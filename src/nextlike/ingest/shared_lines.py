@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from nextlike.data.fields import Array
 from nextlike.data.repeats import REPEAT_THRESHOLD
-from nextlike.ingest.hashing import hash_rows
+from nextlike.ingest.hashing import hash_columns, hash_rows
+from nextlike.ingest.unnesting.continued import find_blank_rows
 from nextlike.parsing import names
 from nextlike.parsing.findings import format_count, format_list
 from nextlike.parsing.table import Table
@@ -28,8 +29,10 @@ def drop_shared_lines(exports: Sequence[Export], notes: list[str]) -> Iterator[T
         yield from exports[0].pieces
         return
     overlap = _Overlap(notes)
-    for export in exports:
-        yield from overlap.read(export)
+    for number, export in enumerate(exports):
+        # Lines that changed between exports are found later, once the columns' roles say what a line is.
+        for piece in overlap.read(export):
+            yield replace(piece, export=np.full(len(piece), number, np.int32))
     if overlap.copies:
         notes.append(
             f"Skipped {format_count(overlap.copies, 'line')} that an earlier file has too, the first on "
@@ -49,6 +52,7 @@ class _Overlap:
         self._are_events = False
         self._equal_by_chance: bool | None = None  # unknown until one export has been read
         self._kept = _Multiset()
+        self._last_order = 0  # the hash of its first line
 
     def read(self, export: Export) -> Iterator[Table]:
         if self._equal_by_chance:
@@ -76,7 +80,19 @@ class _Overlap:
         if lacking and is_first:
             self._notes.append(f"With no {format_list(lacking)}, {name} is not checked for overlap. Name it first.")
         columns = {column: column_or_blank(piece, column) for column in self._columns}
-        return hash_rows(replace(piece, columns=columns), self._columns)
+        compared = replace(piece, columns=columns)
+        return self._tie_to_orders(compared, hash_rows(compared, self._columns))
+
+    def _tie_to_orders(self, piece: Table, hashes: Array) -> Array:
+        """A line that leaves its user, order and time to the line above is a copy only if that one is too."""
+        keys = [name for role in (names.TIME, names.BASKET, names.USER) for name in role.among(piece.columns)[:1]]
+        if not self._are_events or len(keys) < 2:
+            return hashes
+        continues = find_blank_rows(piece, keys)
+        first_lines = np.maximum.accumulate(np.where(continues, -1, np.arange(len(piece))))
+        of_first_line = np.append(hashes, self._last_order)[first_lines]
+        self._last_order = int(of_first_line[-1])
+        return np.where(continues, hash_columns([hashes, of_first_line]), hashes)
 
     def _find_new(self, hashes: Array, own: "_Multiset") -> Array:
         """A line is new once its export has had it as often as it was kept from the earlier ones."""

@@ -10,6 +10,9 @@ from nextlike.parsing.values import matches, to_numpy
 
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
+DIGIT_CLOCKS = {"hhmm": 100, "hhmmss": 1}  # times with no colon, and the factor that gives them six digits
+
+_MIN_CLOCK_VALUES = 20
 
 # Hours ahead of UTC: the names of RFC 2822, and the European and Japanese ones that mean only one thing.
 _ZONE_HOURS = {"": 0, "z": 0, "ut": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
@@ -65,3 +68,29 @@ def _parse_offsets(fields: dict[str, pa.Array]) -> tuple[Array, Array]:
 def _parse_digits(digits: pa.Array) -> Array:
     """Integers, with 0 for an empty field."""
     return to_numpy(pc.utf8_lpad(digits.fill_null(""), width=1, padding="0").cast(pa.int64()))
+
+
+def detect_digit_clock(values: pa.Array) -> str | None:
+    """A key of `DIGIT_CLOCKS` if these distinct values are times such as `931` or `093105`.
+
+    Durations have minutes of 60 and more, or are small or round.
+    """
+    if len(values) < _MIN_CLOCK_VALUES or not matches(values, r"^\d{1,6}(\.0)?$").all():
+        return None
+    numbers = to_numpy(values.cast(pa.float64()))
+    form = "hhmm" if np.quantile(numbers, 0.99) <= 2400 else "hhmmss"
+    hours, minutes, seconds = _split_digits(numbers, form)
+    is_valid = (hours <= 24) & (minutes < 60) & (seconds < 60)
+    is_varied = hours.max() >= 10 and len(np.unique(minutes)) >= 10
+    return form if is_valid.mean() >= 0.99 and is_varied else None
+
+
+def read_digit_clocks(numbers: Array, form: str) -> Array:
+    """Microseconds since midnight, as floats."""
+    hours, minutes, seconds = _split_digits(numbers, form)
+    return hours * HOUR + minutes * MINUTE + seconds * SECOND
+
+
+def _split_digits(numbers: Array, form: str) -> tuple[Array, Array, Array]:
+    hhmmss = numbers * DIGIT_CLOCKS[form]
+    return hhmmss // 10_000, hhmmss // 100 % 100, hhmmss % 100

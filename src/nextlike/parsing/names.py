@@ -21,7 +21,8 @@ _FOREIGN_WORD = re.compile(
     "prev|previous|next|last|first|top|favou?rite|related|similar|recommended|refer+(?:er|al|ing)|parent|original|seller"
     "|vendor|merchant|supplier|store|shop|by|has|is|n|num|number|total|payment"
 )
-_SUFFIX = re.compile(r":(token|float)(_seq)?$|(?<=\w)\s*[(\[].*[)\]]$")  # RecBole's type, or a unit in brackets
+# RecBole's or MongoDB's type, or a unit in brackets
+_SUFFIX = re.compile(r":(token|float)(_seq)?$|(\.\$(oid|date|number[A-Za-z]+))+$|(?<=\w)\s*[(\[].*[)\]]$")
 
 
 def name_key(name: str) -> str:
@@ -151,6 +152,7 @@ TIME = Names(
 CLOCK = Names(("time zeit uhrzeit heure hora ora tijd",), forms=(_BARE_FORM, ".+{0}"))
 OFFSET = Names(("timeframe step seq sequence",))
 POSITION = Names(("step seq sequence position pos",))
+DAY_COUNTER = Names(("day",), forms=("{0}(?:number|num|no|nr|index|idx|id)?",))
 DATE_PARTS = {
     "year": Names(("year yr jahr annee ano anno jaar",)),
     "month": Names(("month monat mois mes mese maand",)),

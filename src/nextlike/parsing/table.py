@@ -24,6 +24,7 @@ class Table:
         place: Gives the place of a row in the source, such as "line 12" or "row 11", from its index.
         notes: What was skipped or assumed while reading.
         typed: The same rows in their original types, if the source had types.
+        export: For a log of several exports, the number of each row's.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Table:
     place: Callable[[int], str]
     notes: list[str] = field(default_factory=list)
     typed: pd.DataFrame | pa.Table | None = None
+    export: Array | None = None
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -41,7 +43,11 @@ class Table:
         if len(rows) == len(self):
             return self
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return replace(self, columns=columns, place=lambda row: self.place(int(rows[row])), typed=None)
+        export = self.find_exports(rows)
+        return replace(self, columns=columns, place=lambda row: self.place(int(rows[row])), typed=None, export=export)
+
+    def find_exports(self, rows: Array) -> Array | None:
+        return None if self.export is None else self.export[rows]
 
 
 class NoRows(NextlikeError):

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from nextlike.data.fields import Array
 from nextlike.parsing.table import TEXT, Table
 
 PIECE_BYTES = 32 * 2**20  # of text. The last piece takes the remainder too, so a source under twice this is one piece.
@@ -66,7 +68,14 @@ def join_pieces(pieces: Iterable[Table]) -> Table:
         place=places,
         notes=[note for table in tables for note in table.notes],
         typed=_join_typed(tables),
+        export=_join_exports(tables),
     )
+
+
+def _join_exports(tables: Sequence[Table]) -> Array | None:
+    if all(table.export is None for table in tables):
+        return None
+    return np.concatenate([np.zeros(len(each), np.int32) if each.export is None else each.export for each in tables])
 
 
 def _join_typed(tables: Sequence[Table]) -> pd.DataFrame | pa.Table | None:

@@ -17,6 +17,7 @@ from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.roles.clock import Clock
 from nextlike.ingest.roles.roles import Roles
 from nextlike.ingest.schema import Schema
+from nextlike.ingest.unnesting.continued import ContinuedRows
 from nextlike.ingest.unnesting.lists import InnerFields, Lines, RecordLists, ValueLists
 from nextlike.ingest.unnesting.wide import Matrix, Slots
 from nextlike.ingest.vocabulary import Vocabulary
@@ -85,7 +86,7 @@ CLOCK = Record(
     "clock",
     Clock,
     Key("formats", Json(dict[str, str]), "The format of each date, time or counter column."),
-    Key("parts", Json(dict[str, str]), "The unit of each numeric column, such as year or hour."),
+    Key("parts", Json(dict[str, str]), "The unit of each numeric column, such as year, hour or hhmm."),
     Key("recent", Json(bool), "Whether the training file had Unix times of recent decades.", older=False),
 )
 
@@ -203,6 +204,13 @@ UNNESTING_STEPS = (
         *_STEP,
         Key("column", Json(str), "The column of objects."),
         Key("field_names", Json(dict[str, str]), "The column that each field becomes."),
+    ),
+    Record(
+        "continued rows",
+        ContinuedRows,
+        *_STEP,
+        Key("keys", COLUMNS, "The columns that are blank in a row that continues an order."),
+        Key("columns", COLUMNS, "The columns that such a row takes from the one above."),
     ),
     Record("inner fields", InnerFields, *_STEP),
     Record("lines", Lines, *_STEP, Key("first_cell", COLUMN, "What a line's first cell is, if no item.")),

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextlike.data.fields import Array
-from nextlike.errors import NextlikeError
 from nextlike.ingest.data_kind import LOG, LOG_AS_ROWS, TABLE, DataKind
+from nextlike.ingest.doubt import Doubt
 from nextlike.ingest.labels.funnel import Funnel
 from nextlike.ingest.labels.scale import USUAL_SCALES, scale_top
 from nextlike.ingest.labels.words import Stage, guess_stage, parse_stage, parse_yes_no
@@ -42,11 +42,10 @@ class LabelColumn(ABC):
     def are_event_types(self, values: list[str]) -> bool:
         """Whether the words are steps of a funnel, and not classes."""
 
-    def _ask_for_rule(self, values: list[str], example: str) -> NextlikeError:
-        return NextlikeError(
-            f"{self.description} has {len(values):,} values ({format_list(values)}). Say which count as yes, "
-            f"for example{self.command.format_with(like=example)}{self.hint}"
-        )
+    def _ask_for_rule(self, values: list[str], example: str) -> Doubt:
+        question = f"{self.description} has {len(values):,} values ({format_list(values)})."
+        condition = "Say which count as yes, for example"
+        return Doubt(question, [{"like": example}], "Say which count as yes with --like", self.hint, [condition])
 
 
 class LogLabels(LabelColumn):
@@ -131,10 +130,12 @@ def _refuse_unrated_marks(values: Array, counts: Array, column: LabelColumn) -> 
         return
     mark = f"{values[suspect]:g}"
     threshold = _find_usual_threshold(top) or top
-    raise NextlikeError(
-        f"{column.description} is {mark} in {share[suspect]:.0%} of its rows ({counts[suspect]:,}), which may mean "
-        f"not rated. If it does, run{column.command.format_with(unrated=mark)}\n"
-        f"If it is a real rating, give the like rule:{column.command.format_with(like=f'>={threshold:g}')}"
+    rows = f"{share[suspect]:.0%} of its rows ({counts[suspect]:,})"
+    raise Doubt(
+        f"{column.description} is {mark} in {rows}, which may mean not rated.",
+        cures=[{"unrated": mark}, {"like": f">={threshold:g}"}],
+        advice="Empty the cells that are no ratings",
+        conditions=["If it does, run", "If it is a real rating, give the like rule:"],
     )
 
 
@@ -149,11 +150,11 @@ def _guess_from_scale(values: Array, column: LabelColumn) -> tuple[str, list[flo
         return "=", [1.0]
     threshold = _find_usual_threshold(values[-1])
     if threshold is None:
-        command = column.command
-        raise NextlikeError(
-            f"{column.description} runs from {values[0]:g} to {values[-1]:g}, which is no usual rating scale. "
-            f"Say which values are a like:{command.format_with(like=f'>={np.median(values):g}')}\n"
-            f"If it counts plays or purchases, run{command.format_with(label_col=None, strength_col=column.name)}"
+        raise Doubt(
+            f"{column.description} runs from {values[0]:g} to {values[-1]:g}, which is no usual rating scale.",
+            cures=[{"like": f">={np.median(values):g}"}, {"label_col": None, "strength_col": column.name}],
+            advice="Say which values are a like with --like",
+            conditions=["Say which values are a like:", "If it counts plays or purchases, run"],
         )
     return ">=", [float(threshold)]
 

@@ -19,6 +19,7 @@ from nextlike.ingest.large.queries import BatchCounts, PieceOrder, count_values,
 from nextlike.ingest.logs.batches import RowBatch, blank_itemless_rows
 from nextlike.ingest.logs.owners import find_guests, may_be_anonymous
 from nextlike.ingest.roles.roles import Roles
+from nextlike.parsing.groups import mark_changes
 from nextlike.parsing.table import TEXT, Table
 from nextlike.parsing.values import blank_missing, to_numpy
 from nextlike.runtime.ordered_map import plain_thread_pool
@@ -41,6 +42,7 @@ class LargeLog:
         folder = cleanup.enter_context(private_folder())
         self._roles = roles
         self._files = PieceFiles(folder)
+        self._export_from: dict[int, int] = {}  # the number of the export that starts at a row
         may_lack_users = self._store(pieces)
         pa.default_memory_pool().release_unused()
         with (
@@ -77,9 +79,12 @@ class LargeLog:
                 if places.rows + len(piece) > MAX_ROWS:
                     limit = f"more than {MAX_ROWS:,} rows, the limit"
                     raise NextlikeError(f"{piece.name} has {limit}. Give its later part.")
+                export = np.zeros(1, np.int32) if piece.export is None else piece.export
+                starts = np.flatnonzero(mark_changes(export))
+                self._export_from |= zip(places.rows + starts, export[starts], strict=True)
                 places.add(piece)
                 notes += piece.notes
-                self.outline = replace(piece, columns={}, place=places, notes=notes, typed=None)
+                self.outline = replace(piece, columns={}, place=places, notes=notes, typed=None, export=None)
                 yield self._files.reserve(piece), piece
 
         with plain_thread_pool(pa.cpu_count(), most=2) as parallel_map:
@@ -126,7 +131,14 @@ class LargeLog:
         rows = pa.Table.from_batches(parts)
         columns = {name: pa.concat_arrays(rows[files.stored_name(name)].chunks) for name in files.names}
         row_numbers = rows[ROW_NUMBER].to_numpy().astype(np.int64)
-        return RowBatch(self._make_table(columns, row_numbers), row_numbers)
+        table = self._make_table(columns, row_numbers)
+        return RowBatch(replace(table, export=self._find_exports(row_numbers)), row_numbers)
+
+    def _find_exports(self, row_numbers: Array) -> Array | None:
+        if not any(self._export_from.values()):
+            return None
+        starts, exports = np.array(list(self._export_from.items())).T
+        return np.asarray(exports[np.searchsorted(starts, row_numbers, side="right") - 1])
 
     def _make_table(self, columns: dict[str, pa.Array], row_numbers: Array) -> Table:
         place = self.outline.place

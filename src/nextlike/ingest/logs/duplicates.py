@@ -1,4 +1,4 @@
-"""Rows that equal an earlier row in every cell."""
+"""Rows that equal an earlier row in every cell, and lines that a later export has in another state."""
 
 import numpy as np
 import pandas as pd
@@ -22,3 +22,26 @@ def find_duplicate_rows(table: Table, owner: Array, item: Array, time: Array) ->
         cell_codes = [factorize(column.take(candidates))[1] for column in table.columns.values()]
         is_duplicate[candidates] = ~mark_firsts(number_groups(*cell_codes))
     return is_duplicate
+
+
+def find_revised_rows(table: Table, export: Array, line: Array, compared: Array) -> Array:
+    """Which rows a later export has again, with other cells such as a new status.
+
+    Args:
+        table: Rows of several exports. Those that an earlier export has in every cell are already left out.
+        export: The number of each row's export.
+        line: A hash of what tells a row's line from others, whatever its state.
+        compared: Which rows may be revised, or revise another.
+    """
+    is_revised = np.zeros(len(table), bool)
+    rows = np.flatnonzero(compared)
+    rows = rows[pd.Series(line[rows]).duplicated(keep=False).to_numpy()]
+    if not len(rows):
+        return is_revised
+    # An equal row that is still here is a further unit of the earlier export's line.
+    cells = number_groups(*(factorize(column.take(rows))[1] for column in table.columns.values()))
+    version = pd.Series(export[rows]).groupby(cells).transform("min").to_numpy()
+    unit = pd.Series(rows).groupby([line[rows], version]).cumcount().to_numpy()
+    latest = pd.Series(version).groupby([line[rows], unit]).transform("max").to_numpy()
+    is_revised[rows] = version < latest
+    return is_revised

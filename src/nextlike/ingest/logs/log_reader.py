@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from nextlike.data.events import NO_TIME, UNKNOWN, Events, Kind
+from nextlike.data.events import DAY, NO_TIME, UNKNOWN, Events, Kind
 from nextlike.data.fields import Array
 from nextlike.ingest.forgotten import Evidence, ForgottenUsers, gather_evidence
 from nextlike.ingest.hashing import hash_columns, hash_ids
 from nextlike.ingest.logs.batches import RowBatch
-from nextlike.ingest.logs.duplicates import find_duplicate_rows
+from nextlike.ingest.logs.duplicates import find_duplicate_rows, find_revised_rows
 from nextlike.ingest.logs.funnels import join_funnels
 from nextlike.ingest.logs.lines import UNKNOWN_LINES, empty_line_table, sum_lines
 from nextlike.ingest.logs.ordering import argsort_events, number_baskets
@@ -182,6 +182,8 @@ class LogReader:
         if self.has_times:
             self._drop(self.schema.clock.find_broken(self.table, self.time), "with digits missing from the time")
             self._drop(self.time == NO_TIME, "with no time", "--time-col")
+        if self.table.export is not None:
+            self._drop(self._find_revised(self.table.export, columns), "that a later file has again, with changes")
         if self.schema.has_ratings and not self.schema.file_order:
             duplicates = find_duplicate_rows(self.table, self.owner, self.item.index, self.time)
             self._drop(duplicates, "exactly the same as an earlier one")
@@ -196,6 +198,18 @@ class LogReader:
         self.report.record("returns", returns, "read as returns, not purchases", "--strength-col")
         cancelled = np.flatnonzero(self.keep & (columns["kind"] == Kind.CANCELLED.value))
         self.report.record("cancelled", cancelled, "cancelled or refunded, and so not counted as purchases")
+
+    def _find_revised(self, export: Array, columns: Arrays) -> Array:
+        """Lines are compared as in `update`. A date alone tells too little, unless the log has statuses."""
+        is_compared = self.order >= 0
+        if self.schema.tells_by_time and all(map(self._has, self.schema.clock.columns)):
+            is_compared |= bool(self.roles.status or (self.line_time[self.keep] % DAY).any())
+        kind = np.where(columns["kind"] == Kind.CANCELLED.value, Kind.TAKEN.value, columns["kind"])
+        parts = [self.owner, self.item.index, self.session, kind, columns["level"]]
+        if self.schema.tells_by_time:
+            parts.append(self.line_time)
+        line = hash_columns([*parts, self._hash_lines(columns["strength"])])
+        return find_revised_rows(self.table, export, line, is_compared & self.keep)
 
     def _number_anonymous(self, user: Array, rows: Array, start: int) -> int:
         """Give each anonymous visit a code in `user`, from `start`. Returns the count of all codes."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from nextlike.ingest.doubt import Cure
 from nextlike.ingest.labels.words import parse_stage
-from nextlike.ingest.roles.doubt import Cure
 from nextlike.ingest.roles.order_columns import find_order_by_values
 from nextlike.ingest.roles.profile import NEARLY_ALL, Profile
 from nextlike.ingest.roles.time_columns import guess_table_time
@@ -21,10 +21,14 @@ _MAX_OWNERS_TRIED = 4
 
 def propose_ids(profile: Profile, free: list[str], *, user: str | None, item: str | None) -> list[Cure]:
     """The likeliest options for whichever of the user and the item is missing, or none if no column fits."""
+    if len(profile.table) < 2:
+        return []
     free = free[:_MAX_COLUMNS_TRIED]
     if user:
         return [{"item_col": name} for name in list_item_candidates(profile, free, owner=user)[:1]]
     time = guess_table_time(profile.table, free)
+    if not time and not profile.table.has_header:  # an epoch has no name to go by
+        time = [name for name in free[2:] if looks_like_time(profile.table.columns[name])][-1:]
     order = find_order_by_values(profile, free, user=None, time=time)
     users = [name for name in free if name != order and _could_be_user(profile, name, item)]
     # An order's user is one column that it determines, and its item is one that it does not.

@@ -10,7 +10,8 @@ from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.parsing import names
 from nextlike.parsing.cell_errors import make_cell_error
-from nextlike.parsing.clocks import HOUR, MINUTE
+from nextlike.parsing.clocks import HOUR, MINUTE, detect_digit_clock, read_digit_clocks
+from nextlike.parsing.columns import sample_values
 from nextlike.parsing.dates import MONTHS, compute_midnights
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.numbers import is_numeric, parse_numbers
@@ -22,6 +23,7 @@ from nextlike.parsing.values import blank_missing, to_numpy
 _DATE_PARTS = ("year", "month", "day")
 _UNITS = {"hour": HOUR, "minute": MINUTE, "second": SECOND, "millisecond": 1000, "microsecond": 1}
 _LIMITS = {"year": 9999, "month": 12, "day": 31}
+_MAX_OFFSET = 2**60  # microseconds, so that no sum overflows
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,12 @@ class Clock:
         for name in columns:
             part = next((part for part, spellings in names.DATE_PARTS.items() if name in spellings), None)
             numeric = len(columns) > 1 and is_numeric(table.columns[name])
-            if part and len(columns) > 1 and (part == "month" or (numeric and _find_largest(table, name) <= 9999)):
+            digits = detect_digit_clock(sample_values(table.columns[name]).values) if numeric else None
+            most = _LIMITS["day"] if part == "day" and name == columns[0] and len(columns) == 2 else 9999
+            if part and len(columns) > 1 and (part == "month" or (numeric and _find_largest(table, name) <= most)):
                 clock.parts[name] = part
+            elif clock.columns and digits:
+                clock.parts[name] = digits
             elif clock.columns and numeric:
                 # An offset into the day: the coarsest unit in which it fits.
                 largest = _find_largest(table, name)
@@ -73,10 +79,7 @@ class Clock:
         date_columns = {part: name for name, part in self.parts.items() if part in _DATE_PARTS}
         if date_columns:
             terms.append(_read_dates(table, date_columns))
-        for name, part in self.parts.items():
-            if part in _UNITS:
-                amount = parse_numbers(table, name) * _UNITS[part]
-                terms.append(np.where(np.isnan(amount), NO_TIME, np.nan_to_num(amount).astype(np.int64)))
+        terms += [self._read_offsets(table, name) for name, part in self.parts.items() if part not in _DATE_PARTS]
         if len(terms) == 1:
             return terms[0]
         is_incomplete = np.equal(terms, NO_TIME).any(axis=0)
@@ -93,6 +96,17 @@ class Clock:
         if self.formats[name] in EPOCH_FORMATS and (self.recent or are_recent(times)):
             times[lack_digits(times)] = NO_TIME
         return times
+
+    def _read_offsets(self, table: Table, name: str) -> Array:
+        part = self.parts[name]
+        numbers = parse_numbers(table, name)
+        _refuse_any(table, np.abs(numbers) > _MAX_OFFSET / _UNITS.get(part, SECOND), name, "time within a day")
+        if part in _UNITS:
+            offsets = numbers * _UNITS[part]
+        else:
+            # A counter of days has steps of a second, and the time of day must fit into one.
+            offsets = read_digit_clocks(numbers, part) / (1 if self.calendar else DAY // SECOND)
+        return np.where(np.isnan(offsets), NO_TIME, np.nan_to_num(offsets).astype(np.int64))
 
     def find_broken(self, table: Table, time: Array) -> Array:
         """The rows that `read` gave no `time`, though none of its cells is empty."""

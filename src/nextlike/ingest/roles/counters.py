@@ -4,7 +4,7 @@ import numpy as np
 
 from nextlike.ingest.roles.profile import NEARLY_ALL, Profile
 from nextlike.ingest.roles.roles import Roles
-from nextlike.ingest.roles.time_columns import numbers_each_users_rows
+from nextlike.ingest.roles.time_columns import find_digit_clock, numbers_each_users_rows
 from nextlike.parsing import names
 from nextlike.parsing.groups import mark_firsts, number_groups
 
@@ -12,12 +12,11 @@ _SEQUENCE_WORDS = {"number", "num", "no", "nr", "nummer", "numero", "seq", "sequ
 _EVENT_COUNTER = names.Names(
     ("event interaction action click hit seq sequence step",), forms=("{0}(?:number|num|no|nr|seq|sequence|order)",)
 )
-_DAY_COUNTER = names.Names(("day",), forms=("{0}(?:number|num|no|nr|index|idx|id)?",))
 _DAYS_IN_A_MONTH = 31
 
 
 def find_counter(profile: Profile, roles: Roles, free: list[str]) -> list[str]:
-    """The counter as the only time column, or no column."""
+    """The counter, with the time of day if it counts days; or no column."""
     user = roles.user
     if user is None:
         return []
@@ -26,8 +25,10 @@ def find_counter(profile: Profile, roles: Roles, free: list[str]) -> list[str]:
     if roles.basket and not profile.is_tiny:
         columns = [*free, roles.basket, *filter(None, [roles.session])]
         found += [name for name in columns if _numbers_each_users_orders(profile, name, user, roles.basket)]
-    found += [name for name in _DAY_COUNTER.among(free) if _counts_days(profile, name)]
-    return found[:1]
+    days = [name for name in names.DAY_COUNTER.among(free) if _counts_days(profile, name)]
+    if found or not days:
+        return found[:1]
+    return days[:1] + find_digit_clock(profile.table, free)
 
 
 def _numbers_each_users_orders(profile: Profile, name: str, user: str, order: str) -> bool:

@@ -2,10 +2,10 @@
 
 from nextlike.errors import NextlikeError
 from nextlike.ingest.data_kind import LOG, LOG_AS_ROWS, TABLE
+from nextlike.ingest.doubt import Doubt
 from nextlike.ingest.options import Command, ReadOptions, flag
 from nextlike.ingest.roles.cancellations import find_status_columns
 from nextlike.ingest.roles.cell_tests import holds_two_values, seldom_repeats
-from nextlike.ingest.roles.doubt import Doubt
 from nextlike.ingest.roles.feature_columns import assign_context, assign_details, find_personal_columns
 from nextlike.ingest.roles.headerless import guess_by_position
 from nextlike.ingest.roles.id_columns import guess_id_columns

@@ -1,9 +1,9 @@
 """Find the user, item and session columns by their names, and check them against their values."""
 
+from nextlike.ingest.doubt import Doubt
 from nextlike.ingest.options import ReadOptions
 from nextlike.ingest.roles.candidates import list_item_candidates, propose_ids
 from nextlike.ingest.roles.cell_tests import holds_two_values, holds_yes_or_no
-from nextlike.ingest.roles.doubt import Doubt
 from nextlike.ingest.roles.order_columns import find_named_order
 from nextlike.ingest.roles.profile import Profile
 from nextlike.ingest.roles.roles import Roles
@@ -144,6 +144,7 @@ def _find_recurring_user(profile: Profile, roles: Roles, found: list[str], order
 
     # Two people may share a name, so it joins nothing.
     ids = [name for name in rivals if not names.fold_name(name).endswith("name") or "user" in names.fold_name(name)]
+    ids.sort(key=lambda name: names.fold_name(name).endswith("email"))  # the model stores its users' ids
     return None if recurs(best) else next(filter(recurs, ids), None)
 
 

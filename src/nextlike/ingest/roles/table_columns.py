@@ -1,11 +1,11 @@
 """Give the columns of a plain table their roles."""
 
 from nextlike.ingest.data_kind import TABLE
+from nextlike.ingest.doubt import Doubt
 from nextlike.ingest.labels.words import Stage, guess_stage
 from nextlike.ingest.options import ReadOptions
 from nextlike.ingest.roles.candidates import propose_ids
 from nextlike.ingest.roles.cell_tests import FEW_VALUES, holds_two_values, holds_yes_or_no
-from nextlike.ingest.roles.doubt import Doubt
 from nextlike.ingest.roles.feature_columns import assign_context, find_personal_columns
 from nextlike.ingest.roles.profile import Profile
 from nextlike.ingest.roles.roles import Roles

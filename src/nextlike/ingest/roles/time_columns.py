@@ -8,12 +8,12 @@ import numpy as np
 from nextlike.data.events import DAY, NO_TIME, SECOND
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
+from nextlike.ingest.doubt import Doubt
 from nextlike.ingest.roles.cell_tests import holds_numbers
-from nextlike.ingest.roles.doubt import Doubt
 from nextlike.ingest.roles.profile import NEARLY_ALL, Profile
 from nextlike.ingest.roles.roles import Roles
 from nextlike.parsing import names
-from nextlike.parsing.clocks import HOUR, MINUTE
+from nextlike.parsing.clocks import HOUR, MINUTE, detect_digit_clock
 from nextlike.parsing.columns import find_column, require_column, sample_values
 from nextlike.parsing.distinct import Distinct
 from nextlike.parsing.groups import mark_firsts, number_groups
@@ -45,6 +45,8 @@ def guess_log_time(profile: Profile, roles: Roles, free: list[str]) -> list[str]
         return candidates.choose_finest(named_dates[0], dates)
     # Counters, and cells that should be times and are not, which the reader of times then reports.
     named = [name for name in names.TIME.among(candidates.others) if name not in candidates.dates]
+    # A time of day alone, such as `1631`, belongs to a count of days.
+    named = [name for name in named if not (names.DAY_COUNTER.among(free) and find_digit_clock(profile.table, [name]))]
     if named:
         return candidates.add_time_of_day(named[0])
     if len(dates) > 1 and profile.table.has_header:
@@ -197,4 +199,10 @@ def _find_time_of_day(table: Table, free: list[str], times_of_day: list[str]) ->
     parts = []
     for part in ("hour", "minute", "second"):
         parts += names.DATE_PARTS[part].among(numbers)[:1]
-    return parts or names.OFFSET.among(numbers)[:1]
+    return parts or find_digit_clock(table, numbers) or names.OFFSET.among(numbers)[:1]
+
+
+def find_digit_clock(table: Table, free: list[str]) -> list[str]:
+    """The column of times of day such as `1631`, or none."""
+    named = names.CLOCK.among(free)
+    return [name for name in named if detect_digit_clock(sample_values(table.columns[name]).values)][:1]

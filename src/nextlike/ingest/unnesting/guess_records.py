@@ -104,11 +104,16 @@ def _list_nested(table: Table, but: Collection[str]) -> list[str]:
 
 def _name_field(table: Table, column: str, field: str, records: Records) -> str:
     """A field keeps its own name, unless the rows have such a column too."""
+    fields = list(records.fields)
+    if all(other.startswith("node.") or other == "cursor" for other in fields):  # GraphQL's edges
+        column = column.removesuffix(".edges")
+        field = field.removeprefix("node.")
+        fields = [other.removeprefix("node.") for other in fields]
     full_name = f"{column}.{field}"
     if column in names.USER:
         return full_name
     if field == "id":
-        names_the_item = any(names.ITEM.is_sure(other) for other in records.fields)
+        names_the_item = any(names.ITEM.is_sure(other) for other in fields)
         is_line = names.name_key(column).endswith("lineitems")
         one = make_singular(column)
         return full_name if names_the_item and (is_line or one in names.ITEM) else f"{one}.id"

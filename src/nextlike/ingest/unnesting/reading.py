@@ -9,6 +9,7 @@ import numpy as np
 
 from nextlike.errors import NextlikeError
 from nextlike.ingest.options import Command, ReadOptions
+from nextlike.ingest.unnesting.continued import guess_continued_rows
 from nextlike.ingest.unnesting.guess_lists import LINE_FORMS, guess_lines, guess_value_lists, make_value_lists
 from nextlike.ingest.unnesting.guess_records import guess_records, holds_objects, make_record_lists
 from nextlike.ingest.unnesting.guess_wide import MATRIX, guess_matrix, guess_slots, make_matrix
@@ -79,8 +80,13 @@ def unnest(pieces: Iterator[Table], steps: Sequence[Step]) -> Iterator[Table]:
 def _apply(step: Step, pieces: Iterable[Table]) -> Iterator[Table]:
     start = 0
     seen: dict[str, None] = {}
+    last_row = None
     for piece in pieces:
-        for unnested in step.apply(piece, start) if step.fits(piece) else [piece]:
+        fits = step.fits(piece)
+        if fits and last_row is not None:
+            piece = step.follow(piece, last_row)
+        for unnested in step.apply(piece, start) if fits else [piece]:
+            last_row = unnested.only(np.array([len(unnested) - 1]))
             seen |= dict.fromkeys(unnested.columns)
             yield replace(unnested, columns={name: column_or_blank(unnested, name) for name in seen})
         start += len(piece)
@@ -93,6 +99,10 @@ def _choose_steps(first: Table, command: Command) -> tuple[Step, ...]:
         form = command.options.unnest
         return (guess_lines(first.only(np.arange(min(len(first), 10 * _SAMPLE_ROWS))), command, form),)
     steps: list[Step] = []
+    continued = guess_continued_rows(Columns(first, command.options))
+    if continued:
+        steps.append(continued)
+        first = next(continued.apply(first))
     sample = _take_sample(first)
     wanted = command.options.unnest
     while True:

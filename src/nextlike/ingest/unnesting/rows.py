@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -38,28 +39,28 @@ class Columns:
     def is_filled(self, name: str) -> bool:
         return bool(blank_missing(self.table.columns[name]).null_count < len(self.table))
 
-    @property
+    @cached_property
     def user(self) -> str | None:
         return self.find(names.USER, self.options.user_col) or self.find(names.SESSION)
 
-    @property
+    @cached_property
     def item(self) -> str | None:
         return self.find(names.ITEM, self.options.item_col)
 
-    @property
+    @cached_property
     def basket(self) -> str | None:
         return self.find(names.BASKET, self.options.basket_col) or self.find(names.BARE_BASKET)
 
-    @property
+    @cached_property
     def has_time(self) -> bool:
         return bool(self.options.time_col or self.find(names.TIME))
 
-    @property
+    @cached_property
     def has_named_label(self) -> bool:
         """Whether the data says that it is a plain table."""
         return bool(self.find(names.TABLE_LABEL, self.options.label_col) or self.find(names.YES_NO))
 
-    @property
+    @cached_property
     def has_one_row_a_user(self) -> bool:
         if self.user is None:
             return False

@@ -46,6 +46,10 @@ class Step(ABC):
     @abstractmethod
     def describe(self) -> str: ...
 
+    def follow(self, table: Table, previous: Table) -> Table:
+        """The piece, with whatever it needs of the rows that were made before it."""
+        return table
+
     def apply(self, table: Table, start: int = 0) -> Iterator[Table]:
         """The new rows, in pieces. `start` counts the rows of the pieces before `table`."""
         owner, made, used = self.expand(table)
@@ -60,7 +64,8 @@ class Step(ABC):
             for name, column in made.items():
                 own = column[first:last]
                 columns[name] = pc.coalesce(own, columns[name]) if name in columns else own
-            yield Table(table.name, columns, has_header=True, place=_Places(table.place, rows), notes=notes)
+            place = _Places(table.place, rows)
+            yield Table(table.name, columns, has_header=True, place=place, notes=notes, export=table.find_exports(rows))
             notes = []
 
     def _identify_rows(self, table: Table, start: int) -> pa.Array:

@@ -132,14 +132,48 @@ def unwrap(name: str, document: Any) -> tuple[str, list[Any]] | None:
 def list_rows(document: Any) -> list[Any]:
     """The rows of a file that is one object: of a list for each column, or a list of items for each user."""
     lists = list(document.values()) if isinstance(document, dict) else []
+    if len(lists) > 1 and all(isinstance(entries, dict) for entries in lists):
+        return _list_keyed_rows(document)
+    if _is_split_frame(document):
+        return [dict(zip(document["columns"], cells, strict=True)) for cells in document["data"]]
     if len(lists) < 2 or not all(isinstance(entries, list) for entries in lists):
         return [document]
-    if not any(key in usual for key in islice(document, _KEYS_CHECKED) for usual in _ROW_NAMES):
+    if not _names_roles(document):
         is_by_user = len(lists) >= _MIN_USERS
         return [{"user": key, "items": items} for key, items in document.items()] if is_by_user else [document]
     if len(set(map(len, lists))) > 1:
         return [document]
     return [dict(zip(document, cells, strict=True)) for cells in zip(*lists, strict=True)]
+
+
+def _list_keyed_rows(document: dict[str, dict[str, Any]]) -> list[Any]:
+    """An object of objects: pandas' columns or rows by their index, or each user's items with their values."""
+    inner = list(document.values())
+    if _names_roles(document):
+        index = inner[0].keys()
+        if _names_roles(inner[0]) or "id" in index or any(cells.keys() != index for cells in inner):
+            return [document]
+        return [{name: cells[key] for name, cells in document.items()} for key in index]
+    if len(inner) < _MIN_USERS:
+        return [document]
+    if _names_roles(inner[0]) and list(document) == [str(number) for number in range(len(inner))]:
+        return inner
+    key_name = "id" if _names_roles(inner[0]) or inner[0].keys() == inner[1].keys() else "user"
+    return [{key_name: key} | cells for key, cells in document.items()]
+
+
+def _names_roles(fields: dict[str, Any]) -> bool:
+    return any(key in usual for key in islice(fields, _KEYS_CHECKED) for usual in _ROW_NAMES)
+
+
+def _is_split_frame(document: Any) -> bool:
+    """Whether it is pandas' `{"columns": [...], "data": [[...], ...]}`."""
+    if not isinstance(document, dict) or document.keys() - {"index"} != {"columns", "data"}:
+        return False
+    columns, rows = document["columns"], document["data"]
+    if not (isinstance(columns, list) and isinstance(rows, list) and all(isinstance(name, str) for name in columns)):
+        return False
+    return all(isinstance(cells, list) and len(cells) == len(columns) for cells in rows)
 
 
 def _leave_edge(entry: dict[str, Any]) -> Any:
