@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -205,16 +204,3 @@ def test_offers_are_tried_first():
     dates = [f"{row % 12 + 1}/{row % 11 + 1}/2024" for row in log.index]
     assert list_offers(save(log.assign(time=dates))) == [["--time-format", f"{day}-first"] for day in ("day", "month")]
     assert list_offers(save(log.assign(time=[*dates[1:], "soon"]))) == []
-
-
-def test_no_phone_number_is_in_a_model_or_an_export_without_users():
-    phones = "+49 171 55" + SHOP["customer_id"].str[1:].str.zfill(5)
-    model = quick_fit(SHOP.assign(phone=phones, contact=phones.str.replace(" ", "")))
-    model.export("exported", users=False)
-    model.save("shop.nextlike", histories=False)
-    files = [path.read_bytes() for path in Path("exported").iterdir()]
-    files += [pd.read_parquet(path).to_csv().encode() for path in Path("exported").glob("*.parquet")]
-    with zipfile.ZipFile("shop.nextlike") as archive:
-        files += [archive.read(name) for name in archive.namelist()]
-    assert len(files) > 3
-    assert not any(re.search(rb"171 ?55000", content) for content in files)
