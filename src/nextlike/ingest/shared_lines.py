@@ -80,8 +80,8 @@ class _Overlap:
         if lacking and is_first:
             self._notes.append(f"With no {format_list(lacking)}, {name} is not checked for overlap. Name it first.")
         columns = {column: column_or_blank(piece, column) for column in self._columns}
-        compared = replace(piece, columns=columns)
-        return self._tie_to_orders(compared, hash_rows(compared, self._columns))
+        lines = replace(piece, columns=columns)
+        return self._tie_to_orders(lines, hash_rows(lines, self._columns))
 
     def _tie_to_orders(self, piece: Table, hashes: Array) -> Array:
         """A line that leaves its user, order and time to the line above is a copy only if that one is too."""
