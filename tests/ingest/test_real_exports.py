@@ -82,6 +82,16 @@ def test_a_changed_line_counts_as_often_as_in_the_export_that_has_it_most():
     assert read(frames).events.strength.sum() == SHOP["quantity"].sum() + 2 * SHOP["quantity"][0]
 
 
+def test_a_nested_order_that_gained_a_parcel_counts_once():
+    orders = [
+        {"id": int(order), "user": user, "time": str(time), "items": lines[["sku", "quantity"]].to_dict("records")}
+        for (order, user, time), lines in SHOP.groupby(["order_id", "customer_id", "created_at"])
+    ]
+    Path("may.json").write_text(json.dumps([order | {"parcels": [{"step": 1}]} for order in orders[:130]]))
+    Path("june.json").write_text(json.dumps([order | {"parcels": [{"step": 2}]} for order in orders[80:]]))
+    assert list_events(read(["may.json", "june.json"])) == list_events(read(SHOP))
+
+
 def test_plays_of_one_day_that_differ_add_up_across_exports():
     plays = SHOP[["customer_id", "sku"]].assign(date=SHOP["created_at"].dt.date)
     assert read([plays.assign(device="web"), plays.assign(device="app")]).events.strength.sum() == 2 * len(plays)

@@ -14,7 +14,7 @@ from nextlike.ingest.hashing import hash_columns, hash_rows
 from nextlike.ingest.unnesting.continued import find_blank_rows
 from nextlike.parsing import names
 from nextlike.parsing.findings import format_count, format_list
-from nextlike.parsing.table import Table
+from nextlike.parsing.table import FURTHER_UNIT, Table
 from nextlike.parsing.times import looks_like_time
 from nextlike.sources.base import Export
 from nextlike.sources.pieces import column_or_blank
@@ -30,9 +30,7 @@ def drop_shared_lines(exports: Sequence[Export], notes: list[str]) -> Iterator[T
         return
     overlap = _Overlap(notes)
     for number, export in enumerate(exports):
-        # Lines that changed between exports are found later, once the columns' roles say what a line is.
-        for piece in overlap.read(export):
-            yield replace(piece, export=np.full(len(piece), number, np.int32))
+        yield from overlap.read(export, number)
     if overlap.copies:
         notes.append(
             f"Skipped {format_count(overlap.copies, 'line')} that an earlier file has too, the first on "
@@ -54,7 +52,8 @@ class _Overlap:
         self._kept = _Multiset()
         self._last_order = 0  # the hash of its first line
 
-    def read(self, export: Export) -> Iterator[Table]:
+    def read(self, export: Export, number: int) -> Iterator[Table]:
+        """Rows get the export's `number`, by which changed lines are found once the columns have their roles."""
         if self._equal_by_chance:
             yield from export.pieces
             return
@@ -62,7 +61,9 @@ class _Overlap:
         kept_hashes: list[Array] = []
         for piece in export.pieces:
             hashes = self._hash(piece, export.name, is_first=not kept_hashes)
-            is_new = self._find_new(hashes, own)
+            earlier = self._kept.count(hashes)
+            is_new = _find_new(hashes, earlier, own)
+            piece = replace(piece, export=np.where(earlier > 0, FURTHER_UNIT, number).astype(np.int32))
             own.add(hashes)
             kept_hashes.append(hashes[is_new])
             self._count_copies(piece, is_new)
@@ -94,15 +95,6 @@ class _Overlap:
         self._last_order = int(of_first_line[-1])
         return np.where(continues, hash_columns([hashes, of_first_line]), hashes)
 
-    def _find_new(self, hashes: Array, own: "_Multiset") -> Array:
-        """A line is new once its export has had it as often as it was kept from the earlier ones."""
-        earlier = self._kept.count(hashes)
-        shared = np.flatnonzero(earlier)
-        in_piece = pd.Series(shared).groupby(hashes[shared], sort=False).cumcount().to_numpy()
-        is_new = np.ones(len(hashes), bool)
-        is_new[shared] = own.count(hashes[shared]) + in_piece >= earlier[shared]
-        return is_new
-
     def _count_copies(self, piece: Table, is_new: Array) -> None:
         if not is_new.all():
             self.copies += int((~is_new).sum())
@@ -115,6 +107,15 @@ class _Overlap:
         self._equal_by_chance = not self._are_events and len(np.unique(hashes)) < (1 - REPEAT_THRESHOLD) * len(hashes)
         if self._equal_by_chance:
             self._notes.append(f"{name} has many equal rows, so all rows count. Give files that do not overlap.")
+
+
+def _find_new(hashes: Array, earlier: Array, own: "_Multiset") -> Array:
+    """A line is new once its export has had it as often as it was kept from the `earlier` ones."""
+    shared = np.flatnonzero(earlier)
+    in_piece = pd.Series(shared).groupby(hashes[shared], sort=False).cumcount().to_numpy()
+    is_new = np.ones(len(hashes), bool)
+    is_new[shared] = own.count(hashes[shared]) + in_piece >= earlier[shared]
+    return is_new
 
 
 def _are_events(piece: Table) -> bool:

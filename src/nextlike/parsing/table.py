@@ -11,6 +11,7 @@ from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 
 TEXT = pa.large_string()
+FURTHER_UNIT = -1  # as the `export` of a line that an earlier export has too, but less often
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import pandas as pd
 from nextlike.data.fields import Array
 from nextlike.parsing.distinct import factorize
 from nextlike.parsing.groups import mark_changes, mark_firsts, number_groups
-from nextlike.parsing.table import Table
+from nextlike.parsing.table import FURTHER_UNIT, Table
 
 _MULTIPLIER = np.int64(0x2545F4914F6CDD1D)  # any large odd number
 
@@ -24,24 +24,18 @@ def find_duplicate_rows(table: Table, owner: Array, item: Array, time: Array) ->
     return is_duplicate
 
 
-def find_revised_rows(table: Table, export: Array, line: Array, compared: Array) -> Array:
-    """Which rows a later export has again, with other cells such as a new status.
+def find_revised_rows(export: Array, line: Array, compared: Array) -> Array:
+    """Which rows a later export has again. Those that it has in every cell were taken once before, so these changed.
 
     Args:
-        table: Rows of several exports. Those that an earlier export has in every cell are already left out.
-        export: The number of each row's export.
+        export: `Table.export`.
         line: A hash of what tells a row's line from others, whatever its state.
         compared: Which rows may be revised, or revise another.
     """
-    is_revised = np.zeros(len(table), bool)
-    rows = np.flatnonzero(compared)
+    rows = np.flatnonzero(compared & (export != FURTHER_UNIT))
     rows = rows[pd.Series(line[rows]).duplicated(keep=False).to_numpy()]
-    if not len(rows):
-        return is_revised
-    # An equal row that is still here is a further unit of the earlier export's line.
-    cells = number_groups(*(factorize(column.take(rows))[1] for column in table.columns.values()))
-    version = pd.Series(export[rows]).groupby(cells).transform("min").to_numpy()
-    unit = pd.Series(rows).groupby([line[rows], version]).cumcount().to_numpy()
-    latest = pd.Series(version).groupby([line[rows], unit]).transform("max").to_numpy()
-    is_revised[rows] = version < latest
+    unit = pd.Series(rows).groupby([line[rows], export[rows]]).cumcount().to_numpy()
+    latest = pd.Series(export[rows]).groupby([line[rows], unit]).transform("max").to_numpy()
+    is_revised = np.zeros(len(export), bool)
+    is_revised[rows] = export[rows] < latest
     return is_revised

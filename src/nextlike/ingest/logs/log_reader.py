@@ -209,7 +209,7 @@ class LogReader:
         if self.schema.tells_by_time:
             parts.append(self.line_time)
         line = hash_columns([*parts, self._hash_lines(columns["strength"])])
-        return find_revised_rows(self.table, export, line, is_compared & self.keep)
+        return find_revised_rows(export, line, is_compared & self.keep)
 
     def _number_anonymous(self, user: Array, rows: Array, start: int) -> int:
         """Give each anonymous visit a code in `user`, from `start`. Returns the count of all codes."""
