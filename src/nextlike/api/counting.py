@@ -58,6 +58,16 @@ class Counting:
         data.show(self._model, self._rng, with_graph=self._needs_graph(up_to, recounts=recounts))
         return data
 
+    def count_for_steps(self, up_to: int) -> TrainingData:
+        """Only what a training step reads, for a process that gets its starting weights from the leader."""
+        problem = self._plan.problem
+        view = problem.up_to(self._plan.part, up_to)
+        nothing = count_neighbours(view, np.zeros(problem.sizes.items), ordered=problem.ordered)
+        data = TrainingData.of(problem, view, self._model_class, neighbours=nothing)
+        data = data.count_combinations(self._combinations)
+        data.show(self._model, self._rng)
+        return data
+
     def _needs_graph(self, up_to: int, *, recounts: bool) -> bool:
         """A model without a network factorises every graph that it is shown, for `similar` and a learned ranker."""
         model = self._model.members[0]

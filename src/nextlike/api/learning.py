@@ -37,6 +37,7 @@ from nextlike.models.base import LIKE, Model
 from nextlike.models.ensemble import build_model
 from nextlike.ranking.like_stack import LikeStack
 from nextlike.ranking.ranker import Ranker
+from nextlike.runtime.command_line import is_running_command
 from nextlike.training.device import use_device
 from nextlike.training.loop import Curve, Deadline, Hooks, Trainer
 from nextlike.training.process_group import SINGLE_PROCESS, ProcessGroup
@@ -109,8 +110,12 @@ class TrainingRun:
         self._report_progress("Counting")
         model = build_model(self.model_class, self.settings, self.problem.sizes).to(device)
         model.describe_items(self.problem.item_fields)
-        schedule = Schedule(self.plan, model, self.deadline, self.processes)
         counting = Counting(self.plan, model, rng)
+        # A program wants the model in every process. The command line saves the leader's.
+        leader_finishes = self.processes.broadcast(is_running_command())
+        if leader_finishes and not self.processes.is_leader:
+            return self._take_steps_only(model, counting)
+        schedule = Schedule(self.plan, model, self.deadline, SINGLE_PROCESS if leader_finishes else self.processes)
         data = counting.count(TRAIN, schedule.effort)
         schedule.end_counting()
         trainer = Trainer(model, self.seed, self._should_stop, self.processes)
@@ -162,6 +167,15 @@ class TrainingRun:
             metrics, baselines = self._test(ranker, all_data, schedule.effort)
         return Outcome(ranker, trainer.curve, metrics, baselines, importance, self._questions, schedule.effort)
 
+    def _take_steps_only(self, model: Model, counting: Counting) -> Outcome:
+        """Train and refit with the leader, which alone holds the item graphs, tests, and watches the deadline."""
+        trainer = Trainer(model, self.seed, self._should_stop, self.processes)
+        validation = self.problem.validation(self.plan.part, self.model_class)
+        self._train(trainer, counting.count_for_steps(TRAIN), validation, deadline=lambda _: math.inf)
+        all_data = counting.count_for_steps(TEST)
+        self._refit(trainer, all_data, deadline=math.inf)
+        return Outcome(all_data.ranker(model.cpu()), trainer.curve, test={}, baselines={}, importance=[], questions={})
+
     def _should_stop(self) -> bool:
         return self._stop_requested or self._interrupted()
 
@@ -170,6 +184,8 @@ class TrainingRun:
             validation = validation.sample(self.plan.effort.scale_cases(VALIDATION_USERS), labels=VALIDATION_LABELS)
 
         def validate(averaged_model: Model) -> float:
+            if not self.processes.is_leader and is_running_command():
+                return 0.0  # the leader's score is used
             ranker = data.ranker(averaged_model)
             fit_count_share(ranker, validation)
             self._validation_metrics = validation_metrics(ranker, validation)

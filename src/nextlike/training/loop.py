@@ -74,7 +74,7 @@ class Trainer:
 
     def begin(self) -> None:
         """Copy the starting weights. Call it before `train`, and before a checkpoint is restored."""
-        self.processes.broadcast_tensors(self.model.parameters())
+        self.processes.broadcast_tensors(self.model.state_dict().values())
         self.average = copy.deepcopy(self.model).eval()
         self.best = copy.deepcopy(self.model)
 
@@ -155,7 +155,7 @@ class Trainer:
         """Train on while the learning rate falls linearly, which takes the place of the moving average."""
         if not self.stepper.has_weights or self.processes.reduce_max(self.interrupted()):
             return
-        self.processes.broadcast_tensors(self.model.parameters())
+        self.processes.broadcast_tensors(self.model.state_dict().values())
         began = time.monotonic()
         steps = ((epoch, step) for epoch in range(epochs) for step in self._iterate_steps(data, REFITTING, epoch))
         with self.stepper.training():
