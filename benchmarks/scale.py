@@ -1,14 +1,16 @@
-"""Large generated logs, a step against the machine's peak, and two processes against one.
+"""A whole epoch on a large generated log and an update of its model, a step against the machine's peak, and torchrun.
 
-python benchmarks/scale.py 10m 100m peak processes
+python benchmarks/scale.py 10m 100m peak processes shares
 
-A log is written to the data folder on first use. `100m` needs about 25 GB of disk, and its fit is cut short.
+A log is written to the data folder on first use. `100m` needs about 30 GB of disk.
 """
 
+import socket
 import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -26,6 +28,9 @@ import nextlike
 
 Rows = Iterator[dict[str, Any]]
 TIMED_REQUESTS = 100
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
+NEW_EVENTS = 50_000
+ONE_EPOCH = ["--set=epochs=1", "--set=refit=0"]
 SHAPE = ("width", "layers", "window", "batch", "negatives")
 
 
@@ -37,6 +42,33 @@ def generate_log(data: Path, name: str, events: int, items: int) -> Path:
         write_log(partial_path, events, items)
         partial_path.rename(path)
     return path
+
+
+def generate_split_log(data: Path, name: str, events: int, items: int) -> tuple[Path, Path]:
+    """Return the paths of a generated log of so many events, and of the `NEW_EVENTS` that follow it."""
+    stored, later = data / f"gen-{name}-stored.csv", data / f"gen-{name}-later.csv"
+    if not stored.exists():
+        whole = generate_log(data, f"{name}-whole", events + NEW_EVENTS, items)
+        with whole.open("r+b") as file:
+            header = file.readline()
+            end = len(header) + sum(map(len, islice(file, events)))
+            later.write_bytes(header + file.read())
+            file.truncate(end)
+        whole.rename(stored)
+    return stored, later
+
+
+def measure_changes(model: Path, later: Path, fit_seconds: float) -> Rows:
+    """Run `update` and `forget`, beside a process that only loads the model and makes one list."""
+    user = later.read_text().splitlines()[1].split(",")[0]
+    commands = {
+        "one list": ["recommend", model, "--user", user],
+        f"update with {NEW_EVENTS:,} events": ["update", model, later],
+        "forget one user": ["forget", model, "--user", user],
+    }
+    for case, words in commands.items():
+        seconds, peak = time_process(*NEXTLIKE, *words)
+        yield {"case": case, "seconds": seconds, "of the fit's": seconds / fit_seconds, "peak MB": peak}
 
 
 def measure_fit(log: Path, model: Path, *options: str) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -66,9 +98,11 @@ def measure_fit(log: Path, model: Path, *options: str) -> tuple[dict[str, Any], 
     }, facts["settings"]
 
 
-def large(name: str, events: int, items: int, options: str, args: Namespace, model: Path) -> Rows:
-    row, settings = measure_fit(generate_log(args.data, name, events, items), model, *options.split())
+def large(name: str, events: int, items: int, options: list[str], args: Namespace, model: Path) -> Rows:
+    log, later = generate_split_log(args.data, name, events, items)
+    row, settings = measure_fit(log, model, *options)
     yield {"case": f"{events:,} events, {items:,} items"} | row
+    yield from measure_changes(model, later, row["whole fit, s"])
     small = generate_log(args.data, "100k", 100_000, 5_000)
     brief = ["--set=epochs=3", "--set=refit=0"]
     same_shape = [f"--set={key}={settings[key]}" for key in SHAPE]
@@ -118,7 +152,7 @@ def processes(args: Namespace, model: Path) -> Rows:
     train, test = corpora.split_last_rows(corpora.sequences(args.data, "beauty"), 1)
     log = model.with_suffix(".csv")
     train.to_csv(log, index=False)
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", "-m", "nextlike"]
+    torchrun = [*TORCHRUN, "--standalone", "--nproc-per-node=2", "-m", "nextlike"]
     for seed in range(args.seeds):
         for case, command in {"one process": NEXTLIKE, "two processes": torchrun}.items():
             seconds, _ = time_process(*command, "fit", log, "-o", model, "--seed", seed)
@@ -128,12 +162,28 @@ def processes(args: Namespace, model: Path) -> Rows:
             yield {"case": case, "ndcg@10": ndcg, "targets/s": speed, "whole fit, s": seconds}
 
 
+def shares(args: Namespace, model: Path) -> Rows:
+    """The peak memory of each of two processes on 10 million events, as two machines on loopback."""
+    log, _ = generate_split_log(args.data, "10m", 10_000_000, 200_000)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+
+    def run_machine(rank: int) -> dict[str, Any]:
+        place = ["--nnodes=2", f"--node-rank={rank}", "--master-addr=127.0.0.1", f"--master-port={port}"]
+        seconds, peak = time_process(*TORCHRUN, *place, "-m", "nextlike", "fit", log, "-o", model, *ONE_EPOCH)
+        return {"case": f"process {rank}", "whole fit, s": seconds, "peak MB": peak}
+
+    with ThreadPoolExecutor(2) as pool:
+        yield from pool.map(run_machine, range(2))
+
+
 PARTS = {
-    "10m": partial(large, "10m", 10_000_000, 200_000, "--set epochs=1 --set refit=0"),
-    "10m-in-4-minutes": partial(large, "10m", 10_000_000, 200_000, "--minutes 4"),
-    "100m": partial(large, "100m", 100_000_000, 1_000_000, "--minutes 6"),
+    "10m": partial(large, "10m", 10_000_000, 200_000, ONE_EPOCH),
+    "10m-in-4-minutes": partial(large, "10m", 10_000_000, 200_000, ["--minutes=4"]),
+    "100m": partial(large, "100m", 100_000_000, 1_000_000, ONE_EPOCH),
     "peak": peak,
     "processes": processes,
+    "shares": shares,
 }
 
 if __name__ == "__main__":

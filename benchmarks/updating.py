@@ -1,6 +1,6 @@
 """What `update` costs and keeps beside a full fit, and what a kill leaves of the model file.
 
-python benchmarks/updating.py retail kills [--seeds N] [--keep FOLDER]
+python benchmarks/updating.py retail drift kills [--seeds N]
 """
 
 import logging
@@ -11,8 +11,10 @@ import subprocess
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import corpora
 import numpy as np
@@ -22,11 +24,13 @@ from harness import NEXTLIKE, list_metrics, make_parser, show
 
 import nextlike
 from nextlike.api.demo import demo_data
+from nextlike.data import graph_changes
 from nextlike.sources.scratch import LOCK, SUFFIX
 
 DAY = "2011-10-06"
 LAST_SHARE = 0.05  # of the log, which the update brings
 KILLS = 50
+UPDATE_DAYS = pd.date_range("2017-11-01", periods=8, freq="2D")  # each update brings the days between two of these
 
 
 def time_call(work: Callable[[], object]) -> float:
@@ -74,6 +78,38 @@ def retail(data: Path, folder: Path, seed: int) -> Iterator[dict[str, object]]:
     yield row("update", result, time_command("update", most, last, "-o", result))
     yield row("update --no-train", result, time_command("update", most, last, "-o", result, "--no-train"))
     yield row("update, in process", result, time_call(lambda: nextlike.load(most).update(last, seed=seed).save(result)))
+
+
+def drift(data: Path, folder: Path, seed: int) -> Iterator[dict[str, object]]:
+    """A large log's counts after many small updates, against counting everything again. The network stays the same."""
+    names = {"household_id": "user", "product_id": "item", "basket_id": "order", "transaction_timestamp": "time"}
+    log = pd.read_csv(data / "complete-journey/transactions.csv.gz", usecols=list(names)).rename(columns=names)
+    time_of_line = pd.to_datetime(log["time"])
+
+    def select(start: pd.Timestamp, stop: pd.Timestamp) -> pd.DataFrame:
+        return log[time_of_line.between(start, stop, inclusive="left")]
+
+    first, last = UPDATE_DAYS[0], UPDATE_DAYS[-1]
+    path = folder / f"grocer-{seed}"
+    nextlike.fit(log[time_of_line < first], settings={"epochs": 1, "refit": 0}, seed=seed, quiet=True, output=path)
+    week = select(last, last + pd.Timedelta(days=7))
+    week = week[week["user"].isin(log["user"][time_of_line < first])]
+    users = week["user"].unique()
+
+    def row(way: str, exports: list[pd.DataFrame]) -> dict[str, object]:
+        model = nextlike.load(path)
+        began = time.process_time()
+        for export in exports:
+            model.update(export, train=False)
+        seconds = (time.process_time() - began) / max(len(exports), 1)
+        usual = list_metrics(model.recommend(users), week)["precision@10"]
+        unseen = list_metrics(model.recommend(users, seen="exclude"), week)["precision@10"]
+        return {"way": way, "CPU seconds an update": seconds, "precision@10": usual, "of new items": unseen}
+
+    yield row("no update", [])
+    yield row(f"{len(UPDATE_DAYS) - 1} updates", [select(*days) for days in pairwise(UPDATE_DAYS)])
+    with patch.object(graph_changes, "MOST_CHANGED_SHARE", 0):
+        yield row("one that counts everything", [select(first, last)])
 
 
 def run_and_kill(work: Callable[[], object], wait: Callable[[Callable[[], bool]], None]) -> bool:
@@ -159,12 +195,15 @@ class Kills:
 
 
 if __name__ == "__main__":
-    parser = make_parser(__doc__, ("retail", "kills"), seeds=1)
+    parser = make_parser(__doc__, ("retail", "drift", "kills"), seeds=1)
     args = parser.parse_args()
     logging.getLogger("nextlike").setLevel(logging.ERROR)
     with TemporaryDirectory() as scratch:
         if "retail" in args.parts:
             runs = (row for seed in range(args.seeds) for row in retail(args.data, Path(scratch), seed))
             show(f"The last {LAST_SHARE:.0%} of the retail log before {DAY}", runs, "way")
+        if "drift" in args.parts:
+            runs = (row for seed in range(args.seeds) for row in drift(args.data, Path(scratch), seed))
+            show("Two weeks of the grocer's log", runs, "way")
         if "kills" in args.parts:
             show(f"{KILLS} kills", Kills(Path(scratch), 0).rows(), "command")
