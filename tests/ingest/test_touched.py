@@ -44,6 +44,7 @@ LOGS = {
 def describe(addition) -> dict:
     dataset = addition.dataset
     columns = {name: getattr(column, "tokens", column) for name, column in dataset.events.columns().items()}
+    columns["basket"] = dataset.events.basket_number
     changes = {"new": addition.new, "revised": addition.revised, "known": addition.known}
     findings = [finding.text for finding in dataset.findings]
     return columns | changes | {"preprocessor": pack_preprocessor(dataset.preprocessor), "findings": findings}

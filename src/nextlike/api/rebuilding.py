@@ -8,14 +8,14 @@ import torch
 
 from nextlike.api.parts import Parts
 from nextlike.api.problem import Problem
-from nextlike.api.training_data import TrainingData
+from nextlike.api.recounting import recount, show_recounted
 from nextlike.data.fields import Array
-from nextlike.data.histories import EventView
 from nextlike.errors import NextlikeError
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.forgotten import ForgottenUsers
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.ingest.removal import keep_users
+from nextlike.ingest.splicing import move_to_disk
 from nextlike.layers.embeddings import IdEmbedding
 from nextlike.models.base import Model, Sizes, is_user_tensor
 from nextlike.models.ensemble import build_model
@@ -38,6 +38,8 @@ class RebuiltModel:
     def __init__(self, parts: Parts, dataset: Dataset, staying: Array, rng: np.random.Generator) -> None:
         """`staying` says which of the named users of `parts` are in `dataset`, where they come first."""
         self._old_ranker = parts.ranker
+        if dataset.events is not parts.histories.events:  # the old ones are needed only if this fails
+            move_to_disk(parts.histories.events)
         old_model = parts.ranker.model
         old_sizes = old_model.sizes
         preprocessor = dataset.preprocessor
@@ -48,12 +50,10 @@ class RebuiltModel:
         new_rows = old_sizes.users + np.arange(len(preprocessor.users) - len(kept_rows))
         user_rows = np.append(kept_rows, new_rows).astype(np.int32)
         sizes = replace(old_sizes, users=old_sizes.users + len(new_rows), items=len(preprocessor.items))
-        self.problem = Problem.of(dataset, user_rows)
+        self.problem = replace(Problem.of(dataset, user_rows), repeat_share=float(sizes.repeats))  # as the fit decided
         self.new_share = len(dataset.events) / (sizes.events + len(dataset.events))
 
-        all_events = EventView(self.problem.histories)
-        data = TrainingData.of(self.problem, all_events, type(old_model.members[0]), parts.ranker.signals)
-        data = data.count_combinations(parts.ranker.statistics.combinations)
+        data = recount(parts, self.problem).count_combinations(parts.ranker.statistics.combinations)
         user_counts = _scatter_counts(data.statistics.user_counts, user_rows, sizes.users)
         statistics = replace(data.statistics, user_counts=user_counts)
         statistics = parts.policy.update_statistics(parts.ranker.statistics, statistics, kept_rows, self.new_share)
@@ -61,7 +61,7 @@ class RebuiltModel:
 
         self.model = _resize_model(old_model, sizes, kept_rows)
         self.model.describe_items(dataset.item_fields)
-        self.training_data.show(self.model, rng)
+        show_recounted(self.training_data, self.model, parts.ranker.statistics.item_counts, rng)
 
     def to_parts(self, preprocessor: Preprocessor) -> Parts:
         histories = self.problem.policy.select_stored(self.problem.histories)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nextlike.api.rebuilding import RebuiltModel
-from nextlike.data.events import Events
+from nextlike.data.events import Events, spans
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView
 from nextlike.data.samplers import Steps
@@ -52,14 +52,19 @@ def _train(rebuilt: RebuiltModel, new: Array, usable: Array, seed: int) -> None:
 
 def _add_preceding_baskets(events: Events, new: Array, window: int) -> Array:
     """Mask the baskets that hold new events, and the `window` baskets of the same user before each."""
-    basket_of_event = events.basket_number
-    user_of_basket = events.user[events.opens]
+    users = np.unique(events.user[new])
+    rows, user = spans(events.offsets[users], events.offsets[users + 1])
+    opens = events.opens[rows]
+    basket_of_event = opens.cumsum() - 1
+    user_of_basket = user[opens]
     baskets = np.arange(len(user_of_basket))
-    changed = np.unique(basket_of_event[new])
+    changed = np.unique(basket_of_event[new[rows]])
     next_changed = changed[np.minimum(np.searchsorted(changed, baskets), len(changed) - 1)]
     is_same_user = user_of_basket[next_changed] == user_of_basket
     is_in_window = (baskets <= next_changed) & (next_changed - baskets < window)
-    return (is_same_user & is_in_window)[basket_of_event]
+    recent = np.zeros(len(events), bool)
+    recent[rows] = (is_same_user & is_in_window)[basket_of_event]
+    return recent
 
 
 @dataclass
@@ -74,18 +79,25 @@ class ReplaySampler:
 
     def epoch(self, rng: np.random.Generator) -> Steps:
         problem = self.rebuilt.problem
-        events = problem.histories.events
-        old_rows = np.flatnonzero(self.old)
         chosen = self.recent.copy()
-        if self.trainer.model.reads_history:  # sample whole histories, or stretches of very long ones
-            position = np.arange(len(events)) - events.offsets[events.user]
-            stretch = np.cumsum(position % LONGEST_STRETCH == 0) - 1
-            order = rng.permutation(stretch[-1] + 1)
-            lengths = np.bincount(stretch[old_rows], minlength=len(order))[order]
-            events_before = lengths.cumsum() - lengths
-            chosen |= np.isin(stretch, order[(lengths > 0) & (events_before < self.replay_size)])
+        if self.trainer.model.reads_history:
+            chosen[self._sample_stretches(rng)] = True
         else:
+            old_rows = np.flatnonzero(self.old)
             sampled_rows = rng.choice(old_rows, min(self.replay_size, len(old_rows)), replace=False)
             chosen[sampled_rows] = True
         sample = self.rebuilt.training_data._replace(view=EventView(problem.histories, chosen))
         return sample.make_sampler(self.trainer, problem).epoch(rng)
+
+    def _sample_stretches(self, rng: np.random.Generator) -> Array:
+        """The rows of whole histories, or of stretches of very long ones."""
+        events = self.rebuilt.problem.histories.events
+        stretches = -(-np.diff(events.offsets) // LONGEST_STRETCH)
+        number, user = spans(np.zeros_like(stretches), stretches)
+        edges = np.append(events.offsets[user] + number * LONGEST_STRETCH, len(events))
+        order = rng.permutation(len(user))
+        lengths = (np.diff(edges) - np.diff(np.flatnonzero(~self.old).searchsorted(edges)))[order]
+        events_before = lengths.cumsum() - lengths
+        sampled = order[(lengths > 0) & (events_before < self.replay_size)]
+        rows, _ = spans(edges[sampled], edges[sampled + 1])
+        return rows

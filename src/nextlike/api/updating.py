@@ -14,6 +14,7 @@ from nextlike.api.rebuilding import RebuiltModel
 from nextlike.api.replay import fine_tune
 from nextlike.api.store_updates import Unlearned, add_live_events, apply_removals
 from nextlike.api.unseen_events import make_holdout
+from nextlike.data.events import BLOCK, Events
 from nextlike.data.fields import Array
 from nextlike.errors import NextlikeError
 from nextlike.evaluation.cutoffs import Cutoffs
@@ -26,6 +27,8 @@ from nextlike.sources.console import note
 from nextlike.sources.reading import Source
 
 UNTRAINED_MARK = "waiting"  # marks the stored events that were added without training
+MOST_SCORES = 100_000_000  # users times items
+FEWEST_SCORED_USERS = 500
 
 
 @isolate
@@ -116,6 +119,15 @@ def _check_updatable(parts: Parts) -> None:
         )
 
 
+def _sample_users(events: Events, parts: Parts) -> Events:
+    """In a large log, the events of a fixed sample of the users. Each one costs several passes over the catalogue."""
+    users = np.unique(events.user)
+    most = max(FEWEST_SCORED_USERS, MOST_SCORES // len(parts.preprocessor.items))
+    if len(users) <= most or len(parts.histories.events) <= BLOCK:
+        return events
+    return events[np.isin(events.user, np.random.default_rng(0).choice(users, most, replace=False))]
+
+
 def _score_new_events(parts: Parts, addition: Addition, cutoffs: Cutoffs) -> dict[str, Any]:
     """Score the new events with the model as it was. Anonymous ones are counted and not scored, as in `evaluate`."""
     named_users = len(addition.dataset.preprocessor.users)
@@ -125,10 +137,11 @@ def _score_new_events(parts: Parts, addition: Addition, cutoffs: Cutoffs) -> dic
         "known": addition.known,
         "revised": int(addition.revised.sum()),
     }
-    named_events = events[events.user < named_users]
+    named_events = _sample_users(events[events.user < named_users], parts)
     if len(named_events):
         holdout = make_holdout(replace(named_events, users=named_users), parts.preprocessor, parts.histories)
-        test, baselines = compute_metrics(holdout, parts, cutoffs)
+        scored = parts._replace(ranker=replace(parts.ranker))  # so that what it caches is freed
+        test, baselines = compute_metrics(holdout, scored, cutoffs)
         if test:
             report |= {"test": test, "baselines": baselines}
     return report

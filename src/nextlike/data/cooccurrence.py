@@ -20,6 +20,8 @@ PAIR_BUDGET = 40_000  # times the root of the number of events
 SHORTEST_REACH = 6  # the budget stops halving the distance at this many baskets
 PAIRS_AT_ONCE = 1_000_000
 OCCURRENCES_AT_ONCE = 4_000_000
+ITEM_EXPONENT = -0.2  # an entry is multiplied by this power of each of its items' damped counts
+ROW_EXPONENT = -0.5  # and by this one of its row's
 
 
 class Relation(NamedTuple):
@@ -66,9 +68,12 @@ def count_neighbours(
     if not counts.any():
         return {name: sparse.csr_array((items, items), dtype=np.float32) for name in relations}
     blocks: dict[str, list[sparse.csr_array]] = {name: [] for name in relations}
-    for rows in _count_in_blocks(view, counts, ordered, reach):
-        for name, block in rows.items():
-            blocks[name].append(block)
+    counter = NeighbourCounter(view, counts, ordered=ordered, reach=reach)
+    with thread_pool() as parallel_map:
+        for rows in parallel_map(counter.count, counter.sample(counter.sampling_rate)):
+            for name, block in rows.items():
+                blocks[name].append(block)
+    del counter
     # Popping frees each relation's blocks as soon as they are joined.
     return {name: sparse.vstack(blocks.pop(name), format="csr") for name in relations}
 
@@ -82,31 +87,60 @@ def join_relations(neighbours: Mapping[str, sparse.csr_array]) -> sparse.csr_arr
     return around * (after.sum() / around.sum()) + after
 
 
-def _count_in_blocks(
-    view: EventView, counts: Array, ordered: bool, reach: int
-) -> Iterator[dict[str, sparse.csr_array]]:
-    """The rows of every graph, for one range of items after another."""
-    damping = (counts + 10).astype(np.float32)
-    baskets = Baskets.build(view, int(counts.sum()), item_weights=damping**-0.2, ordered=ordered)
-    max_distance, sampling_rate = _fit_budget(baskets, counts, reach if ordered else 0)
+def damp(counts: Array) -> Array:
+    return (counts + 10).astype(np.float32)
 
-    relations = get_relations(ordered=ordered)
-    entries_an_item = sum(relation.neighbours for relation in relations.values())
-    kept_share = np.clip(MOST_ENTRIES / len(counts) / entries_an_item, FEWEST_KEPT, 1)
-    relations = {name: relation.limit(max_distance, kept_share) for name, relation in relations.items()}
 
-    def count_block(occurrences: Occurrences) -> dict[str, sparse.csr_array]:
-        return {name: _count_relation(baskets, relation, occurrences) for name, relation in relations.items()}
+class NeighbourCounter:
+    """Counts the rows of every graph, for one range of items after another.
 
-    blocks = _sample_occurrences(
-        baskets.contents,
-        expected=counts * sampling_rate,
-        sampling_rate=sampling_rate,
-        item_weights=damping**-0.5 / sampling_rate,
-        block_size=PAIRS_AT_ONCE * counts.sum() / baskets.estimate_pairs(max_distance),
-    )
-    with thread_pool() as parallel_map:
-        yield from parallel_map(count_block, blocks)
+    Args:
+        view: The events. There must be some.
+        counts: Each item's interactions in `view`.
+        ordered: Whether the log has an order.
+        reach: The most baskets between an item and its neighbour.
+        weighted_by: The counts that damp the entries, if not `counts`.
+
+    Attributes:
+        relations: As the budget limits them.
+        sampling_rate: [items]: the share of its occurrences that the budget allows.
+    """
+
+    def __init__(
+        self,
+        view: EventView,
+        counts: Array,
+        *,
+        ordered: bool,
+        reach: int = MAX_DISTANCE,
+        weighted_by: Array | None = None,
+    ) -> None:
+        self._counts = counts
+        self.damping = damp(counts if weighted_by is None else weighted_by)
+        item_weights = self.damping**ITEM_EXPONENT
+        self._baskets = Baskets.build(view, int(counts.sum()), item_weights=item_weights, ordered=ordered)
+        self._max_distance, self.sampling_rate = _fit_budget(self._baskets, counts, reach if ordered else 0)
+
+        relations = get_relations(ordered=ordered)
+        entries_an_item = sum(relation.neighbours for relation in relations.values())
+        kept_share = np.clip(MOST_ENTRIES / len(counts) / entries_an_item, FEWEST_KEPT, 1)
+        self.relations = {name: relation.limit(self._max_distance, kept_share) for name, relation in relations.items()}
+
+    def sample(self, rate: Array) -> Iterator[Occurrences]:
+        """This share of each item's occurrences, in ranges of items."""
+        return _sample_occurrences(
+            self._baskets.contents,
+            expected=self._counts * rate,
+            sampling_rate=rate,
+            item_weights=self.damping**ROW_EXPONENT / np.where(rate > 0, rate, 1),
+            block_size=PAIRS_AT_ONCE * self._counts.sum() / self._baskets.estimate_pairs(self._max_distance),
+        )
+
+    def count(self, occurrences: Occurrences) -> dict[str, sparse.csr_array]:
+        return {name: self.count_relation(relation, occurrences) for name, relation in self.relations.items()}
+
+    def count_relation(self, relation: Relation, occurrences: Occurrences) -> sparse.csr_array:
+        return _count_relation(self._baskets, relation, occurrences)
 
 
 def _fit_budget(baskets: Baskets, counts: Array, max_distance: int) -> tuple[int, Array]:

@@ -46,6 +46,13 @@ DENSE_SHARE = 1 / 20  # a user who has more of a block's items than this is quic
 ROWS_AT_ONCE = 1024
 
 
+class Regression(NamedTuple):
+    by_item: sparse.csr_array  # Xᵀ
+    counts: Array  # [items]: the users of each
+    ridge: Array  # [items]
+    kept: int  # weights an item
+
+
 class Rows(NamedTuple):
     """Some items' rows of P: the diagonal, and the largest of the other entries."""
 
@@ -66,9 +73,21 @@ def fit_ease_weights(
         get_graph: Gives each item's co-occurrence neighbours. It is called only if blocks are needed.
         ordered: Whether the log has an order. EASE then adds less, and gets less time.
     """
+    regression = prepare_regression(view, items)
+    if regression is None:
+        return sparse.csr_array((items, items), dtype=np.float32)
+    by_item, counts, ridge, kept = regression
+    budget_share = ORDERED_SHARE if ordered else 1
+    with thread_pool() as parallel_map:
+        parts = list(parallel_map(lambda solve: solve(), _plan(by_item, ridge, kept, get_graph, budget_share)))
+    return _join_rows(parts, counts)
+
+
+def prepare_regression(view: EventView, items: int) -> Regression | None:
+    """None if nobody has two items."""
     histories = _build_histories(view, items)
     if not histories.nnz:
-        return sparse.csr_array((items, items), dtype=np.float32)
+        return None
     by_item, typical_length = _weigh_users(histories)
     del histories
     counts = np.diff(by_item.indptr)
@@ -76,10 +95,7 @@ def fit_ease_weights(
     ridge = (RIDGE_BY_HISTORY * typical_length**0.5 + RIDGE_BY_COUNT * excess).astype(np.float32)
     wanted = np.clip(NEIGHBOURS_BY_HISTORY * by_item.nnz // by_item.shape[1], *NEIGHBOURS)
     kept = int(np.clip(ENTRIES // np.count_nonzero(counts), FEWEST_NEIGHBOURS, wanted))
-    budget_share = ORDERED_SHARE if ordered else 1
-    with thread_pool() as parallel_map:
-        parts = list(parallel_map(lambda solve: solve(), _plan(by_item, ridge, kept, get_graph, budget_share)))
-    return _join_rows(parts, counts)
+    return Regression(by_item, counts, ridge, kept)
 
 
 def _build_histories(view: EventView, items: int) -> sparse.csr_array:
@@ -153,9 +169,7 @@ def _plan_by_users(
 def _solve_block(by_item: sparse.csr_array, ridge: Array, kept: int, most_pairs: float, block: Block) -> Rows:
     """The core's rows of the inverse for the block's items."""
     items, core = block.items, slice(len(block.context), None)
-    gram = _compute_gram(by_item[items], most_pairs)
-    gram.diagonal().add_(torch.from_numpy(ridge[items]))
-    lower = torch.linalg.cholesky(gram.T)  # it is symmetric, and LAPACK reads columns
+    lower = factorise_block(by_item, ridge, most_pairs, items)
     if len(block.context):
         # The core comes last, so its columns of L⁻¹ are 0 in the context's rows.
         columns = torch.zeros(len(block.core), len(items)).T
@@ -166,6 +180,14 @@ def _solve_block(by_item: sparse.csr_array, ridge: Array, kept: int, most_pairs:
     diagonal = rows[:, core].diagonal().copy()
     np.fill_diagonal(rows[:, core], 0)
     return Rows(block.core, diagonal, *_keep_largest(rows, items, ridge, kept))
+
+
+def factorise_block(by_item: sparse.csr_array, ridge: Array, most_pairs: float, items: Array) -> Tensor:
+    """The Cholesky factor L of XᵀX + ridge for these items."""
+    gram = _compute_gram(by_item[items], most_pairs)
+    gram.diagonal().add_(torch.from_numpy(ridge[items]))
+    lower: Tensor = torch.linalg.cholesky(gram.T)  # it is symmetric, and LAPACK reads columns
+    return lower
 
 
 def _compute_gram(by_item: sparse.csr_array, most_pairs: float) -> Tensor:

@@ -44,17 +44,21 @@ class TimeCounts:
 
     def recount(self, view: EventView, items: int, until: int = LATEST) -> Self:
         """Count other events in the same bins. One that is dated after `until` counts at that time."""
-        histogram = sparse.csr_array((items, BIN_LIMIT), dtype=np.int64)
+        histogram = sparse.csr_array((items, BIN_LIMIT), dtype=np.int32)
         newest = self.start
         for block, kept in view.marked():
             counted = kept & block.taken & (block.time != NO_TIME)
             time = block.time[counted].clip(max=until)
             newest = int(time.max(initial=newest))
             bins = ((time - self.start) // self.width).clip(0, BIN_LIMIT - 2)
-            histogram += sparse.csr_array((np.ones(len(bins), np.int64), (block.item[counted], bins)), histogram.shape)
+            cells = (block.item[counted], bins.astype(np.int32))
+            histogram += sparse.csr_array((np.ones(len(bins), np.int32), cells), histogram.shape)
         histogram.sort_indices()
-        keys = np.arange(items).repeat(np.diff(histogram.indptr)) * BIN_LIMIT + histogram.indices
-        return replace(self, newest=newest, keys=keys, cumulative=np.append(0, histogram.data.cumsum()))
+        keys = (np.arange(items) * BIN_LIMIT).repeat(np.diff(histogram.indptr))
+        keys += histogram.indices
+        cumulative = np.zeros(len(keys) + 1, np.int64)
+        cumulative[1:] = histogram.data
+        return replace(self, newest=newest, keys=keys, cumulative=cumulative.cumsum(out=cumulative))
 
     def is_dated(self, time: Any) -> Any:
         """Whether each time is a date. Row numbers, which stand in for missing times, fall in 1970."""

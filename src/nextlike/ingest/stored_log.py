@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextlike.data.events import DAY, NO_TIME, UNKNOWN
+from nextlike.data.events import DAY, NO_TIME, QUANTILE_SAMPLE, UNKNOWN, spans
 from nextlike.data.fields import Array
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.forgotten import Basis, Evidence, ForgottenUsers, gather_evidence
@@ -53,8 +53,10 @@ class StoredLog:
 
     def mark_as_old(self, forgotten: ForgottenUsers, users: Array, user_hashes: Array) -> ForgottenUsers:
         """Add to `forgotten` what marks the entries of these user codes as old. `user_hashes` is by code."""
-        time = self.dataset.events.time
-        entries = np.flatnonzero(np.isin(self.owners, users))
+        events = self.dataset.events
+        time = events.time
+        distinct = np.unique(users)
+        entries, _ = spans(events.offsets[distinct], events.offsets[distinct + 1])
         owner = self.owners[entries]
         owner_hash = user_hashes[owner]
         if self.schema.clock.calendar:
@@ -77,6 +79,6 @@ def hash_by_code(vocabulary: Vocabulary) -> Array:
 
 def find_plausible_end(times: Array) -> int:
     """The newest of all `times`, less any mistyped far into the future."""
-    early, late = np.quantile(times[times != NO_TIME], [0.01, 0.99], method="lower")
-    plausible = times[times <= late + max(late - early, DAY) // 2]
-    return int(plausible.max())
+    sample = times[:: len(times) // QUANTILE_SAMPLE + 1]
+    early, late = np.quantile(sample[sample != NO_TIME], [0.01, 0.99], method="lower")
+    return int(times.max(where=times <= late + max(late - early, DAY) // 2, initial=NO_TIME))

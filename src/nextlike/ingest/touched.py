@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nextlike.data import events as event_store
-from nextlike.data.events import UNKNOWN, Events, spans
+from nextlike.data.events import UNKNOWN, spans
 from nextlike.data.fields import Array
 from nextlike.ingest.dataset import Dataset
 from nextlike.ingest.logs.lines import join_line_tables, prune_line_table
@@ -50,7 +50,7 @@ def merge_touched(
     if "lines" in joined_marks:
         lines = prune_line_table(join_line_tables([dedup.lines, lines]), joined_marks["lines"])
     return part._replace(
-        events=_renumber_baskets(splice.join_events()),
+        events=splice.join_events(),
         dedup=replace(part.dedup, marks=joined_marks, lines=lines),
         new=splice.place(part.new),
         revised=splice.place(part.revised),
@@ -89,15 +89,3 @@ def _add_whole_visits(stored: Dataset, is_touched: Array) -> None:
     for name in marks.keys() & VISIT_MARKS:
         ids = marks[name][anonymous][chosen]
         is_touched[events.user[pd.Index(marks[name]).isin(ids[ids >= 0])]] = True
-
-
-def _renumber_baskets(events: Events) -> Events:
-    """Number the baskets across all users again, in place."""
-    if not events.basket.flags.writeable:
-        events = replace(events, basket=events.basket.copy())
-    count = 0
-    for _, block in events.blocks():
-        numbers = count + block.basket_number
-        block.basket[:] = numbers
-        count = int(numbers.max(initial=-1)) + 1
-    return events

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from nextlike.data.cooccurrence import get_relations
 from nextlike.data.fields import Array
+from nextlike.data.graph_changes import Backlog
 from nextlike.data.tensor_events import TensorEvents
 from nextlike.signals.base import Prior, Signal, SparseFeature, TrainingEvents
 from nextlike.signals.item_graph import ItemGraph, SharesTwin, pack_graph, unpack_graph
@@ -33,6 +34,7 @@ class Cooccurrence(Signal):
 
     neighbours: dict[str, sparse.csr_array]  # [items, items] by relation; a log with no order has only "around"
     ordered: bool
+    backlog: Backlog | None = None  # of these graphs and of EASE; None if they are of all events
 
     @classmethod
     def fit(cls, events: TrainingEvents) -> Self:
@@ -55,13 +57,21 @@ class Cooccurrence(Signal):
         arrays = {"ordered": np.asarray(self.ordered)}
         for name, graph in self.neighbours.items():
             arrays |= pack_graph(name, graph)
+        if self.backlog is not None:
+            arrays |= {
+                "backlog.item_counts": self.backlog.item_counts,
+                "backlog.events": np.asarray(self.backlog.events),
+            }
         return arrays
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
         ordered = bool(arrays["ordered"])
         neighbours = {name: unpack_graph(name, arrays) for name in get_relations(ordered=ordered)}
-        return cls(neighbours, ordered)
+        backlog = None
+        if "backlog.events" in arrays:
+            backlog = Backlog(arrays["backlog.item_counts"], int(arrays["backlog.events"]))
+        return cls(neighbours, ordered, backlog)
 
     def twin(self) -> nn.Module:
         return CooccurrenceTwin(self)

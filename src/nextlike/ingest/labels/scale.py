@@ -51,13 +51,15 @@ def require_same_labels(rule: LikeRule | None, stored: Events, later: Events, fi
 
 def _require_same_scale(rule: RatingRule, stored: Events, later: Events, where: str) -> None:
     rated = np.isfinite(later.grade)
-    before = stored.grade[np.isfinite(stored.grade)]
+    grades = stored.grade[stored.sampled_rows()]
+    before = grades[np.isfinite(grades)]
     after = later.grade[rated]
     if not len(before) or not len(after):
         return
     top = scale_top(after.max()) or np.inf
     if after.min() == after.max():  # ratings that were all changed to the worst are no sign of thumbs
-        rated &= ~np.isin(pack_pairs(later.user, later.item), pack_pairs(stored.user, stored.item))
+        own = stored[np.isin(stored.user, later.user, kind="table")]
+        rated &= ~np.isin(pack_pairs(later.user, later.item), pack_pairs(own.user, own.item))
     evidence = np.bincount(later.user[rated]).clip(max=_RATINGS_A_USER).sum()
     chance_all_so_low = np.mean(before <= top) ** evidence
     is_lower_scale = chance_all_so_low < _TOO_UNLIKELY and top < before.max()
