@@ -79,6 +79,10 @@ def test_cases_keep_their_spelling(name):
         assert rows(read_table(CASES / name)) == list(csv.reader(file))[1:]
 
 
+def test_a_unit_beside_an_id_is_data(read):
+    assert rows(read("user,size\nann,m\nbob,38\n")) == [["ann", "m"], ["bob", "38"]]
+
+
 def test_adult_has_no_header_and_a_junk_line():
     table = read_table(CASES / "adult_like.test")
     assert (len(table), list(table.columns), table.place(0)) == (200, ["1", "2", "3", "4"], "line 2")
@@ -105,6 +109,7 @@ def test_adult_has_no_header_and_a_junk_line():
         PLAIN.replace("rating\n", "rating,\n"),
         PLAIN.replace("\n", ",\n").replace("rating,", "rating"),
         PLAIN.replace("u2", "user,item,rating\nu2"),
+        *(PLAIN.replace("u1", f",,{unit}\nu1") for unit in ["-", "(stars)", "EUR"]),
         PLAIN.replace("007", ' "007" '),
         PLAIN.replace("007", "007\0\0"),
     ],

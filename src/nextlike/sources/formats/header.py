@@ -15,6 +15,7 @@ LIST_HEADERS = ("items", "products", "baskets", "transactions")  # of a file wit
 
 _ID = re.compile(r"[^\s\d]*\d\S*")
 _DIGIT = re.compile(r"\d")
+_UNIT = re.compile(r"(?i)[-%$€£¥]|[(\[]\D+[)\]]|eur|usd|gbp|pcs|stars|k?g|[ck]?m|m?s|sec|min|h|days")
 _MISSING = {"", "inf", *map(str.lower, MISSING)}
 _MIN_MATRIX_COLUMNS = 12
 _LIST_ROWS_SEARCHED = 5  # for the header of a one-column list
@@ -27,10 +28,11 @@ class TableStart:
     row: int  # the index of its first row, be that the header or data
     has_header: bool
     notes: list[str]
+    has_units: bool = False  # in a row below the header
 
     @property
     def first_data_row(self) -> int:
-        return self.row + self.has_header
+        return self.row + self.has_header + self.has_units
 
 
 def find_table_start(rows: Sequence[Row], known_names: Collection[str]) -> TableStart:
@@ -54,7 +56,24 @@ def find_table_start(rows: Sequence[Row], known_names: Collection[str]) -> Table
         has_header = len(rows[start]) > 1
         if has_header:
             notes.append(f"Took the first row, {quote_short(', '.join(rows[start]))}, for the columns' names.")
-    return TableStart(row=start, has_header=has_header, notes=notes)
+    has_units = has_header and _starts_with_units(rows[start + 1 :])
+    if has_units:
+        notes.append("Skipped a row of units below the header.")
+    return TableStart(row=start, has_header=has_header, notes=notes, has_units=has_units)
+
+
+def _starts_with_units(rows: Sequence[Row]) -> bool:
+    """Whether the first row holds only units, such as `kg` or `(EUR)`, each above a column of numbers."""
+    if len(rows) < 2 or len(rows[0]) < 2 or not any(rows[0]):
+        return False
+    for position, cell in enumerate(rows[0]):
+        if not cell:
+            continue
+        column = [row[position] for row in rows[1:] if position < len(row)]
+        holds_numbers = all(value.lower() in _MISSING or NUMBER_OR_DATE.fullmatch(value) for value in column)
+        if not (_UNIT.fullmatch(cell) and holds_numbers):
+            return False
+    return True
 
 
 def _find_first_row(rows: Sequence[Row], known_keys: set[str]) -> int:
