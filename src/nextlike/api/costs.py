@@ -6,8 +6,7 @@ import numpy as np
 
 from nextlike.api.effort import Effort, count_usual_cases, wants_ease
 from nextlike.api.problem import Problem
-from nextlike.data.baskets import MAX_SIZE
-from nextlike.data.cooccurrence import EXACT_EVENTS, PAIR_BUDGET
+from nextlike.data.baskets import EXACT_EVENTS, MAX_SIZE, PAIR_BUDGET
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView
 from nextlike.data.splits import TEST, VALIDATION, VALIDATION_USERS

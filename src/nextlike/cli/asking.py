@@ -113,9 +113,10 @@ def audience(model: ModelFile, *, output: Output = None, as_json: AsJson = False
 
 def inspect(model: ModelFile, as_json: AsJson = False) -> None:
     """Show what a model is, what it guessed, how it did and what it holds."""
+    from nextlike.api.inspection import describe_file
     from nextlike.cli.output import show_inspection, show_json
 
-    facts = load(model).inspect()
+    facts = describe_file(model)
     if as_json:
         show_json(facts)
     else:

@@ -12,6 +12,8 @@ from nextlike.data.histories import EventView
 
 MAX_DISTANCE = 50  # baskets further apart than this say nothing of each other
 MAX_SIZE = 100  # a larger basket, or history without order, is counted in random groups of this many events
+EXACT_EVENTS = 2_000_000  # a larger log is counted within a budget of pairs
+PAIR_BUDGET = 40_000  # times the root of the number of events
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nextlike.data.baskets import MAX_DISTANCE, Baskets
+from nextlike.data.baskets import EXACT_EVENTS, MAX_DISTANCE, PAIR_BUDGET, Baskets
 from nextlike.data.events import spans
 from nextlike.data.fields import Array
 from nextlike.data.histories import EventView
@@ -15,8 +15,6 @@ from nextlike.runtime.thread_pool import thread_pool
 
 MOST_ENTRIES = 32_000_000  # of all graphs together
 FEWEST_KEPT = 0.04  # as a share of each relation's `neighbours`
-EXACT_EVENTS = 2_000_000  # a larger log is counted within a budget of pairs
-PAIR_BUDGET = 40_000  # times the root of the number of events
 SHORTEST_REACH = 6  # the budget stops halving the distance at this many baskets
 PAIRS_AT_ONCE = 1_000_000
 OCCURRENCES_AT_ONCE = 4_000_000

@@ -112,6 +112,9 @@ class Model(ModelSpec, nn.Module):
         """Whether its lists are by default ordered by P(next) times P(like), and not by P(next) alone."""
         return False
 
+    def count_parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
     def filter_kernel(self) -> Tensor | None:
         """[lag, width] of the learned filter whose output is added to its input, if the model has one."""
         return None

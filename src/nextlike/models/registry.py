@@ -4,7 +4,6 @@ from typing import cast
 
 from nextlike.models.base import Model
 from nextlike.models.built_in import MODELS
-from nextlike.specs.registry import UnknownModelError as UnknownModelError
 from nextlike.specs.registry import add_model, get_model_spec
 
 

@@ -16,17 +16,18 @@ from nextlike.ingest.packing import Arrays
 from nextlike.ingest.preprocessor import Preprocessor
 from nextlike.models.base import Model, is_user_tensor
 from nextlike.models.ensemble import build_model
-from nextlike.models.registry import UnknownModelError, get_model_class
+from nextlike.models.registry import get_model_class
 from nextlike.ranking.carts import CartModel
 from nextlike.ranking.index import are_valid_clusters
 from nextlike.ranking.ranker import Ranker
 from nextlike.ranking.saving import pack_blend, pack_signals, unpack_blend
 from nextlike.runtime.random_streams import expect_saved_weights
-from nextlike.settings import list_settings
-from nextlike.storage.model_file import explain_misfit, read_model, write_model
+from nextlike.specs.registry import UnknownModelError
+from nextlike.storage.model_file import explain_misfit, write_model
 from nextlike.storage.preprocessor_schema import PREPROCESSOR
 from nextlike.storage.schema import HISTORIES, MODEL_FILE, FileContents, RankerOptions
-from nextlike.storage.stored_types import SchemaError, pack, unpack
+from nextlike.storage.stored_types import SchemaError, pack
+from nextlike.storage.unpacking import build_settings, read_contents
 
 
 class FittedModel(NamedTuple):
@@ -55,16 +56,17 @@ def save_model(path: str | os.PathLike[str], fitted: FittedModel, *, with_users:
 
 def load_model(path: str | os.PathLike[str]) -> FittedModel:
     """Read the model file at `path`, of this or an older format."""
-    description, arrays = read_model(path)
-    if "run" in description:
-        raise NextlikeError(f"{path} is a checkpoint, not a model. Repeat the fit command with --resume to finish it.")
+    return build_fitted(read_contents(path), path)
+
+
+def build_fitted(contents: FileContents, path: str | os.PathLike[str]) -> FittedModel:
+    """Build the model of a file's `contents`. `path` names the file in messages."""
     try:
-        contents = unpack(MODEL_FILE, description, arrays)
         ranker = _build_ranker(contents)
     except SchemaError as error:
         raise explain_misfit(path, str(error)) from error
     except UnknownModelError as error:
-        name = description["evaluation"]["model"]
+        name = contents.evaluation["model"]
         raise NextlikeError(
             f"{path} holds the model {name!r}, which is not available here. Install the package that provides it, "
             f"or in Python call nextlike.register_model({name!r}, ...) before loading."
@@ -98,12 +100,14 @@ def pack_histories(histories: Histories) -> Arrays:
 
 def _collect_contents(fitted: FittedModel) -> FileContents:
     ranker = fitted.ranker
+    network = _get_weights(ranker.model)
     return FileContents(
         evaluation=fitted.evaluation,
         record=fitted.record,
         preprocessor=fitted.preprocessor,
         ranker=RankerOptions(asdict(ranker.model.settings), ranker.model.sizes, ranker.calibration),
-        network=_get_weights(ranker.model),
+        network=network,
+        network_size=(ranker.model.count_parameters(), sum(array.size for array in network.values())),
         statistics=ranker.statistics,
         signals=pack_signals(ranker.signals) if ranker.signals else {},
         blend=pack_blend(ranker.blend) if ranker.blend else {},
@@ -150,11 +154,9 @@ def _build_ranker(contents: FileContents) -> Ranker:
 
 
 def _build_network(contents: FileContents) -> Model:
-    name = contents.evaluation.get("model")
-    if not isinstance(name, str):
-        raise SchemaError("evaluation.model is missing")
+    name = contents.evaluation["model"]
     model_class = get_model_class(name)
-    settings = _build_settings(model_class.Settings, contents.ranker.settings)
+    settings = build_settings(model_class.Settings, contents.ranker.settings)
     try:
         with expect_saved_weights():
             model = build_model(model_class, settings, contents.ranker.sizes)
@@ -162,18 +164,6 @@ def _build_network(contents: FileContents) -> Model:
         raise SchemaError(f"the model {name!r} cannot be built with its settings ({error})") from error
     _load_weights(model, contents.network, "network")
     return model
-
-
-def _build_settings(settings_class: type, stored: dict[str, Any]) -> Any:
-    """A setting that the file lacks takes its declared `older` value, never today's default."""
-    older = {declaration.name: declaration.metadata["older"] for declaration in list_settings(settings_class)}
-    values = older | stored
-    for name, value in values.items():
-        if name not in older:
-            raise SchemaError(f"ranker.settings.{name} is unknown")
-        if value is None:
-            raise SchemaError(f"ranker.settings.{name} is missing")
-    return settings_class(**values)
 
 
 def _get_weights(module: nn.Module) -> Arrays:

@@ -41,6 +41,7 @@ class FileContents:
     preprocessor: Preprocessor
     ranker: RankerOptions
     network: Arrays
+    network_size: tuple[int, int] | None
     statistics: Statistics
     signals: Arrays
     blend: Arrays
@@ -168,6 +169,7 @@ MODEL_FILE = Record(
     Key("preprocessor", PREPROCESSOR, "From files and ids to codes."),
     Key("ranker", RANKER, "How to build the network."),
     Key("network", NamedArrays(), "The network's PyTorch state dict."),
+    Key("network_size", Nullable(Json(tuple[int, int])), "Its parameters, and all its entries.", older=None),
     Key("statistics", STATISTICS, "Counts and means of the training events."),
     Key("signals", NamedArrays(), "Each signal's arrays, under its name."),
     Key("blend", NamedArrays(), "The weight of the network and of each signal's features, and the ranker's, by name."),
