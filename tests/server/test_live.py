@@ -273,12 +273,13 @@ def test_stock_and_new_items_apply_at_once_and_outlast_a_swap(shared, store):
 def test_a_deleted_user_leaves_the_store_and_the_model_file(shared, store):
     write(shared.http, "/events", events=[{"user": user, "item": "i01"} for user in ("u05", "a/b@shop")])
     assert list_own(shared.http, "a/b@shop") == {"i01"}
-    generation = get_health(shared.http)["generation"]
     for user, quoted in [("u05", "u05"), ("a/b@shop", "a%2Fb@shop")]:
-        assert shared.http.delete(f"/users/{quoted}", headers=WRITE).json()["deleted"] == 1
+        response = shared.http.delete(f"/users/{quoted}", headers=WRITE)
+        assert response.json()["deleted"] == 1
+        if response.status_code == 202:  # on a busy machine
+            eventually(lambda: nextlike.load(shared.file).stored_users("u05") == [None])
         assert "unknown user" in read(shared.http, user=user)["notes"][0]
     assert not any(b"a/b@shop" in file.read_bytes() for file in store.parent.glob("events.db*"))
-    eventually(lambda: get_health(shared.http)["generation"] > generation)
     assert nextlike.load(shared.file).stored_users(["u05", "u06"]) == [None, "u06"]
 
 

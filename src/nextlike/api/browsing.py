@@ -50,11 +50,12 @@ def describe_log(model: Recommender) -> dict[str, Any]:
 
 @isolate
 def describe_items(model: Recommender, items: Sequence[str]) -> list[dict[str, Any]]:
-    """For each id as it was given: whether the model knows it, and its title, count of events and columns."""
+    """For each id as it was given: whether the model knows it, and its title, events, stock and columns."""
     model._parts.policy.require_log("describe its items")
     preprocessor, _, ranker = model._parts
     codes = preprocessor.items.codes(list(items))
     titles = preprocessor.titles(codes)
+    sold_out = None if model._live is None else model._live.sold_out
     columns = {name: _take_cells(cells, codes).to_pylist() for name, cells in _list_columns(model)}
     return [
         {
@@ -62,6 +63,7 @@ def describe_items(model: Recommender, items: Sequence[str]) -> list[dict[str, A
             "known": bool(ranker.known[code]),
             "title": None if titles is None else titles[row],
             "events": int(ranker.statistics.item_counts[code]),
+            "sold_out": bool(code and sold_out is not None and sold_out[code]),
             "columns": {name: cells[row] for name, cells in columns.items() if cells[row] is not None},
         }
         for row, (item, code) in enumerate(zip(items, codes, strict=True))

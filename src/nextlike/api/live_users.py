@@ -74,6 +74,11 @@ class LiveUsers:
         with self._lock:
             return Changes(self.head, True, None, list(self._removals), [(item, False) for item in self._sold_out_ids])
 
+    def get_erased_position(self) -> int:
+        """The model holds nobody who was deleted up to this position."""
+        with self._lock:
+            return 0 if self.deleted else self.head.position
+
     def follow(self, reader: StoreReader) -> None:
         """Take the store's changes, without holding up any request meanwhile."""
         since = self.head

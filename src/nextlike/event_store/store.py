@@ -151,7 +151,7 @@ class EventStore:
         return len(moved)
 
     def forget(self, user_hashes: Collection[int], *, stamp: bool = True) -> tuple[int, int]:
-        """Delete these users' events, and list them for models to forget. Returns the count and the removals' time."""
+        """Delete these users' events, and list them for models to forget. Returns the count and the last position."""
         with self._changing() as counters:
             counts = self._execute_in("SELECT count(*) FROM nextlike_events WHERE user_hash IN ({})", [*user_hashes])
             self._execute_in(
@@ -163,7 +163,7 @@ class EventStore:
             removal_time = counters.take_stamp() if stamp else 0
             self._insert_removals(counters, user_hashes, FORGOTTEN, removal_time)
         self._database.wipe_deleted()
-        return sum(count for (count,) in counts), removal_time
+        return sum(count for (count,) in counts), counters.position
 
     def put_items(self, items: Sequence[PostedItem]) -> int | None:
         """Store cells and stock. Returns the position of the last item with cells, if any has them."""

@@ -55,6 +55,7 @@ class ItemDescription(BaseModel):
     known: bool
     title: str | None
     events: int
+    sold_out: bool = Field(description="As posted to /items.")
     columns: dict[str, str]
 
 

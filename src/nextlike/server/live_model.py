@@ -38,7 +38,11 @@ PRUNE_SECONDS = 3_600
 class Status(ctypes.Structure):
     """In memory that the workers share with the process that loads the models."""
 
-    _fields_ = (("items_position", ctypes.c_int64), ("store_is_lost", ctypes.c_bool))
+    _fields_ = (
+        ("items_position", ctypes.c_int64),
+        ("erased_position", ctypes.c_int64),
+        ("store_is_lost", ctypes.c_bool),
+    )
 
 
 @dataclass(frozen=True)
@@ -116,6 +120,7 @@ class LiveModel:
         """Say that `served` now answers every request."""
         health = self.served.health
         self.status.items_position = 0 if self.served.taken is None else self.served.taken.position
+        self.status.erased_position = 0 if self.served.users is None else self.served.users.get_erased_position()
         metrics.STALE.set(health.status == "stale")
         metrics.MODIFIED.set(health.modified.timestamp())
 

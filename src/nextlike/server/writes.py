@@ -14,16 +14,12 @@ from nextlike.errors import NextlikeError
 from nextlike.event_store.entries import Posted
 from nextlike.event_store.store import EventStore, hash_users, read_clock
 from nextlike.ingest.event_checks import EventChecker
-from nextlike.ingest.forgotten import Basis
-from nextlike.options import FilePath
 from nextlike.parsing.findings import format_count
 from nextlike.server import metrics
 from nextlike.server import write_messages as messages
 from nextlike.server.live_model import LiveModel
 from nextlike.server.messages import Refusal
-from nextlike.server.model_stamps import make_stamp_reader
 from nextlike.server.queues import RequestQueue, has_gone
-from nextlike.storage.forgotten import read_forgotten
 
 WRITE_CAPACITY = 512
 WRITE_SECONDS = 10  # the longest wait for the store
@@ -84,36 +80,11 @@ class Writer:
         items, notes = serving.read_items(self._live.served.model, [item.model_dump() for item in request.items])
         return self._store.put_items(items), notes
 
-    def delete(self, user: str) -> tuple[int, tuple[int, int]]:
-        """The number of events, and the entry that the model file will have once it has forgotten the user."""
+    def delete(self, user: str) -> tuple[int, int]:
+        """The number of events, and the deletion's position."""
         if not user.strip():
             raise NextlikeError("Say whom to delete, as in DELETE /users/17850.")
-        [user_hash] = hash_users([user.strip()])
-        deleted, removal_time = self._store.forget([user_hash])
-        return deleted, (user_hash, removal_time)
-
-
-class _ErasureCheck:
-    """Whether the model file's list of forgotten users has an entry. It is read only when the file has changed."""
-
-    def __init__(self, path: FilePath, entry: tuple[int, int]) -> None:
-        self._path = path
-        self._entry = entry
-        self._read_stamp = make_stamp_reader(str(path))
-        self._last_stamp: object = None
-
-    async def run(self) -> bool:
-        return await asyncio.to_thread(self._check)
-
-    def _check(self) -> bool:
-        stamp = self._read_stamp()
-        if stamp == self._last_stamp:
-            return False
-        self._last_stamp = stamp
-        try:
-            return self._entry in read_forgotten(self._path).list_values(Basis.NO_EVENTS)
-        except (NextlikeError, OSError):
-            return False
+        return self._store.forget(hash_users([user.strip()]))
 
 
 def build_write_routes(live: LiveModel, location: str) -> APIRouter:
@@ -136,11 +107,7 @@ def build_write_routes(live: LiveModel, location: str) -> APIRouter:
     async def items(query: messages.Items) -> Response:
         """Add items, change their columns, or say what is in stock."""
         position, notes = await _write(lambda: queue.run(lambda: writer.put_items(query)))
-
-        async def is_served() -> bool:
-            return position is None or live.status.items_position >= position
-
-        if await _wait_for(is_served):
+        if position is None or await _wait_for(lambda: live.status.items_position >= position):
             return _answer({"stored": len(query.items), "notes": notes})
         notes.append("the items are stored, and will be served once the model has been rebuilt with them")
         return _answer({"stored": len(query.items), "notes": notes}, 202)
@@ -148,9 +115,10 @@ def build_write_routes(live: LiveModel, location: str) -> APIRouter:
     @router.delete(USERS_PATH + "{user:path}", response_model=messages.Deleted)
     async def delete_user(user: Annotated[str, Path(max_length=1_000)]) -> Response:
         """Delete a user's events from the store, and the user from the model file."""
-        deleted, entry = await _write(lambda: queue.run(lambda: writer.delete(user)))
+        deleted, position = await _write(lambda: queue.run(lambda: writer.delete(user)))
         is_held = live.served.model.stored_users([user]) != [None]
-        if not is_held or await _wait_for(_ErasureCheck(live.path, entry).run):
+        # A worker must not read the model file itself: an object store's client hangs after a fork.
+        if not is_held or await _wait_for(lambda: live.status.erased_position >= position):
             return _answer({"deleted": deleted, "notes": []})
         late = "the user is no longer served, and is still to be removed from the model file. See the server's log"
         return _answer({"deleted": deleted, "notes": [late]}, 202)
@@ -171,9 +139,9 @@ async def _write(enqueue: Callable[[], Awaitable[Any]]) -> Any:
     return task.result()
 
 
-async def _wait_for(condition: Callable[[], Awaitable[bool]]) -> bool:
+async def _wait_for(condition: Callable[[], bool]) -> bool:
     deadline = time.monotonic() + APPLY_SECONDS
-    while not await condition():
+    while not condition():
         if time.monotonic() > deadline:
             return False
         await asyncio.sleep(0.05)

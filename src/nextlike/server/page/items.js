@@ -9,7 +9,7 @@ const MOST_DESCRIBED = 1000; // in one request
 const COLUMNS_IN_A_ROW = 2;
 const LONG_CELL = 25;
 
-/** The entries, each with its item's `known`, `title`, `events` and `columns`. */
+/** The entries, each with its item's `known`, `title`, `events`, `sold_out` and `columns`. */
 export async function describe(entries, signal) {
   const described = [];
   for (let start = 0; start < entries.length; start += MOST_DESCRIBED) {
@@ -33,7 +33,8 @@ function summarise(entry) {
   if (!entry.known) return "Not in the catalogue";
   const shortestFirst = listColumns(entry).sort(([, a], [, b]) => (a.length > LONG_CELL) - (b.length > LONG_CELL));
   const cells = shortestFirst.map(([name, cell]) => (/\p{L}{2}/u.test(cell) ? cell : `${name} ${cell}`));
-  return [entry.title && `#${entry.item}`, ...cells.slice(0, COLUMNS_IN_A_ROW)].filter(Boolean).join(" · ");
+  const marks = [entry.title && `#${entry.item}`, entry.sold_out && "Sold out"];
+  return [...marks, ...cells.slice(0, COLUMNS_IN_A_ROW)].filter(Boolean).join(" · ");
 }
 
 /** A list's row, with `extras` at its end. */

@@ -49,7 +49,8 @@ function itemView(log, words, item) {
     if (!entry.known) return element("p.notice", {}, `Unknown ${words.item}: nothing has the id “${item}”.`);
     heading.textContent = entry.title ?? heading.textContent;
     document.title = `${heading.textContent} · nextlike`;
-    return renderFacts(entry, words);
+    const stock = entry.sold_out && element("p.notice", {}, "Sold out, so it is in no list.");
+    return [stock, renderFacts(entry, words)];
   });
 
   function update(state) {
