@@ -33,15 +33,20 @@ class Effort:
     def scale_cases(self, usual: int) -> int:
         return max(round(self.case_share * usual), min(usual, FEWEST_CASES))
 
-    def lower_to(self, other: Self) -> Self:
-        """Lower what can still change once a fit has counted and trained."""
-        return replace(
+    def lower_to(self, other: Self, *, has_learned: bool) -> Self:
+        """Lower what can still change once a fit has trained, and perhaps learned its blend and rankers."""
+        lowered = replace(
             self,
+            learns_from_test=self.learns_from_test and other.learns_from_test,
+            counts_for_test=self.counts_for_test and other.counts_for_test,
+        )
+        if has_learned:
+            return lowered
+        return replace(
+            lowered,
             case_share=min(self.case_share, other.case_share),
             learns_ranker=self.learns_ranker and other.learns_ranker,
-            learns_from_test=self.learns_from_test and other.learns_from_test,
             other_questions=self.other_questions and other.other_questions,
-            counts_for_test=self.counts_for_test and other.counts_for_test,
         )
 
     def describe(self) -> list[str]:

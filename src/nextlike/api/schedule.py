@@ -80,7 +80,7 @@ class Schedule:
     def _lower_effort(self, stage: str) -> None:
         if self._is_estimated:
             seconds_left = self._deadline - time.monotonic()
-            lowered = [self.effort.lower_to(effort) for effort in EFFORTS]
+            lowered = [self.effort.lower_to(effort, has_learned=stage != "learning") for effort in EFFORTS]
             fitting = (effort for effort in lowered if self._estimate_rest(effort, stage) <= seconds_left)
             self.effort = next(fitting, lowered[-1])
         self.effort = self._processes.broadcast(self.effort)

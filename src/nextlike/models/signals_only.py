@@ -33,7 +33,9 @@ class SignalsOnly(SignalsOnlySpec, Popular):
 
     def observe(self, statistics: Statistics, neighbours: sparse.csr_array, rng: np.random.Generator) -> None:
         super().observe(statistics, neighbours, rng)
-        self.log_counts.mul_(POPULARITY_POWER)
+        # With repeats, a blend that starts without the bestsellers may settle on the user's own items alone.
+        if not self.sizes.repeats:
+            self.log_counts.mul_(POPULARITY_POWER)
         self.like_rate.fill_(float(statistics.like_rate))
 
     def like(self, state: State | None, candidates: Candidates, vectors: Tensor) -> Tensor:
