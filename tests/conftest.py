@@ -3,6 +3,7 @@ import json
 import logging
 import os
 import shutil
+import signal
 import sys
 from typing import NamedTuple
 
@@ -51,6 +52,14 @@ def cli(capsys, monkeypatch, tmp_path):
         return Result(ending.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def heed_ctrl_c():
+    """A shell's background job ignores SIGINT, and the tests may run as one."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)
 
 
 @pytest.fixture(scope="module")

@@ -165,7 +165,7 @@ def test_only_the_same_work_is_taken_up(tmp_path, learners):
     assert trained(split="last:3") == trained(like="2+") == trained(minutes=5) == 1
 
 
-def test_a_failure_and_ctrl_c_lose_no_finished_run(cli, monkeypatch, learners):
+def test_a_failure_and_ctrl_c_lose_no_finished_run(cli, monkeypatch, learners, heed_ctrl_c):
     learn = TrainingRun.run
     words = ("compare", CLEAN, "--models", "nfm,fm,afm,deepfm", "--seeds", 1, "--set", "epochs=2")
 
@@ -178,13 +178,11 @@ def test_a_failure_and_ctrl_c_lose_no_finished_run(cli, monkeypatch, learners):
             raise MemoryError("too large")
         return learn(TrainingRun(self.plan, callbacks=[PressCtrlC()]) if self.plan.model == "afm" else self)
 
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with monkeypatch.context() as patch:
         patch.setattr(TrainingRun, "run", learn_badly)
         result = cli(*words)
         failed = cli("compare", CLEAN, "--models", "nfm,fm", "--set", "epochs=1", "-o", "other.csv")
         assert "Every model failed" in cli("compare", CLEAN, "--model", "nfm", "-o", "other.csv").refusal()
-    signal.signal(signal.SIGINT, handler)
     assert (result.code, failed.code) == (130, 1)
     assert "nfm failed: MemoryError: too large\nInterrupted" in result.err
     assert result.out == Path("clean-comparison.csv").read_text()

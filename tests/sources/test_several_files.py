@@ -145,7 +145,7 @@ def test_every_command_takes_several_files(cli):
         assert "also an input" in cli("compare", *inputs, "-o", "stock/part-1.csv").refusal()
 
 
-def test_a_fit_of_a_folder_resumes_only_on_the_same_rows():
+def test_a_fit_of_a_folder_resumes_only_on_the_same_rows(heed_ctrl_c):
     class Stop(nextlike.Callback):
         def on_epoch(self, *_):
             signal.raise_signal(signal.SIGINT)
