@@ -1,7 +1,7 @@
 """Logs and fitted models that several test files share. A cached model is for reading only."""
 
 from dataclasses import fields
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -80,9 +80,18 @@ def shop_fit() -> nextlike.Recommender:
 
 
 def assert_same(first: pd.DataFrame, second: pd.DataFrame, tolerance=1e-4) -> None:
-    """The same rows, but for the rounding of another batch."""
+    """The same rows, but for the rounding of another batch, which may swap the items of a list that score alike."""
+    assert_close = partial(pd.testing.assert_frame_equal, check_exact=False, rtol=0, atol=tolerance)
     first, second = (each.reset_index(drop=True) for each in (first, second))
-    pd.testing.assert_frame_equal(first, second, check_exact=False, rtol=0, atol=tolerance)
+    if {"rank", "item", "score"} <= set(first):
+        assert_close(first[["rank", "score"]], second[["rank", "score"]])
+        first, second = sort_lists_by_item(first), sort_lists_by_item(second)
+    assert_close(first, second)
+
+
+def sort_lists_by_item(lists: pd.DataFrame) -> pd.DataFrame:
+    numbered = lists.assign(rank=(lists["rank"] == 1).cumsum())
+    return numbered.sort_values(["rank", "item"], ignore_index=True)
 
 
 def counter(log, **options) -> nextlike.Recommender:

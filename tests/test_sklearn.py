@@ -91,4 +91,15 @@ def test_mistakes_are_named_in_the_users_terms(data, fitted):
 
 
 def test_the_checks_of_scikit_learn():
-    check_estimator(NextlikeClassifier(settings={"epochs": 8, "rate": 0.02}), on_skip=None)
+    rounding = "it allows 1e-7, and on some CPUs float32 rounds by more in another batch"
+    too_strict = dict.fromkeys(["check_methods_subset_invariance", "check_methods_sample_order_invariance"], rounding)
+    classifier = NextlikeClassifier(settings={"epochs": 8, "rate": 0.02})
+    check_estimator(classifier, expected_failed_checks=too_strict, on_skip=None)
+
+
+def test_a_rows_answer_does_not_depend_on_the_other_rows(data, fitted):
+    rows = data[0].head(20)
+    together = fitted.predict_proba(rows)
+    alone = np.concatenate([fitted.predict_proba(rows.iloc[[index]]) for index in range(len(rows))])
+    np.testing.assert_allclose(alone, together, rtol=0, atol=2e-6)
+    np.testing.assert_allclose(fitted.predict_proba(rows[::-1])[::-1], together, rtol=0, atol=2e-6)

@@ -119,9 +119,9 @@ def test_arfm_paper_is_equations_8_to_16():
 def test_bsts_head_is_three_leaky_layers_over_the_candidates_output():
     model = rich_fit("bst")
     network, row = model._ranker.model, pd.DataFrame({"user": ["u01"], "item": ["i07"]})
-    [(_, outputs)] = calls_of(network.blocks[-1], lambda: model.predict(row))
+    [(_, candidates_output)] = calls_of(network.blocks[-1].norms[-1], lambda: model.predict(row))
     [((inputs,), logit)] = calls_of(network.mlp, lambda: model.predict(row))
-    torch.testing.assert_close(inputs[:, : network.settings.width], outputs[:, -1])
+    torch.testing.assert_close(inputs[:, : network.settings.width], candidates_output)
     *build_mlp, last_layer = linear_layers(network.mlp)
     assert [layer.out_features for layer in build_mlp] == [1024, 512, 256]
     with torch.no_grad():
