@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from nextlike.layers.crossing import ITEM_SIDE, NO_SIDE, USER_SIDE, pair_products
-from nextlike.layers.embeddings import RowTable
+from nextlike.layers.embeddings import FieldEmbedding, RowTable
 from nextlike.models.like_head import build_arfm
 from nextlike.models.sequence import build_blocks
 from nextlike.specs.arfm import ArfmSettings
@@ -38,6 +38,22 @@ def test_a_block_unfused_or_at_its_last_step_is_the_fused_block(norm_first):
 
     assert_same_with_gradients(block.train()(steps, visible=visible), fused(), inputs)
     assert_same_with_gradients(block.train().forward_last(steps, visible), fused()[:, -1], inputs)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 7])
+def test_feature_vectors_are_weighted_sums_of_their_tokens(rows):
+    slots = [1, 3, 2]
+    layer = FieldEmbedding(slots, tokens=5, scales=[], width=4, spread=1).double()
+    tokens = torch.randint(5, (rows, 6), dtype=torch.int32)
+    weights = torch.randn(rows, 6, dtype=torch.float64).relu()
+
+    def plain():
+        by_slot = layer.weight[tokens] * weights[..., None]
+        return torch.stack([column.sum(1) for column in by_slot.split(slots, dim=1)], dim=1)
+
+    assert_same_with_gradients(layer(tokens, weights), plain(), [layer.weight])
+    vectors = torch.randn(rows, 4, dtype=torch.float64)
+    assert_same_with_gradients(layer.add_to(vectors, tokens, weights), vectors + plain().sum(1), [layer.weight])
 
 
 def test_arfm_is_its_equations():

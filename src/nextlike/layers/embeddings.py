@@ -5,6 +5,7 @@ from itertools import accumulate
 from typing import Any
 
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 
 from nextlike.runtime.random_streams import draw_table, uniform
@@ -63,38 +64,54 @@ class FieldEmbedding(nn.Module):
         rows, slots = tokens.shape
         if not slots:
             return weights.new_zeros(rows, 0, self.weight.shape[1])
-        table = self.weight if self.smoothing is None else self.smoothing(self.weight)
+        table = self._compute_table()
         if torch.compiler.is_exporting():  # in ONNX, `embedding_bag` becomes a loop
             in_column = (torch.arange(self.columns)[:, None] == self.column).to(weights)
             return in_column @ (nn.functional.embedding(tokens, table) * weights[..., None])
-        row = torch.arange(rows, device=tokens.device)[:, None]
-        offsets = (row * slots + self.offsets).flatten()
-        bag = (row * self.columns + self.column).flatten()
-        sums = _WeightedBags.apply(table, tokens.flatten().long(), weights.flatten(), offsets, bag)
+        sums = _sum_bags(table, tokens, weights, first_slots=self.offsets)
         return sums.view(rows, self.columns, self.weight.shape[1])
 
     def add_to(self, vectors: Tensor, tokens: Tensor, weights: Tensor) -> Tensor:
         """Add the sum of each row's column vectors to `vectors`."""
-        return vectors + self(tokens, weights).sum(1) if self.columns else vectors
+        if not self.columns:
+            return vectors
+        if torch.compiler.is_exporting():
+            return vectors + self(tokens, weights).sum(1)
+        return vectors + _sum_bags(self._compute_table(), tokens, weights, first_slots=self.offsets[:1])
+
+    def _compute_table(self) -> Tensor:
+        return self.weight if self.smoothing is None else self.smoothing(self.weight)
+
+
+def _sum_bags(table: Tensor, tokens: Tensor, weights: Tensor, *, first_slots: Tensor) -> Tensor:
+    """Return [rows * bags, width]: the weighted sums of the embeddings of [rows, slots], cut into bags."""
+    rows, slots = tokens.shape
+    row = torch.arange(rows, device=tokens.device)[:, None]
+    starts = (row * slots + first_slots).flatten()
+    offsets = nn.functional.pad(starts, (0, 1), value=rows * slots)
+    return _WeightedBags.apply(table, tokens.flatten().long(), weights.flatten(), offsets)
 
 
 class _WeightedBags(torch.autograd.Function):
-    """`embedding_bag`, with a backward pass that skips the unused slots."""
+    """`embedding_bag`. On a CPU its backward pass is a sparse product, which needs no vector for each slot."""
 
     @staticmethod
-    def forward(context: Any, table: Tensor, tokens: Tensor, weights: Tensor, offsets: Tensor, bag: Tensor) -> Tensor:
-        context.save_for_backward(tokens, weights, bag)
+    def forward(context: Any, table: Tensor, tokens: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
+        context.save_for_backward(tokens, weights, offsets)
         context.shape = table.shape
-        return nn.functional.embedding_bag(tokens, table.detach(), offsets, mode="sum", per_sample_weights=weights)
+        return nn.functional.embedding_bag(
+            tokens, table.detach(), offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
+        )
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None, None]:
-        tokens, weights, bag = context.saved_tensors
-        if weights.is_cpu:  # on a GPU, finding the used slots would make the host wait
-            used = weights.nonzero().squeeze(1)
-            tokens, weights, bag = tokens[used], weights[used], bag[used]
-        parts = gradient.index_select(0, bag).mul_(weights[:, None])
-        return gradient.new_zeros(context.shape).index_add_(0, tokens, parts), None, None, None, None
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        tokens, weights, offsets = context.saved_tensors
+        if gradient.is_cpu:
+            shape = context.shape[0], len(gradient)
+            bags = sparse.csc_array((weights.numpy(), tokens.numpy(), offsets.numpy()), shape)
+            return torch.from_numpy(bags @ gradient.numpy()), None, None, None
+        parts = gradient.repeat_interleave(offsets.diff(), dim=0, output_size=len(tokens)).mul_(weights[:, None])
+        return gradient.new_zeros(context.shape).index_add_(0, tokens, parts), None, None, None
 
 
 class RowTable(nn.Module):
