@@ -51,10 +51,11 @@ class Run:
 
 
 def movielens(run: Run, data: Path, held: int) -> Metrics:
+    """The lists are of `--events`, so each user is asked just after their last event, and not years later."""
     train, test = corpora.split_last_rows(corpora.ml_small(data), held)
     metrics = run.fit(train, "--like", ">=3.5")
     if "next" in run.facts["tasks"]:
-        metrics |= list_metrics(run.recommend(), test)
+        metrics |= list_metrics(run.recommend(train), test)
     return metrics | like_metrics(test["rating"] >= 3.5, run.predict(test[["user", "item"]]))
 
 
