@@ -1,6 +1,6 @@
-"""The long tail, items with no events, and a log with no times.
+"""The long tail, and items with no events.
 
-python benchmarks/catalogue.py tail cold goodbooks
+python benchmarks/catalogue.py tail cold
 """
 
 from collections.abc import Iterator
@@ -38,14 +38,7 @@ def cold(data: Path, seed: int) -> Rows:
     yield {"case": "removed films", "hr@10": hit_rate, "chance": 10 / len(removed)}
 
 
-def goodbooks(data: Path, seed: int) -> Rows:
-    evaluation = nextlike.fit(corpora.goodbooks(data), seed=seed, quiet=True).evaluation
-    for row in evaluation.table().to_dict("records"):
-        seconds = evaluation["seconds"]["total"] if row["model"] == "fatrec" else np.nan
-        yield {"case": row.pop("model")} | row | {"seconds": seconds}
-
-
-PARTS = {"tail": tail, "cold": cold, "goodbooks": goodbooks}
+PARTS = {"tail": tail, "cold": cold}
 
 if __name__ == "__main__":
     args = make_parser(__doc__, PARTS, seeds=1).parse_args()
