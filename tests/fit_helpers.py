@@ -10,6 +10,7 @@ from simulators import boutique
 
 import nextlike
 from nextlike.models import MODELS
+from nextlike.storage.model_file import read_model
 
 CLEAN = CASES / "clean.csv"
 ITEMS = [f"i{number:02}" for number in range(1, 31)]
@@ -19,6 +20,13 @@ START, DAY = 1_700_000_000, 86_400
 def clean() -> pd.DataFrame:
     """Each user's 15 events, oldest first."""
     return pd.read_csv(CLEAN).sort_values(["user_id", "timestamp"], ignore_index=True)
+
+
+def holds_text(file, text: str) -> bool:
+    """Whether a model file has it outside its floats, megabytes of which hold any three bytes by chance."""
+    description, arrays = read_model(file)
+    searched = [array.tobytes() for array in arrays.values() if array.dtype.kind != "f"]
+    return text in str(description) or any(text.encode() in content for content in searched)
 
 
 def history_of(user: str) -> list[str]:

@@ -10,7 +10,20 @@ import numpy as np
 import pandas as pd
 import pytest
 import simulators
-from fit_helpers import DAY, ITEMS, START, assert_same, catalogue, clean, counter, held, quick_fit, rich_fit, rich_log
+from fit_helpers import (
+    DAY,
+    ITEMS,
+    START,
+    assert_same,
+    catalogue,
+    clean,
+    counter,
+    held,
+    holds_text,
+    quick_fit,
+    rich_fit,
+    rich_log,
+)
 from sklearn.metrics import roc_auc_score
 
 import nextlike
@@ -61,7 +74,7 @@ def test_every_model_takes_new_events_once_and_forgets(name, tmp_path):
     assert contents(model.update(later), tmp_path) == once
 
     model.forget("u03").save(tmp_path / "model")
-    assert b"u03" not in (tmp_path / "model").read_bytes()
+    assert [holds_text(tmp_path / file, "u03") for file in ("contents", "model")] == [True, False]
     answer = nextlike.load(tmp_path / "model").recommend("newcomer", among=["novel"], seen="include")
     assert answer["item"].tolist() == ["novel"] and np.isfinite(answer["score"]).all()
 

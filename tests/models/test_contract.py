@@ -6,7 +6,19 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from fit_helpers import CLEAN, ITEMS, START, assert_same, clean, default_fit, history_of, quick_fit, rich_fit, rich_log
+from fit_helpers import (
+    CLEAN,
+    ITEMS,
+    START,
+    assert_same,
+    clean,
+    default_fit,
+    history_of,
+    holds_text,
+    quick_fit,
+    rich_fit,
+    rich_log,
+)
 
 import nextlike
 from nextlike.data.events import DAY
@@ -349,11 +361,9 @@ def test_saved_and_loaded_it_gives_the_same_answers(name, tmp_path):
 @every_model
 def test_without_histories_it_holds_nothing_of_any_user(name, tmp_path):
     model = rich_fit(name)
-    description, arrays = saved(model, tmp_path, histories=False)
+    _, arrays = saved(model, tmp_path, histories=False)
     file = tmp_path / "model.nextlike"
-    assert "u17" not in str(description)
-    # Megabytes of weights hold any three bytes by chance.
-    assert not [key for key, array in arrays.items() if array.dtype.kind != "f" and b"u17" in array.tobytes()]
+    assert not holds_text(file, "u17")
     assert not len(arrays["histories.events.item"])
     by_user = (42,)  # with `fresh` and "unknown"
     assert not [key for key, array in arrays.items() if array.shape[:1] == by_user and array[1:].any()]

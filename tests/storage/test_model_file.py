@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from fit_helpers import CLEAN, clean, default_fit, quick_fit
+from fit_helpers import CLEAN, clean, default_fit, holds_text, quick_fit
 from safetensors.numpy import save_file
 
 import nextlike
@@ -85,7 +85,7 @@ def test_a_failed_save_keeps_the_earlier_file(file, monkeypatch):
 
 
 def test_inspect_says_whether_histories_are_held(file):
-    assert b"u17" in file.read_bytes()
+    assert holds_text(file, "u17")
     assert "ids and histories (600 events)" in nextlike.load(file).inspect()["privacy"]
     default_fit().save(file, histories=False)
     model = nextlike.load(file)
@@ -100,5 +100,5 @@ def test_a_table_can_be_saved_without_its_users(file):
     model = quick_fit(table, "arfm", label_col="bought")
     assert "holds its users' ids" in model.inspect()["privacy"]
     model.save(file, histories=False)
-    assert b"u17" not in file.read_bytes()
+    assert not holds_text(file, "u17")
     assert nextlike.load(file).predict(table).like.equals(model.predict(table.assign(user_id="nobody")).like)
