@@ -1,71 +1,20 @@
 """`update --store` and `forget --store`: each posted event is learned once, whatever the exports bring."""
 
 import copy
-from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
-from fit_helpers import DAY, START, clean, counter, held, shop
+from fit_helpers import DAY, counter, held
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from log_helpers import CASES
+from store_helpers import LATER, count_events, fresh, make_log, post, split
 
 import nextlike
 from nextlike.api.live_histories import LiveUser, build_live_users
-from nextlike.event_store.entries import Posted
 from nextlike.event_store.store import EventStore, hash_users, read_clock
-from nextlike.ingest.event_checks import EventChecker
 from nextlike.ingest.posted_items import PostedItem
-
-LATER = START + 400 * DAY
-
-
-def funnel() -> pd.DataFrame:
-    rng, rows = np.random.default_rng(0), []
-    for user in range(30):
-        for visit in range(6):
-            item, time = rng.integers(15), START + visit * DAY + user * 61
-            steps = ["view", "cart", "purchase"][: rng.integers(1, 4)]
-            rows += [(f"u{user}", f"i{item}", step, time + 7 * number) for number, step in enumerate(steps)]
-    return pd.DataFrame(rows, columns=["user", "item", "event", "time"])
-
-
-def make_log(kind: str) -> pd.DataFrame:
-    """With the columns of a posted event, oldest first."""
-    if kind == "funnel":
-        return funnel().sort_values("time", kind="stable")
-    if kind == "orders":
-        log = shop().set_axis(["user", "basket", "item", "time"], axis=1)
-        return log.assign(quantity=np.arange(len(log)) % 3 + 1).sort_values("time", kind="stable")
-    log = clean().rename(columns={"user_id": "user", "item_id": "item", "timestamp": "time"})
-    log["position"] = log.groupby("user").cumcount() + 1
-    log = log.sort_values("position", kind="stable")
-    if kind == "positions":
-        return log[["user", "item"]].assign(time=log["position"])
-    return log.drop(columns="position" if kind == "ratings" else ["position", "time"])
-
-
-@cache
-def split(kind: str) -> tuple[nextlike.Recommender, pd.DataFrame]:
-    log = make_log(kind)
-    return counter(log[:-62]), log[-62:]
-
-
-def fresh(kind: str) -> nextlike.Recommender:
-    return copy.copy(split(kind)[0])  # an update replaces a model's parts, and changes none
-
-
-def post(location, model, rows) -> None:
-    entries = rows.to_dict("records") if isinstance(rows, pd.DataFrame) else rows
-    events, _ = EventChecker(model._preprocessor.schema).check(entries, read_clock())
-    with EventStore(location) as store:
-        store.create()
-        store.add_events([[Posted(event, None) for event in events]])
-
-
-def count_events(model) -> int:
-    return len(model._histories.events)
 
 
 @pytest.fixture
@@ -152,6 +101,38 @@ def test_an_export_may_time_the_posted_events_in_its_own_way(store, retime):
     for first, second in (updates, updates[::-1]):
         updated = copy.copy(model).update(**first, train=False).update(**second, train=False)
         assert count_events(updated) == count_events(model) + 40
+
+
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "UTC", "Asia/Kolkata", "Pacific/Auckland"])
+@pytest.mark.parametrize("hours", [24, 7], ids=["daily", "several a day"])
+@pytest.mark.parametrize("orders", [False, True])
+def test_an_export_may_have_bare_dates_of_any_zone(store, zone, hours, orders):
+    log = make_log("orders").drop(columns=[] if orders else "basket")
+    model = counter(log.assign(time=pd.to_datetime(log["time"], unit="s").dt.floor("D")))
+    user, turn = np.divmod(np.arange(240), 5)
+    times = pd.to_datetime(LATER + 1800 * user + 3600 * hours * turn + 600, unit="s", utc=True)
+    events = pd.DataFrame({"user": [f"n{n}" for n in user], "item": "p30", "quantity": 1, "time": times})
+    events.loc[user % 2 == 1, "item"] = [f"p{n}" for n in turn[user % 2 == 1]]  # half the users never repeat
+    events = events.assign(basket=[f"o{n}" for n in events.index]) if orders else events
+    export = events.assign(time=times.tz_convert(zone).strftime("%Y-%m-%d"), line=events.index)
+    expected = held(copy.copy(model).update(export, train=False), times=False)
+    post(store, model, events.astype(str))
+    from_store, whole, half = {"store": store}, {"data": export}, {"data": export[turn < 2]}
+    for updates in ([from_store, whole], [whole, from_store], [from_store, half, whole, whole]):
+        updated = copy.copy(model)
+        for arguments in updates:
+            updated.update(**arguments, train=False)
+        assert held(updated, times=False) == expected
+
+
+def test_what_is_posted_after_the_last_exported_date_is_not_taken_for_the_day_before(store):
+    log = make_log("orders").drop(columns="basket")
+    day = LATER - LATER % DAY
+    habit = pd.DataFrame({"user": [f"c{n}" for n in range(30)], "item": "p30", "quantity": 1, "time": day})
+    model = counter(pd.concat([log.assign(time=log["time"] - log["time"] % DAY), habit]))
+    before = count_events(model)
+    post(store, model, habit.assign(time=day + DAY + 3600))
+    assert count_events(model.update(store=store, train=False)) == before + 30
 
 
 @pytest.mark.parametrize(

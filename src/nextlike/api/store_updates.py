@@ -22,6 +22,7 @@ from nextlike.ingest.hashing import hash_ids
 from nextlike.ingest.live_events import LiveEvent, StoredEvents, merge_live_events
 from nextlike.ingest.logs.live_matching import LIVE_MARK
 from nextlike.ingest.logs.merging import Merged
+from nextlike.ingest.merged_visitors import add_merges
 from nextlike.ingest.posted_items import PostedItem, select_newer_cells
 from nextlike.ingest.removal import list_as_forgotten
 from nextlike.ingest.stored import view_stored
@@ -113,6 +114,7 @@ def apply_removals(parts: Parts, removals: Sequence[Removal]) -> Parts:
     """Forget the deleted users, and drop the posted events of merged visitors, which the store has for the account."""
     if not removals:
         return parts
+    parts = _record_merges(parts, removals)
     stored = parts.dataset()
     hashes = pd.Index(hash_by_code(stored.preprocessor.users))
     deleted = [each for each in removals if each.reason == FORGOTTEN]
@@ -131,6 +133,15 @@ def apply_removals(parts: Parts, removals: Sequence[Removal]) -> Parts:
     if dataset is not stored or len(deleted_codes):
         return rebuild_without_users(parts, dataset, keep, forgotten)
     return parts._replace(preprocessor=stored.preprocessor.with_forgotten(forgotten)) if deleted else parts
+
+
+def _record_merges(parts: Parts, removals: Sequence[Removal]) -> Parts:
+    new = [(each.user_hash, each.account_hash) for each in removals if each.account_hash is not None]
+    if not new:
+        return parts
+    preprocessor = parts.preprocessor
+    dedup = replace(preprocessor.dedup, merges=add_merges(preprocessor.dedup.merges, np.array(new, np.int64)))
+    return parts._replace(preprocessor=replace(preprocessor, dedup=dedup))
 
 
 def _list_deleted(stored: Dataset, deleted: list[Removal], held_codes: Array) -> ForgottenUsers:

@@ -20,8 +20,10 @@ from nextlike.errors import NextlikeError
 from nextlike.evaluation.cutoffs import Cutoffs
 from nextlike.ingest.additions import Addition, add_events, add_features, add_more_events
 from nextlike.ingest.dataset import Dataset
+from nextlike.ingest.merged_visitors import drop_moved_copies
 from nextlike.ingest.posted_items import PostedItem, add_posted_items
 from nextlike.ingest.preprocessor import Preprocessor
+from nextlike.ingest.removal import keep_users
 from nextlike.settings import check_seed
 from nextlike.sources.console import note
 from nextlike.sources.reading import Source
@@ -51,13 +53,16 @@ def update_parts(
         parts = apply_removals(parts, unlearned.removals)
     stored = parts.dataset()
     addition = _add_all_events(parts, stored, data, unlearned)
+    removals = [] if unlearned is None else unlearned.removals
+    addition, keep = drop_moved_copies(addition, just_merged=[each.user_hash for each in removals])
     note(finding.text for finding in addition.dataset.findings if finding.topic != "rows")
     report = _score_new_events(parts, addition, cutoffs)
     if not train:
         addition = parts.policy.defer_training(stored, addition)
     to_learn = addition.new | addition.revised
-    if to_learn.any():
-        dataset = replace(addition.dataset, findings=[])
+    staying = keep[: len(parts.preprocessor.users)]
+    if to_learn.any() or not staying.all():
+        dataset = keep_users(replace(addition.dataset, findings=[]), keep)
     else:
         dataset = stored
         to_learn = np.zeros(len(stored.events), bool)
@@ -70,13 +75,12 @@ def update_parts(
     result = parts
     trained = False
     if dataset is not stored or (train and to_learn.any()):
-        all_stay = np.ones(len(parts.preprocessor.users), bool)
-        rebuilt = RebuiltModel(parts, dataset, staying=all_stay, rng=np.random.default_rng(seed))
+        rebuilt = RebuiltModel(parts, dataset, staying=staying, rng=np.random.default_rng(seed))
         trained = train and fine_tune(rebuilt, to_learn, seed)
         untrained = None if train or not to_learn.any() else to_learn
         result = rebuilt.to_parts(_mark_untrained(dataset.preprocessor, untrained))
     added = {
-        "users": len(result.preprocessor.users) - len(parts.preprocessor.users),
+        "users": len(result.preprocessor.users) - int(staying.sum()),
         "items": len(result.preprocessor.items) - len(parts.preprocessor.items),
     }
     seconds = {"total": round(time.monotonic() - began, 2)}

@@ -25,6 +25,7 @@ class Removal(NamedTuple):
     user_hash: int
     reason: str
     time: int
+    account_hash: int | None  # of a merge, until that account is deleted
 
 
 class Posted(NamedTuple):

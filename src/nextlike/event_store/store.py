@@ -144,15 +144,19 @@ class EventStore:
             query = "SELECT position FROM nextlike_events WHERE user_hash = ? ORDER BY position"
             moved = self._database.execute(query, [visitor_hash])
             if moved:
-                self._insert_removals(counters, [visitor_hash], MERGED, counters.take_stamp())
+                self._insert_removals(counters, [visitor_hash], MERGED, counters.take_stamp(), account_hash=user_hash)
                 rows = [(counters.take_position(), user_hash, user, position) for (position,) in moved]
                 statement = "UPDATE nextlike_events SET position = ?, user_hash = ?, user_id = ? WHERE position = ?"
                 self._database.execute_many(statement, rows)
         return len(moved)
 
     def forget(self, user_hashes: Collection[int], *, stamp: bool = True) -> tuple[int, int]:
-        """Delete these users' events, and list them for models to forget. Returns the count and the last position."""
+        """Delete these users' events, and list them for models to forget. Returns the count and the last position.
+
+        So too for the ids that they had as visitors, under which an export may have their events.
+        """
         with self._changing() as counters:
+            user_hashes = self._add_merged_visitors(user_hashes)
             counts = self._execute_in("SELECT count(*) FROM nextlike_events WHERE user_hash IN ({})", [*user_hashes])
             self._execute_in(
                 "INSERT INTO nextlike_deleted_keys SELECT retry_key, posted FROM nextlike_events "
@@ -280,9 +284,22 @@ class EventStore:
         rows = self._execute_in(query + " AND user_hash IN ({}) GROUP BY user_hash", [*user_hashes])
         return {user_hash: latest for user_hash, latest in rows if latest}
 
-    def _insert_removals(self, counters: _Counters, user_hashes: Collection[int], reason: str, when: int) -> None:
-        rows = [(counters.take_position(), user_hash, reason, when) for user_hash in user_hashes]
-        self._database.execute_many("INSERT INTO nextlike_removals VALUES (?, ?, ?, ?)", rows)
+    def _add_merged_visitors(self, user_hashes: Collection[int]) -> set[int]:
+        """These users, and the visitors who were merged into them. The store then no longer ties the two."""
+        found: set[int] = set()
+        accounts = [*user_hashes]
+        while accounts:
+            found.update(accounts)
+            rows = self._execute_in("SELECT user_hash FROM nextlike_removals WHERE account_hash IN ({})", accounts)
+            self._execute_in("UPDATE nextlike_removals SET account_hash = NULL WHERE account_hash IN ({})", accounts)
+            accounts = [*{visitor for (visitor,) in rows} - found]
+        return found
+
+    def _insert_removals(
+        self, counters: _Counters, user_hashes: Collection[int], reason: str, when: int, account_hash: int | None = None
+    ) -> None:
+        rows = [(counters.take_position(), user_hash, reason, when, account_hash) for user_hash in user_hashes]
+        self._database.execute_many("INSERT INTO nextlike_removals VALUES (?, ?, ?, ?, ?)", rows)
 
     def _execute_in(self, statement: str, values: Row) -> list[Row]:
         """Run a statement that has `IN ({})` for the values, a few hundred at a time."""

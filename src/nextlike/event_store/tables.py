@@ -9,7 +9,9 @@ TABLES = (
         position {key}, posted BIGINT, user_hash BIGINT NOT NULL, id TEXT, retry_key TEXT UNIQUE, user_id TEXT NOT NULL,
         item_id TEXT NOT NULL, time BIGINT, stamped INTEGER, rating TEXT, event TEXT, quantity TEXT, basket TEXT)""",
     "INDEX IF NOT EXISTS nextlike_events_by_user ON nextlike_events (user_hash, position)",
-    "TABLE IF NOT EXISTS nextlike_removals (position {key}, user_hash BIGINT, reason TEXT, time BIGINT)",
+    """TABLE IF NOT EXISTS nextlike_removals (
+        position {key}, user_hash BIGINT, reason TEXT, time BIGINT, account_hash BIGINT)""",
+    "INDEX IF NOT EXISTS nextlike_removals_by_account ON nextlike_removals (account_hash)",
     "INDEX IF NOT EXISTS nextlike_removals_by_user ON nextlike_removals (user_hash)",
     # Of the events of deleted users, so that a late retry does not bring one back.
     "TABLE IF NOT EXISTS nextlike_deleted_keys (retry_key TEXT PRIMARY KEY, posted BIGINT)",

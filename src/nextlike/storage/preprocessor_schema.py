@@ -288,6 +288,12 @@ DEDUP_INDEX = Record(
         older=np.zeros((0, 5), np.int64),
     ),
     Key("forgotten", FORGOTTEN_USERS, "Whose old events must not come back."),
+    Key(
+        "merges",
+        NumericArray("int", "merges, 2"),
+        "The hash of each visitor who signed in, and that of their account.",
+        older=np.zeros((0, 2), np.int64),
+    ),
 )
 
 PREPROCESSOR = Record(

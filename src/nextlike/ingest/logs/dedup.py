@@ -38,6 +38,7 @@ class DedupIndex:
     files: Array = field(default_factory=lambda: np.zeros((0, 2), np.int64))  # a `fingerprint` a row
     lines: Array = field(default_factory=empty_line_table)
     forgotten: ForgottenUsers = field(default_factory=ForgottenUsers)
+    merges: Array = field(default_factory=lambda: np.zeros((0, 2), np.int64))  # see `merged_visitors.py`
 
     def select(self, entries: Array | slice) -> Self:
         marks = {name: column[entries] for name, column in self.marks.items()}

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextlike.data.events import SECOND, Events, Kind
+from nextlike.data.events import DAY, SECOND, Events, Kind
 from nextlike.data.fields import Array
 from nextlike.ingest.hashing import hash_columns, pair_off
 from nextlike.ingest.logs.dedup import DedupIndex, guess_overlap
-from nextlike.ingest.logs.live_matching import LIVE_MARK, align_live_times
+from nextlike.ingest.logs.live_matching import LIVE_MARK, Origin, align_live_times, hash_live_keys
 from nextlike.ingest.schema import Schema
 from nextlike.parsing import names
 from nextlike.parsing.findings import Finding
@@ -45,8 +45,13 @@ class CombinedEvents:
         self._join_visits(visit, named)
         self._owner = np.where(self.events.user < named, self.events.user, -1 - visit)
         self._place_later_events()
+        # Posted events that an export sums into one: those that go, and the one that stays for each.
+        self.surplus = self.sums = np.zeros(0, np.int64)
+        has_live_events = LIVE_MARK in dedup.marks and schema.tells_by_time
+        if has_live_events and self._has_bare_dates():  # an exported event may then stand for several orders
+            self._align_live_events()
         self._continue_orders()
-        if LIVE_MARK in dedup.marks and schema.tells_by_time:
+        if has_live_events:
             self._align_live_events()
 
     def match(self, applied: Array) -> tuple[Array, list[Finding]]:
@@ -120,12 +125,19 @@ class CombinedEvents:
         else:
             basket[self.new] += basket[self.old].max(initial=0) + 1
 
+    def _has_bare_dates(self) -> bool:
+        times = self.events.time[self.dedup.marks[LIVE_MARK] == Origin.EXPORTED.value]
+        return self.schema.clock.calendar and len(times) > 0 and not (times % DAY).any()
+
     def _align_live_events(self) -> None:
         events = self.events
-        parts = [self._owner, events.item, np.where(events.in_history, Kind.TAKEN, events.kind)]
-        key = hash_columns([*parts, events.level] if self.schema.has_event_types else parts)
+        key = hash_live_keys(events, self._owner, by_type=self.schema.has_event_types)
         origin = self.dedup.marks[LIVE_MARK]
-        align_live_times(key, events.time, origin, stored=len(self.stored), calendar=self.schema.clock.calendar)
+        calendar = self.schema.clock.calendar
+        summed = calendar and not (self.schema.has_ratings or self.schema.roles.repeats_rows)
+        surplus = align_live_times(key, events.time, origin, stored=len(self.stored), calendar=calendar, summed=summed)
+        self.surplus = np.append(self.surplus, surplus[:, 0])
+        self.sums = np.append(self.sums, surplus[:, 1])
 
     def _continue_orders(self) -> None:
         """Move the later lines of a stored order to its time and basket."""
@@ -136,5 +148,7 @@ class CombinedEvents:
         order = number_groups(self._owner[rows], self.order[rows])
         first_row = rows[mark_firsts(order)][order]
         continues = (rows >= len(self.stored)) & (first_row < len(self.stored))
+        if LIVE_MARK in self.dedup.marks:  # one that has found its twin stays with it
+            continues &= self.dedup.marks[LIVE_MARK][rows] != Origin.BOTH.value
         for column in (self.events.time, self.events.basket):
             column[rows[continues]] = column[first_row[continues]]

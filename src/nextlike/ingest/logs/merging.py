@@ -41,7 +41,7 @@ def merge_events(combined: CombinedEvents, applied: Array, *, all_new: bool = Fa
     added = len(stored) + np.flatnonzero((match < 0) & ~applied)
     origin = np.append(np.arange(len(stored)), added)
     source = np.append(_revise_stored(combined, match, lines), added)
-    stays = ~lines.drop_cancelled(origin, source)
+    stays = ~lines.drop_cancelled(origin, source) & ~np.isin(origin, combined.surplus)
     events, origin = combined.events[source[stays]], origin[stays]
 
     if schema.one_rating_a_pair:
@@ -65,7 +65,7 @@ def merge_events(combined: CombinedEvents, applied: Array, *, all_new: bool = Fa
         events=number_baskets(events),
         dedup=replace(combined.dedup, lines=lines.table).select(origin),
         new=is_new,
-        revised=_find_revised(events, stored, origin),
+        revised=_find_revised(events, stored, origin) | (~is_new & np.isin(origin, combined.sums)),
         findings=findings,
     )
 
