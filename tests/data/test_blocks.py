@@ -12,10 +12,10 @@ from scipy import sparse
 import nextlike
 from nextlike.api.log_policy import LogPolicy
 from nextlike.api.problem import Problem
-from nextlike.data import cooccurrence, spectral, splits
+from nextlike.data import cooccurrence, spectral, splits, time_counts
 from nextlike.data import events as event_store
 from nextlike.data.cooccurrence import count_neighbours
-from nextlike.data.events import Events
+from nextlike.data.events import DAY, Events
 from nextlike.data.fields import Fields
 from nextlike.data.histories import EventView, Histories
 from nextlike.data.spectral import spectral_vectors
@@ -24,6 +24,7 @@ from nextlike.data.statistics import Statistics
 from nextlike.evaluation import holdout
 from nextlike.evaluation.baselines import fit_baseline_signals
 from nextlike.signals.base import TrainingEvents
+from nextlike.signals.trend import Trend
 
 ITEMS = 40
 
@@ -83,6 +84,29 @@ def test_blocks_give_what_a_copy_of_the_whole_gives(monkeypatch, block):
     assert len(list(view.blocks())) > 3
     for name, values in worked_out(view).items():
         np.testing.assert_allclose(values, whole[name], rtol=1e-5, atol=1e-6, err_msg=str(name))
+
+
+def test_counts_over_time_are_the_same_in_blocks(monkeypatch):
+    rng = np.random.default_rng(0)
+    user, item = np.sort(rng.integers(1, 100, 3_000)), rng.integers(1, ITEMS, 3_000)
+    time = 20_000 * DAY + rng.integers(0, 400 * DAY, 3_000)
+    time = time[np.lexsort((time, user))]
+    view = EventView(histories_of(Events.build(100, user, item, time=time, basket=time)))
+
+    def count():
+        return Trend.fit(TrainingEvents(view, Fields.blank(ITEMS), ordered=True, calendar=True))
+
+    whole = count().by_period
+    monkeypatch.setattr(event_store, "BLOCK", 40)
+    monkeypatch.setattr(time_counts, "ENTRIES_AT_ONCE", 70)
+    trend = count()
+    np.testing.assert_allclose(trend.by_period, whole, atol=1e-6)
+    assert whole[1:].std(axis=2).min() > 0
+    bins = np.arange(0, trend.counts.bins + 1, 97)
+    is_before = ((time - trend.counts.start) // trend.counts.width).clip(0) < bins[:, None]
+    assert trend.counts.totals_before[bins].tolist() == is_before.sum(axis=1).tolist()
+    of_one_item = trend.counts.count_before(5, bins)
+    assert (of_one_item - of_one_item[0]).tolist() == is_before[:, item == 5].sum(axis=1).tolist()
 
 
 def test_neighbours_are_the_strongest_of_the_pairs_within_reach(monkeypatch):

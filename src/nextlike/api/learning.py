@@ -146,9 +146,11 @@ class TrainingRun:
             schedule.end_testing()
             if schedule.effort.learns_from_test:
                 carts.refit_with_test(tested, schedule.effort)
+            del tested  # with its item vectors and index, before the lists' ranker makes its own
+            if schedule.effort.learns_from_test:
                 lists.refit_with_test(data, schedule.effort)
                 blend = lists.blend
-            del tested, data
+            del data
 
         all_data = counting.count(TEST, schedule.effort)
         stack = all_data.recount_like_stack(stack, self.problem)

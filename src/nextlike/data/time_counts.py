@@ -1,5 +1,6 @@
 """How many interactions each item had before any given time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,6 +17,7 @@ FEWEST_BINS = 32
 SHORTEST_BIN = DAY // 24  # files without histories hold the counts too, and must not time single events
 STRAY_SHARE = 0.001  # of the events, at most, may be dated far after the others
 MOST_ENTRIES = 4_000_000  # a larger log gets wider bins
+ENTRIES_AT_ONCE = 500_000
 BIN_LIMIT = 2**20  # no bin's number reaches this
 YEAR = 365 * DAY
 
@@ -45,6 +47,7 @@ class TimeCounts:
     def recount(self, view: EventView, items: int, until: int = LATEST) -> Self:
         """Count other events in the same bins. One that is dated after `until` counts at that time."""
         histogram = sparse.csr_array((items, BIN_LIMIT), dtype=np.int32)
+        pending = sparse.csr_array(histogram.shape, dtype=np.int32)
         newest = self.start
         for block, kept in view.marked():
             counted = kept & block.taken & (block.time != NO_TIME)
@@ -52,7 +55,12 @@ class TimeCounts:
             newest = int(time.max(initial=newest))
             bins = ((time - self.start) // self.width).clip(0, BIN_LIMIT - 2)
             cells = (block.item[counted], bins.astype(np.int32))
-            histogram += sparse.csr_array((np.ones(len(bins), np.int32), cells), histogram.shape)
+            pending += sparse.csr_array((np.ones(len(bins), np.int32), cells), histogram.shape)
+            # A sum copies both sides, so the whole histogram takes several blocks at a time.
+            if pending.nnz**2 > histogram.nnz * len(bins):
+                histogram += pending
+                pending = sparse.csr_array(histogram.shape, dtype=np.int32)
+        histogram += pending
         histogram.sort_indices()
         keys = (np.arange(items) * BIN_LIMIT).repeat(np.diff(histogram.indptr))
         keys += histogram.indices
@@ -76,10 +84,19 @@ class TimeCounts:
         """The item's interactions before each of the `bins`, plus a constant."""
         return np.asarray(self.cumulative[self.keys.searchsorted(item * BIN_LIMIT + bins)])
 
+    def blocks(self) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield the entries' items, bins and counts, in blocks: a large log has tens of millions."""
+        for start in range(0, len(self.keys), ENTRIES_AT_ONCE):
+            item, bins = np.divmod(self.keys[start : start + ENTRIES_AT_ONCE], BIN_LIMIT)
+            yield item, bins, np.diff(self.cumulative[start : start + ENTRIES_AT_ONCE + 1])
+
     @cached_property
     def totals_before(self) -> Array:
         """[bins + 1]: all items' interactions before each bin."""
-        return np.append(0, np.bincount(self.keys % BIN_LIMIT, np.diff(self.cumulative), self.bins).cumsum())
+        totals = np.zeros(self.bins)
+        for _, bins, count in self.blocks():
+            totals += np.bincount(bins, count, self.bins)
+        return np.append(0, totals.cumsum())
 
     @property
     def bins(self) -> int:

@@ -72,20 +72,20 @@ class Trend(Signal):
         """[periods + 1, 2, items]: the short and the long term at the start of each period, and at the newest time."""
         assert self.counts is not None
         items, length = len(self.popularity), self._period_length
-        item, bins = np.divmod(self.counts.keys, BIN_LIMIT)
-        time = (bins + 0.5) * self.counts.width
-        count = np.diff(self.counts.cumulative)
-        period = (time // length).astype(np.int64)
-        order = np.argsort(period, kind="stable")
-        by_period = np.split(order, period[order].searchsorted(np.arange(1, self._periods)))
-
         half_lives = np.array(list(HALF_LIVES.values()))[:, None] * self.span
+        in_period = np.zeros((len(HALF_LIVES), self._periods, items))  # decayed until the period's end
+        for item, bins, count in self.counts.blocks():
+            time = (bins + 0.5) * self.counts.width
+            period = (time // length).astype(np.int64).clip(max=self._periods - 1)
+            time_left = ((period + 1) * length - time).clip(min=0)
+            for counts, weights in zip(in_period, count * np.exp2(-time_left / half_lives), strict=True):
+                np.add.at(counts.reshape(-1), period * items + item, weights)
+
         trends = np.zeros((self._periods + 1, len(HALF_LIVES), items), np.float32)
         recent = np.zeros((len(HALF_LIVES), items))
         totals = np.maximum(np.exp(self.popularity) - 0.5, 0)
-        for ended, rows in enumerate(by_period[:-1], start=1):
-            weights = count[rows] * np.exp2((time[rows] - ended * length) / half_lives)
-            recent = recent * np.exp2(-length / half_lives) + [np.bincount(item[rows], row, items) for row in weights]
+        for ended in range(1, self._periods):
+            recent = recent * np.exp2(-length / half_lives) + in_period[:, ended - 1]
             trends[ended] = _compare_with_expected(recent, totals)
         trends[-1] = self.short_term, self.long_term
         return trends
