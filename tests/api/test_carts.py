@@ -160,6 +160,20 @@ def test_a_question_that_is_lost_says_so():
     ]
 
 
+@pytest.mark.parametrize(
+    ("model", "text"),
+    [
+        (0.0038, "0.038 hits in a list of 10, loses to 0.042"),
+        (0.00419, "0.0419 hits in a list of 10, loses to 0.0420"),
+        (0.0044, "0.044 hits in a list of 10, against 0.042"),
+        (0.0041999, "0.04 hits in a list of 10, against 0.04"),
+    ],
+)
+def test_close_figures_get_the_decimals_that_tell_them_apart(model, text):
+    score = {"metric": "precision@10", "model": model, "baseline": "recency", "baseline_value": 0.0042, "n": 90}
+    assert Evaluation(questions={"visitor": score}).questions_text() == f"visitor  {text} for recency (90 visitors)"
+
+
 def test_stored_rules_hold_in_the_scores_of_carts():
     rules = {"keep": [{"items": ["m3d0"]}]}
     score = quick_fit(orders(600), rules=rules).evaluation["questions"]["cart_1"]

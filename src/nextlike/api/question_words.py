@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from nextlike.parsing.findings import format_count
 
+MOST_EXTRA_DECIMALS = 2  # a smaller gap is shown as a tie
+
 
 class Question(NamedTuple):
     title: str
@@ -47,29 +49,41 @@ class QuestionText(NamedTuple):
 def describe_question(name: str, score: Mapping[str, Any]) -> QuestionText:
     """Word an entry of the evaluation's "questions"."""
     question = QUESTIONS.get(name, Question(name, "case"))
-    figure, unit = describe_figure(score["metric"], score["model"])
+    figure, its_figure, unit = describe_figures(score["metric"], score["model"], score["baseline_value"])
     return QuestionText(
         title=question.title,
         figure=figure,
         unit=unit,
         method=SIMPLE_METHODS.get(score["baseline"], score["baseline"]),
-        its_figure=describe_figure(score["metric"], score["baseline_value"])[0],
+        its_figure=its_figure,
         cases=format_count(score["n"], question.case),
-        loses=score["baseline_value"] > score["model"],
+        loses=score["baseline_value"] > score["model"] and its_figure != figure,
     )
 
 
-def describe_figure(metric: str, value: float) -> tuple[str, str]:
+def describe_figures(metric: str, ours: float, theirs: float) -> tuple[str, str, str]:
+    """Two values of a metric, with more decimals if it takes them to differ, and the words that follow the first."""
+    for extra_decimals in range(MOST_EXTRA_DECIMALS + 1):
+        figure, unit = _describe_figure(metric, ours, extra_decimals)
+        other, _ = _describe_figure(metric, theirs, extra_decimals)
+        if figure != other:
+            return figure, other, unit
+    figure, unit = _describe_figure(metric, ours, 0)
+    return figure, figure, unit
+
+
+def _describe_figure(metric: str, value: float, extra_decimals: int) -> tuple[str, str]:
     """A metric's value in a form that needs no definition, and the words that follow it."""
     name, _, cutoff = metric.partition("@")
+    percent = f"{value:.{1 + extra_decimals}%}"
     if name == "precision":
-        return f"{value * int(cutoff):.2f}", f"hits in a list of {cutoff}"
+        return f"{value * int(cutoff):.{2 + extra_decimals}f}", f"hits in a list of {cutoff}"
     if name == "recall":
-        return f"{value:.1%}", f"of buyers are in the top {cutoff} of users"
+        return percent, f"of buyers are in the top {cutoff} of users"
     if name == "value":
-        return f"{value:,.2f}", f"spent on a list of {cutoff}"
+        return f"{value:,.{2 + extra_decimals}f}", f"spent on a list of {cutoff}"
     if name == "auc":
-        return f"{value:.1%}", "of yes/no pairs in the right order (AUC)"
+        return percent, "of yes/no pairs in the right order (AUC)"
     if name == "accuracy":
-        return f"{value:.1%}", "of answers right"
-    return f"{value:.3f}", name
+        return percent, "of answers right"
+    return f"{value:.{3 + extra_decimals}f}", name

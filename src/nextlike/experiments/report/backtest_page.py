@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from nextlike.api.question_words import describe_figure
+from nextlike.api.question_words import describe_figures
 from nextlike.api.summary import MIN_TEST_SIZE
 from nextlike.experiments.backtest_result import Backtest
 from nextlike.experiments.bootstrap import DRAWS
@@ -99,12 +99,12 @@ def _write_opening(
 
 def _make_tile(title: str, row: Difference) -> Tile:
     metric, other = row["figure"], row["against"]
-    figure, unit = describe_figure(metric, row["model_mean"])
+    figure, its_figure, unit = describe_figures(metric, row["model_mean"], row["against_mean"])
     return Tile(
         title=f"{title}, against {other}",
         gain=format_gain(metric, row["model_mean"], row["against_mean"]),
         figure=f"{figure} {unit}",
-        against=f"{describe_figure(metric, row['against_mean'])[0]} for {other}",
+        against=f"{its_figure} for {other}",
         cases=format_count(row["users"], "user"),
         verdict=row["verdict"],
     )

@@ -1,6 +1,6 @@
 """What to ship, from the standings of `fit` or `compare`."""
 
-from nextlike.api.question_words import describe_figure, describe_question
+from nextlike.api.question_words import describe_figures, describe_question
 from nextlike.api.summary import MIN_TEST_SIZE
 from nextlike.experiments.report.glossary import introduce_method
 from nextlike.experiments.report.opening import Opening, Tile, advise, compare_plainly, describe_lists, format_gain
@@ -87,8 +87,8 @@ def _make_task_tiles(standings: Standings, model: str, metric: str) -> list[Tile
 
     def make_tile(title: str, shown: str, cases: str, verdict: str | None) -> Tile:
         ours, theirs = standings.mean(model, shown), standings.mean(simple, shown)
-        figure, unit = describe_figure(shown, ours)
-        against = f"{describe_figure(shown, theirs)[0]} for {simple}"
+        figure, its_figure, unit = describe_figures(shown, ours, theirs)
+        against = f"{its_figure} for {simple}"
         gain = format_gain(shown, ours, theirs)
         return Tile(title, gain, f"{figure} {unit}", against, cases, verdict or compare_plainly(ours, theirs))
 
