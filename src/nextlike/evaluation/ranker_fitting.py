@@ -54,7 +54,7 @@ def sample_candidates(ranker: Ranker, cases: Holdout) -> RankerSample:
 
     def sample_chunk(users: Array, encoded: EncodedUsers) -> RankerSample:
         candidates = ranker.make_shortlist(encoded)[1]
-        weights = np.take_along_axis(targets[users].toarray(), candidates.items, axis=1)
+        weights = targets[users[:, None], candidates.items].toarray()
         totals = weights.sum(1, keepdims=True)
         weights *= np.minimum(totals, MOST_TARGETS) / np.maximum(totals, 1e-9)
         columns = candidates.features, candidates.log_probability, weights, source_users[users] % FOLDS
