@@ -54,9 +54,14 @@ def movielens(run: Run, data: Path, held: int) -> Metrics:
     """The lists are of `--events`, so each user is asked just after their last event, and not years later."""
     train, test = corpora.split_last_rows(corpora.ml_small(data), held)
     metrics = run.fit(train, "--like", ">=3.5")
+    liked = test["rating"] >= 3.5
     if "next" in run.facts["tasks"]:
-        metrics |= list_metrics(run.recommend(train), test)
-    return metrics | like_metrics(test["rating"] >= 3.5, run.predict(test[["user", "item"]]))
+        lists, by_next = run.recommend(train), run.recommend(train, "--rank-by", "next")
+        metrics |= list_metrics(lists, test)
+        metrics["liked: ndcg@10"] = list_metrics(lists, test[liked])["ndcg@10"]
+        metrics["by next: ndcg@10"] = list_metrics(by_next, test)["ndcg@10"]
+        metrics["by next, liked: ndcg@10"] = list_metrics(by_next, test[liked])["ndcg@10"]
+    return metrics | like_metrics(liked, run.predict(test[["user", "item"]]))
 
 
 def leave_one_out(run: Run, log: pd.DataFrame, items: pd.DataFrame | None = None, *, timed: bool = False) -> Metrics:
