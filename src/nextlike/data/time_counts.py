@@ -47,7 +47,6 @@ class TimeCounts:
     def recount(self, view: EventView, items: int, until: int = LATEST) -> Self:
         """Count other events in the same bins. One that is dated after `until` counts at that time."""
         histogram = sparse.csr_array((items, BIN_LIMIT), dtype=np.int32)
-        pending = sparse.csr_array(histogram.shape, dtype=np.int32)
         newest = self.start
         for block, kept in view.marked():
             counted = kept & block.taken & (block.time != NO_TIME)
@@ -55,12 +54,7 @@ class TimeCounts:
             newest = int(time.max(initial=newest))
             bins = ((time - self.start) // self.width).clip(0, BIN_LIMIT - 2)
             cells = (block.item[counted], bins.astype(np.int32))
-            pending += sparse.csr_array((np.ones(len(bins), np.int32), cells), histogram.shape)
-            # A sum copies both sides, so the whole histogram takes several blocks at a time.
-            if pending.nnz**2 > histogram.nnz * len(bins):
-                histogram += pending
-                pending = sparse.csr_array(histogram.shape, dtype=np.int32)
-        histogram += pending
+            histogram += sparse.csr_array((np.ones(len(bins), np.int32), cells), histogram.shape)
         histogram.sort_indices()
         keys = (np.arange(items) * BIN_LIMIT).repeat(np.diff(histogram.indptr))
         keys += histogram.indices
